@@ -1,0 +1,1 @@
+//! The node-side agent of a lightweight Kubernetes distribution.

@@ -1,0 +1,1 @@
+//! Starts real control planes for the tests, the benchmarks and the demo.
