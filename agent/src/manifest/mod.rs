@@ -1,0 +1,5 @@
+//! Turns bytes into objects, as kubectl would.
+
+mod object;
+
+pub use object::{Directives, Object, Position};

@@ -1,0 +1,71 @@
+//! One Kubernetes object as a file declares it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::digest::Digest;
+use crate::settings::DriftMode;
+use crate::subject::Subject;
+
+/// A place in a file, counted from 1.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub line: usize,
+    pub column: usize,
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.line, self.column)
+    }
+}
+
+/// What the `manifestd.io/` annotations of an object ask for.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Directives {
+    /// Also `Some(false)` for k3s's label `objectset.rio.cattle.io/prune: "false"`.
+    pub prune: Option<bool>,
+    pub replace: Option<bool>,
+    pub drift: Option<DriftMode>,
+    /// JSON pointers.
+    pub drift_ignore: Vec<String>,
+    pub create_only: bool,
+    pub depends_on: BTreeSet<Subject>,
+    pub wait: bool,
+}
+
+/// A declared object. The body is compact JSON, a tenth of the size of a parsed tree.
+#[derive(Debug, Clone)]
+pub struct Object {
+    pub api_version: Arc<str>,
+    pub kind: Arc<str>,
+    /// As written. Only discovery can tell whether it counts.
+    pub namespace: Option<Arc<str>>,
+    pub name: Arc<str>,
+    pub position: Position,
+    pub directives: Directives,
+    /// Of `json`.
+    pub digest: Digest,
+    /// With sorted keys, and without the fields that a server fills in.
+    pub json: Box<str>,
+}
+
+impl Object {
+    /// Empty for the core group.
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        &*self.kind == kind && self.group() == group
+    }
+
+    pub fn value(&self) -> Value {
+        // The text came out of serde_json, at a depth that it reads back.
+        serde_json::from_str(&self.json).unwrap_or_default()
+    }
+}

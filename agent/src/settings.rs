@@ -1,0 +1,100 @@
+//! What an agent is told at start. The command line fills this in; an embedding program does it itself.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// The agent's configuration. Start from [`Settings::default`] and set fields.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Watched recursively, never written to.
+    pub manifests_dir: PathBuf,
+    /// Holds the store and the control socket.
+    pub state_dir: PathBuf,
+    /// Serves `https://%{KUBERNETES_API}%/static/...` chart URLs.
+    pub static_dir: PathBuf,
+    /// `None` tries `KUBECONFIG`, the in-cluster account, then the k3s, RKE2, k0s and kubeadm admin files.
+    pub kubeconfig: Option<PathBuf>,
+    /// Tells this server from the others that manage the cluster.
+    pub node_name: String,
+    /// Addons to remove: names, file stems or folders.
+    pub disable: Vec<String>,
+    /// What becomes of the objects of a removed file.
+    pub on_file_removal: FileRemoval,
+    /// What to do about drift, where no annotation says otherwise.
+    pub drift: DriftMode,
+    /// Fills `%{NAME}%` in manifests.
+    pub vars: BTreeMap<String, String>,
+    /// `None` takes the bundled helm, else the one on `PATH`.
+    pub helm_binary: Option<PathBuf>,
+    /// The image of the Job executor.
+    pub job_image: String,
+    /// What runs helm, where no annotation says otherwise.
+    pub helm_executor: HelmExecutor,
+    /// Take over helm-controller's charts and upgrade the published CRDs.
+    pub adopt: bool,
+    /// Where to serve `/metrics`, `/healthz` and `/readyz`.
+    pub metrics_addr: Option<SocketAddr>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let host = nix::unistd::gethostname().unwrap_or_else(|_| "localhost".into());
+        Self {
+            manifests_dir: "/var/lib/manifestd/manifests".into(),
+            state_dir: "/var/lib/manifestd/state".into(),
+            static_dir: "/var/lib/manifestd/static".into(),
+            kubeconfig: None,
+            node_name: host.to_string_lossy().to_lowercase(),
+            disable: Vec::new(),
+            on_file_removal: FileRemoval::Keep,
+            drift: DriftMode::Correct,
+            vars: BTreeMap::new(),
+            helm_binary: None,
+            job_image: "rancher/klipper-helm:v0.13.3-build20260727".into(),
+            helm_executor: HelmExecutor::Local,
+            adopt: false,
+            metrics_addr: None,
+        }
+    }
+}
+
+/// What becomes of the objects of a removed or empty file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum FileRemoval {
+    /// Leave them running, and say so
+    Keep,
+    /// Delete them, protected kinds aside
+    Prune,
+}
+
+/// What to do when a live object departs from its manifest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum DriftMode {
+    /// Restore it
+    Correct,
+    /// Report it
+    Warn,
+    /// Ignore it
+    Off,
+}
+
+/// What runs helm.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum HelmExecutor {
+    /// A confined process on this node
+    Local,
+    /// A Job in the cluster
+    Job,
+    /// Nothing: charts are left to another controller
+    None,
+}
