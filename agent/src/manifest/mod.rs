@@ -1,5 +1,78 @@
 //! Turns bytes into objects, as kubectl would.
+//!
+//! `decode` makes text, `split` cuts it into documents, `yaml` and `json` feed each to a `builder` of compact
+//! JSON, and `envelope` finds the objects in that. No message quotes a value: it may be a secret.
 
+mod builder;
+mod decode;
+mod directives;
+mod envelope;
+mod error;
+mod json;
 mod object;
+mod removed;
+mod scalar;
+mod split;
+#[cfg(test)]
+mod tests;
+mod traps;
+mod yaml;
 
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use builder::{Builder, Document};
+pub use decode::text;
+pub use error::{ParseError, Warning};
 pub use object::{Directives, Object, Position};
+pub use removed::removed_api;
+
+pub const MAX_FILE_BYTES: usize = 64 << 20;
+const MAX_OBJECTS: usize = 20_000;
+const MAX_DEPTH: usize = 100;
+/// Bounds what a file's aliases expand to, and what the anchors of one document hold.
+const MAX_ALIAS_BYTES: usize = 16 << 20;
+const MAX_WARNINGS: usize = 100;
+
+/// What a file declares.
+#[derive(Debug, Clone, Default)]
+pub struct Parsed {
+    pub objects: Vec<Object>,
+    pub warnings: Vec<Warning>,
+}
+
+/// Reads a whole file, with `vars` filled in and Lists flattened.
+pub fn parse(bytes: &[u8], vars: &BTreeMap<String, String>) -> Result<Parsed, ParseError> {
+    let text = decode::strictly(bytes, vars)?;
+    let mut parsed = Parsed::default();
+    read(&text, &mut |document| envelope::unpack(document, &mut parsed))
+        .map_err(|error| error.explained_by(&text))?;
+    parsed.warnings.sort_by_key(|warning| warning.position.map(|at| (at.line, at.column)));
+    Ok(parsed)
+}
+
+/// Reads documents of any shape, such as chart values. Empty ones are left out.
+pub fn documents(text: &str) -> Result<Vec<Value>, ParseError> {
+    if text.len() > MAX_FILE_BYTES {
+        return Err(ParseError::too_large());
+    }
+    let mut values = Vec::new();
+    read(text, &mut |document| {
+        values.push(envelope::parse_json(&document.json, document.position)?);
+        Ok(())
+    })?;
+    Ok(values)
+}
+
+type Sink<'a> = dyn FnMut(Document) -> Result<(), ParseError> + 'a;
+
+fn read(text: &str, sink: &mut Sink) -> Result<(), ParseError> {
+    let mut builder = Builder::default();
+    let (values, rest) = json::leading_values(text)?;
+    let pieces = split::pieces(rest)?;
+    for value in values {
+        json::read(value, &mut builder, sink)?;
+    }
+    pieces.into_iter().try_for_each(|piece| yaml::read(piece, &mut builder, sink))
+}

@@ -18,6 +18,21 @@ pub struct Position {
     pub column: usize,
 }
 
+impl Position {
+    pub const START: Self = Self { line: 1, column: 1 };
+
+    /// Where one stands after reading `text` from here.
+    pub(super) fn after(self, text: &str) -> Self {
+        match text.rsplit_once('\n') {
+            Some((before, last)) => Self {
+                line: self.line + 1 + before.bytes().filter(|&byte| byte == b'\n').count(),
+                column: 1 + last.chars().count(),
+            },
+            None => Self { line: self.line, column: self.column + text.chars().count() },
+        }
+    }
+}
+
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.line, self.column)

@@ -1,0 +1,243 @@
+//! Assembles a document as compact JSON with sorted keys. No tree is built, so memory follows the text's size.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::ops::Range;
+
+use serde_json::value::RawValue;
+
+use super::scalar::Scalar;
+use super::traps::{self, Doubt};
+use super::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECTS, MAX_WARNINGS, ParseError, Position};
+
+/// One document that is not empty.
+pub struct Document {
+    pub json: String,
+    pub position: Position,
+    /// Where each entry of a top-level `items` starts.
+    pub items: Vec<Position>,
+    pub doubts: Vec<Doubt>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    Mapping,
+    Sequence,
+}
+
+/// A finished collection.
+pub struct Node<'a> {
+    pub json: &'a [u8],
+    pub levels: usize,
+}
+
+/// A collection that is still open.
+struct Frame {
+    shape: Shape,
+    start: usize,
+    /// Where its entries begin in `Builder::entries`.
+    first_entry: usize,
+    /// The key whose value comes next.
+    key: Option<Key>,
+    /// Of its deepest child.
+    levels: usize,
+}
+
+#[derive(Clone)]
+struct Key {
+    /// In the output, without the quotes.
+    text: Range<usize>,
+    position: Position,
+    /// It is `<<`, or came in through one.
+    merges: bool,
+}
+
+struct Entry {
+    key: Key,
+    /// Past the comma that follows the value.
+    end: usize,
+}
+
+#[derive(Default)]
+pub struct Builder {
+    out: Vec<u8>,
+    frames: Vec<Frame>,
+    entries: Vec<Entry>,
+    /// A copy of the collection that closed last, when a merge has consumed the original.
+    merged: Vec<u8>,
+    position: Position,
+    items: Vec<Position>,
+    doubts: Vec<Doubt>,
+    /// These two run through the whole file.
+    alias_bytes: usize,
+    objects: usize,
+}
+
+impl Builder {
+    pub fn expects_key(&self) -> bool {
+        self.frames.last().is_some_and(|frame| frame.shape == Shape::Mapping && frame.key.is_none())
+    }
+
+    /// `bare` is the source text, if its meaning was guessed from its looks.
+    pub fn scalar(&mut self, scalar: &Scalar, bare: Option<&str>, at: Position) -> Result<(), ParseError> {
+        let refuse = |why| ParseError::at(at, why);
+        if self.expects_key() {
+            let key = scalar.as_key().map_err(refuse)?;
+            if bare.is_some_and(|written| written != key) {
+                self.doubt(Doubt::new(at, traps::CHANGED_KEY));
+            }
+            return self.key(&key, false, at);
+        }
+        if !matches!(scalar, Scalar::Text(_) | Scalar::Null)
+            && self.doubts.len() < MAX_WARNINGS
+            && let Some(doubt) = traps::judge(&self.path(), scalar, bare, at)
+        {
+            self.doubt(doubt);
+        }
+        self.begin_value(at)?;
+        scalar.write_json(&mut self.out).map_err(refuse)?;
+        self.end_value(0)
+    }
+
+    pub fn key(&mut self, key: &str, merges: bool, position: Position) -> Result<(), ParseError> {
+        let start = self.out.len();
+        Scalar::Text(key.into()).write_json(&mut self.out).map_err(|why| ParseError::at(position, why))?;
+        if let Some(frame) = self.frames.last_mut() {
+            frame.key = Some(Key { text: start + 1..self.out.len() - 1, position, merges });
+        }
+        self.out.push(b':');
+        Ok(())
+    }
+
+    pub fn open(&mut self, shape: Shape, position: Position) -> Result<(), ParseError> {
+        if self.frames.len() >= MAX_DEPTH {
+            return Err(ParseError::too_deep(position));
+        }
+        self.begin_value(position)?;
+        let (start, first_entry) = (self.out.len(), self.entries.len());
+        self.frames.push(Frame { shape, start, first_entry, key: None, levels: 0 });
+        self.out.push(if shape == Shape::Mapping { b'{' } else { b'[' });
+        Ok(())
+    }
+
+    pub fn close(&mut self) -> Result<Node<'_>, ParseError> {
+        let Some(frame) = self.frames.pop() else { return Ok(Node { json: b"null", levels: 0 }) };
+        self.sort_entries(&frame);
+        self.out.pop_if(|last| *last == b',');
+        self.out.push(if frame.shape == Shape::Mapping { b'}' } else { b']' });
+        let (end, levels) = (self.out.len(), frame.levels + 1);
+        let merges = self.frames.last().and_then(|parent| parent.key.as_ref()).is_some_and(|key| key.merges);
+        self.end_value(levels)?;
+        Ok(Node { json: if merges { &self.merged } else { &self.out[frame.start..end] }, levels })
+    }
+
+    /// Accounts for `bytes` that an alias is about to repeat.
+    pub fn charge_alias(&mut self, bytes: usize, at: Position) -> Result<(), ParseError> {
+        self.alias_bytes += bytes;
+        if self.alias_bytes > MAX_ALIAS_BYTES { Err(ParseError::too_much_aliasing(at)) } else { Ok(()) }
+    }
+
+    pub fn repeat(&mut self, node: Node<'_>, at: Position) -> Result<(), ParseError> {
+        if self.frames.len() + node.levels > MAX_DEPTH {
+            return Err(ParseError::too_deep(at));
+        }
+        self.begin_value(at)?;
+        self.out.extend_from_slice(node.json);
+        self.end_value(node.levels)
+    }
+
+    pub fn doubt(&mut self, doubt: Doubt) {
+        if self.doubts.len() < MAX_WARNINGS {
+            self.doubts.push(doubt);
+        }
+    }
+
+    /// Ends the document. `None` if it was empty.
+    pub fn finish(&mut self) -> Option<Document> {
+        let (items, doubts) = (mem::take(&mut self.items), mem::take(&mut self.doubts));
+        let json = String::from_utf8(mem::take(&mut self.out)).ok().filter(|json| json != "null")?;
+        self.objects += items.len();
+        Some(Document { json, position: self.position, items, doubts })
+    }
+
+    /// The keys that lead to the next value, with `-` for an entry of a sequence.
+    fn path(&self) -> Vec<&str> {
+        let name = |key: &Key| std::str::from_utf8(&self.out[key.text.clone()]).unwrap_or_default();
+        self.frames.iter().map(|frame| frame.key.as_ref().map_or("-", name)).collect()
+    }
+
+    fn begin_value(&mut self, at: Position) -> Result<(), ParseError> {
+        if self.expects_key() {
+            return Err(ParseError::at(at, "a key is a mapping or a list; quote it if it is text"));
+        }
+        match &self.frames[..] {
+            [] => self.position = at,
+            [Frame { key: Some(key), .. }, Frame { shape: Shape::Sequence, .. }]
+                if &self.out[key.text.clone()] == b"items" =>
+            {
+                self.items.push(at);
+                if self.objects + self.items.len() > MAX_OBJECTS {
+                    return Err(ParseError::too_many_objects(at));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn end_value(&mut self, levels: usize) -> Result<(), ParseError> {
+        let Some(frame) = self.frames.last_mut() else { return Ok(()) };
+        frame.levels = frame.levels.max(levels);
+        match frame.key.take() {
+            Some(key) if key.merges => return self.merge(&key),
+            Some(key) => self.entries.push(Entry { key, end: self.out.len() + 1 }),
+            None => {}
+        }
+        self.out.push(b',');
+        Ok(())
+    }
+
+    /// Replaces `"<<":value` by the entries of the value. Of several mappings the first wins, so it goes last.
+    fn merge(&mut self, key: &Key) -> Result<(), ParseError> {
+        type Fields<'a> = BTreeMap<String, &'a RawValue>;
+        let value = self.out.split_off(key.text.end + 2);
+        self.out.truncate(key.text.start - 1);
+        let sources = match value.first() {
+            Some(b'[') => serde_json::from_slice::<Vec<Fields>>(&value),
+            _ => serde_json::from_slice::<Fields>(&value).map(|only| vec![only]),
+        };
+        let why = "<< merges something other than mappings; give it a mapping, or a list of them";
+        let sources = sources.map_err(|_| ParseError::at(key.position, why))?;
+        for (name, json) in sources.into_iter().rev().flatten() {
+            self.key(&name, true, key.position)?;
+            self.out.extend_from_slice(json.get().as_bytes());
+            self.out.push(b',');
+            let key = self.frames.last_mut().and_then(|frame| frame.key.take());
+            self.entries.extend(key.map(|key| Entry { key, end: self.out.len() }));
+        }
+        self.merged = value;
+        Ok(())
+    }
+
+    /// Puts the entries of a mapping in order. Of equal keys the last one stays.
+    fn sort_entries(&mut self, frame: &Frame) {
+        let entries = &mut self.entries[frame.first_entry..];
+        let name = |entry: &Entry| &self.out[entry.key.text.clone()];
+        if !entries.is_sorted_by(|a, b| name(a) < name(b)) {
+            entries.sort_unstable_by_key(|entry| (name(entry), entry.end));
+            let mut sorted = Vec::with_capacity(self.out.len() - frame.start);
+            for (index, entry) in entries.iter().enumerate() {
+                match entries.get(index + 1).filter(|next| name(next) == name(entry)) {
+                    None => sorted.extend_from_slice(&self.out[entry.key.text.start - 1..entry.end]),
+                    Some(_) if entry.key.merges || self.doubts.len() >= MAX_WARNINGS => {}
+                    Some(Entry { key, .. }) => {
+                        self.doubts.push(traps::overridden(entry.key.position, key.position, key.merges));
+                    }
+                }
+            }
+            self.out.truncate(frame.start + 1);
+            self.out.append(&mut sorted);
+        }
+        self.entries.truncate(frame.first_entry);
+    }
+}

@@ -1,0 +1,88 @@
+//! What the reader has to say about a file.
+
+use std::fmt;
+
+use super::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_FILE_BYTES, MAX_OBJECTS, Position};
+
+/// Why a file cannot be read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ParseError {
+    pub position: Option<Position>,
+    /// The cause, then the way out.
+    pub message: String,
+}
+
+/// Something that was read as kubectl reads it, but perhaps not as its author meant it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Warning {
+    pub position: Option<Position>,
+    pub message: String,
+}
+
+impl ParseError {
+    pub(super) fn at(position: Position, message: impl Into<String>) -> Self {
+        Self { position: Some(position), message: message.into() }
+    }
+
+    pub fn too_large() -> Self {
+        let limit = MAX_FILE_BYTES >> 20;
+        Self {
+            position: None,
+            message: format!("the file is larger than the limit of {limit} MiB; split it"),
+        }
+    }
+
+    pub(super) fn too_many_objects(position: Position) -> Self {
+        Self::at(position, format!("the file holds more than the limit of {MAX_OBJECTS} objects; split it"))
+    }
+
+    pub(super) fn too_deep(position: Position) -> Self {
+        Self::at(position, format!("the nesting is deeper than the limit of {MAX_DEPTH} levels; flatten it"))
+    }
+
+    pub(super) fn too_much_aliasing(position: Position) -> Self {
+        let limit = MAX_ALIAS_BYTES >> 20;
+        Self::at(position, format!("anchors and aliases expand past the limit of {limit} MiB; use fewer"))
+    }
+
+    /// Adds the likely reason when the line at fault is meant for some other tool to fill in.
+    pub(super) fn explained_by(mut self, text: &str) -> Self {
+        let line = self.position.and_then(|at| text.lines().nth(at.line.saturating_sub(1))).unwrap_or("");
+        if line.contains("{{") {
+            self.message +=
+                ". The line looks like a template: package the chart and declare it in a HelmChart";
+        } else if line.contains("%{") && line.contains("}%") {
+            self.message += ". The line has a %{NAME}% that nothing fills: pass --var NAME=value";
+        } else if ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| line.starts_with(marker)) {
+            self.message += ". The line looks like an unresolved merge conflict";
+        }
+        self
+    }
+}
+
+impl Warning {
+    pub fn at(position: Position, message: impl Into<String>) -> Self {
+        Self { position: Some(position), message: message.into() }
+    }
+}
+
+impl std::error::Error for ParseError {}
+
+impl fmt::Display for ParseError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_located(f, self.position, &self.message)
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_located(f, self.position, &self.message)
+    }
+}
+
+fn write_located(f: &mut fmt::Formatter<'_>, position: Option<Position>, message: &str) -> fmt::Result {
+    match position {
+        Some(Position { line, column }) => write!(f, "line {line}, column {column}: {message}"),
+        None => f.write_str(message),
+    }
+}
