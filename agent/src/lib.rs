@@ -1,9 +1,19 @@
 //! The node-side agent of a lightweight Kubernetes distribution.
 
+mod agent;
 mod board;
+mod cluster;
+mod context;
 mod digest;
+mod health;
+mod lease;
 mod manifest;
+mod metrics;
+mod queue;
+mod redact;
 mod settings;
 mod subject;
+mod text;
 
+pub use agent::{Agent, StartError};
 pub use settings::{DriftMode, FileRemoval, HelmExecutor, Settings};

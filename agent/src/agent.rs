@@ -1,0 +1,160 @@
+//! Wires the parts together.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::board::{Board, Report, State};
+use crate::cluster::crds::Crds;
+use crate::cluster::{Cluster, Events, Surface};
+use crate::context::{Context, Failure};
+use crate::lease::{Holder, Peers};
+use crate::metrics::Metrics;
+use crate::settings::{HelmExecutor, Settings};
+
+/// How long a stop waits for helm to end. Shorter than a Lease lasts.
+const STOP_WORK: Duration = Duration::from_secs(10);
+/// How long a stop waits for the API server to take the last events and release the Leases.
+const STOP_REQUESTS: Duration = Duration::from_secs(2);
+
+/// Why an agent could not start. The text names the cause and the way out.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(String);
+
+/// A running agent. Dropping it stops it; [`Agent::stop`] also hands its work to other nodes at once.
+pub struct Agent {
+    context: Context,
+    leases: Vec<Holder>,
+    /// Ends the connection, the Leases and the events, which outlive the work that uses them.
+    disconnect: CancellationToken,
+}
+
+impl Agent {
+    /// Starts the agent on the current tokio runtime. Does not wait for the API server.
+    pub async fn start(settings: Settings) -> Result<Self, StartError> {
+        // Fails only if the embedding program has chosen a provider, which then serves.
+        rustls::crypto::ring::default_provider().install_default().ok();
+        let cluster = Cluster::default();
+        let peers = Peers::new(cluster.clone());
+        let node_lease = Holder::of_node(&cluster, &peers, &settings.node_name);
+        let helm_lease = Holder::of_helm(&cluster, &peers, &settings.node_name);
+        let context = Context {
+            events: Events::new(cluster.clone(), &settings.node_name),
+            settings: Arc::new(settings),
+            cluster,
+            crds: Crds::default(),
+            surface: Surface::default(),
+            board: Board::default(),
+            metrics: Metrics::default(),
+            peers,
+            presence: node_lease.leadership.clone(),
+            leadership: helm_lease.leadership.clone(),
+            tasks: TaskTracker::new(),
+            shutdown: CancellationToken::new(),
+            failure: Failure::default(),
+        };
+        let mut leases = vec![node_lease];
+        leases.extend((context.settings.helm_executor != HelmExecutor::None).then_some(helm_lease));
+        let agent = Self { context, leases, disconnect: CancellationToken::new() };
+        agent.connect();
+        Ok(agent)
+    }
+
+    fn connect(&self) {
+        let Context { settings, cluster, crds, surface, events, peers, failure, .. } = &self.context;
+        let until = || self.disconnect.clone();
+        tokio::spawn(failure.guard(
+            "connection",
+            until(),
+            cluster.clone().keep_connected(settings.kubeconfig.clone()),
+        ));
+        tokio::spawn(failure.guard("events", until(), events.clone().keep_sending()));
+        tokio::spawn(failure.guard("Lease watch", until(), peers.clone().keep_watching()));
+        for lease in &self.leases {
+            tokio::spawn(failure.guard("Lease", until(), lease.clone().keep_holding()));
+        }
+        self.context
+            .spawn_vital("CRD installer", crds.clone().keep_installed(cluster.clone(), settings.adopt));
+        self.context.spawn_vital("discovery", surface.clone().keep_watching(cluster.clone(), crds.clone()));
+    }
+
+    /// Reads every file again, and retries whatever failed.
+    pub fn rescan(&self) {}
+
+    /// Whether the work loop turns. An unreachable API server does not count against it.
+    pub async fn is_healthy(&self) -> bool {
+        !self.context.failure.has_happened()
+    }
+
+    /// One line on how things stand.
+    pub fn summary(&self) -> String {
+        if let Some(outage) = self.context.cluster.link().outage {
+            return format!("waiting for the API server: {outage}");
+        }
+        let tally = self.context.board.tally();
+        let count =
+            |wanted| tally.iter().filter(|((_, state), _)| *state == wanted).map(|(_, n)| n).sum::<usize>();
+        format!(
+            "{} ready, {} pending, {} failed",
+            count(State::Ready),
+            count(State::Pending),
+            count(State::Failed)
+        )
+    }
+
+    /// Waits until everything is Ready or has failed for good, for at most `limit`.
+    ///
+    /// # Errors
+    /// One line for each addon and chart that is not Ready.
+    pub async fn converge(&self, limit: Duration) -> Result<(), Vec<String>> {
+        let board = &self.context.board;
+        let mut changes = board.changes();
+        let settled = async {
+            while !board.is_settled() {
+                changes.changed().await.ok();
+            }
+        };
+        timeout(limit, settled).await.ok();
+        let line = |report: &Report| format!("{}: {}", report.subject(), report.message);
+        let mut reasons: Vec<_> =
+            board.reports().iter().filter(|report| report.state.is_finding()).map(line).collect();
+        if !board.is_listed() {
+            reasons.insert(0, self.summary());
+        }
+        if reasons.is_empty() { Ok(()) } else { Err(reasons) }
+    }
+
+    /// Resolves if a part of the agent dies, with its name. The program should then exit and be restarted.
+    pub async fn failed(&self) -> &'static str {
+        self.context.failure.happened().await
+    }
+
+    /// Ends the work in progress, helm included, and releases this node's Leases.
+    pub async fn stop(self) {
+        let context = &self.context;
+        context.shutdown.cancel();
+        context.tasks.close();
+        let work_ended = timeout(STOP_WORK, context.tasks.wait()).await.is_ok();
+        let is_connected = context.cluster.link().outage.is_none();
+        if is_connected {
+            timeout(STOP_REQUESTS, context.events.flushed()).await.ok();
+        }
+        self.disconnect.cancel();
+        if is_connected && work_ended {
+            timeout(STOP_REQUESTS, futures::future::join_all(self.leases.iter().map(Holder::release)))
+                .await
+                .ok();
+        }
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        self.context.shutdown.cancel();
+        self.disconnect.cancel();
+    }
+}

@@ -1,0 +1,147 @@
+//! Names of kinds and objects, and their API paths.
+
+use std::fmt;
+use std::sync::Arc;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::manifest::Object;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+
+/// Escapes one segment of a path, or one value of a query.
+pub fn escape(text: &str) -> impl fmt::Display {
+    utf8_percent_encode(text, RESERVED)
+}
+
+/// The group of an apiVersion. Empty for the core group.
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// An object's identity: no version, and no namespace on a cluster-scoped kind.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ObjectId {
+    pub group: Arc<str>,
+    pub kind: Arc<str>,
+    pub namespace: Option<Arc<str>>,
+    pub name: Arc<str>,
+}
+
+impl ObjectId {
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        &*self.group == group && &*self.kind == kind
+    }
+
+    /// Whether `object` declares this identity. Needs no discovery, as the identity knows its scope.
+    pub fn is_declared_by(&self, object: &Object) -> bool {
+        self.name == object.name
+            && object.is(&self.group, &self.kind)
+            && self
+                .namespace
+                .as_deref()
+                .is_none_or(|ours| ours == object.namespace.as_deref().unwrap_or("default"))
+    }
+
+    /// Kinds whose deletion takes data or other objects along.
+    pub fn is_protected(&self) -> bool {
+        matches!(
+            (&*self.group, &*self.kind),
+            ("", "Namespace" | "PersistentVolumeClaim" | "PersistentVolume")
+                | ("apiextensions.k8s.io", "CustomResourceDefinition")
+        )
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = crate::text::printable(&self.name);
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} {namespace}/{name}", self.kind),
+            None => write!(f, "{} {name}", self.kind),
+        }
+    }
+}
+
+/// A kind at one version, as the server serves it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Resource {
+    pub api_version: Arc<str>,
+    pub group: Arc<str>,
+    pub kind: Arc<str>,
+    pub plural: Arc<str>,
+    pub namespaced: bool,
+    pub watchable: bool,
+}
+
+impl Resource {
+    /// A namespaced kind that needs no discovery.
+    pub fn namespaced(api_version: &str, kind: &str, plural: &str) -> Self {
+        Self {
+            api_version: api_version.into(),
+            group: group_of(api_version).into(),
+            kind: kind.into(),
+            plural: plural.into(),
+            namespaced: true,
+            watchable: true,
+        }
+    }
+
+    /// A cluster-scoped kind that needs no discovery.
+    pub fn global(api_version: &str, kind: &str, plural: &str) -> Self {
+        Self { namespaced: false, ..Self::namespaced(api_version, kind, plural) }
+    }
+
+    pub fn crds() -> Self {
+        Self::global("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
+    }
+
+    pub fn config_maps() -> Self {
+        Self::namespaced("v1", "ConfigMap", "configmaps")
+    }
+
+    /// The identity of `object`, which lands in `default_namespace` if it needs one and names none.
+    pub fn id_of(&self, object: &Object, default_namespace: &str) -> ObjectId {
+        let namespace = || object.namespace.clone().unwrap_or_else(|| default_namespace.into());
+        ObjectId {
+            group: self.group.clone(),
+            kind: self.kind.clone(),
+            namespace: self.namespaced.then(namespace),
+            name: object.name.clone(),
+        }
+    }
+
+    /// The identity of an object that the server sent.
+    pub fn id_of_live(&self, live: &serde_json::Value) -> ObjectId {
+        ObjectId {
+            group: self.group.clone(),
+            kind: self.kind.clone(),
+            namespace: live["metadata"]["namespace"].as_str().map(Into::into),
+            name: live["metadata"]["name"].as_str().unwrap_or_default().into(),
+        }
+    }
+
+    /// The path of all such objects in `namespace`, or in the cluster.
+    pub fn collection(&self, namespace: Option<&str>) -> String {
+        let root = api_root(&self.api_version);
+        match namespace.filter(|_| self.namespaced) {
+            Some(namespace) => format!("{root}/namespaces/{}/{}", escape(namespace), self.plural),
+            None => format!("{root}/{}", self.plural),
+        }
+    }
+
+    pub fn path(&self, namespace: Option<&str>, name: &str) -> String {
+        format!("{}/{}", self.collection(namespace), escape(name))
+    }
+
+    pub fn path_of(&self, id: &ObjectId) -> String {
+        self.path(id.namespace.as_deref(), &id.name)
+    }
+}
+
+pub(super) fn api_root(api_version: &str) -> String {
+    match api_version.split_once('/') {
+        Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),
+        None => format!("/api/{}", escape(api_version)),
+    }
+}

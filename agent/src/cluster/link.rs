@@ -1,0 +1,126 @@
+//! Keeps the connection: waits for the kubeconfig and the server, and notices when either changes.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+use tracing::{info, warn};
+
+use super::{Cluster, Credentials};
+
+const RETRY: Duration = Duration::from_millis(400);
+const CHECK_CREDENTIALS: Duration = Duration::from_secs(5);
+const CHECK_SERVER: Duration = Duration::from_secs(60);
+const PROBE_DEADLINE: Duration = Duration::from_secs(4);
+
+/// The state of the connection.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Link {
+    /// Grows with every reconnect. What was learned in an earlier epoch may be stale.
+    pub epoch: u64,
+    pub server: Server,
+    /// Why the server cannot be used now.
+    pub outage: Option<String>,
+}
+
+/// Which cluster this is, and at what version.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Server {
+    pub version: String,
+    /// Of the namespace kube-system.
+    pub uid: String,
+}
+
+#[derive(Clone)]
+pub(super) struct Connection {
+    pub credentials: Arc<Credentials>,
+    pub client: kube::Client,
+}
+
+impl Cluster {
+    /// Runs for the agent's life.
+    pub async fn keep_connected(self, kubeconfig: Option<PathBuf>) {
+        let mut probed = Instant::now();
+        let mut doubted = true;
+        loop {
+            let reloaded = self.reload(kubeconfig.clone()).await;
+            let is_down = self.link().outage.is_some();
+            match reloaded {
+                // A kubeconfig that is being rewritten is no reason to drop a working connection.
+                Err(cause) if is_down => self.report_outage(cause),
+                Ok(true) => self.probe(true).await,
+                _ if doubted || is_down || probed.elapsed() > CHECK_SERVER => {
+                    probed = Instant::now();
+                    self.probe(false).await;
+                }
+                _ => {}
+            }
+            sleep(RETRY).await;
+            if self.link().outage.is_none() {
+                doubted = timeout(CHECK_CREDENTIALS, self.0.doubt.notified()).await.is_ok();
+            }
+        }
+    }
+
+    /// Whether the credentials changed.
+    async fn reload(&self, kubeconfig: Option<PathBuf>) -> Result<bool, String> {
+        let loading = tokio::task::spawn_blocking(move || Credentials::load(kubeconfig.as_deref()));
+        let credentials = loading.await.map_err(|error| error.to_string())??;
+        let known = self.credentials().ok();
+        let changed = known.as_deref() != Some(&credentials);
+        // After an outage the pooled connections may be dead without knowing it.
+        if changed || self.link().outage.is_some() {
+            let client = credentials.client().await?;
+            *self.0.connection.write() = Some(Connection { credentials: Arc::new(credentials), client });
+        }
+        if changed && known.is_some() {
+            info!("the kubeconfig changed; reconnecting");
+        }
+        Ok(changed)
+    }
+
+    async fn probe(&self, reconnected: bool) {
+        let cluster = self.urgent(PROBE_DEADLINE);
+        let answers =
+            futures::try_join!(cluster.read("/version"), cluster.read("/api/v1/namespaces/kube-system"));
+        let server = match answers {
+            Ok((version, namespace)) => Server {
+                version: version["gitVersion"].as_str().unwrap_or_default().into(),
+                uid: namespace["metadata"]["uid"].as_str().unwrap_or_default().into(),
+            },
+            Err(error) => {
+                let address = self.credentials().map(|found| found.server.clone()).unwrap_or_default();
+                return self.report_outage(format!("{address}: {error}"));
+            }
+        };
+        let before = self.link();
+        if before.outage.is_none() && before.server == server && !reconnected {
+            return;
+        }
+        if before.epoch > 0 && before.server.uid != server.uid {
+            warn!("the cluster was replaced; applying everything afresh");
+        } else if before.epoch > 0 && before.server.version != server.version {
+            info!(
+                "Kubernetes went from {} to {}; verifying everything",
+                before.server.version, server.version
+            );
+        } else {
+            info!("connected to Kubernetes {}", server.version);
+        }
+        self.0.discovery.clear();
+        self.0.link.send_replace(Link { epoch: before.epoch + 1, server, outage: None });
+    }
+
+    fn report_outage(&self, cause: String) {
+        let cause = crate::text::brief(&cause, 600);
+        self.0.link.send_if_modified(|link| {
+            let is_news = link.outage.as_ref() != Some(&cause);
+            if is_news {
+                warn!("waiting for the API server: {cause}");
+                link.outage = Some(cause);
+            }
+            is_news
+        });
+    }
+}

@@ -1,0 +1,282 @@
+//! Everything that talks to the API server. Objects are plain JSON, and paths come from a `Resource`.
+
+pub mod crds;
+mod credentials;
+mod discovery;
+mod error;
+mod events;
+pub mod fields;
+mod id;
+mod link;
+mod surface;
+mod throttle;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
+use http::{Method, StatusCode};
+use parking_lot::RwLock;
+use serde_json::{Value, json};
+use tokio::sync::{Notify, watch as channel};
+
+pub use credentials::Credentials;
+pub use error::{ApiError, Cause};
+pub use events::{Event, Events, Regarding};
+pub use id::{ObjectId, Resource, escape, group_of};
+pub use link::{Link, Server};
+pub use surface::{Need, Surface};
+pub use watch::{Change, Filter};
+
+/// The field manager of everything that the agent writes in its own name.
+pub const MANAGER: &str = "manifestd";
+/// Where Addons and Leases live.
+pub const SYSTEM_NAMESPACE: &str = "kube-system";
+/// No object has this version. An apply that names it creates the object, or ends in a conflict.
+pub const ONLY_IF_ABSENT: &str = "1";
+
+/// Longer than the 30 s that admission webhooks may take, so that their error is the one reported.
+const DEADLINE: Duration = Duration::from_secs(40);
+const ATTEMPTS_WHEN_THROTTLED: u32 = 3;
+const JSON: &str = "application/json";
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+struct Shared {
+    connection: RwLock<Option<link::Connection>>,
+    link: channel::Sender<Link>,
+    /// Asks for a probe of the server.
+    doubt: Notify,
+    throttle: throttle::Throttle,
+    discovery: discovery::Cache,
+}
+
+/// How the requests of one handle are sent.
+#[derive(Clone, Copy)]
+struct Manner {
+    deadline: Duration,
+    throttled: bool,
+    dry_run: bool,
+}
+
+/// A handle on the API server. Cheap to clone.
+#[derive(Clone)]
+pub struct Cluster(Arc<Shared>, Manner);
+
+impl Default for Cluster {
+    /// Not connected until `keep_connected` runs.
+    fn default() -> Self {
+        let link = Link { outage: Some("not connected yet".into()), ..Link::default() };
+        let shared = Shared {
+            connection: RwLock::default(),
+            link: channel::Sender::new(link),
+            doubt: Notify::new(),
+            throttle: throttle::Throttle::new(),
+            discovery: discovery::Cache::default(),
+        };
+        Self(Arc::new(shared), Manner { deadline: DEADLINE, throttled: true, dry_run: false })
+    }
+}
+
+impl Cluster {
+    /// A handle whose requests wait behind no others and give up after `deadline`.
+    pub fn urgent(&self, deadline: Duration) -> Self {
+        Self(self.0.clone(), Manner { deadline, throttled: false, ..self.1 })
+    }
+
+    /// A handle whose writes the server checks and does not store.
+    pub fn dry_run(&self) -> Self {
+        Self(self.0.clone(), Manner { dry_run: true, ..self.1 })
+    }
+
+    pub fn link(&self) -> Link {
+        self.0.link.borrow().clone()
+    }
+
+    /// Waits until the server is usable in an epoch later than `epoch`. Pass 0 for any.
+    pub async fn connected_after(&self, epoch: u64) -> Link {
+        let mut link = self.0.link.subscribe();
+        let usable = link.wait_for(|link| link.outage.is_none() && link.epoch > epoch).await;
+        usable.map(|link| link.clone()).unwrap_or_default()
+    }
+
+    pub fn credentials(&self) -> Result<Arc<Credentials>, ApiError> {
+        self.connection().map(|connection| connection.credentials)
+    }
+
+    fn connection(&self) -> Result<link::Connection, ApiError> {
+        let connection = self.0.connection.read().clone();
+        connection.ok_or_else(|| ApiError::Unreachable(self.link().outage.unwrap_or_default()))
+    }
+
+    /// Like `get`, but a missing object is an error.
+    pub async fn read(&self, path: &str) -> Result<Value, ApiError> {
+        self.send(Method::GET, path, JSON, Bytes::new()).await
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Option<Value>, ApiError> {
+        absent_is_none(self.read(path).await)
+    }
+
+    /// Every object at `collection` that passes `filter`.
+    pub async fn list(&self, collection: &str, filter: &Filter) -> Result<Vec<Value>, ApiError> {
+        let mut query = format!("{collection}?limit={}", watch::PAGE);
+        for (key, selector) in [("labelSelector", &filter.labels), ("fieldSelector", &filter.fields)] {
+            query.extend(selector.as_ref().map(|selector| format!("&{key}={}", escape(selector))));
+        }
+        let media = if filter.metadata_only { METADATA_LIST } else { JSON };
+        let (mut items, mut path) = (Vec::new(), query.clone());
+        loop {
+            let mut page = self.send(Method::GET, &path, media, Bytes::new()).await?;
+            if let Some(Value::Array(more)) = page.get_mut("items") {
+                items.append(more);
+            }
+            match page["metadata"]["continue"].as_str().filter(|token| !token.is_empty()) {
+                Some(token) => path = format!("{query}&continue={}", escape(token)),
+                None => return Ok(items),
+            }
+        }
+    }
+
+    pub async fn create(&self, collection: &str, object: &Value) -> Result<Value, ApiError> {
+        self.write(Method::POST, collection, MANAGER, JSON, object).await
+    }
+
+    pub async fn replace(&self, path: &str, object: &Value) -> Result<Value, ApiError> {
+        self.write(Method::PUT, path, MANAGER, JSON, object).await
+    }
+
+    /// A JSON patch if `patch` is a list, else a merge patch.
+    pub async fn patch(&self, path: &str, manager: &str, patch: &Value) -> Result<Value, ApiError> {
+        let media =
+            if patch.is_array() { "application/json-patch+json" } else { "application/merge-patch+json" };
+        self.write(Method::PATCH, path, manager, media, patch).await
+    }
+
+    /// Server-side apply, forced.
+    pub async fn apply(&self, path: &str, manager: &str, object: &Value) -> Result<Value, ApiError> {
+        self.write(
+            Method::PATCH,
+            &format!("{path}?force=true"),
+            manager,
+            "application/apply-patch+yaml",
+            object,
+        )
+        .await
+    }
+
+    /// Deletes the object if it still has `uid` and, if given, `version`. Its dependents go in the background.
+    /// Returns the object if finalizers hold it.
+    pub async fn delete(
+        &self,
+        path: &str,
+        uid: &str,
+        version: Option<&str>,
+    ) -> Result<Option<Value>, ApiError> {
+        let options = json!({
+            "propagationPolicy": "Background",
+            "preconditions": {"uid": uid, "resourceVersion": version},
+            "dryRun": self.1.dry_run.then_some(["All"]),
+        });
+        let answer = absent_is_none(self.send(Method::DELETE, path, JSON, options.to_string().into()).await)?;
+        Ok(answer.filter(fields::is_terminating))
+    }
+
+    async fn write(
+        &self,
+        method: Method,
+        path: &str,
+        manager: &str,
+        media: &str,
+        body: &Value,
+    ) -> Result<Value, ApiError> {
+        let joint = if path.contains('?') { '&' } else { '?' };
+        let dry_run = if self.1.dry_run { "&dryRun=All" } else { "" };
+        self.send(method, &format!("{path}{joint}fieldManager={manager}{dry_run}"), media, encode(body)).await
+    }
+
+    /// `media` is what a GET accepts, or the type of the body of anything else.
+    async fn send(&self, method: Method, path: &str, media: &str, body: Bytes) -> Result<Value, ApiError> {
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            let request = http::Request::builder().method(&method).uri(path);
+            let request = request.header(if method == Method::GET { ACCEPT } else { CONTENT_TYPE }, media);
+            // Boxed, or every future that makes a request would be as large as this one.
+            let exchange = Box::pin(self.exchange(request, body.clone()));
+            let (answer, slot) =
+                if self.1.throttled { self.0.throttle.run(exchange).await } else { (exchange.await, None) };
+            let (head, bytes) = answer.inspect_err(|_| self.0.doubt.notify_one())?;
+            if head.status.is_success() {
+                let malformed = |_| ApiError::Unreachable(format!("its answer to {path} is not JSON"));
+                return serde_json::from_slice(&bytes).map_err(malformed);
+            }
+            if head.status == StatusCode::UNAUTHORIZED {
+                self.0.doubt.notify_one();
+            }
+            if head.status == StatusCode::TOO_MANY_REQUESTS && self.1.throttled {
+                let asked = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+                let pause = Duration::from_secs(asked.unwrap_or(1).clamp(1, 10));
+                self.0.throttle.rest(slot, pause * 4);
+                if attempts < ATTEMPTS_WHEN_THROTTLED {
+                    tokio::time::sleep(pause).await;
+                    continue;
+                }
+            }
+            return Err(ApiError::from_response(head.status, &bytes));
+        }
+    }
+
+    async fn exchange(
+        &self,
+        request: http::request::Builder,
+        body: Bytes,
+    ) -> Result<(http::response::Parts, Bytes), ApiError> {
+        let lost = |error: &dyn std::error::Error| ApiError::Unreachable(root_cause(error));
+        let mut link = self.0.link.subscribe();
+        let epoch = link.borrow().epoch;
+        let client = self.connection()?.client;
+        let request = request.body(body.into()).map_err(|error| lost(&error))?;
+        let round_trip = async {
+            let (head, body) = client.send(request).await?.into_parts();
+            Ok::<_, kube::Error>((head, body.collect_bytes().await?))
+        };
+        // A request that hangs through an outage must not delay the catching up.
+        let outlived = async {
+            link.wait_for(|link| link.outage.is_some()).await.ok();
+            link.wait_for(|link| link.epoch > epoch).await.ok();
+        };
+        tokio::select! {
+            answer = tokio::time::timeout(self.1.deadline, round_trip) => match answer {
+                Ok(answer) => answer.map_err(|error| lost(&error)),
+                Err(_) => Err(ApiError::Unreachable(format!("no answer in {} s", self.1.deadline.as_secs()))),
+            },
+            () = outlived => Err(ApiError::Unreachable("the connection was lost".into())),
+        }
+    }
+}
+
+/// JSON that is also YAML: the server reads an apply as YAML, which allows these characters only escaped.
+fn encode(body: &Value) -> Bytes {
+    let json = body.to_string();
+    let is_special =
+        |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    if !json.contains(is_special) {
+        return json.into();
+    }
+    let escaped = |c| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    json.chars().map(escaped).collect::<String>().into()
+}
+
+fn absent_is_none(answer: Result<Value, ApiError>) -> Result<Option<Value>, ApiError> {
+    match answer {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

@@ -1,0 +1,163 @@
+//! Watches that outlive errors, restarts of the server and changes of credentials.
+
+use std::time::Duration;
+
+use futures::stream::{self, BoxStream, StreamExt};
+use kube::api::{Api, ApiResource, DynamicObject, PartialObjectMeta};
+use kube::runtime::watcher::{self, Event};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::time::{Instant, sleep, sleep_until};
+use tracing::{debug, warn};
+
+use super::{Cluster, Resource};
+use crate::queue::Backoff;
+
+/// Small pages keep memory flat however many objects there are.
+pub(super) const PAGE: u32 = 250;
+const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(5) };
+/// Every watch starts over this often, which makes up for any event that was lost.
+const RESYNC: Duration = Duration::from_secs(30 * 60);
+const FAILURES_BEFORE_WARNING: u32 = 8;
+
+/// Which objects of a kind, and how much of each.
+#[derive(Debug, Clone, Default)]
+pub struct Filter {
+    /// For a watch. A list takes its namespace from its path.
+    pub namespace: Option<String>,
+    pub labels: Option<String>,
+    pub fields: Option<String>,
+    pub metadata_only: bool,
+}
+
+impl Filter {
+    pub fn metadata() -> Self {
+        Self { metadata_only: true, ..Self::default() }
+    }
+}
+
+#[derive(Debug)]
+pub enum Change {
+    /// A full listing begins. What it does not show as `Present` before `Listed` is gone.
+    Listing,
+    Listed,
+    Present(Value),
+    Deleted(Value),
+    /// The watch broke and will start over with `Listing`.
+    Broken,
+}
+
+struct Watch {
+    cluster: Cluster,
+    resource: Resource,
+    filter: Filter,
+    failures: u32,
+    session: Option<Session>,
+}
+
+struct Session {
+    epoch: u64,
+    ends: Instant,
+    changes: BoxStream<'static, Result<Change, watcher::Error>>,
+}
+
+impl Cluster {
+    /// Never ends. Waits quietly while the server or the kind is away.
+    pub fn watch(&self, resource: Resource, filter: Filter) -> BoxStream<'static, Change> {
+        let watch = Watch { cluster: self.clone(), resource, filter, failures: 0, session: None };
+        stream::unfold(watch, |mut watch| async move { Some((watch.next().await, watch)) }).boxed()
+    }
+}
+
+impl Watch {
+    async fn next(&mut self) -> Change {
+        loop {
+            let Some(session) = &mut self.session else {
+                self.session = self.open().await;
+                continue;
+            };
+            let step = tokio::select! {
+                step = session.changes.next() => step,
+                _ = self.cluster.connected_after(session.epoch) => None,
+                () = sleep_until(session.ends) => None,
+            };
+            match step {
+                Some(Ok(change)) => {
+                    if matches!(change, Change::Listed) {
+                        self.failures = 0;
+                    }
+                    return change;
+                }
+                // Resuming from the last version would miss a restore from an older snapshot.
+                Some(Err(error)) => {
+                    self.session = None;
+                    self.note(&error);
+                    return Change::Broken;
+                }
+                None => self.session = None,
+            }
+        }
+    }
+
+    fn note(&mut self, error: &watcher::Error) {
+        self.failures += 1;
+        self.cluster.0.doubt.notify_one();
+        let (kind, cause) = (&self.resource.kind, crate::text::brief(&error.to_string(), 300));
+        if self.failures == FAILURES_BEFORE_WARNING && self.cluster.link().outage.is_none() {
+            warn!("cannot watch {kind} objects, so changes to them are seen late; retrying: {cause}");
+        } else {
+            debug!("the watch of {kind} objects broke: {cause}");
+        }
+    }
+
+    async fn open(&mut self) -> Option<Session> {
+        if self.failures > 0 {
+            tokio::select! {
+                () = sleep(RETRY.delay(self.failures - 1)) => {}
+                _ = self.cluster.connected_after(self.cluster.link().epoch) => {}
+            }
+        }
+        let epoch = self.cluster.connected_after(0).await.epoch;
+        let client = self.cluster.connection().ok()?.client;
+        let changes = if self.filter.metadata_only {
+            self.changes::<PartialObjectMeta<DynamicObject>>(client)
+        } else {
+            self.changes::<DynamicObject>(client)
+        };
+        Some(Session { epoch, ends: Instant::now() + RESYNC.mul_f64(0.8 + fastrand::f64() * 0.2), changes })
+    }
+
+    fn changes<K>(&self, client: kube::Client) -> BoxStream<'static, Result<Change, watcher::Error>>
+    where
+        K: kube::Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>,
+        K: Clone + DeserializeOwned + Serialize + std::fmt::Debug + Send + 'static,
+    {
+        let Resource { api_version, group, kind, plural, .. } = &self.resource;
+        let kind = ApiResource {
+            group: group.to_string(),
+            version: api_version.rsplit('/').next().unwrap_or_default().into(),
+            api_version: api_version.to_string(),
+            kind: kind.to_string(),
+            plural: plural.to_string(),
+        };
+        let api: Api<K> = match &self.filter.namespace {
+            Some(namespace) => Api::namespaced_with(client, namespace, &kind),
+            None => Api::all_with(client, &kind),
+        };
+        let config = watcher::Config {
+            label_selector: self.filter.labels.clone(),
+            field_selector: self.filter.fields.clone(),
+            page_size: Some(PAGE),
+            ..watcher::Config::default()
+        };
+        let json = |object: K| serde_json::to_value(object).unwrap_or_default();
+        let change = move |event| match event {
+            Event::Init => Change::Listing,
+            Event::InitDone => Change::Listed,
+            Event::InitApply(object) | Event::Apply(object) => Change::Present(json(object)),
+            Event::Delete(object) => Change::Deleted(json(object)),
+        };
+        watcher::watcher(api, config).map(move |step| step.map(change)).boxed()
+    }
+}

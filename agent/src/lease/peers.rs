@@ -1,0 +1,159 @@
+//! Follows the Leases of all nodes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+
+use super::{DURATION, HELM_LEASE, LABEL, RENEW_EVERY, leases, node_lease};
+use crate::cluster::{Change, Cluster, Filter, SYSTEM_NAMESPACE, fields};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Liveness {
+    Live,
+    /// Stopped cleanly a moment ago. Its work can be taken over, but it may only be restarting.
+    JustStopped,
+    Gone,
+}
+
+struct Sighting {
+    version: String,
+    holder: Option<String>,
+    changed: Instant,
+    expired: bool,
+    listed: bool,
+}
+
+#[derive(Default)]
+struct Inner {
+    leases: HashMap<String, Sighting>,
+    /// The epoch of the connection in which the Leases were last listed.
+    epoch: u64,
+}
+
+#[derive(Clone)]
+pub struct Peers {
+    cluster: Cluster,
+    inner: Arc<Mutex<Inner>>,
+    changed: watch::Sender<()>,
+}
+
+impl Peers {
+    pub fn new(cluster: Cluster) -> Self {
+        Self { cluster, inner: Arc::default(), changed: watch::Sender::new(()) }
+    }
+
+    pub fn liveness(&self, node: &str) -> Liveness {
+        self.liveness_of(&node_lease(node))
+    }
+
+    /// The node that runs Helm.
+    pub fn helm_leader(&self) -> Option<String> {
+        self.inner.lock().leases.get(HELM_LEASE).filter(|seen| !seen.expired)?.holder.clone()
+    }
+
+    /// Fires when any liveness changes.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    /// Whether `version` of the Lease was seen to go unrenewed for its whole duration.
+    pub(super) fn has_expired(&self, lease: &str, version: &str) -> bool {
+        let same = self.inner.lock().leases.get(lease).is_some_and(|seen| seen.version == version);
+        same && self.liveness_of(lease) == Liveness::Gone
+    }
+
+    fn liveness_of(&self, lease: &str) -> Liveness {
+        let inner = self.inner.lock();
+        match inner.leases.get(lease) {
+            // Nobody is taken for dead on what was seen before a reconnect.
+            _ if inner.epoch != self.cluster.link().epoch => Liveness::Live,
+            Some(Sighting { expired: false, holder: Some(_), .. }) => Liveness::Live,
+            Some(Sighting { expired: false, .. }) => Liveness::JustStopped,
+            _ => Liveness::Gone,
+        }
+    }
+
+    /// Runs for the agent's life.
+    pub async fn keep_watching(self) {
+        let filter = Filter {
+            namespace: Some(SYSTEM_NAMESPACE.into()),
+            labels: Some(LABEL.into()),
+            ..Filter::default()
+        };
+        let mut changes = self.cluster.watch(leases(), filter);
+        let mut heard = Instant::now();
+        loop {
+            let soon = Instant::now() + Duration::from_millis(250);
+            let expiries =
+                self.inner.lock().leases.values().filter(|seen| !seen.expired).map(|seen| seen.changed).min();
+            let wake_at = (expiries.unwrap_or(heard) + DURATION).max(soon);
+            let mut is_news = false;
+            if let Ok(Some(change)) = timeout_at(wake_at, changes.next()).await {
+                heard = if matches!(change, Change::Present(_)) { Instant::now() } else { heard };
+                is_news = self.record(change);
+            }
+            // This node's own renewals come through the same watch. Without them it is the one that is cut off.
+            if heard.elapsed() < RENEW_EVERY + Duration::from_secs(2) {
+                let mut inner = self.inner.lock();
+                for seen in inner.leases.values_mut().filter(|seen| seen.changed.elapsed() >= DURATION) {
+                    is_news |= !std::mem::replace(&mut seen.expired, true);
+                }
+            }
+            if is_news {
+                self.changed.send_replace(());
+            }
+        }
+    }
+
+    /// Whether a liveness may have changed.
+    fn record(&self, change: Change) -> bool {
+        let mut inner = self.inner.lock();
+        match change {
+            Change::Listing => {
+                inner.leases.values_mut().for_each(|seen| seen.listed = false);
+                false
+            }
+            Change::Listed => {
+                let (known, epoch) = (inner.leases.len(), self.cluster.link().epoch);
+                inner.leases.retain(|_, seen| seen.listed);
+                let reconnected = std::mem::replace(&mut inner.epoch, epoch) != epoch;
+                if reconnected {
+                    // The others could not renew during an outage either.
+                    inner
+                        .leases
+                        .values_mut()
+                        .for_each(|seen| (seen.changed, seen.expired) = (Instant::now(), false));
+                }
+                reconnected || known != inner.leases.len()
+            }
+            Change::Present(lease) => {
+                let (name, version) = (fields::name(&lease), fields::version(&lease));
+                if let Some(seen) = inner.leases.get_mut(name).filter(|seen| seen.version == version) {
+                    seen.listed = true;
+                    return false;
+                }
+                let holder = lease["spec"]["holderIdentity"]
+                    .as_str()
+                    .filter(|name| !name.is_empty())
+                    .map(String::from);
+                let is_news = inner.leases.get(name).is_none_or(|seen| seen.expired || seen.holder != holder);
+                let seen = Sighting {
+                    version: version.into(),
+                    holder,
+                    changed: Instant::now(),
+                    expired: false,
+                    listed: true,
+                };
+                inner.leases.insert(name.into(), seen);
+                is_news
+            }
+            // Its holder recreates it at the next renewal, so it counts until it would have expired.
+            Change::Deleted(_) | Change::Broken => false,
+        }
+    }
+}
