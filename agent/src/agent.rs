@@ -11,6 +11,7 @@ use crate::board::{Board, Report, State};
 use crate::cluster::crds::Crds;
 use crate::cluster::{Cluster, Events, Surface};
 use crate::context::{Context, Failure};
+use crate::drift::Watches;
 use crate::lease::{Holder, Peers};
 use crate::metrics::Metrics;
 use crate::settings::{HelmExecutor, Settings};
@@ -42,8 +43,10 @@ impl Agent {
         let peers = Peers::new(cluster.clone());
         let node_lease = Holder::of_node(&cluster, &peers, &settings.node_name);
         let helm_lease = Holder::of_helm(&cluster, &peers, &settings.node_name);
+        let shutdown = CancellationToken::new();
         let context = Context {
             events: Events::new(cluster.clone(), &settings.node_name),
+            watches: Watches::new(cluster.clone(), shutdown.clone()),
             settings: Arc::new(settings),
             cluster,
             crds: Crds::default(),
@@ -54,7 +57,7 @@ impl Agent {
             presence: node_lease.leadership.clone(),
             leadership: helm_lease.leadership.clone(),
             tasks: TaskTracker::new(),
-            shutdown: CancellationToken::new(),
+            shutdown,
             failure: Failure::default(),
         };
         let mut leases = vec![node_lease];

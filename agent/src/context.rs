@@ -9,6 +9,7 @@ use tokio_util::task::TaskTracker;
 use crate::board::Board;
 use crate::cluster::crds::Crds;
 use crate::cluster::{Cluster, Events, Surface};
+use crate::drift::Watches;
 use crate::lease::{Leadership, Peers};
 use crate::metrics::Metrics;
 use crate::settings::Settings;
@@ -20,6 +21,7 @@ pub struct Context {
     pub crds: Crds,
     pub surface: Surface,
     pub events: Events,
+    pub watches: Watches,
     pub board: Board,
     pub metrics: Metrics,
     pub peers: Peers,

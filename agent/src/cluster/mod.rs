@@ -8,6 +8,7 @@ mod events;
 pub mod fields;
 mod id;
 mod link;
+mod quirks;
 mod surface;
 mod throttle;
 mod watch;
@@ -27,6 +28,7 @@ pub use error::{ApiError, Cause};
 pub use events::{Event, Events, Regarding};
 pub use id::{ObjectId, Resource, escape, group_of};
 pub use link::{Link, Server};
+pub use quirks::normalize;
 pub use surface::{Need, Surface};
 pub use watch::{Change, Filter};
 
