@@ -14,6 +14,7 @@ mod metrics;
 mod queue;
 mod redact;
 mod settings;
+mod store;
 mod subject;
 mod text;
 
