@@ -7,6 +7,7 @@ mod context;
 mod digest;
 mod drift;
 mod health;
+mod helm;
 mod lease;
 mod manifest;
 mod marks;

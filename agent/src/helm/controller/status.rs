@@ -1,0 +1,231 @@
+//! A HelmChart's status: what `kubectl` shows, and what the other nodes report from.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Key, WRITER, charts};
+use crate::board::{Kind, Note, Report, State};
+use crate::cluster::{ApiError, Cluster, fields};
+use crate::helm::failure::{Failure, Outlook};
+use crate::helm::spec::Driver;
+
+/// Holds the whole status where the published CRD would drop most of it.
+const ANNOTATION: &str = "manifestd.io/status";
+const MOST_NOTES: usize = 20;
+const SUSPENDED: &str = "Suspended";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: String,
+    status: String,
+    reason: String,
+    message: String,
+    observed_generation: Option<i64>,
+    last_transition_time: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub observed_generation: Option<i64>,
+    conditions: Vec<Condition>,
+    pub job_name: Option<String>,
+    pub revision: Option<u64>,
+    pub chart_version: Option<String>,
+    pub release_namespace: Option<String>,
+    pub release_driver: Option<Driver>,
+    pub former_namespaces: Vec<String>,
+    pub value_layers: Vec<String>,
+    pub node: Option<String>,
+    permanent: bool,
+    pub next_retry: Option<Timestamp>,
+    problems: Vec<Note>,
+    pub notes: Vec<Note>,
+}
+
+impl Status {
+    pub fn of(chart: &Value) -> Self {
+        let whole = chart["status"].get("observedGeneration").is_some();
+        let annotated = fields::annotation(chart, ANNOTATION).filter(|_| !whole);
+        let annotated = annotated.and_then(|text| serde_json::from_str(text).ok());
+        annotated.or_else(|| Self::deserialize(&chart["status"]).ok()).unwrap_or_default()
+    }
+
+    fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.r#type == name)
+    }
+
+    fn set(&mut self, name: &str, is: bool, reason: &str, message: &str) {
+        let status = if is { "True" } else { "False" };
+        let since =
+            self.condition(name).filter(|old| old.status == status).and_then(|old| old.last_transition_time);
+        let new = Condition {
+            r#type: name.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: message.into(),
+            observed_generation: self.observed_generation,
+            last_transition_time: since.or_else(|| Some(whole_seconds(Timestamp::now()))),
+        };
+        match self.conditions.iter_mut().find(|condition| condition.r#type == name) {
+            Some(old) => *old = new,
+            None => self.conditions.push(new),
+        }
+    }
+
+    fn set_not_ready(&mut self, reason: &str, message: &str) {
+        self.set("Ready", false, reason, message);
+        (self.permanent, self.next_retry) = (false, None);
+        self.problems.clear();
+    }
+
+    pub fn set_ready(&mut self, message: &str) {
+        self.set("Ready", true, "Deployed", message);
+        self.set_deployed();
+        (self.permanent, self.next_retry) = (false, None);
+        self.problems.clear();
+    }
+
+    /// Only this ends a failure.
+    pub fn set_deployed(&mut self) {
+        self.set("Failed", false, "Deployed", "");
+    }
+
+    pub fn set_working(&mut self, reason: &str, message: &str) {
+        self.set_not_ready(reason, message);
+    }
+
+    pub fn set_suspended(&mut self) {
+        self.set_not_ready(SUSPENDED, "suspended; `manifestd resume` continues");
+    }
+
+    pub fn set_failure(&mut self, failure: &Failure) {
+        self.set_not_ready(failure.reason, &failure.message);
+        if failure.outlook != Outlook::Waiting {
+            self.set("Failed", true, failure.reason, &failure.message);
+        }
+        self.permanent = failure.is_permanent();
+        self.problems = failure.problems.iter().take(MOST_NOTES).cloned().collect();
+    }
+
+    /// `left` is the drift that is not being repaired.
+    pub fn set_drift(&mut self, left: &[Note]) {
+        match left.first() {
+            Some(first) => {
+                self.set("Drifted", true, "NotRepaired", &format!("{}: {}", first.object, first.message))
+            }
+            None => self.conditions.retain(|condition| condition.r#type != "Drifted"),
+        }
+        self.notes.extend_from_slice(left);
+    }
+
+    /// `None` when no Job is used.
+    pub fn set_job(&mut self, name: Option<String>) {
+        match &name {
+            Some(name) => self.set("JobCreated", true, "JobCreated", &format!("the Job {name} runs helm")),
+            None => self.conditions.retain(|condition| condition.r#type != "JobCreated"),
+        }
+        self.job_name = name;
+    }
+
+    /// The reason and message of the Ready condition.
+    pub fn summary(&self) -> (&str, &str) {
+        self.condition("Ready")
+            .map_or(("Pending", "no node has run helm for it yet"), |c| (&c.reason, &c.message))
+    }
+
+    pub fn state(&self) -> State {
+        let failure = self.condition("Failed").filter(|failed| failed.status == "True");
+        match self.condition("Ready") {
+            Some(ready) if ready.status == "True" => State::Ready,
+            Some(ready) if ready.reason == SUSPENDED => State::Suspended,
+            Some(ready) if failure.is_some_and(|failure| failure.reason == ready.reason) => State::Failed,
+            _ => State::Pending,
+        }
+    }
+
+    pub fn report(&self, key: &Key) -> Report {
+        let (state, (reason, message)) = (self.state(), self.summary());
+        let failure = self.condition("Failed").filter(|failed| failed.status == "True");
+        let earlier = failure
+            .filter(|_| state != State::Failed)
+            .map(|failure| Note { object: "the last failure".into(), message: failure.message.clone() });
+        let since = if state == State::Failed { failure } else { self.condition("Ready") };
+        Report {
+            state,
+            reason: reason.into(),
+            message: message.into(),
+            since: since.and_then(|condition| condition.last_transition_time),
+            permanent: self.permanent,
+            next_retry: self.next_retry,
+            node: self.node.clone(),
+            problems: self.problems.clone(),
+            notes: self.notes.iter().cloned().chain(earlier).collect(),
+            generation: self.observed_generation,
+            revision: self.revision,
+            value_layers: self.value_layers.clone(),
+            ..blank_report(key)
+        }
+    }
+
+    /// Writes this to `chart` if it says anything new.
+    pub async fn write(&mut self, cluster: &Cluster, key: &Key, chart: &mut Value) -> Result<(), ApiError> {
+        self.notes.truncate(MOST_NOTES);
+        self.next_retry = self.next_retry.map(whole_seconds);
+        let stored = Self::deserialize(&chart["status"]).unwrap_or_default();
+        let said = |status: &Self| {
+            let words = status
+                .conditions
+                .iter()
+                .map(|c| [&c.r#type, &c.status, &c.reason, &c.message].map(String::clone));
+            (words.collect::<Vec<_>>(), status.job_name.clone())
+        };
+        if Self::of(chart) == *self && said(&stored) == said(self) {
+            return Ok(());
+        }
+        let path = charts().path(Some(&key.namespace), &key.name);
+        let mut status = serde_json::to_value(&self).unwrap_or_default();
+        drop_nulls(&mut status);
+        let patch = json!([
+            {"op": "test", "path": "/metadata/uid", "value": fields::uid(chart)},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        let mut written = cluster.patch(&format!("{path}/status"), WRITER, &patch).await?;
+        let annotation = written["status"].get("observedGeneration").is_none().then(|| status.to_string());
+        if annotation.as_deref() != fields::annotation(&written, ANNOTATION) {
+            let patch =
+                json!({"metadata": {"uid": fields::uid(chart), "annotations": {ANNOTATION: annotation}}});
+            written = cluster.patch(&path, WRITER, &patch).await?;
+        }
+        // The spec stays the one that this pass began with.
+        chart["status"] = written["status"].take();
+        chart["metadata"]["annotations"][ANNOTATION] = annotation.into();
+        Ok(())
+    }
+}
+
+pub fn blank_report(key: &Key) -> Report {
+    Report {
+        kind: Kind::HelmChart,
+        namespace: key.namespace.clone(),
+        name: key.name.clone(),
+        ..Report::default()
+    }
+}
+
+fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(map) => {
+            map.retain(|_, value| !value.is_null());
+            map.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}

@@ -1,0 +1,273 @@
+//! A private folder, and a process confined to it.
+//!
+//! The folder sits inside one that only the daemon can enter. The process starts there and names its
+//! files through `/proc/self/cwd`, so nobody else can reach them by any path.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, lchown, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::{Once, mpsc};
+
+use landlock::{
+    ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope,
+    path_beneath_rules,
+};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::Signal;
+use nix::sys::{prctl, statvfs};
+use nix::unistd::{self, Gid, Pid, Uid};
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+
+/// In a range that neither distributions nor systemd give to accounts. Not `nobody`, whose other
+/// processes could read helm's memory.
+const UNPRIVILEGED: u32 = 65_529;
+const MIB: u64 = 1 << 20;
+/// Go reserves about 1.3 GiB of addresses that it never uses.
+const LIMITS: [(Resource, u64); 4] = [
+    (Resource::RLIMIT_DATA, 1024 * MIB),
+    (Resource::RLIMIT_AS, 3072 * MIB),
+    (Resource::RLIMIT_FSIZE, 256 * MIB),
+    (Resource::RLIMIT_CORE, 0),
+];
+/// Programs and libraries, for a helm that is linked dynamically.
+const PROGRAMS: [&str; 6] = ["/usr", "/bin", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache"];
+/// What name resolution, TLS and the Go runtime read.
+const SYSTEM_FILES: [&str; 13] = [
+    "/etc/resolv.conf",
+    "/etc/hosts",
+    "/etc/nsswitch.conf",
+    "/etc/host.conf",
+    "/etc/gai.conf",
+    "/etc/localtime",
+    "/etc/ssl/certs",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ca-certificates",
+    "/etc/pki/tls/certs",
+    "/etc/pki/ca-trust",
+    "/dev/urandom",
+];
+
+pub struct Sandbox {
+    _outer: TempDir,
+    home: PathBuf,
+    /// Who the process runs as, if not as the daemon.
+    user: Option<u32>,
+}
+
+/// A process. It is killed when this is dropped, and when the daemon dies.
+pub struct Confined {
+    pub child: Child,
+    _parent_thread: mpsc::Sender<()>,
+}
+
+impl Sandbox {
+    /// Under `preferred`, or among the temporary files if that is full or read-only.
+    pub fn new(preferred: &Path) -> io::Result<Self> {
+        Self::under(preferred, 64 * MIB).or_else(|_| Self::under(&std::env::temp_dir(), 0))
+    }
+
+    fn under(parent: &Path, room: u64) -> io::Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
+        let disk = statvfs::statvfs(parent)?;
+        if u128::from(disk.blocks_available()) * u128::from(disk.fragment_size()) < u128::from(room) {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        let outer = tempfile::Builder::new()
+            .prefix("manifestd-helm-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(parent)?;
+        let home = outer.path().join("home");
+        DirBuilder::new().mode(0o700).create(&home)?;
+        let mut user = Uid::effective().is_root().then_some(UNPRIVILEGED);
+        match lchown(&home, user, user) {
+            // Root of a user namespace with no other users, who is unprivileged outside it.
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => user = None,
+            Err(error) => {
+                let needs = "as root the daemon needs CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_KILL, CAP_SETGID and CAP_SETUID";
+                return Err(io::Error::other(format!("{error}; {needs}")));
+            }
+            Ok(()) => {}
+        }
+        Ok(Self { _outer: outer, home, user })
+    }
+
+    /// What the process calls the file `name`.
+    pub fn path(name: &str) -> String {
+        format!("/proc/self/cwd/{name}")
+    }
+
+    /// Adds a file, and returns what the process calls it.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> io::Result<String> {
+        let path = self.home.join(name);
+        OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&path)?
+            .write_all(content.as_ref())?;
+        lchown(&path, self.user, self.user)?;
+        Ok(Self::path(name))
+    }
+
+    pub fn make_folder(&self, name: &str) -> io::Result<String> {
+        let path = self.home.join(name);
+        DirBuilder::new().mode(0o700).create(&path)?;
+        lchown(&path, self.user, self.user)?;
+        Ok(Self::path(name))
+    }
+
+    /// Up to `limit` bytes of the file that the process left in `folder`.
+    pub fn read_result(&self, folder: &str, limit: u64) -> io::Result<Vec<u8>> {
+        let entry = fs::read_dir(self.home.join(folder))?.next().ok_or(io::ErrorKind::NotFound)??;
+        let file = OpenOptions::new()
+            .read(true)
+            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
+            .open(entry.path())?;
+        let mut content = Vec::new();
+        file.take(limit).read_to_end(&mut content)?;
+        Ok(content)
+    }
+
+    /// Starts `program` with no environment but `env`. Of the node's files it can read only the system's
+    /// programs and certificates.
+    pub async fn spawn(
+        &self,
+        program: &Path,
+        args: &[String],
+        env: Vec<(String, String)>,
+    ) -> io::Result<Confined> {
+        // Through a descriptor, as the unprivileged user may not be able to enter the program's folder.
+        // The link gives the process its name.
+        let binary = File::open(program)?;
+        let link = self.home.join("helm");
+        fs::remove_file(&link).ok();
+        symlink(format!("/proc/self/fd/{}", binary.as_raw_fd()), &link)?;
+
+        let mut command = Command::new(Self::path("helm"));
+        command.arg0("helm").args(args).env_clear().envs(env).process_group(0).kill_on_drop(true);
+        command.env("HOME", Self::path("")).env("TMPDIR", Self::path(""));
+        command.env("GOMEMLIMIT", "768MiB").env("GOMAXPROCS", threads()).env("MALLOC_ARENA_MAX", "1");
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // The child would enter `current_dir` before the hook below runs, so still as the daemon's user.
+        command.current_dir(&self.home);
+        let (user, descriptor, daemon) = (self.user, binary.as_raw_fd(), Pid::this());
+        #[allow(unsafe_code)]
+        // SAFETY: `give_up_privileges` only makes system calls: it neither allocates nor takes a lock.
+        unsafe {
+            command.pre_exec(move || give_up_privileges(user, descriptor, daemon));
+        }
+
+        // Landlock binds the thread that asks for it, and the kernel kills the child when the thread that
+        // forked it ends. So each child has a thread of its own.
+        let (home, program, runtime) =
+            (self.home.clone(), program.to_owned(), tokio::runtime::Handle::current());
+        let (started, result) = tokio::sync::oneshot::channel();
+        let (parent_thread, released) = mpsc::channel();
+        std::thread::Builder::new().name("helm-parent".into()).spawn(move || {
+            let _runtime = runtime.enter();
+            let child =
+                restrict_files(&home, &program).map_err(io::Error::other).and_then(|()| command.spawn());
+            drop(binary);
+            started.send(child).ok();
+            released.recv().ok();
+        })?;
+        Ok(Confined { child: result.await.map_err(io::Error::other)??, _parent_thread: parent_thread })
+    }
+}
+
+/// Every thread's stack counts against the limits.
+fn threads() -> String {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4)).to_string()
+}
+
+fn restrict_files(home: &Path, program: &Path) -> Result<(), RulesetError> {
+    let abi = ABI::V6;
+    let status = Ruleset::default()
+        .handle_access(AccessFs::from_all(abi))?
+        .scope(Scope::from_all(abi))?
+        .create()?
+        .add_rules(path_beneath_rules(
+            PROGRAMS.map(Path::new).into_iter().chain([program]),
+            AccessFs::from_read(abi),
+        ))?
+        .add_rules(path_beneath_rules(SYSTEM_FILES, AccessFs::ReadFile | AccessFs::ReadDir))?
+        .add_rules(path_beneath_rules(
+            [home, Path::new("/dev/null")],
+            AccessFs::from_all(abi) & !AccessFs::Execute,
+        ))?
+        .restrict_self()?;
+    if status.ruleset == RulesetStatus::NotEnforced {
+        static SAID: Once = Once::new();
+        SAID.call_once(|| {
+            tracing::warn!("Landlock is not available, so helm can read every file that its user can");
+        });
+    }
+    Ok(())
+}
+
+/// Runs between fork and exec.
+#[allow(unsafe_code)]
+fn give_up_privileges(user: Option<u32>, binary: RawFd, daemon: Pid) -> io::Result<()> {
+    for (resource, limit) in LIMITS {
+        let limit = limit.min(getrlimit(resource)?.0);
+        setrlimit(resource, limit, limit)?;
+    }
+    // SAFETY: these calls take no pointers. One that an old kernel lacks fails and does nothing.
+    unsafe {
+        libc::prctl(libc::PR_CAP_AMBIENT, libc::PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
+        // If helm is a script, its interpreter opens it again.
+        libc::fcntl(binary, libc::F_SETFD, 0);
+    }
+    if let Some(user) = user {
+        unistd::setgroups(&[])?;
+        unistd::setgid(Gid::from_raw(user))?;
+        unistd::setuid(Uid::from_raw(user))?;
+    }
+    prctl::set_no_new_privs()?;
+    // Last, as a change of user clears it.
+    prctl::set_pdeathsig(Signal::SIGKILL)?;
+    if Pid::parent() == daemon { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::ESRCH)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn shell(sandbox: &Sandbox, script: &str) -> (bool, String) {
+        let args = ["-c".into(), script.into()];
+        let confined = sandbox.spawn(Path::new("/bin/sh"), &args, Vec::new()).await.unwrap();
+        let output = confined.child.wait_with_output().await.unwrap();
+        (output.status.success(), String::from_utf8(output.stdout).unwrap())
+    }
+
+    #[tokio::test]
+    async fn a_process_gets_its_own_files_a_clean_environment_and_limits() {
+        let parent = tempfile::tempdir().unwrap();
+        let sandbox = Sandbox::new(parent.path()).unwrap();
+        let given = sandbox.write("given", "text").unwrap();
+        assert_eq!(shell(&sandbox, &format!("/bin/cat {given}")).await, (true, "text".into()));
+        assert_eq!(shell(&sandbox, "echo $CARGO_PKG_NAME; ulimit -d").await.1, "\n1048576\n");
+        assert_ne!(shell(&sandbox, "/usr/bin/id -u").await.1, "0\n");
+        drop(sandbox);
+        assert_eq!(fs::read_dir(parent.path()).unwrap().count(), 0);
+    }
+
+    #[tokio::test]
+    async fn landlock_hides_files_that_everyone_may_read() {
+        let probe = || Ruleset::default().handle_access(AccessFs::ReadFile)?.create()?.restrict_self();
+        if std::thread::spawn(probe).join().unwrap().unwrap().ruleset == RulesetStatus::NotEnforced {
+            return eprintln!("skipped: this kernel has no Landlock");
+        }
+        let public = tempfile::NamedTempFile::new().unwrap();
+        fs::set_permissions(&public, Permissions::from_mode(0o666)).unwrap();
+        let sandbox = Sandbox::new(&std::env::temp_dir()).unwrap();
+        for script in ["/bin/cat", "echo x >"] {
+            assert!(!shell(&sandbox, &format!("{script} {}", public.path().display())).await.0, "{script}");
+        }
+    }
+}
