@@ -1,0 +1,112 @@
+//! Pinned programs from conda-forge, installed on first use into a cache that processes share.
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// The Kubernetes version of a cluster that asks for none.
+pub const KUBERNETES: &str = "1.34.3";
+/// The oldest supported version, and the last with `policy/v1beta1`.
+pub const KUBERNETES_1_24: &str = "1.24.3";
+pub const KUBERNETES_1_25: &str = "1.25.3";
+pub const HELM_4: &str = "4.2.0";
+pub const HELM_3: &str = "3.19.0";
+const ETCD: &str = "3.4.16";
+
+/// `$MANIFESTD_TEST_KUBERNETES`, or the default.
+pub fn kubernetes_version() -> String {
+    env::var("MANIFESTD_TEST_KUBERNETES").unwrap_or_else(|_| KUBERNETES.into())
+}
+
+/// `kube-apiserver`, `kube-controller-manager`, `kube-scheduler` or `kubelet`.
+pub fn kubernetes(program: &str, version: &str) -> PathBuf {
+    let package = if program == "kubelet" { "kubernetes-node" } else { "kubernetes-server" };
+    find(package, version, program)
+}
+
+pub fn kubectl() -> PathBuf {
+    find("kubernetes-client", KUBERNETES, "kubectl")
+}
+
+/// The helm of `$MANIFESTD_TEST_HELM`, or Helm 4.
+pub fn helm() -> PathBuf {
+    helm_at(&env::var("MANIFESTD_TEST_HELM").unwrap_or_else(|_| HELM_4.into()))
+}
+
+pub fn helm_at(version: &str) -> PathBuf {
+    find("kubernetes-helm", version, "helm")
+}
+
+pub fn etcd() -> PathBuf {
+    find("etcd", ETCD, "etcd")
+}
+
+/// Whether exact versions can be had. Without a conda client, whatever is on `PATH` stands in for all.
+pub fn pinned() -> bool {
+    conda_client().is_some()
+}
+
+/// `$MANIFESTD_TEST_CACHE`, or `manifestd` in the user's cache folder.
+pub fn cache() -> PathBuf {
+    let path = |name| env::var_os(name).map(PathBuf::from);
+    path("MANIFESTD_TEST_CACHE").unwrap_or_else(|| {
+        let home = || path("HOME").unwrap_or_else(env::temp_dir).join(".cache");
+        path("XDG_CACHE_HOME").unwrap_or_else(home).join("manifestd")
+    })
+}
+
+pub fn on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(program)).find(|path| path.is_file())
+}
+
+fn conda_client() -> Option<PathBuf> {
+    // `micromamba shell init` defines a shell function and these variables, not an entry on PATH.
+    let named = || ["MAMBA_EXE", "CONDA_EXE"].into_iter().find_map(env::var_os).map(PathBuf::from);
+    ["micromamba", "mamba", "conda"].into_iter().find_map(on_path).or_else(named)
+}
+
+fn find(package: &str, version: &str, program: &str) -> PathBuf {
+    let prefix = cache().join("tools").join(format!("{package}-{version}"));
+    if !is_installed(&prefix) {
+        let Some(client) = conda_client() else {
+            return on_path(program).unwrap_or_else(|| {
+                panic!("{program} is missing: install micromamba, or put etcd, kube-apiserver, kube-controller-manager, kubectl and helm on PATH")
+            });
+        };
+        install(&client, &format!("{package}={version}"), &prefix);
+    }
+    prefix.join("bin").join(program)
+}
+
+const MARKER: &str = ".complete";
+
+fn is_installed(prefix: &Path) -> bool {
+    prefix.join(MARKER).exists()
+}
+
+fn install(client: &Path, spec: &str, prefix: &Path) {
+    let tools = cache().join("tools");
+    fs::create_dir_all(&tools).expect("the tool cache can be created");
+    let lock = File::create(tools.join(".lock")).expect("the tool cache is writable");
+    lock.lock().expect("the tool cache can be locked");
+    if is_installed(prefix) {
+        return;
+    }
+    eprintln!("Installing {spec} into {}", prefix.display());
+    // What an interrupted installation left behind.
+    let _ = fs::remove_dir_all(prefix);
+    let mut create = Command::new(client);
+    create.args([
+        "create",
+        "--yes",
+        "--quiet",
+        "--override-channels",
+        "-c",
+        "conda-forge",
+        "--no-deps",
+        "-p",
+    ]);
+    crate::run(create.arg(prefix).arg(spec)).success();
+    fs::write(prefix.join(MARKER), "").expect("the tool cache is writable");
+}

@@ -1,0 +1,3 @@
+//! The integration tests: one binary, so that it is linked once, with a module for each area.
+
+mod harness;
