@@ -2,6 +2,7 @@
 
 mod agent;
 mod board;
+mod cli;
 mod cluster;
 mod context;
 mod digest;
@@ -14,10 +15,12 @@ mod marks;
 mod metrics;
 mod queue;
 mod redact;
+mod service;
 mod settings;
 mod store;
 mod subject;
 mod text;
 
 pub use agent::{Agent, StartError};
+pub use cli::main;
 pub use settings::{DriftMode, FileRemoval, HelmExecutor, Settings};

@@ -1,0 +1,109 @@
+//! `manifestd check`: all that can be said of files without a cluster.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use super::args::Format;
+use super::output::{remark, say};
+use super::{Exit, Outcome, files};
+use crate::manifest::{self, Object, ParseError, Position, Warning};
+use crate::text::{count, printable};
+
+/// The built-in kinds that most often carry a namespace which does not count.
+const CLUSTER_SCOPED: [&str; 10] = [
+    "APIService",
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "CustomResourceDefinition",
+    "MutatingWebhookConfiguration",
+    "Namespace",
+    "PersistentVolume",
+    "PriorityClass",
+    "StorageClass",
+    "ValidatingWebhookConfiguration",
+];
+
+pub fn check(paths: &[PathBuf], vars: &BTreeMap<String, String>, format: Format) -> Outcome {
+    let inputs = files::expand(paths)?;
+    let mut declared = HashMap::new();
+    let (mut objects, mut errors, mut warnings) = (0, 0, 0);
+    for input in &inputs {
+        let bytes = input.bytes().map_err(|message| ParseError { position: None, message });
+        let mut parsed = match bytes.and_then(|bytes| manifest::parse(&bytes, vars)) {
+            Ok(parsed) => parsed,
+            Err(error) => {
+                errors += 1;
+                remark(diagnostic(&input.path, error.position, "error", &error.message));
+                continue;
+            }
+        };
+        for object in &parsed.objects {
+            let mut doubts = doubts(object);
+            if let Some(first) = declared.insert(identity(object), place(&input.path, Some(object.position)))
+            {
+                doubts
+                    .push(format!("{} {} is also declared at {first}; remove one", object.kind, object.name));
+            }
+            parsed.warnings.extend(doubts.into_iter().map(|message| Warning::at(object.position, message)));
+            if format == Format::Json {
+                say(&object.json);
+            }
+        }
+        parsed.warnings.sort_by_key(|warning| warning.position.map(|at| (at.line, at.column)));
+        for warning in &parsed.warnings {
+            remark(diagnostic(&input.path, warning.position, "warning", &warning.message));
+        }
+        objects += parsed.objects.len();
+        warnings += parsed.warnings.len();
+    }
+    if format == Format::Text {
+        let counts = [(inputs.len(), "file"), (objects, "object"), (errors, "error"), (warnings, "warning")];
+        say(counts.map(|(number, noun)| count(number, noun)).join(", "));
+    }
+    if errors == 0 { Ok(()) } else { Err(Exit::Finding) }
+}
+
+fn place(path: &Path, position: Option<Position>) -> String {
+    position.map_or_else(|| path.display().to_string(), |at| format!("{}:{at}", path.display()))
+}
+
+fn diagnostic(path: &Path, position: Option<Position>, severity: &str, message: &str) -> String {
+    printable(&format!("{}: {severity}: {message}", place(path, position))).into()
+}
+
+fn identity(object: &Object) -> [String; 4] {
+    let namespace = object.namespace.as_deref().filter(|_| !CLUSTER_SCOPED.contains(&&*object.kind));
+    [object.group(), &object.kind, namespace.unwrap_or("default"), &object.name].map(Into::into)
+}
+
+/// What takes a whole object to see. The reader has warned of single values.
+fn doubts(object: &Object) -> Vec<String> {
+    let Object { api_version, kind, json, .. } = object;
+    let mut doubts = Vec::new();
+    doubts.extend(
+        manifest::removed_api(api_version, kind).map(|advice| format!("{api_version} {kind} was {advice}")),
+    );
+    if json.contains(r#""ownerReferences":[{"#) && object.value()["metadata"]["ownerReferences"].is_array() {
+        doubts.push(
+            "Kubernetes deletes this object unless its owners exist with these UIDs; drop ownerReferences"
+                .into(),
+        );
+    }
+    if object.is("helm.cattle.io", "HelmChart") || object.is("helm.cattle.io", "HelmChartConfig") {
+        doubts.extend(object.value()["spec"]["valuesContent"].as_str().and_then(doubt_about_values));
+    }
+    doubts
+}
+
+fn doubt_about_values(text: &str) -> Option<String> {
+    let documents = match manifest::documents(text) {
+        Ok(documents) => documents,
+        Err(error) => return Some(format!("within spec.valuesContent, {error}")),
+    };
+    documents.iter().find_map(|values| match values.as_object() {
+        None => Some("spec.valuesContent is not a mapping; write it as key: value lines".into()),
+        Some(values) => values.keys().any(|key| key.contains('.')).then(|| {
+            "a top-level key of spec.valuesContent has a dot, which Helm does not split; nest the keys, or use spec.set".into()
+        }),
+    })
+}

@@ -1,0 +1,59 @@
+//! The `manifestd` command.
+
+mod args;
+mod check;
+mod config;
+mod files;
+mod manual;
+mod options;
+mod output;
+
+use std::process::ExitCode;
+
+use args::Command;
+
+use crate::service;
+use crate::text::printable;
+
+/// Why a command did not succeed.
+#[derive(Debug, PartialEq)]
+enum Exit {
+    /// It found something, and has printed it.
+    Finding,
+    Failed(String),
+    Misuse(String),
+}
+
+type Outcome = Result<(), Exit>;
+
+/// Runs the `manifestd` command line, for a program that offers it under its own name.
+pub fn main() -> ExitCode {
+    let (code, message) = match config::parse(std::env::args_os().collect()).and_then(dispatch) {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Exit::Finding) => return ExitCode::FAILURE,
+        Err(Exit::Failed(message)) => (1, message),
+        Err(Exit::Misuse(message)) => (2, message),
+    };
+    output::remark(format_args!("manifestd: {}", printable(&message)));
+    ExitCode::from(code)
+}
+
+fn dispatch(command: Command) -> Outcome {
+    match command {
+        Command::Run(options) => run(&options),
+        Command::Check { paths, vars, format } => check::check(&paths, &vars.to_map(), format.output),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man => manual::man_page(),
+    }
+}
+
+fn run(options: &options::RunOptions) -> Outcome {
+    let settings = options.settings();
+    if let Some(distro) = options.distro {
+        distro.refuse_if_serving(&settings.manifests_dir).map_err(Exit::Failed)?;
+    }
+    service::log_to_journal_or_stderr(options.log_level.into());
+    let reasons = service::run(settings, options.once.then_some(options.timeout)).err().unwrap_or_default();
+    reasons.iter().for_each(|reason| output::remark(format_args!("manifestd: {}", printable(reason))));
+    if reasons.is_empty() { Ok(()) } else { Err(Exit::Finding) }
+}

@@ -1,0 +1,161 @@
+//! The flags that the environment and the config file can also set. The doc comments are the `--help` text.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
+use clap::{Args, ValueEnum, ValueHint};
+use tracing::level_filters::LevelFilter;
+
+use crate::service::Distro;
+use crate::settings::{DriftMode, FileRemoval, HelmExecutor, Settings};
+
+#[derive(Args)]
+pub struct RunOptions {
+    /// Watched recursively, never written to [default: /var/lib/manifestd/manifests]
+    #[arg(long, env = "MANIFESTD_MANIFESTS_DIR", value_name = "DIR", value_hint = ValueHint::DirPath)]
+    manifests_dir: Option<PathBuf>,
+    #[command(flatten)]
+    daemon: Daemon,
+    /// Serves https://%{KUBERNETES_API}%/static/... chart URLs [default: /var/lib/manifestd/static]
+    #[arg(long, env = "MANIFESTD_STATIC_DIR", value_name = "DIR", value_hint = ValueHint::DirPath)]
+    static_dir: Option<PathBuf>,
+    /// Waited for if absent, reloaded when it changes [default: KUBECONFIG, in-cluster, then the k3s, RKE2, k0s
+    /// and kubeadm admin files]
+    #[arg(long, env = "MANIFESTD_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Tells this server from the others [default: the host name]
+    #[arg(long, env = "MANIFESTD_NODE_NAME", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    node_name: Option<String>,
+    /// Converge, charts included, then exit: 0 if all is Ready, else 1 with the reasons
+    #[arg(long, env = "MANIFESTD_ONCE", value_parser = BoolishValueParser::new())]
+    pub once: bool,
+    /// How long --once may take, such as 90s or 10m
+    #[arg(long, env = "MANIFESTD_TIMEOUT", value_name = "TIME", default_value = "5m", value_parser = duration)]
+    pub timeout: Duration,
+    /// Remove these addons, given by name, file stem or folder
+    #[arg(long, env = "MANIFESTD_DISABLE", value_name = "NAMES", value_delimiter = ',')]
+    disable: Vec<String>,
+    /// What becomes of the objects of a removed or empty file
+    #[arg(long, env = "MANIFESTD_ON_FILE_REMOVAL", value_name = "ACTION", default_value = "keep")]
+    on_file_removal: FileRemoval,
+    /// What to do when a live object departs from its manifest
+    #[arg(long, env = "MANIFESTD_DRIFT", value_name = "MODE", default_value = "correct")]
+    drift: DriftMode,
+    #[command(flatten)]
+    vars: Vars,
+    /// Helm 3.17 or later, or 4 [default: the bundled helm, else the one on PATH]
+    #[arg(long, env = "MANIFESTD_HELM_BINARY", value_name = "FILE")]
+    helm_binary: Option<PathBuf>,
+    /// The image of the Job executor
+    #[arg(long, env = "MANIFESTD_JOB_IMAGE", value_name = "IMAGE", default_value = Settings::default().job_image)]
+    job_image: String,
+    /// What runs helm
+    #[arg(long, env = "MANIFESTD_HELM_EXECUTOR", value_name = "EXECUTOR", default_value = "local")]
+    helm_executor: HelmExecutor,
+    /// Take over helm-controller's charts and upgrade the published CRDs
+    #[arg(long, env = "MANIFESTD_ADOPT", value_parser = BoolishValueParser::new())]
+    adopt: bool,
+    /// Take this distribution's place: presets its paths and kubeconfig, and implies --adopt
+    #[arg(long, env = "MANIFESTD_DISTRO", value_name = "NAME")]
+    pub distro: Option<Distro>,
+    /// Serve /metrics, /healthz and /readyz here, such as 127.0.0.1:9464
+    #[arg(long, env = "MANIFESTD_METRICS_ADDR", value_name = "IP:PORT", value_parser = address)]
+    metrics_addr: Option<SocketAddr>,
+    /// The least severe messages to log
+    #[arg(long, env = "MANIFESTD_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub log_level: LogLevel,
+}
+
+impl RunOptions {
+    pub fn settings(&self) -> Settings {
+        let preset = self.distro.map_or_else(Settings::default, Distro::settings);
+        let disable = self.disable.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
+        Settings {
+            manifests_dir: self.manifests_dir.clone().unwrap_or(preset.manifests_dir),
+            state_dir: self.daemon.state_dir.clone(),
+            static_dir: self.static_dir.clone().unwrap_or(preset.static_dir),
+            kubeconfig: self.kubeconfig.clone().or(preset.kubeconfig),
+            node_name: self.node_name.clone().unwrap_or(preset.node_name),
+            disable: disable.map(Into::into).collect(),
+            on_file_removal: self.on_file_removal,
+            drift: self.drift,
+            vars: self.vars.to_map(),
+            helm_binary: self.helm_binary.clone(),
+            job_image: self.job_image.clone(),
+            helm_executor: self.helm_executor,
+            adopt: self.adopt || preset.adopt,
+            metrics_addr: self.metrics_addr,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Daemon {
+    /// Holds the daemon's store and control socket
+    #[arg(long, env = "MANIFESTD_STATE_DIR", value_name = "DIR", value_hint = ValueHint::DirPath)]
+    #[arg(default_value = Settings::default().state_dir.into_os_string())]
+    pub state_dir: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Vars {
+    /// Fills %{NAME}% in manifests; may be repeated
+    #[arg(long, env = "MANIFESTD_VAR", value_name = "NAME=VALUE", value_parser = variable)]
+    #[arg(hide_env_values = true)]
+    var: Vec<(String, String)>,
+}
+
+impl Vars {
+    pub fn to_map(&self) -> BTreeMap<String, String> {
+        self.var.iter().cloned().collect()
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
+impl From<LogLevel> for LevelFilter {
+    fn from(level: LogLevel) -> Self {
+        match level {
+            LogLevel::Error => Self::ERROR,
+            LogLevel::Warn => Self::WARN,
+            LogLevel::Info => Self::INFO,
+            LogLevel::Debug => Self::DEBUG,
+        }
+    }
+}
+
+/// A bare number counts seconds.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+    parsed.map(|duration| duration.min(YEAR)).map_err(|_| "write it like 90s, 5m or 1h30m")
+}
+
+/// `:9464` is every address, as in Go.
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let full = match text.rsplit_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        _ => text.into(),
+    };
+    full.parse().map_err(|_| "write it like 127.0.0.1:9464, [::1]:9464 or :9464")
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let is_name =
+        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| is_name(name))
+        .ok_or("write NAME=value, with a name of letters, digits, _, - and .")?;
+    Ok((name.into(), value.into()))
+}

@@ -1,0 +1,119 @@
+//! `--distro`: the paths of k3s and RKE2, and whether their own server still uses them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::manifest;
+use crate::settings::Settings;
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Distro {
+    K3s,
+    Rke2,
+}
+
+impl Distro {
+    fn name(self) -> &'static str {
+        match self {
+            Self::K3s => "k3s",
+            Self::Rke2 => "rke2",
+        }
+    }
+
+    fn data_dir(self) -> PathBuf {
+        Path::new("/var/lib/rancher").join(self.name())
+    }
+
+    pub fn settings(self) -> Settings {
+        Settings {
+            manifests_dir: self.data_dir().join("server/manifests"),
+            static_dir: self.data_dir().join("server/static"),
+            kubeconfig: Some(format!("/etc/rancher/{0}/{0}.yaml", self.name()).into()),
+            adopt: true,
+            ..Settings::default()
+        }
+    }
+
+    /// Its deploy controller cannot be turned off, and two on one directory would undo each other's work.
+    pub fn refuse_if_serving(self, manifests: &Path) -> Result<(), String> {
+        let resolved = |path: &Path| fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        let mut servers = self.server_processes().chain(self.server_unit());
+        match servers.find(|(_, theirs)| resolved(manifests).starts_with(resolved(theirs))) {
+            None => Ok(()),
+            Some((server, _)) => Err(format!(
+                "the {0} server ({server}) is running and applies {1} itself; stop it, or run beside it: drop \
+                 --distro and use another --manifests-dir",
+                self.name(),
+                manifests.display()
+            )),
+        }
+    }
+
+    /// Each with the directory that it applies.
+    fn server_processes(self) -> impl Iterator<Item = (String, PathBuf)> {
+        fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |process| {
+            let command = fs::read(process.path().join("cmdline")).ok()?;
+            let given = self.server_data_dir(&String::from_utf8_lossy(&command))?;
+            // k3s hides its arguments once it runs, but then works in the `server` folder of its data.
+            let cwd = fs::read_link(process.path().join("cwd")).unwrap_or_default();
+            let server = match given {
+                _ if cwd.ends_with("server") && cwd.join("manifests").is_dir() => cwd,
+                Some(data) => cwd.join(data).join("server"),
+                None => self.configured_data_dir().join("server"),
+            };
+            Some((format!("process {}", process.file_name().display()), server.join("manifests")))
+        })
+    }
+
+    /// A hardened service cannot see other processes, but it can see which units run.
+    fn server_unit(self) -> Option<(String, PathBuf)> {
+        let unit = if self == Self::K3s { "k3s.service" } else { "rke2-server.service" };
+        let is_running = Path::new(&format!("/run/systemd/units/invocation:{unit}")).is_symlink();
+        is_running.then(|| (unit.into(), self.configured_data_dir().join("server/manifests")))
+    }
+
+    /// `None` unless `command` runs this distribution's server; then its `--data-dir`, if it has one.
+    fn server_data_dir(self, command: &str) -> Option<Option<PathBuf>> {
+        let words: Vec<_> = command.split(['\0', ' ', '=']).collect();
+        let program = words.first()?.rsplit('/').next()?.strip_prefix(self.name())?;
+        let is_server = program == "-server"
+            || (program.is_empty() && words.iter().find(|w| is_subcommand(w)) == Some(&"server"));
+        let data = words.iter().skip_while(|word| !matches!(**word, "--data-dir" | "-d")).nth(1);
+        is_server.then(|| data.map(PathBuf::from))
+    }
+
+    fn configured_data_dir(self) -> PathBuf {
+        let config =
+            fs::read_to_string(format!("/etc/rancher/{}/config.yaml", self.name())).unwrap_or_default();
+        let documents = manifest::documents(&config).unwrap_or_default();
+        documents
+            .first()
+            .and_then(|config| config["data-dir"].as_str())
+            .map_or_else(|| self.data_dir(), Into::into)
+    }
+}
+
+fn is_subcommand(word: &str) -> bool {
+    matches!(word, "server" | "agent" | "kubectl" | "crictl" | "ctr")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_server_counts() {
+        for (command, expected) in [
+            ("/usr/local/bin/k3s server", Some(None)),
+            ("k3s-server\0", Some(None)),
+            ("k3s\0--debug\0server\0--data-dir=/data\0", Some(Some("/data".into()))),
+            ("k3s\0server\0-d\0/data\0", Some(Some("/data".into()))),
+            ("k3s\0agent\0--server\0https://a\0", None),
+            ("k3s\0kubectl\0logs\0server\0", None),
+            ("rke2\0server\0", None),
+            ("less\0k3s\0server\0", None),
+        ] {
+            assert_eq!(Distro::K3s.server_data_dir(command), expected, "{command:?}");
+        }
+    }
+}
