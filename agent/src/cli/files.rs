@@ -42,6 +42,7 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<Input>, Exit> {
             inputs.push(Input { path: path.clone(), name, obstacle: None });
         }
     }
+    inputs.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(inputs)
 }
 

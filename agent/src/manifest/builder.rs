@@ -10,6 +10,8 @@ use super::scalar::Scalar;
 use super::traps::{self, Doubt};
 use super::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECTS, MAX_WARNINGS, ParseError, Position};
 
+const MAX_REREAD_BYTES: usize = 8 << 20;
+
 /// One document that is not empty.
 pub struct Document {
     pub json: String,
@@ -68,7 +70,8 @@ pub struct Builder {
     position: Position,
     items: Vec<Position>,
     doubts: Vec<Doubt>,
-    /// These two run through the whole file.
+    /// These run through the whole file.
+    reread_bytes: usize,
     alias_bytes: usize,
     objects: usize,
 }
@@ -150,6 +153,13 @@ impl Builder {
         if self.doubts.len() < MAX_WARNINGS {
             self.doubts.push(doubt);
         }
+    }
+
+    /// Forgets the open document, to read its `bytes` again. False once that would cost too much.
+    pub fn restart(&mut self, bytes: usize) -> bool {
+        let Self { reread_bytes, alias_bytes, objects, .. } = *self;
+        *self = Self { reread_bytes: reread_bytes + bytes, alias_bytes, objects, ..Self::default() };
+        self.reread_bytes <= MAX_REREAD_BYTES
     }
 
     /// Ends the document. `None` if it was empty.

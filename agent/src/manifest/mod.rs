@@ -10,6 +10,8 @@ mod envelope;
 mod error;
 mod json;
 mod object;
+#[cfg(test)]
+mod properties;
 mod removed;
 mod scalar;
 mod split;

@@ -36,18 +36,56 @@ struct Reader<'a, 'b> {
 
 pub fn read(piece: Piece<'_>, builder: &mut Builder, sink: &mut Sink) -> Result<(), ParseError> {
     refuse_odd_characters(piece)?;
+    let mut text = with_kubectls_line_ends(piece.text);
+    while let Some(mended) = attempt(Piece { text: &text, ..piece }, builder, sink)? {
+        text = mended.into();
+    }
+    Ok(())
+}
+
+/// kubectl turns CRLF into LF and ends the last line before it parses. That shows in only two cases.
+fn with_kubectls_line_ends(text: &str) -> Cow<'_, str> {
+    let mut text =
+        if text.contains("\r\r\n") { text.replace("\r\n", "\n").into() } else { Cow::Borrowed(text) };
+    if text.ends_with([' ', '\t']) {
+        text.to_mut().push('\n');
+    }
+    text
+}
+
+/// Returns a mended text to try instead, if there is one.
+fn attempt(piece: Piece<'_>, builder: &mut Builder, sink: &mut Sink) -> Result<Option<String>, ParseError> {
     let mut options = granit_parser::options! { emit_anchor_events: true };
     options.set_emit_comments(false);
     let mut reader = Reader { piece, builder, open: Vec::new(), anchors: HashMap::new(), anchor_bytes: 0 };
+    let mut can_restart = true;
     for event in Parser::new_from_str_with_options(piece.text, options) {
-        let (event, span) = event.map_err(|error| reader.syntax_error(&error))?;
-        if event == Event::DocumentEnd {
-            reader.builder.finish().map_or(Ok(()), &mut *sink)?;
-        } else {
-            reader.take(event, span)?;
+        match event {
+            Ok((Event::DocumentEnd, _)) => {
+                can_restart = false;
+                reader.builder.finish().map_or(Ok(()), &mut *sink)?;
+            }
+            Ok((event, span)) => reader.take(event, span)?,
+            Err(error) => {
+                let mended =
+                    mend(piece.text, &error).filter(|text| can_restart && reader.builder.restart(text.len()));
+                return mended.map(Some).ok_or_else(|| reader.syntax_error(&error));
+            }
         }
     }
-    Ok(())
+    Ok(None)
+}
+
+/// Respells two things that people write and only YAML 1.1 allows: `"a"#note` and `[-f, -]`.
+fn mend(text: &str, error: &ScanError) -> Option<String> {
+    let (before, after) = text.split_at_checked(error.marker().byte_offset()?)?;
+    match error.kind() {
+        ErrorKind::CommentNotSeparated if after.starts_with('#') => Some(format!("{before} {after}")),
+        ErrorKind::PlainScalarStartsWithDashFlowIndicator if before.trim_end().ends_with(['[', ',', ':']) => {
+            Some(format!("{before}'-'{}", after.strip_prefix('-')?))
+        }
+        _ => None,
+    }
 }
 
 impl<'a> Reader<'a, '_> {
@@ -181,7 +219,9 @@ impl Source<'_> {
         let text = &*self.text;
         let standard = self.tag.as_ref().and_then(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:"));
         let is_bare = self.plain && self.tag.is_none();
-        if text == "<<" && builder.expects_key() && (is_bare || standard.as_deref() == Some("merge")) {
+        let is_unspecific = self.tag.as_ref().is_some_and(|tag| tag.original() == "!");
+        let may_merge = is_bare || is_unspecific || standard.as_deref() == Some("merge");
+        if text == "<<" && may_merge && builder.expects_key() {
             return builder.key(text, true, at);
         }
         let scalar = match standard {

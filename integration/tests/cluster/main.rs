@@ -1,3 +1,4 @@
 //! The integration tests: one binary, so that it is linked once, with a module for each area.
 
 mod harness;
+mod reading;
