@@ -7,14 +7,17 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::addon::Addons;
 use crate::board::{Board, Report, State};
 use crate::cluster::crds::Crds;
 use crate::cluster::{Cluster, Events, Surface};
 use crate::context::{Context, Failure};
 use crate::drift::Watches;
+use crate::helm::Charts;
 use crate::lease::{Holder, Peers};
 use crate::metrics::Metrics;
 use crate::settings::{HelmExecutor, Settings};
+use crate::store::{StateDir, Store};
 
 /// How long a stop waits for helm to end. Shorter than a Lease lasts.
 const STOP_WORK: Duration = Duration::from_secs(10);
@@ -26,17 +29,40 @@ const STOP_REQUESTS: Duration = Duration::from_secs(2);
 #[error("{0}")]
 pub struct StartError(String);
 
+impl StartError {
+    fn from_cause(cause: impl std::error::Error) -> Self {
+        Self(cause.to_string())
+    }
+}
+
 /// A running agent. Dropping it stops it; [`Agent::stop`] also hands its work to other nodes at once.
 pub struct Agent {
     context: Context,
+    addons: Addons,
+    charts: Charts,
     leases: Vec<Holder>,
     /// Ends the connection, the Leases and the events, which outlive the work that uses them.
     disconnect: CancellationToken,
+    /// Keeps a second agent off the state directory.
+    _state_dir: StateDir,
 }
 
 impl Agent {
     /// Starts the agent on the current tokio runtime. Does not wait for the API server.
+    ///
+    /// # Errors
+    /// If another agent has the state directory, or it cannot be made.
     pub async fn start(settings: Settings) -> Result<Self, StartError> {
+        // Opening the store reads the disk.
+        let starting = tokio::task::spawn_blocking(|| Self::start_blocking(settings));
+        starting.await.map_err(StartError::from_cause)?
+    }
+
+    fn start_blocking(mut settings: Settings) -> Result<Self, StartError> {
+        for dir in [&mut settings.manifests_dir, &mut settings.state_dir, &mut settings.static_dir] {
+            *dir = std::path::absolute(&dir).map_err(StartError::from_cause)?.components().collect();
+        }
+        let state_dir = StateDir::lock(&settings.state_dir).map_err(StartError::from_cause)?;
         // Fails only if the embedding program has chosen a provider, which then serves.
         rustls::crypto::ring::default_provider().install_default().ok();
         let cluster = Cluster::default();
@@ -48,6 +74,7 @@ impl Agent {
             events: Events::new(cluster.clone(), &settings.node_name),
             watches: Watches::new(cluster.clone(), shutdown.clone()),
             settings: Arc::new(settings),
+            store: Store::open(&state_dir),
             cluster,
             crds: Crds::default(),
             surface: Surface::default(),
@@ -62,7 +89,16 @@ impl Agent {
         };
         let mut leases = vec![node_lease];
         leases.extend((context.settings.helm_executor != HelmExecutor::None).then_some(helm_lease));
-        let agent = Self { context, leases, disconnect: CancellationToken::new() };
+        let addons = Addons::start(&context).map_err(StartError::from_cause)?;
+        let charts = Charts::start(context.clone());
+        let agent = Self {
+            context,
+            addons,
+            charts,
+            leases,
+            disconnect: CancellationToken::new(),
+            _state_dir: state_dir,
+        };
         agent.connect();
         Ok(agent)
     }
@@ -86,11 +122,14 @@ impl Agent {
     }
 
     /// Reads every file again, and retries whatever failed.
-    pub fn rescan(&self) {}
+    pub fn rescan(&self) {
+        self.addons.rescan();
+        self.charts.recheck_all();
+    }
 
     /// Whether the work loop turns. An unreachable API server does not count against it.
     pub async fn is_healthy(&self) -> bool {
-        !self.context.failure.has_happened()
+        !self.context.failure.has_happened() && self.addons.is_healthy().await
     }
 
     /// One line on how things stand.
@@ -115,11 +154,12 @@ impl Agent {
     /// One line for each addon and chart that is not Ready.
     pub async fn converge(&self, limit: Duration) -> Result<(), Vec<String>> {
         let board = &self.context.board;
-        let mut changes = board.changes();
         let settled = async {
-            while !board.is_settled() {
-                changes.changed().await.ok();
-            }
+            self.addons.catch_up().await;
+            board.settled().await;
+            // A config or a Secret that was just applied may not have reached its chart yet.
+            self.charts.recheck_all();
+            board.settled().await;
         };
         timeout(limit, settled).await.ok();
         let line = |report: &Report| format!("{}: {}", report.subject(), report.message);
@@ -128,6 +168,7 @@ impl Agent {
         if !board.is_listed() {
             reasons.insert(0, self.summary());
         }
+        reasons.extend(self.addons.directory_failure());
         if reasons.is_empty() { Ok(()) } else { Err(reasons) }
     }
 
@@ -152,6 +193,8 @@ impl Agent {
                 .await
                 .ok();
         }
+        let store = context.store.clone();
+        tokio::task::spawn_blocking(move || store.close()).await.ok();
     }
 }
 

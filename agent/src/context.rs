@@ -13,10 +13,12 @@ use crate::drift::Watches;
 use crate::lease::{Leadership, Peers};
 use crate::metrics::Metrics;
 use crate::settings::Settings;
+use crate::store::Store;
 
 #[derive(Clone)]
 pub struct Context {
     pub settings: Arc<Settings>,
+    pub store: Store,
     pub cluster: Cluster,
     pub crds: Crds,
     pub surface: Surface,

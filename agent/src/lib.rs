@@ -1,5 +1,6 @@
 //! The node-side agent of a lightweight Kubernetes distribution.
 
+mod addon;
 mod agent;
 mod board;
 mod cli;
@@ -17,6 +18,7 @@ mod queue;
 mod redact;
 mod service;
 mod settings;
+mod source;
 mod store;
 mod subject;
 mod text;

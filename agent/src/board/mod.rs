@@ -82,6 +82,11 @@ impl Board {
         self.inner.lock().applied_charts.insert(chart, generation);
     }
 
+    /// Says that no file has this HelmChart any more.
+    pub fn unexpect_chart(&self, chart: &Subject) {
+        self.inner.lock().applied_charts.remove(chart);
+    }
+
     pub fn get(&self, subject: &Subject) -> Option<Report> {
         self.inner.lock().current(subject).map(Cow::into_owned)
     }
@@ -107,6 +112,18 @@ impl Board {
                 .subjects()
                 .filter_map(|subject| inner.current(subject))
                 .all(|report| inner.is_settled(&report))
+    }
+
+    pub async fn settled(&self) {
+        let mut changes = self.changes();
+        while !self.is_settled() {
+            changes.changed().await.ok();
+            // Looking at every report after each change would take quadratic time.
+            let reports = self.inner.lock().reports.len();
+            if reports > 100 {
+                tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+            }
+        }
     }
 
     /// How many reports are in each state.

@@ -96,6 +96,15 @@ impl Guard {
         inner.unrepaired.retain(|id, _| keep(id));
     }
 
+    pub fn forget(&self, id: &ObjectId) {
+        let mut inner = self.inner.lock();
+        if let Some(old) = inner.guarded.remove(id) {
+            old.watched.remove(id, &old.interest);
+        }
+        inner.fights.remove(id);
+        inner.unrepaired.remove(id);
+    }
+
     /// Makes every object need a look.
     pub fn doubt_all(&self) {
         self.inner.lock().guarded.values().for_each(|guarded| guarded.interest.state.lock().seen = None);

@@ -1,0 +1,262 @@
+//! The state that all passes share, and the one way in for each kind of news.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tracing::warn;
+
+use super::claims::Claims;
+use super::memory::{Memory, Remembered};
+use super::order::Order;
+use super::record::{Origin, Record};
+use super::telling::file_fault;
+use super::world::{Orders, Place, World};
+use crate::board::{Kind, Report, State};
+use crate::context::Context;
+use crate::queue::{Priority, Queue};
+use crate::source::{Condition, RelPath, Source, Update};
+use crate::store::Table;
+use crate::subject::Subject;
+
+/// How many files of a backlog are worked on at once.
+pub const BULK_PASSES: usize = 8;
+/// Files that arrive this close together, while there is a backlog, join it.
+const BURST: Duration = Duration::from_millis(10);
+/// Gathers the news for addons that wait on others.
+const NEIGHBOUR_DELAY: Duration = Duration::from_millis(50);
+
+pub struct Engine {
+    pub context: Context,
+    pub store: crate::store::Store,
+    pub queue: Queue<RelPath>,
+    pub order: Order,
+    pub world: Mutex<World>,
+    pub memories: Mutex<HashMap<RelPath, Memory>>,
+    /// From the store, for addons that have had no pass yet.
+    pub remembered: Mutex<HashMap<RelPath, Remembered>>,
+    /// The paths whose prune or claim waits on some other file.
+    pub waiting: Mutex<HashSet<RelPath>>,
+    /// The epoch of the connection in which the Addons were last listed.
+    pub listed: watch::Sender<u64>,
+    pub source: OnceLock<Source>,
+    last_update: Mutex<Instant>,
+}
+
+impl Engine {
+    pub fn new(context: Context, remembered: HashMap<RelPath, Remembered>) -> Self {
+        Self {
+            world: Mutex::new(World::new(context.settings.manifests_dir.clone())),
+            store: context.store.clone(),
+            context,
+            queue: Queue::default(),
+            order: Order::default(),
+            memories: Mutex::default(),
+            remembered: Mutex::new(remembered),
+            waiting: Mutex::default(),
+            listed: watch::Sender::new(0),
+            source: OnceLock::new(),
+            last_update: Mutex::new(Instant::now()),
+        }
+    }
+
+    pub fn source(&self) -> &Source {
+        self.source.wait()
+    }
+
+    pub fn with_claims<T>(&self, path: &RelPath, ask: impl FnOnce(&Claims<'_>) -> T) -> T {
+        ask(&Claims {
+            world: &self.world.lock(),
+            settings: &self.context.settings,
+            peers: &self.context.peers,
+            path,
+        })
+    }
+
+    pub fn revision(&self, path: &RelPath) -> u64 {
+        self.world.lock().places.get(path).map_or(0, |place| place.revision)
+    }
+
+    /// Whether `name` is an Addon of another controller that is not being taken over.
+    pub fn is_foreign_addon(&self, name: &str) -> bool {
+        let world = self.world.lock();
+        world.path_named(name).is_none()
+            && world.records.get(name).is_some_and(|record| matches!(record.origin, Origin::Foreign { .. }))
+    }
+
+    /// News from the directory.
+    pub fn deliver(&self, Update { files, directory }: Update) {
+        let is_burst = std::mem::replace(&mut *self.last_update.lock(), Instant::now()).elapsed() < BURST;
+        let is_bulk = files.len() > BULK_PASSES || (is_burst && self.queue.depth() > BULK_PASSES);
+        let is_member = *self.listed.borrow() > 0;
+        let mut world = self.world.lock();
+        let before = std::mem::replace(&mut world.directory, directory.clone());
+        let mut changed = Vec::new();
+        if !Arc::ptr_eq(&before, &directory) && before != directory {
+            let standing = |directory: &crate::source::Directory, path| {
+                (directory.skipped_by(path).is_some(), directory.doubt(path, None), directory.device(path))
+            };
+            let concerned =
+                world.places.keys().filter(|path| standing(&before, path) != standing(&directory, path));
+            changed.extend(concerned.map(|path| (path.clone(), Priority::Bulk)));
+        }
+        for (path, file) in files {
+            let mut priority = if is_bulk { Priority::Bulk } else { Priority::Normal };
+            if let Some(manifest) = file
+                .as_ref()
+                .filter(|file| file.condition == Condition::Good)
+                .and_then(|file| file.manifest.as_ref())
+                && self.order.announce(&path, manifest)
+            {
+                priority = Priority::Urgent;
+            }
+            let is_new = world.places.get(&path).is_none_or(|place| place.file.is_none());
+            world.set_file(&path, file);
+            world.places.entry(path.clone()).and_modify(|place| {
+                place.arrived_later = if is_new { is_member } else { place.arrived_later }
+            });
+            changed.push((path, priority));
+        }
+        let paths: Vec<_> = changed.iter().map(|(path, _)| path.clone()).collect();
+        if is_member {
+            self.name(&mut world, &paths);
+        }
+        for (path, priority) in changed {
+            world.places.entry(path.clone()).and_modify(|place| place.changed = Some(Instant::now()));
+            self.touch(&mut world, &path, priority);
+        }
+        self.wake_waiting(None);
+    }
+
+    /// Logs what is wrong with a file, once for each content.
+    pub fn log_findings(&self, path: &RelPath, place: &mut Place) {
+        let Some(file) = place.file.as_ref().filter(|file| place.logged != Some(file.since)) else { return };
+        place.logged = Some(file.since);
+        let addon = place.name.as_deref().unwrap_or_default();
+        if let Some((_, message)) = file_fault(path, &file.condition) {
+            self.context.metrics.apply_failures.inc();
+            warn!(addon, file = %path, "{message}");
+        }
+        let warnings = file
+            .manifest
+            .iter()
+            .filter(|_| file.condition == Condition::Good)
+            .flat_map(|manifest| &manifest.warnings);
+        for warning in warnings.take(10) {
+            warn!(addon, file = %path, "{path}: {warning}");
+        }
+    }
+
+    pub fn name(&self, world: &mut World, paths: &[RelPath]) {
+        let remembered = self.remembered.lock();
+        world.assign_names(paths, |path| {
+            remembered.get(path).map(|it| it.name.clone()).filter(|name| !name.is_empty())
+        });
+    }
+
+    /// Queues a pass, and shows the addon as unsettled until that pass has ended.
+    pub fn touch(&self, world: &mut World, path: &RelPath, priority: Priority) {
+        let Some(place) = world.places.get_mut(path) else { return };
+        place.revision += 1;
+        if let Some(name) = &place.name {
+            let report = self.context.board.get(&Subject::Addon(name.clone())).unwrap_or_default();
+            let (reason, message) = ("Applying".into(), "being checked".into());
+            let (name, file) = (name.clone(), Some(path.to_string()));
+            self.context.board.publish(Report {
+                name,
+                file,
+                state: State::Pending,
+                reason,
+                message,
+                since: None,
+                permanent: false,
+                ..report
+            });
+        }
+        self.queue.add_as(path.clone(), priority);
+    }
+
+    pub fn command(&self, path: &RelPath, priority: Priority, order: impl FnOnce(&mut Orders)) {
+        let mut world = self.world.lock();
+        world.places.get_mut(path).map(|place| order(&mut place.orders));
+        self.touch(&mut world, path, priority);
+    }
+
+    /// Retries what failed in every addon that `is_concerned`.
+    pub fn retry_where(&self, is_concerned: impl Fn(&Place) -> bool) {
+        for (path, place) in self.world.lock().places.iter_mut().filter(|(_, place)| is_concerned(place)) {
+            place.orders.retry = true;
+            self.queue.add(path.clone());
+        }
+    }
+
+    /// News of an Addon. `writer` is the path whose own pass wrote it, and needs no other.
+    pub fn set_record(&self, name: &str, record: Option<Arc<Record>>, writer: Option<&RelPath>) {
+        let mut world = self.world.lock();
+        let known = world.records.get(name).and_then(|known| known.stored.as_ref());
+        let stored = record.as_ref().and_then(|record| record.stored.as_ref());
+        // The watch can bring a later write before the answer to ours is handled.
+        if writer.is_some()
+            && known
+                .zip(stored)
+                .is_some_and(|(known, ours)| known.uid == ours.uid && !ours.is_at_least(&known.version))
+        {
+            return;
+        }
+        if record.is_some() {
+            world.written.insert(name.into())
+        } else {
+            world.written.remove(name)
+        };
+        let concerned = world.set_record(name, record);
+        for path in concerned.into_iter().filter(|path| Some(path) != writer) {
+            // The echo of a pass's own write can come before the answer. That must not pull a backlog forward.
+            let is_backlog = self.queue.depth() > BULK_PASSES && self.queue.is_busy(&path);
+            self.queue.add_as(path, if is_backlog { Priority::Idle } else { Priority::Normal });
+        }
+        self.wake_waiting(writer);
+    }
+
+    /// Keeps what a deleted Addon said, so that it can come back whole if its file is still there.
+    pub fn record_deleted(&self, name: &str) {
+        let Some(known) = self.world.lock().records.get(name).cloned() else { return };
+        if known.stored.is_some() {
+            let remains = known.ledger().is_some().then(|| {
+                let mut record = Record { stored: None, ..Record::clone(&known) };
+                if let Origin::Ours(ledger) = &mut record.origin {
+                    ledger.shards.clear();
+                }
+                Arc::new(record)
+            });
+            self.set_record(name, remains, None);
+        }
+    }
+
+    fn wake_waiting(&self, except: Option<&RelPath>) {
+        for path in self.waiting.lock().iter().filter(|path| Some(*path) != except) {
+            self.queue.add_after(path.clone(), NEIGHBOUR_DELAY);
+        }
+    }
+
+    /// The Addons are all known, for the first time or after a reconnect.
+    pub fn all_listed(&self, epoch: u64, verify: bool) {
+        let mut world = self.world.lock();
+        let paths: Vec<_> = world.places.keys().cloned().collect();
+        self.name(&mut world, &paths);
+        for path in &paths {
+            if let Some(place) = world.places.get_mut(path) {
+                place.orders.retry = true;
+                place.orders.verify |= verify;
+            }
+            self.touch(&mut world, path, Priority::Bulk);
+        }
+        for (path, _) in self.remembered.lock().extract_if(|path, _| !world.places.contains_key(path)) {
+            self.store.remove(Table::Addons, path.as_str().into());
+        }
+        self.listed.send_replace(epoch);
+        self.context.board.set_listed(Kind::Addon);
+    }
+}

@@ -1,0 +1,348 @@
+//! One pass over one addon: decide this node's role, play it, and record the outcome.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tracing::info;
+
+use super::arbiter::{Local, Role};
+use super::claims::Claims;
+use super::engine::Engine;
+use super::memory::Memory;
+use super::naming::disabled_by;
+use super::record::{Ledger, Origin, Record};
+use super::status::{Outcome, Status};
+use super::world::Orders;
+use super::{registry, takeover};
+use crate::board::{Report, State};
+use crate::cluster::crds::Schemas;
+use crate::cluster::{ApiError, Event, Need};
+use crate::settings::FileRemoval;
+use crate::source::{Condition, Directory, File, RelPath};
+
+/// Editors save by moving the old file away first.
+const ABSENCE_GRACE: Duration = Duration::from_millis(200);
+
+/// Why a pass ended early.
+#[derive(Debug)]
+pub enum Stop {
+    /// What it was based on has changed. The next pass starts from the new state.
+    Overtaken,
+    /// Its bookkeeping can wait until other files are applied.
+    Deferred,
+    /// It lacks facts that are on their way, and is woken by them.
+    Undecided,
+    Request(ApiError),
+}
+
+impl From<ApiError> for Stop {
+    fn from(error: ApiError) -> Self {
+        Self::Request(error)
+    }
+}
+
+/// The world as it was when the pass began.
+pub struct View {
+    pub path: RelPath,
+    pub file: Option<File>,
+    pub directory: Arc<Directory>,
+    pub revision: u64,
+    pub changed: Instant,
+    pub arrived_later: bool,
+    pub orders: Orders,
+    pub is_bulk: bool,
+}
+
+/// What a pass asks of the engine when it ends.
+#[derive(Default)]
+pub struct Wishes {
+    pub again_at: Option<Instant>,
+    /// The next retry of something that failed.
+    pub retry_at: Option<Instant>,
+    pub needs: BTreeSet<Need>,
+    pub waits_on_others: bool,
+}
+
+pub struct Pass<'a> {
+    pub engine: &'a Engine,
+    pub view: &'a View,
+    pub memory: &'a mut Memory,
+    pub wishes: &'a mut Wishes,
+    /// The Addon as the cluster has it.
+    pub saved: Arc<Record>,
+    /// The working copies of its parts.
+    pub ledger: Ledger,
+    pub status: Status,
+    pub applied_sha256: String,
+    pub schemas: Schemas,
+}
+
+impl<'a> Pass<'a> {
+    /// `None` if there is nothing left to report on.
+    pub async fn run(
+        engine: &'a Engine,
+        view: &'a View,
+        saved: Arc<Record>,
+        memory: &'a mut Memory,
+        wishes: &'a mut Wishes,
+    ) -> Result<Option<Report>, Stop> {
+        let ledger = match &saved.origin {
+            Origin::Ours(ledger) => ledger.clone(),
+            Origin::Foreign { .. } if view.file.is_none() => return Ok(None),
+            Origin::Foreign { kinds } => {
+                let mut ledger = Ledger::new(view.path.clone());
+                ledger.objects = takeover::inventory(&engine.context.cluster, &saved.name, kinds).await?;
+                info!("taking over the Addon, with {}", crate::text::count(ledger.objects.0.len(), "object"));
+                ledger
+            }
+            Origin::Newer(_) => {
+                let message = "a newer manifestd wrote this Addon, so it is left alone; upgrade this node";
+                let mut status = Status::default();
+                status.set(Outcome::failed_for_good("NewerFormat", message));
+                return Ok(Some(status.report(&saved.name)));
+            }
+        };
+        let schemas = engine.context.crds.installed().await;
+        let (status, applied_sha256) = (saved.status.clone(), saved.checksum.clone());
+        Self { engine, view, memory, wishes, saved, ledger, status, applied_sha256, schemas }.play().await
+    }
+
+    async fn play(mut self) -> Result<Option<Report>, Stop> {
+        if !self.has_file() && self.view.changed.elapsed() < ABSENCE_GRACE {
+            self.again_at(self.view.changed + ABSENCE_GRACE);
+            return Ok(Some(self.local_report(Outcome::new(
+                State::Pending,
+                "Applying",
+                "the file has just gone",
+            ))));
+        }
+        let is_unfinished = self.condition() == Some(&Condition::Unfinished);
+        if is_unfinished && self.manifest().is_none() {
+            return Ok(Some(self.unfinished_report()));
+        }
+        let role = if self.saved.suspended { None } else { Some(self.arbitrate()) };
+        let is_working = self.is_driver() && matches!(role, Some(Role::Apply | Role::Keep | Role::Remove));
+        let outcome = match &role {
+            Some(Role::Apply) => self.converge().await?,
+            Some(role @ (Role::Keep | Role::Remove)) if is_working => self.retire(role).await?,
+            role => self.standing_by(role.as_ref()),
+        };
+        if !is_working {
+            self.memory.let_go();
+        }
+        if self.is_spent(role.as_ref()) {
+            return self.close(outcome).await;
+        }
+        if role == Some(Role::Bystander)
+            || !self.ledger.copies.nodes.contains_key(self.node()) && self.saved.stored.is_none()
+        {
+            return Ok(Some(self.local_report(outcome)));
+        }
+        self.accept_device();
+        let speaks =
+            if role.is_none() { self.speaks_for_suspended() } else { self.is_driver() } && !is_unfinished;
+        let before = self.saved.status.clone();
+        if speaks {
+            self.set_status(outcome.clone());
+        }
+        self.save().await?;
+        self.memory.store(&self.engine.store, &self.view.path, &self.saved.name, &self.ledger.objects);
+        if is_unfinished {
+            return Ok(Some(self.unfinished_report()));
+        }
+        self.announce(&outcome, speaks.then_some(&before));
+        let mirrors = speaks || (role == Some(Role::Follow) && outcome.state != State::Failed);
+        Ok(Some(if mirrors { self.mirrored_report() } else { self.local_report(outcome) }))
+    }
+
+    fn arbitrate(&mut self) -> Role {
+        let (view, context) = (self.view, &self.engine.context);
+        let device = self.ledger.copies.nodes.get(self.node()).and_then(|copy| copy.device);
+        let local = if self.disabled_by().is_some() {
+            Local::Disabled { has_file: self.has_file() || view.orders.prune }
+        } else if view.directory.skipped_by(&view.path).is_some() {
+            Local::Skipped
+        } else if self.has_file() {
+            Local::File {
+                checksum: self.manifest().map(|manifest| manifest.checksum.as_str()),
+                broken: matches!(self.condition(), Some(Condition::Broken(_) | Condition::Unreadable(_))),
+                arrived_later: view.arrived_later,
+                take: view.orders.take,
+            }
+        } else {
+            let prune = context.settings.on_file_removal == FileRemoval::Prune;
+            Local::Absent {
+                prune,
+                doubt: view.directory.doubt(&view.path, device),
+                confirmed: view.orders.prune,
+            }
+        };
+        let (me, has_file) = (self.node(), self.has_file());
+        let role = self.ledger.copies.arbitrate(me, local, |node| context.peers.liveness(node));
+        if let Some(copy) = self
+            .ledger
+            .copies
+            .nodes
+            .get_mut(me)
+            .filter(|copy| has_file && (copy.device.is_none() || view.orders.prune))
+        {
+            copy.device = view.directory.device(&view.path);
+        }
+        role
+    }
+
+    /// Another device is believed once that can delete nothing.
+    fn accept_device(&mut self) {
+        if self.condition() == Some(&Condition::Good)
+            && !self.ledger.objects.0.values().any(|entry| entry.dropped)
+            && let Some(copy) = self.ledger.copies.nodes.get_mut(&self.engine.context.settings.node_name)
+        {
+            copy.device = self.view.directory.device(&self.view.path);
+        }
+    }
+
+    /// Whether the Addon has no file anywhere and no objects.
+    fn is_spent(&self, role: Option<&Role>) -> bool {
+        let is_gone =
+            |node: &String| self.engine.context.peers.liveness(node) == crate::lease::Liveness::Gone;
+        match role {
+            Some(Role::Keep | Role::Remove) if self.is_driver() => {
+                // Deleting the Addon of a removed file is the way to let its objects go.
+                self.ledger.objects.0.is_empty() || (self.saved.stored.is_none() && role == Some(&Role::Keep))
+            }
+            Some(Role::Bystander) | None if self.saved.stored.is_none() => !self.has_file(),
+            Some(Role::Outvoted(_)) => self.saved.stored.is_none(),
+            Some(Role::Bystander) => {
+                self.ledger.objects.0.is_empty() && self.ledger.copies.nodes.keys().all(is_gone)
+            }
+            _ => false,
+        }
+    }
+
+    async fn close(self, outcome: Outcome) -> Result<Option<Report>, Stop> {
+        if self.saved.stored.is_some() {
+            match registry::delete(&self.engine.context.cluster, &self.saved).await {
+                Err(error) if error.is_conflict() => return Err(self.refresh().await),
+                deleted => deleted?,
+            }
+            info!("removed the Addon: nothing of it is left");
+        }
+        self.engine.set_record(&self.saved.name, None, Some(&self.view.path));
+        self.memory.let_go();
+        Ok(self.view.file.is_some().then(|| self.local_report(outcome)))
+    }
+
+    pub fn set_status(&mut self, outcome: Outcome) {
+        self.status.node = self.node().into();
+        self.status.content = self.ledger.copies.winner.clone().unwrap_or_default();
+        self.status.objects = self.ledger.objects.0.len();
+        self.status.set(outcome);
+    }
+
+    /// Writes the Addon, if anything in it has changed. True if it wrote.
+    pub async fn save(&mut self) -> Result<bool, Stop> {
+        let context = &self.engine.context;
+        let source = match self.is_driver() && self.has_file() || self.saved.source.is_empty() {
+            true => format!("{}/{}", context.settings.manifests_dir.display(), self.view.path),
+            false => self.saved.source.clone(),
+        };
+        let saved = &self.saved;
+        let is_same = saved.ledger() == Some(&self.ledger)
+            && (&saved.status, &saved.source, &saved.checksum)
+                == (&self.status, &source, &self.applied_sha256);
+        if is_same && saved.stored.is_some() && !(self.is_driver() && saved.is_behind(self.schemas.own_addon))
+        {
+            return Ok(false);
+        }
+        let record = Record {
+            name: saved.name.clone(),
+            stored: saved.stored.clone(),
+            suspended: saved.suspended,
+            source,
+            checksum: self.applied_sha256.clone(),
+            origin: Origin::Ours(self.ledger.clone()),
+            status: self.status.clone(),
+        };
+        self.saved = match registry::save(&context.cluster, saved, record, self.schemas.own_addon).await {
+            Err(error) if error.is_conflict() || (error.is_not_found() && saved.stored.is_some()) => {
+                return Err(self.refresh().await);
+            }
+            written => written?,
+        };
+        self.status = self.saved.status.clone();
+        self.ledger.shards = self.saved.ledger().map(|ledger| ledger.shards.clone()).unwrap_or_default();
+        self.memory.unsaved.clear();
+        self.engine.set_record(&self.saved.name, Some(self.saved.clone()), Some(&self.view.path));
+        Ok(true)
+    }
+
+    /// Goes before every write to an object. Puts the intent on record, and proves that this node still drives.
+    pub async fn checkpoint(&mut self) -> Result<(), Stop> {
+        if self.save().await? {
+            return Ok(());
+        }
+        let current = registry::version(&self.engine.context.cluster, &self.saved.name).await?;
+        if current == self.saved.stored.as_ref().map(|stored| stored.version.clone()) {
+            Ok(())
+        } else {
+            Err(self.refresh().await)
+        }
+    }
+
+    async fn refresh(&self) -> Stop {
+        match registry::fetch(&self.engine.context.cluster, &self.saved.name).await {
+            Ok(Some(record)) => self.engine.set_record(&self.saved.name, Some(Arc::new(record)), None),
+            Ok(None) => self.engine.record_deleted(&self.saved.name),
+            Err(error) => return error.into(),
+        }
+        Stop::Overtaken
+    }
+
+    pub fn emit(&self, event: Event) {
+        if let Some(regarding) = self.saved.regarding() {
+            self.engine.context.events.emit(regarding, event);
+        }
+    }
+
+    pub fn again_at(&mut self, when: Instant) {
+        self.wishes.again_at = Some(self.wishes.again_at.map_or(when, |sooner| sooner.min(when)));
+    }
+
+    pub fn with_claims<T>(&self, ask: impl FnOnce(&Claims<'_>) -> T) -> T {
+        self.engine.with_claims(&self.view.path, ask)
+    }
+
+    pub fn node(&self) -> &'a str {
+        &self.engine.context.settings.node_name
+    }
+
+    pub fn is_driver(&self) -> bool {
+        self.ledger.copies.driver.as_deref() == Some(self.node())
+    }
+
+    fn speaks_for_suspended(&self) -> bool {
+        let is_live =
+            |node: &String| self.engine.context.peers.liveness(node) == crate::lease::Liveness::Live;
+        self.is_driver()
+            || (self.status.state != State::Suspended
+                && !self.ledger.copies.driver.as_ref().is_some_and(is_live))
+    }
+
+    pub fn condition(&self) -> Option<&'a Condition> {
+        self.view.file.as_ref().map(|file| &file.condition)
+    }
+
+    pub fn has_file(&self) -> bool {
+        self.condition().is_some_and(|condition| *condition != Condition::Empty)
+    }
+
+    pub fn manifest(&self) -> Option<&'a crate::source::Manifest> {
+        self.view.file.as_ref()?.manifest.as_deref()
+    }
+
+    pub fn disabled_by(&self) -> Option<&'a str> {
+        disabled_by(&self.engine.context.settings.disable, &self.view.path, &self.saved.name)
+    }
+}

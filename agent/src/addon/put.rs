@@ -1,0 +1,242 @@
+//! Brings one object to what its file says: creates, adopts, updates or replaces it.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::adopt::{self, Adoption};
+use super::engine::Engine;
+use super::fault::{Fault, Severity};
+use super::inventory::Entry;
+use super::replace;
+use crate::cluster::crds::Schemas;
+use crate::cluster::{ApiError, Cluster, MANAGER, ONLY_IF_ABSENT, ObjectId, Resource, fields, normalize};
+use crate::drift::{may_yield, yield_to_others};
+use crate::manifest::Object;
+use crate::marks;
+
+/// Someone else can write between a fetch and the write that is based on it.
+const ATTEMPTS: usize = 4;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Deed {
+    Created,
+    Updated,
+    Adopted(Adoption),
+    /// With the fields that could not be changed.
+    Replaced(String),
+    /// A `create-only` object that exists, or a Job that has run.
+    LeftAlone,
+}
+
+pub struct Done {
+    pub deed: Deed,
+    /// `None` for a Job that has run and is gone.
+    pub live: Option<Value>,
+    pub borrowed: bool,
+}
+
+pub enum Failure {
+    Request(ApiError),
+    Fault(Fault),
+}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        Self::Request(error)
+    }
+}
+
+pub struct Put<'a> {
+    pub cluster: &'a Cluster,
+    pub addon: &'a str,
+    pub resource: &'a Resource,
+    pub id: &'a ObjectId,
+    pub object: &'a Object,
+    pub entry: &'a Entry,
+    pub engine: &'a Engine,
+    pub schemas: Schemas,
+}
+
+/// What is sent for `object`.
+pub fn body(object: &Object, id: &ObjectId, addon: &str, borrowed: bool) -> Value {
+    let mut body = object.value();
+    normalize(&mut body, id);
+    // Annotations of another type are left for the server to refuse.
+    if let Some(metadata) = body["metadata"].as_object_mut()
+        && let marked @ (Value::Null | Value::Object(_)) =
+            metadata.entry("annotations").or_insert(Value::Null)
+    {
+        marked[marks::ADDON] = addon.into();
+        marked[marks::CHECKSUM] = object.digest.to_string().into();
+        if borrowed {
+            marked[marks::BORROWED] = "true".into();
+        }
+    }
+    body
+}
+
+/// Whether the cluster removes this object by itself once it has run.
+pub fn cleans_up_after_itself(object: &Object) -> bool {
+    object.is("batch", "Job") && object.value()["spec"]["ttlSecondsAfterFinished"].is_number()
+}
+
+impl Put<'_> {
+    pub async fn run(&self) -> Result<Done, Failure> {
+        let mut outcome = self.unfetched().await;
+        for _ in 0..ATTEMPTS {
+            match outcome {
+                Err(Failure::Request(error)) if error.is_conflict() => {}
+                Ok(None) => {}
+                Ok(Some(done)) => return Ok(done),
+                Err(failure) => return Err(failure),
+            }
+            outcome = self.fetched().await.map(Some);
+        }
+        outcome?.ok_or_else(|| Failure::Fault(Fault::new(Severity::Outage, "it keeps changing")))
+    }
+
+    /// The usual cases take one request, whose precondition fails if things are not as recorded.
+    async fn unfetched(&self) -> Result<Option<Done>, Failure> {
+        let Some(uid) = &self.entry.uid else { return self.create(Deed::Created).await.map(Some) };
+        let mut body = self.body(self.entry.borrowed);
+        let directives = &self.object.directives;
+        if self.entry.digest.is_none()
+            || directives.create_only
+            || may_yield(self.id, &directives.drift_ignore, &body)
+        {
+            return Ok(None);
+        }
+        body["metadata"]["uid"] = (**uid).into();
+        match self.cluster.apply_manifest(&self.path(), MANAGER, &body).await {
+            Ok(live) if replace::stays_headless(self.id, &body, &live) || fields::is_terminating(&live) => {
+                Ok(None)
+            }
+            Ok(live) => {
+                Ok(Some(Done { deed: Deed::Updated, live: Some(live), borrowed: self.entry.borrowed }))
+            }
+            Err(error) if error.code() == Some(422) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn fetched(&self) -> Result<Done, Failure> {
+        let Some(live) = self.cluster.get(&self.path()).await? else {
+            if self.entry.digest == Some(self.object.digest) && cleans_up_after_itself(self.object) {
+                return Ok(Done { deed: Deed::LeftAlone, live: None, borrowed: self.entry.borrowed });
+            }
+            return self.create(Deed::Created).await;
+        };
+        if fields::is_terminating(&live) {
+            return Err(Failure::Fault(Fault::new(
+                Severity::Waiting,
+                "it is being deleted, and is created again once it is gone",
+            )));
+        }
+        let (live, adoption) = self.adopt(live).await?;
+        let borrowed = adoption.map_or(self.entry.borrowed, |adoption| adoption == Adoption::Borrowed);
+        let directives = &self.object.directives;
+        if directives.create_only {
+            return Ok(Done { deed: Deed::LeftAlone, live: Some(live), borrowed });
+        }
+        let mut body = self.body(borrowed);
+        if yield_to_others(self.cluster, MANAGER, self.id, &directives.drift_ignore, &mut body, &live).await?
+        {
+            body["metadata"]["resourceVersion"] = fields::version(&live).into();
+        }
+        body["metadata"]["uid"] = fields::uid(&live).into();
+        let changed = match self.cluster.apply_manifest(&self.path(), MANAGER, &body).await {
+            Ok(applied) if !replace::stays_headless(self.id, &body, &applied) => {
+                let deed = adoption
+                    .filter(|adoption| *adoption != Adoption::Ours)
+                    .map_or(Deed::Updated, Deed::Adopted);
+                return Ok(Done { deed, live: Some(applied), borrowed });
+            }
+            Ok(_) if directives.replace == Some(true) => "spec.clusterIP".into(),
+            Ok(_) => {
+                let message = "it stays headless, as clusterIP: None cannot be taken away; put that line back, or set manifestd.io/replace: \"true\"";
+                return Err(Failure::Fault(Fault::new(Severity::Permanent, message)));
+            }
+            Err(error) => replace::immutable_fields(&error).ok_or(error)?,
+        };
+        match replace::allowed(self.id, directives, borrowed, &live) {
+            Ok(()) => self.replace(&live, changed).await,
+            Err(why) => Err(Failure::Fault(Fault::new(
+                Severity::Permanent,
+                format!("{changed} is immutable, and {why}"),
+            ))),
+        }
+    }
+
+    /// Settles whose `live` is, unless the inventory has. Returns it as it then is.
+    pub async fn adopt(&self, live: Value) -> Result<(Value, Option<Adoption>), Failure> {
+        if self.entry.digest.is_some() && self.entry.uid.as_deref() == Some(fields::uid(&live)) {
+            return Ok((live, None));
+        }
+        if let Some(owner) = adopt::k3s_owner(&live).filter(|owner| self.engine.is_foreign_addon(owner)) {
+            let message = format!(
+                "clash: it belongs to the Addon {owner} of another controller; remove it from one of the two"
+            );
+            return Err(Failure::Fault(Fault::new(Severity::Permanent, message)));
+        }
+        let adoption = adopt::adoption(&live);
+        if adoption != Adoption::Inherited || self.object.directives.create_only {
+            return Ok((live, Some(adoption)));
+        }
+        let patch = adopt::inheritance(&live, &self.object.api_version);
+        Ok((self.cluster.patch(&self.path(), MANAGER, &patch).await?, Some(adoption)))
+    }
+
+    async fn replace(&self, live: &Value, changed: String) -> Result<Done, Failure> {
+        let collection =
+            format!("{}?fieldValidation=Strict", self.resource.collection(self.id.namespace.as_deref()));
+        match self.cluster.dry_run().create(&collection, &self.body(self.entry.borrowed)).await {
+            Err(error) if !replace::only_old_object_is_in_the_way(&error, live) => return Err(error.into()),
+            _ => {}
+        }
+        let mut lingering = self.cluster.delete(&self.path(), fields::uid(live), None).await?;
+        for pause in (0..8).map(|round| Duration::from_millis(10 << round)) {
+            if lingering.is_none() {
+                break;
+            }
+            tokio::time::sleep(pause).await;
+            lingering = self.cluster.get(&self.path()).await?.filter(fields::is_terminating);
+        }
+        self.create(Deed::Replaced(changed)).await
+    }
+
+    async fn create(&self, deed: Deed) -> Result<Done, Failure> {
+        let mut body = self.body(self.entry.borrowed);
+        body["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
+        let live = self.cluster.apply(&self.path(), MANAGER, &body).await?;
+        Ok(Done { deed, live: Some(live), borrowed: self.entry.borrowed })
+    }
+
+    pub fn body(&self, borrowed: bool) -> Value {
+        let mut body = body(self.object, self.id, self.addon, borrowed);
+        if self.id.is("helm.cattle.io", "HelmChart") {
+            crate::helm::prepare_for_apply(
+                &mut body,
+                &self.engine.context.settings,
+                self.schemas.own_helm_chart,
+            );
+        }
+        body
+    }
+
+    fn path(&self) -> String {
+        self.resource.path_of(self.id)
+    }
+
+    pub fn explain(&self, failure: Failure) -> Fault {
+        match failure {
+            Failure::Fault(fault) => fault,
+            Failure::Request(error) => {
+                if error.is_not_found() && !error.missing_namespace() {
+                    self.cluster.forget_group(&self.id.group);
+                }
+                Fault::of_request(&error, self.id, &self.object.value())
+            }
+        }
+    }
+}

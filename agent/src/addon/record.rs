@@ -1,0 +1,232 @@
+//! An Addon object, decoded.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::arbiter::Copies;
+use super::inventory::Inventory;
+use super::status::Status;
+use crate::cluster::{Regarding, Resource, SYSTEM_NAMESPACE, fields};
+use crate::marks;
+use crate::source::RelPath;
+
+const API_VERSION: &str = "k3s.cattle.io/v1";
+pub const STATE_KEY: &str = "manifestd.io/state";
+/// Holds the status under the published CRD, which has no place for one.
+const STATUS_KEY: &str = "manifestd.io/status";
+const K3S_KINDS_KEY: &str = "addon.k3s.cattle.io/gvks";
+/// Raise this only for a change that an older agent would misread. New fields need no new format.
+const FORMAT: u32 = 1;
+
+pub fn addons() -> Resource {
+    Resource::namespaced(API_VERSION, "Addon", "addons")
+}
+
+/// All that the cluster must know for any node to prune or take over.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ledger {
+    format: u32,
+    pub path: RelPath,
+    #[serde(flatten)]
+    pub copies: Copies,
+    #[serde(default)]
+    pub objects: Inventory,
+    /// The ConfigMaps that hold `objects` when it is too large for an annotation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shards: Vec<String>,
+}
+
+impl Ledger {
+    pub fn new(path: RelPath) -> Self {
+        Self {
+            format: FORMAT,
+            path,
+            copies: Copies::default(),
+            objects: Inventory::default(),
+            shards: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Origin {
+    Ours(Ledger),
+    /// Another controller's, with the kinds that it recorded.
+    Foreign {
+        kinds: String,
+    },
+    /// Written in a format that this version does not know.
+    Newer(RelPath),
+}
+
+/// Where the object is in the cluster.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stored {
+    pub uid: String,
+    pub version: String,
+    pub generation: i64,
+    pub has_status_field: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Record {
+    pub name: String,
+    /// `None` before it is created, and after someone deleted it.
+    pub stored: Option<Stored>,
+    pub source: String,
+    pub checksum: String,
+    pub suspended: bool,
+    pub origin: Origin,
+    pub status: Status,
+}
+
+impl Record {
+    pub fn new(name: &str, path: &RelPath) -> Self {
+        Self {
+            name: name.into(),
+            stored: None,
+            source: String::new(),
+            checksum: String::new(),
+            suspended: false,
+            origin: Origin::Ours(Ledger::new(path.clone())),
+            status: Status::default(),
+        }
+    }
+
+    /// The inventory of a sharded ledger is still to be loaded. A mangled ledger reads as foreign, and is rebuilt.
+    pub fn decode(addon: &Value) -> Self {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+            path: RelPath,
+        }
+        let state = fields::annotation(addon, STATE_KEY).unwrap_or_default();
+        let origin = match (serde_json::from_str::<Header>(state), serde_json::from_str(state)) {
+            (Ok(header), _) if header.format > FORMAT => Origin::Newer(header.path),
+            (_, Ok(ledger)) => Origin::Ours(ledger),
+            _ => {
+                Origin::Foreign { kinds: fields::annotation(addon, K3S_KINDS_KEY).unwrap_or_default().into() }
+            }
+        };
+        let status = match fields::annotation(addon, STATUS_KEY) {
+            Some(text) => serde_json::from_str(text),
+            None => Status::deserialize(&addon["status"]),
+        };
+        let text = |key: &str| addon["spec"][key].as_str().unwrap_or_default().to_owned();
+        Self {
+            name: fields::name(addon).into(),
+            stored: Some(Stored::of(addon)),
+            source: text("source"),
+            checksum: text("checksum"),
+            suspended: fields::annotation(addon, marks::SUSPEND) == Some("true"),
+            origin,
+            status: status.unwrap_or_default(),
+        }
+    }
+
+    /// The object with `state` as its ledger. Nulls clear what an earlier write left, in a merge patch.
+    pub fn encode(&self, state: &str, has_status_field: bool) -> Value {
+        let mut addon = json!({
+            "apiVersion": API_VERSION, "kind": "Addon",
+            "metadata": {"name": self.name, "annotations": {STATE_KEY: state}},
+            "spec": {"source": self.source, "checksum": self.checksum},
+        });
+        if !has_status_field {
+            addon["metadata"]["annotations"][STATUS_KEY] = json!(self.status).to_string().into();
+            return addon;
+        }
+        addon["status"] = json!(self.status);
+        if self.stored.is_some() {
+            addon["metadata"]["annotations"][STATUS_KEY] = Value::Null;
+        }
+        addon
+    }
+
+    /// Whether the stored object needs a write although nothing in it is to change.
+    pub fn is_behind(&self, has_status_field: bool) -> bool {
+        self.stored.as_ref().is_none_or(|stored| {
+            has_status_field
+                && (!stored.has_status_field || stored.generation != self.status.observed_generation)
+        })
+    }
+
+    pub fn ledger(&self) -> Option<&Ledger> {
+        match &self.origin {
+            Origin::Ours(ledger) => Some(ledger),
+            Origin::Foreign { .. } | Origin::Newer(_) => None,
+        }
+    }
+
+    /// The file that it stands for. For a foreign Addon, only one below `root`.
+    pub fn path(&self, root: &Path) -> Option<RelPath> {
+        match &self.origin {
+            Origin::Ours(Ledger { path, .. }) | Origin::Newer(path) => Some(path.clone()),
+            Origin::Foreign { .. } => {
+                let source = Path::new(&self.source);
+                let below = |root: &Path| source.strip_prefix(root).ok()?.to_str().map(RelPath::from);
+                below(root).or_else(|| below(&root.canonicalize().ok()?))
+            }
+        }
+    }
+
+    pub fn regarding(&self) -> Option<Regarding> {
+        let uid = self.stored.as_ref()?.uid.clone();
+        Some(Regarding {
+            api_version: API_VERSION,
+            kind: "Addon",
+            namespace: SYSTEM_NAMESPACE.into(),
+            name: self.name.clone(),
+            uid,
+        })
+    }
+}
+
+impl Stored {
+    pub fn of(addon: &Value) -> Self {
+        let generation = addon["metadata"]["generation"].as_i64().unwrap_or(1);
+        Self {
+            uid: fields::uid(addon).into(),
+            version: fields::version(addon).into(),
+            generation,
+            has_status_field: addon["status"].is_object(),
+        }
+    }
+
+    /// Versions of one kind are ordered integers.
+    pub fn is_at_least(&self, version: &str) -> bool {
+        (self.version.len(), self.version.as_str()) >= (version.len(), version)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Clusters hold ledgers in this form. It must always decode to the same.
+    const FORMAT_1: &str = concat!(
+        r#"{"format":1,"path":"apps/web.yaml","nodes":{"a":{"stance":"wanted","checksum":"c2","device":7},"#,
+        r#""b":{"stance":"kept","checksum":"c1","doubt":"empty"}},"winner":"c2","former_winners":["c1"],"driver":"a","#,
+        r#""objects":{"apps/v1":{"Deployment":{"web":{"web":{"uid":"u1","digest":"000000000000000000000000000000ff"}}}},"#,
+        r#""v1":{"Namespace":{"":{"web":{"uid":"u2","pending":true,"borrowed":true,"dropped":true}}}}}}"#,
+    );
+
+    fn origin(state: &str) -> Origin {
+        Record::decode(&json!({"metadata": {"name": "web", "annotations": {STATE_KEY: state}}})).origin
+    }
+
+    #[test]
+    fn format_1_opens_whole() {
+        let Origin::Ours(ledger) = origin(FORMAT_1) else { panic!("not decoded") };
+        let ids: Vec<_> = ledger.objects.0.keys().map(ToString::to_string).collect();
+        assert_eq!(ids, ["Namespace web", "Deployment web/web"]);
+        assert_eq!(serde_json::to_string(&ledger).unwrap(), FORMAT_1);
+    }
+
+    #[test]
+    fn an_unknown_ledger_is_not_guessed_at() {
+        assert_eq!(origin(r#"{"format":2,"path":"a.yaml","objects":7}"#), Origin::Newer("a.yaml".into()));
+        assert_eq!(origin("{"), Origin::Foreign { kinds: String::new() });
+    }
+}

@@ -1,0 +1,156 @@
+//! Reads and writes Addon objects. Every write names the version that it is based on.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::inventory::Inventory;
+use super::record::{Ledger, Origin, Record, Stored, addons};
+use crate::cluster::{
+    ApiError, Cluster, Filter, MANAGER, ONLY_IF_ABSENT, Resource, SYSTEM_NAMESPACE, fields,
+};
+use crate::digest::Digest;
+
+/// Half of what the annotations of an object may hold.
+const INLINE_BYTES: usize = 128 << 10;
+/// With the longest names, half of what a ConfigMap may hold.
+const SHARD_ENTRIES: usize = 1000;
+const SHARD_LABEL: &str = "manifestd.io/inventory-of";
+const SHARD_KEY: &str = "objects";
+
+fn path_of(name: &str) -> String {
+    addons().path(Some(SYSTEM_NAMESPACE), name)
+}
+
+fn shard_path(shard: &str) -> String {
+    Resource::config_maps().path(Some(SYSTEM_NAMESPACE), shard)
+}
+
+pub async fn fetch(cluster: &Cluster, name: &str) -> Result<Option<Record>, ApiError> {
+    match cluster.get(&path_of(name)).await? {
+        Some(addon) => load(cluster, &addon).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// Decodes an Addon, with the shards of its inventory.
+pub async fn load(cluster: &Cluster, addon: &Value) -> Result<Record, ApiError> {
+    let mut record = Record::decode(addon);
+    let Origin::Ours(ledger) = &mut record.origin else { return Ok(record) };
+    for shard in &ledger.shards {
+        // A shard is missing if a later version of the Addon replaced it, or if someone deleted it. Its objects
+        // are then not pruned, and those still declared are tracked again by the next pass.
+        let stored = cluster.get(&shard_path(shard)).await?.unwrap_or_default();
+        let part: Inventory =
+            serde_json::from_str(stored["data"][SHARD_KEY].as_str().unwrap_or("{}")).unwrap_or_default();
+        ledger.objects.0.extend(part.0);
+    }
+    Ok(record)
+}
+
+/// Stores `record` in place of `before`, and returns it as stored. Shards go first, so a kill loses nothing.
+pub async fn save(
+    cluster: &Cluster,
+    before: &Record,
+    mut record: Record,
+    has_status_field: bool,
+) -> Result<Arc<Record>, ApiError> {
+    // The status is no subresource, so writing it raises the generation.
+    let status_changed = has_status_field && record.status != before.status;
+    let spec_changed = (&record.source, &record.checksum) != (&before.source, &before.checksum);
+    let generation = before.stored.as_ref().map_or(0, |stored| stored.generation);
+    let is_behind = has_status_field && before.is_behind(true);
+    record.status.observe(
+        generation + i64::from(status_changed || spec_changed || is_behind || before.stored.is_none()),
+    );
+    let old_shards = before.ledger().map_or(&[][..], |ledger| &ledger.shards);
+    let state = match &mut record.origin {
+        Origin::Ours(ledger) => encode_ledger(cluster, &record.name, ledger, before.ledger()).await?,
+        Origin::Foreign { .. } | Origin::Newer(_) => return Ok(Arc::new(record)),
+    };
+    let mut addon = record.encode(&state, has_status_field);
+    let version = before.stored.as_ref().map(|stored| stored.version.as_str());
+    addon["metadata"]["resourceVersion"] = version.unwrap_or(ONLY_IF_ABSENT).into();
+    let written = match version {
+        Some(_) => cluster.patch(&path_of(&record.name), MANAGER, &addon).await?,
+        // Not a POST, which the server delays by two seconds while a CRD is new.
+        None => {
+            if record.suspended {
+                addon["metadata"]["annotations"][crate::marks::SUSPEND] = "true".into();
+            }
+            cluster.apply(&path_of(&record.name), MANAGER, &addon).await?
+        }
+    };
+    record.stored = Some(Stored::of(&written));
+    let shards = record.ledger().map_or(&[][..], |ledger| &ledger.shards);
+    if old_shards != shards {
+        sweep_shards(cluster, &record.name, shards).await.ok();
+    }
+    Ok(Arc::new(record))
+}
+
+pub async fn delete(cluster: &Cluster, record: &Record) -> Result<(), ApiError> {
+    let Some(stored) = &record.stored else { return Ok(()) };
+    cluster.delete(&path_of(&record.name), &stored.uid, Some(&stored.version)).await?;
+    sweep_shards(cluster, &record.name, &[]).await
+}
+
+pub async fn set_suspended(cluster: &Cluster, name: &str, suspended: bool) -> Result<Record, ApiError> {
+    let patch = json!({"metadata": {"annotations": {crate::marks::SUSPEND: suspended.then_some("true")}}});
+    load(cluster, &cluster.patch(&path_of(name), MANAGER, &patch).await?).await
+}
+
+/// The text of the annotation. Writes the shards that it names, if it needs any.
+async fn encode_ledger(
+    cluster: &Cluster,
+    name: &str,
+    ledger: &mut Ledger,
+    before: Option<&Ledger>,
+) -> Result<String, ApiError> {
+    ledger.shards.clear();
+    let inline = json_text(ledger);
+    if inline.len() <= INLINE_BYTES {
+        return Ok(inline);
+    }
+    let objects = std::mem::take(&mut ledger.objects);
+    let entries: Vec<_> = objects.0.iter().collect();
+    let owner = Digest::of(name).to_string();
+    for chunk in entries.chunks(SHARD_ENTRIES) {
+        let text = json_text(&Inventory(
+            chunk.iter().map(|(id, entry)| ((*id).clone(), (*entry).clone())).collect(),
+        ));
+        // Named by content: a shard never changes, and one that is already there needs no write.
+        let shard = format!("manifestd-inventory-{}", Digest::of(format!("{name}\n{text}")));
+        let is_intact = |before: &Ledger| {
+            before.shards.contains(&shard) && chunk.iter().all(|(id, _)| before.objects.0.contains_key(id))
+        };
+        if !before.is_some_and(is_intact) {
+            let body = json!({"apiVersion": "v1", "kind": "ConfigMap",
+                "metadata": {"name": shard, "labels": {SHARD_LABEL: owner}}, "data": {SHARD_KEY: text}});
+            cluster.apply(&shard_path(&shard), MANAGER, &body).await?;
+        }
+        ledger.shards.push(shard);
+    }
+    let state = json_text(ledger);
+    ledger.objects = objects;
+    Ok(state)
+}
+
+async fn sweep_shards(cluster: &Cluster, name: &str, keep: &[String]) -> Result<(), ApiError> {
+    let filter = Filter { labels: Some(format!("{SHARD_LABEL}={}", Digest::of(name))), ..Filter::metadata() };
+    for shard in cluster.list(&Resource::config_maps().collection(Some(SYSTEM_NAMESPACE)), &filter).await? {
+        if !keep.iter().any(|kept| kept == fields::name(&shard)) {
+            cluster.delete(&shard_path(fields::name(&shard)), fields::uid(&shard), None).await?;
+        }
+    }
+    Ok(())
+}
+
+fn json_text(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}
+
+/// The Addon's current resourceVersion.
+pub async fn version(cluster: &Cluster, name: &str) -> Result<Option<String>, ApiError> {
+    Ok(cluster.get(&path_of(name)).await?.map(|addon| fields::version(&addon).into()))
+}

@@ -1,0 +1,73 @@
+//! What is known of the directory beyond its files: skip marks, and reasons to distrust an absence.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::RelPath;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Directory {
+    /// Why the directory itself cannot be listed.
+    pub failure: Option<String>,
+    /// Whether there is anything in it but folders.
+    pub has_entries: bool,
+    /// Folders that cannot be listed and links that lead nowhere, with the cause.
+    pub blind_spots: BTreeMap<String, String>,
+    /// Each `X` for which `X.skip` exists.
+    pub skips: BTreeSet<String>,
+    /// The device of each folder. The root is "".
+    pub devices: BTreeMap<String, u64>,
+}
+
+impl Directory {
+    /// The file or folder whose `.skip` mark covers `path`.
+    pub fn skipped_by<'a>(&self, path: &'a RelPath) -> Option<&'a str> {
+        [path.as_str()].into_iter().chain(path.folders()).find(|part| self.skips.contains(*part))
+    }
+
+    /// The device of the nearest folder above `path` that exists.
+    pub fn device(&self, path: &RelPath) -> Option<u64> {
+        path.folders().chain([""]).find_map(|folder| self.devices.get(folder).copied())
+    }
+
+    /// Why what the directory shows at `path` may not be what the operator means.
+    pub fn doubt(&self, path: &RelPath, device_before: Option<u64>) -> Option<String> {
+        let blind_spot = path.folders().find_map(|folder| self.blind_spots.get_key_value(folder));
+        if let Some(failure) = &self.failure {
+            Some(failure.clone())
+        } else if let Some((folder, cause)) = blind_spot {
+            Some(format!("{folder} {cause}"))
+        } else if !self.has_entries {
+            Some("the manifests directory was wholly empty".into())
+        } else if device_before.is_some() && device_before != self.device(path) {
+            Some("the manifests directory is on another device than before".into())
+        } else {
+            None
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_absence_is_believed_only_in_a_sound_directory() {
+        let sound =
+            Directory { has_entries: true, devices: [(String::new(), 1)].into(), ..Directory::default() };
+        let blind = [("sub".to_owned(), "is a dangling link".to_owned())].into();
+        for (directory, path, device, doubted) in [
+            (sound.clone(), "sub/a.yaml", 1, false),
+            (sound.clone(), "sub/a.yaml", 2, true),
+            (Directory { has_entries: false, ..sound.clone() }, "a.yaml", 1, true),
+            (Directory { failure: Some("missing".into()), ..sound.clone() }, "a.yaml", 1, true),
+            (Directory { blind_spots: BTreeMap::clone(&blind), ..sound.clone() }, "sub/deep/a.yaml", 1, true),
+            (Directory { blind_spots: blind, ..sound.clone() }, "subway/a.yaml", 1, false),
+        ] {
+            assert_eq!(
+                directory.doubt(&path.into(), Some(device)).is_some(),
+                doubted,
+                "{path} in {directory:?}"
+            );
+        }
+    }
+}

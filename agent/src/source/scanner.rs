@@ -1,0 +1,278 @@
+//! The thread that turns inotify events and timers into updates. An event only says where to look.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::Duration;
+
+use notify::event::{AccessKind, AccessMode, ModifyKind, RenameMode};
+use notify::{EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+use tracing::{info, warn};
+
+use super::files::{Files, Parsed};
+use super::walk::{Inode, is_manifest_name, walk};
+use super::{Directory, RelPath, Update};
+use crate::settings::Settings;
+use crate::store::Store;
+
+/// How long a written file must be left alone before it is read.
+const SETTLE: Duration = Duration::from_millis(20);
+/// How often to look at an unfinished file, or for a directory that is missing.
+const POLL: Duration = Duration::from_secs(1);
+/// The periodic rescan takes at most this share of a core, within `RESCAN_EVERY`.
+const RESCAN_SHARE: u32 = 3000;
+const RESCAN_EVERY: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(120));
+/// Some writes change no timestamp: through mmap, or on another host.
+const REREAD_EVERY: Duration = Duration::from_secs(15 * 60);
+/// A write that is never closed, such as truncate(2), stops counting after this.
+const WRITER_PATIENCE: Duration = Duration::from_secs(60);
+
+pub(super) enum Message {
+    Event(notify::Result<notify::Event>),
+    Parsed(Parsed),
+    CatchUp(oneshot::Sender<()>),
+    Ping(oneshot::Sender<()>),
+    Reread,
+    Stop,
+}
+
+type Deliver = Box<dyn FnMut(Update) + Send>;
+
+struct Scanner {
+    root: PathBuf,
+    files: Files,
+    directory: Arc<Directory>,
+    deliver: Deliver,
+    watcher: Option<RecommendedWatcher>,
+    watched: HashMap<PathBuf, Inode>,
+    warned_of_watches: bool,
+    /// When to look at single files.
+    due: BTreeMap<RelPath, Instant>,
+    /// Files that were written and not yet closed.
+    writing: HashMap<RelPath, Instant>,
+    next_scan: Instant,
+    next_reread: Instant,
+    waiting: Vec<oneshot::Sender<()>>,
+}
+
+pub(super) fn spawn(
+    settings: Arc<Settings>,
+    store: Store,
+    deliver: Deliver,
+) -> std::io::Result<Sender<Message>> {
+    let (sender, messages) = channel();
+    let own = sender.clone();
+    std::thread::Builder::new().name("source".into()).spawn(move || {
+        let root = settings.manifests_dir.clone();
+        let scanner = Scanner {
+            watcher: watcher(&root, own.clone()),
+            files: Files::new(settings, store, own),
+            root,
+            directory: Arc::default(),
+            deliver,
+            watched: HashMap::new(),
+            warned_of_watches: false,
+            due: BTreeMap::new(),
+            writing: HashMap::new(),
+            next_scan: Instant::now(),
+            next_reread: Instant::now() + REREAD_EVERY,
+            waiting: Vec::new(),
+        };
+        scanner.run(&messages);
+    })?;
+    Ok(sender)
+}
+
+fn watcher(root: &Path, messages: Sender<Message>) -> Option<RecommendedWatcher> {
+    // Opens are left out, or every scan would cause the next.
+    let config =
+        notify::Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
+    let forward = move |event| drop(messages.send(Message::Event(event)));
+    let mut watcher = RecommendedWatcher::new(forward, config)
+        .inspect_err(|error| warn!("inotify is unavailable, so changes are found by rescans alone: {error}"))
+        .ok()?;
+    // Shows the directory itself being replaced. Without it that only takes longer.
+    root.parent().and_then(|parent| watcher.watch(parent, RecursiveMode::NonRecursive).ok());
+    Some(watcher)
+}
+
+impl Scanner {
+    fn run(mut self, messages: &Receiver<Message>) {
+        self.scan();
+        self.files.sweep_store();
+        loop {
+            let wake_at = self.due.values().copied().fold(self.next_scan, Instant::min);
+            let first = messages.recv_timeout(wake_at.saturating_duration_since(Instant::now())).ok();
+            for message in first.into_iter().chain(messages.try_iter().take(10_000)) {
+                match message {
+                    Message::Event(event) => self.note(event),
+                    Message::Parsed(parsed) => self.files.accept(parsed),
+                    Message::Ping(done) => drop(done.send(())),
+                    Message::CatchUp(done) => {
+                        self.waiting.push(done);
+                        self.scan_within(Duration::ZERO);
+                    }
+                    Message::Reread => {
+                        self.next_reread = Instant::now();
+                        self.scan_within(Duration::ZERO);
+                    }
+                    Message::Stop => return,
+                }
+            }
+            self.look_at_due_files();
+            if self.next_scan <= Instant::now() {
+                self.scan();
+            }
+        }
+    }
+
+    fn scan_within(&mut self, delay: Duration) {
+        self.next_scan = self.next_scan.min(Instant::now() + delay);
+    }
+
+    fn note(&mut self, event: notify::Result<notify::Event>) {
+        let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
+            // Events were lost, closes among them.
+            self.writing.clear();
+            return self.scan_within(SETTLE);
+        };
+        let (settle, writing) = match event.kind {
+            EventKind::Access(AccessKind::Close(AccessMode::Write)) => (SETTLE, Some(false)),
+            EventKind::Access(_) | EventKind::Modify(ModifyKind::Name(RenameMode::Both)) => return,
+            EventKind::Modify(ModifyKind::Data(_)) => (SETTLE, Some(true)),
+            EventKind::Modify(ModifyKind::Name(RenameMode::To)) => (Duration::ZERO, Some(false)),
+            _ => (SETTLE, None),
+        };
+        for path in &event.paths {
+            let Ok(relative) = path.strip_prefix(&self.root) else { continue };
+            let text = relative.to_str().filter(|text| crate::text::printable(text) == *text);
+            let is_manifest = relative.file_name().is_some_and(is_manifest_name);
+            if let Some(file) = text.filter(|_| is_manifest).map(RelPath::from) {
+                match writing {
+                    Some(true) => drop(self.writing.insert(file.clone(), Instant::now())),
+                    Some(false) => drop(self.writing.remove(&file)),
+                    None => {}
+                }
+                self.due.insert(file, Instant::now() + settle);
+            } else if is_manifest || self.shapes_the_tree(path, text.unwrap_or_default()) {
+                self.scan_within(SETTLE);
+            }
+        }
+    }
+
+    /// Whether `path` is or was a folder, a link or a skip mark.
+    fn shapes_the_tree(&self, path: &Path, relative: &str) -> bool {
+        relative.ends_with(".skip")
+            || self.directory.devices.contains_key(relative)
+            || self.directory.blind_spots.contains_key(relative)
+            || path.symlink_metadata().is_ok_and(|meta| meta.is_dir() || meta.is_symlink())
+    }
+
+    fn is_seen_writing(&self, file: &RelPath) -> bool {
+        self.writing.get(file).is_some_and(|written| written.elapsed() < WRITER_PATIENCE)
+    }
+
+    fn look_at_due_files(&mut self) {
+        let now = Instant::now();
+        for (file, _) in self.due.extract_if(.., |_, due| *due <= now).collect::<Vec<_>>() {
+            let path = self.root.join(file.as_str());
+            let folder = file.folders().next().unwrap_or_default();
+            let is_plain = self.directory.has_entries
+                && self.directory.devices.contains_key(folder)
+                && !self.directory.blind_spots.contains_key(file.as_str())
+                && self.directory.skips.contains(file.as_str()) == path.with_added_extension("skip").exists();
+            match path.metadata() {
+                Ok(meta) if is_plain && meta.is_file() => {
+                    self.files.look(&file, Ok(meta), self.is_seen_writing(&file))
+                }
+                // Only a scan can tell what an absence means.
+                _ => self.scan_within(Duration::ZERO),
+            }
+        }
+        if self.next_scan > Instant::now() {
+            self.publish(false);
+        }
+    }
+
+    fn scan(&mut self) {
+        let started = Instant::now();
+        if self.next_reread <= started {
+            self.next_reread = started + REREAD_EVERY;
+            self.files.distrust_stamps();
+        }
+        let mut stale = std::mem::take(&mut self.watched);
+        let listing =
+            walk(&self.root.clone(), &mut |folder, inode| self.watch(folder, inode, stale.remove(folder)));
+        let walked = started.elapsed();
+        for (folder, inode) in stale {
+            // A renamed folder has one watch under both names.
+            if !self.watched.values().any(|watched| *watched == inode) {
+                self.watcher.as_mut().and_then(|watcher| watcher.unwatch(&folder).ok());
+            }
+        }
+        self.writing.retain(|file, _| listing.files.contains_key(file));
+        self.files.retain(|file| listing.files.contains_key(file));
+        for (file, found) in listing.files {
+            if self.due.contains_key(&file) {
+                self.files.set_unfinished(&file);
+            } else {
+                self.files.look(&file, found, self.is_seen_writing(&file));
+            }
+        }
+        let pause = (walked * RESCAN_SHARE).clamp(RESCAN_EVERY.0, RESCAN_EVERY.1);
+        self.next_scan = Instant::now() + if listing.directory.failure.is_some() { POLL } else { pause };
+        let is_news = *self.directory != listing.directory;
+        self.report(&listing.directory);
+        self.directory = Arc::new(listing.directory);
+        self.publish(is_news);
+        for done in self.waiting.drain(..) {
+            done.send(()).ok();
+        }
+    }
+
+    /// Inode numbers are reused, so a folder that looks the same is watched again all the same.
+    fn watch(&mut self, folder: &Path, inode: Inode, before: Option<Inode>) {
+        self.watched.insert(folder.into(), inode);
+        let Some(watcher) = &mut self.watcher else { return };
+        if before.is_some_and(|before| before != inode) {
+            watcher.unwatch(folder).ok();
+        }
+        if let Err(error) = watcher.watch(folder, RecursiveMode::NonRecursive)
+            && matches!(error.kind, notify::ErrorKind::MaxFilesWatch)
+            && !std::mem::replace(&mut self.warned_of_watches, true)
+        {
+            warn!(
+                "out of inotify watches, so some changes are found late; raise fs.inotify.max_user_watches"
+            );
+        }
+    }
+
+    fn report(&self, next: &Directory) {
+        match (&self.directory.failure, &next.failure) {
+            (before, Some(failure)) if before.as_ref() != Some(failure) => {
+                warn!("{failure}; nothing is deleted")
+            }
+            (Some(_), None) => info!("the manifests directory is back"),
+            _ => {}
+        }
+        for (path, cause) in &next.blind_spots {
+            // A manifest reports on its own Addon.
+            if !self.directory.blind_spots.contains_key(path) && !self.files.contains(&path.as_str().into()) {
+                warn!(file = %path, "{path} {cause}");
+            }
+        }
+    }
+
+    fn publish(&mut self, directory_changed: bool) {
+        for file in self.files.take_unfinished() {
+            self.due.entry(file).or_insert_with(|| Instant::now() + POLL);
+        }
+        let files = self.files.take_changes();
+        if directory_changed || !files.is_empty() {
+            (self.deliver)(Update { files, directory: self.directory.clone() });
+        }
+    }
+}

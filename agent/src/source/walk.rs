@@ -1,0 +1,121 @@
+//! Lists the directory, following links without looping.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::{Directory, RelPath};
+
+/// Links between folders can multiply the paths without ever forming a loop.
+const MOST_FOLDERS: usize = 100_000;
+
+pub(super) type Inode = (u64, u64);
+
+/// A manifest's metadata, or why it cannot be read.
+pub(super) type Found = Result<Metadata, String>;
+
+#[derive(Default)]
+pub(super) struct Listing {
+    pub files: BTreeMap<RelPath, Found>,
+    pub directory: Directory,
+}
+
+/// Whether a file of this name is read.
+pub fn is_manifest_name(name: &OsStr) -> bool {
+    let name = name.as_bytes().to_ascii_lowercase();
+    !name.starts_with(b".") && [&b".yaml"[..], b".yml", b".json"].iter().any(|ending| name.ends_with(ending))
+}
+
+/// Calls `entering` before it lists a folder, so that a watch set there misses nothing.
+pub(super) fn walk(root: &Path, entering: &mut dyn FnMut(&Path, Inode)) -> Listing {
+    // A link to a folder above the root is a loop too.
+    let above = fs::canonicalize(root).unwrap_or_default();
+    let trail =
+        above.ancestors().skip(1).filter_map(|folder| fs::metadata(folder).ok()).map(|meta| inode(&meta));
+    let mut walk = Walk { listing: Listing::default(), trail: trail.collect(), entering };
+    if let Err(error) = fs::metadata(root).and_then(|meta| walk.folder(root, "", &meta)) {
+        let failure = format!("the manifests directory {} cannot be read: {error}", root.display());
+        walk.listing = Listing::default();
+        walk.listing.directory.failure = Some(failure);
+    }
+    walk.listing
+}
+
+struct Walk<'a> {
+    listing: Listing,
+    trail: Vec<Inode>,
+    entering: &'a mut dyn FnMut(&Path, Inode),
+}
+
+impl Walk<'_> {
+    fn folder(&mut self, path: &Path, relative: &str, meta: &Metadata) -> io::Result<()> {
+        if self.listing.directory.devices.len() >= MOST_FOLDERS {
+            return Err(io::Error::other(format!("the directory has more than {MOST_FOLDERS} folders")));
+        }
+        (self.entering)(path, inode(meta));
+        let entries = fs::read_dir(path)?
+            .map(|entry| entry.map(|entry| entry.path()))
+            .collect::<io::Result<Vec<PathBuf>>>()?;
+        self.listing.directory.devices.insert(relative.into(), meta.dev());
+        self.trail.push(inode(meta));
+        for entry in entries {
+            self.entry(&entry, relative);
+        }
+        self.trail.pop();
+        Ok(())
+    }
+
+    fn entry(&mut self, path: &Path, folder: &str) {
+        let name = path.file_name().unwrap_or_default();
+        let text = name.to_str().filter(|text| crate::text::printable(text) == *text);
+        let shown = text.map_or_else(|| name.as_bytes().escape_ascii().to_string(), String::from);
+        let relative = if folder.is_empty() { shown } else { format!("{folder}/{shown}") };
+        let found = match fs::metadata(path) {
+            // Removed since the folder was listed.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => return,
+            Err(error) if path.is_symlink() => {
+                Err(format!("is a link that cannot be followed: {error}; repair or remove it"))
+            }
+            other => other.map_err(|error| format!("cannot be read: {error}")),
+        };
+        let is_folder = found.as_ref().is_ok_and(Metadata::is_dir);
+        let directory = &mut self.listing.directory;
+        directory.has_entries |= !is_folder;
+        if name.as_bytes().starts_with(b".") {
+            return;
+        }
+        if let Some(skipped) = relative.strip_suffix(".skip") {
+            directory.skips.insert(skipped.into());
+            return;
+        }
+        let found = match found {
+            _ if text.is_none() => Err("has a name that is not plain UTF-8 text; rename it".into()),
+            Ok(meta) if is_folder && self.trail.contains(&inode(&meta)) => {
+                Err("links to a folder that holds it, and is not followed".into())
+            }
+            Ok(meta) if is_folder => match self.folder(path, &relative, &meta) {
+                Ok(()) => return,
+                Err(error) => {
+                    let cause = format!("is a folder that cannot be listed: {error}");
+                    self.listing.files.insert(relative.as_str().into(), Err(cause.clone()));
+                    Err(cause)
+                }
+            },
+            other => other,
+        };
+        if let Err(cause) = &found {
+            self.listing.directory.blind_spots.insert(relative.clone(), cause.clone());
+        }
+        if is_manifest_name(name) {
+            self.listing.files.insert(relative.as_str().into(), found);
+        }
+    }
+}
+
+fn inode(meta: &Metadata) -> Inode {
+    (meta.dev(), meta.ino())
+}
