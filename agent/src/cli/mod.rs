@@ -44,6 +44,7 @@ fn dispatch(command: Command) -> Outcome {
         Command::Check { paths, vars, format } => check::check(&paths, &vars.to_map(), format.output),
         Command::Completions { shell } => manual::completions(shell),
         Command::Man => manual::man_page(),
+        Command::JobEntry { args } => crate::helm::job_entry(&args).then_some(()).ok_or(Exit::Finding),
     }
 }
 

@@ -1,7 +1,6 @@
 //! What the job image runs: klipper-helm's interface on the agent's own release logic.
 
 use std::path::Path;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -22,16 +21,19 @@ use crate::helm::wanted::Wanted;
 const CONNECT: Duration = Duration::from_secs(30);
 
 /// Makes one attempt. Kubernetes restarts the container for the next.
-pub async fn job_entry(args: &[String]) -> ExitCode {
-    match run(args).await {
+/// Says whether it succeeded.
+pub fn job_entry(args: &[String]) -> bool {
+    rustls::crypto::ring::default_provider().install_default().ok();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match runtime.map_err(Failure::from).and_then(|runtime| runtime.block_on(run(args))) {
         Ok(notes) => {
             notes.iter().for_each(|note| println!("{}: {}", note.object, note.message));
             println!("done");
-            ExitCode::SUCCESS
+            true
         }
         Err(failure) => {
             eprintln!("Error: {failure}");
-            ExitCode::FAILURE
+            false
         }
     }
 }
