@@ -25,7 +25,7 @@ mod shared;
 pub mod tools;
 mod wait;
 
-pub use api::{Api, Reply, condition};
+pub use api::{Api, Reply, Watch, condition};
 pub use chart::{Chart, ChartRepo};
 pub use cluster::{Audited, Cluster, Options, Snapshot};
 pub use net::http::{Connection, Request, Response, Server};
@@ -35,7 +35,7 @@ pub use net::proxy::{Fault, Proxy};
 pub use net::webhook::Webhook;
 pub use nix::sys::signal::Signal;
 pub use node::{Node, agent_binary};
-pub use process::{Output, Process, run};
+pub use process::{Output, Process, children, run};
 pub use report::{is_root, reference, show_on_failure, skipped, unmet};
 pub use scratch::{Scratch, project_root};
 pub use serde_json::{Value, json};

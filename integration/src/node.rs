@@ -116,7 +116,7 @@ impl Node {
 
     /// Copies a file or folder to `to` in the manifests directory, which may be `.`.
     pub fn copy_in(&self, from: &Path, to: &str) {
-        crate::cluster::copy_tree(from, &self.path(to));
+        crate::scratch::copy_tree(from, &self.path(to));
     }
 
     pub fn rename(&self, from: &str, to: &str) {
@@ -251,9 +251,7 @@ impl Node {
 
     /// The process ids of the daemon's children, which are helm.
     pub fn children(&self) -> Vec<u32> {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).into_iter().flatten().flatten();
-        let lists: Vec<_> = threads.map(|thread| read_log(&thread.path().join("children"))).collect();
-        lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|id| id.parse().ok()).collect()
+        crate::children(self.pid())
     }
 
     pub fn log_path(&self) -> PathBuf {

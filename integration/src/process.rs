@@ -73,6 +73,13 @@ pub(crate) fn read_log(path: &Path) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }
 
+/// The ids of a process's children.
+pub fn children(parent: u32) -> Vec<u32> {
+    let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
+    let lists: Vec<_> = threads.map(|thread| read_log(&thread.path().join("children"))).collect();
+    lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|id| id.parse().ok()).collect()
+}
+
 type Spawn = (Command, mpsc::Sender<io::Result<Child>>);
 
 /// The kernel sends the death signal when the parent *thread* ends, so one that never does starts all.

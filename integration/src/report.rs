@@ -31,7 +31,7 @@ macro_rules! shared_path {
     };
 }
 
-#[doc(hidden)]
+/// The path of something under `../shared`, if it is there.
 pub fn reference(path: &str) -> Option<PathBuf> {
     crate::project_root().join("../shared").join(path).canonicalize().ok()
 }

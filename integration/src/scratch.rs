@@ -57,6 +57,11 @@ pub(crate) fn write_with_parents(path: &Path, content: &[u8]) {
         .unwrap_or_else(|error| panic!("cannot write {}: {error}", path.display()));
 }
 
+/// Copies a file or a folder, following links. The copy is writable.
+pub(crate) fn copy_tree(from: &Path, to: &Path) {
+    crate::run(Command::new("cp").args(["-RLT", "--no-preserve=mode"]).arg(from).arg(to)).success();
+}
+
 impl Deref for Scratch {
     type Target = Path;
 

@@ -108,5 +108,17 @@ fn install(client: &Path, spec: &str, prefix: &Path) {
         "-p",
     ]);
     crate::run(create.arg(prefix).arg(spec)).success();
+    if let Some(licenses) = licenses_in_package_cache(prefix) {
+        crate::scratch::copy_tree(&licenses, &prefix.join("licenses"));
+    }
     fs::write(prefix.join(MARKER), "").expect("the tool cache is writable");
+}
+
+/// Conda does not install a package's licence texts, which whoever ships the program needs.
+fn licenses_in_package_cache(prefix: &Path) -> Option<PathBuf> {
+    fs::read_dir(prefix.join("conda-meta")).ok()?.flatten().find_map(|record| {
+        let record: serde_json::Value = serde_json::from_slice(&fs::read(record.path()).ok()?).ok()?;
+        Some(Path::new(record["extracted_package_dir"].as_str()?).join("info/licenses"))
+            .filter(|it| it.exists())
+    })
 }

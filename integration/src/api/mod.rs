@@ -2,6 +2,7 @@
 
 mod paths;
 mod waits;
+mod watch;
 
 use std::io::Read;
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 pub use waits::condition;
+pub use watch::Watch;
 
 /// A client with one token.
 ///

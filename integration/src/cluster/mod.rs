@@ -17,6 +17,7 @@ use serde_json::json;
 use servers::Servers;
 
 use crate::net::pki::random_secret;
+use crate::scratch::copy_tree;
 use crate::{Api, Node, Output, Pki, Proxy, Scratch, eventually_within, run, tools};
 
 #[derive(Debug, Clone)]
@@ -271,9 +272,4 @@ impl Cluster {
 
 fn node_name(number: usize) -> String {
     format!("node-{number}")
-}
-
-/// Copies a file or a folder, following links. The copy is writable.
-pub(crate) fn copy_tree(from: &Path, to: &Path) {
-    run(Command::new("cp").args(["-RLT", "--no-preserve=mode"]).arg(from).arg(to)).success();
 }
