@@ -1,4 +1,5 @@
 //! The integration tests: one binary, so that it is linked once, with a module for each area.
 
+mod demo;
 mod harness;
 mod reading;

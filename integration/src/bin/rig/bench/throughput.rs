@@ -1,0 +1,101 @@
+//! How long much work takes, each contender on a new cluster.
+
+use std::time::Instant;
+
+use manifestd_integration::{Node, reference, tools};
+
+use super::Bench;
+use super::measure::{Timed, timed};
+use super::workload::*;
+
+/// A cold `run --once` over bulk files.
+struct Cold {
+    node: Node,
+    run: Timed,
+    /// Seconds until all objects existed.
+    present: f64,
+}
+
+fn cold(bench: &Bench, files: usize) -> Cold {
+    let node = bench.cluster().node();
+    write_bulk(&node, files);
+    let (watch, run) = (node.cluster.watch(CONFIG_MAPS), timed(run_once(&node)));
+    assert_eq!(node.cluster.list("Addon kube-system").len(), files);
+    Cold { present: (all_present(&watch, files) - run.started).as_secs_f64(), node, run }
+}
+
+fn floor(bench: &Bench, files: usize) -> f64 {
+    let cluster = bench.cluster();
+    let (watch, start) = (cluster.watch(CONFIG_MAPS), Instant::now());
+    bare_apply_all(&cluster, files * PER_FILE, bulk_name);
+    (all_present(&watch, files) - start).as_secs_f64()
+}
+
+pub fn bulk(bench: &mut Bench) {
+    let files = bench.scaled(1000);
+    let [kubectl, kubectl_again] = {
+        let node = bench.cluster().node();
+        write_bulk(&node, files);
+        // Only so that the server does for kubectl all that it does for the others.
+        let _watch = node.cluster.watch(CONFIG_MAPS);
+        [(); 2].map(|()| timed(kubectl_apply(&node.cluster, &node.manifests_dir)).seconds)
+    };
+    bench.show(&format!("kubectl, {files} files"), kubectl, "s");
+    let floor = floor(bench, files);
+    bench.show("the floor: a bare concurrent client", floor, "s");
+
+    let Cold { node, run, present } = cold(bench, files);
+    bench.show("run --once, cold, Addons included", run.seconds, "s");
+    bench.judge("against kubectl", run.seconds / kubectl, "x", 0.75);
+    bench.show("all objects present", present, "s");
+    bench.judge("against the floor", present / floor, "x", 1.4);
+
+    let mut again = 0.0;
+    let writes =
+        node.writes_during(|| again = timed(node.command(&["run", "--once", "--timeout=1h"])).seconds);
+    bench.show("kubectl again, nothing changed", kubectl_again, "s");
+    bench.show("run --once again", again, "s");
+    bench.judge("against kubectl", again / kubectl_again, "x", 0.10);
+    bench.judge("other than to Leases", writes.len() as f64, "writes", 0.0);
+}
+
+pub fn tenfold(bench: &mut Bench) {
+    let [small, big] = [1, 10].map(|factor| {
+        let files = bench.scaled(1000) * factor;
+        let floor = floor(bench, files);
+        let Cold { node, run, .. } = cold(bench, files);
+        let again = timed(run_once(&node));
+        bench.show(&format!("{files} files: the floor"), floor, "s");
+        bench.show(&format!("{files} files: run --once, cold"), run.seconds, "s");
+        bench.show(&format!("{files} files: run --once again"), again.seconds, "s");
+        bench.show(&format!("{files} files: peak memory"), run.peak_mib.max(again.peak_mib), "MiB");
+        [floor, run.seconds, again.seconds, run.peak_mib.max(again.peak_mib)]
+    });
+    bench.show("growth of the floor", big[0] / small[0], "x");
+    for (index, what) in (1..).zip(["the cold time", "the time again", "memory"]) {
+        bench.judge(&format!("growth of {what}"), big[index] / small[index], "x", 10.0);
+    }
+}
+
+pub fn prometheus(bench: &mut Bench) {
+    let Some(manifests) = reference("reference/kube-prometheus/manifests") else {
+        return println!(
+            "  skipped: put a checkout of kube-prometheus at ../shared/reference/kube-prometheus"
+        );
+    };
+    // The three steps of its README.
+    let kubectl: f64 = {
+        let cluster = bench.cluster();
+        let mut wait = cluster.command(&tools::kubectl());
+        wait.args(["wait", "--for=condition=Established", "--all", "CustomResourceDefinition"]);
+        let steps =
+            [kubectl_apply(&cluster, &manifests.join("setup")), wait, kubectl_apply(&cluster, &manifests)];
+        steps.into_iter().map(|step| timed(step).seconds).sum()
+    };
+    let node = bench.cluster().node();
+    node.copy_in(&manifests, ".");
+    let agent = timed(run_once(&node)).seconds;
+    bench.show("kubectl, in three steps", kubectl, "s");
+    bench.show("run --once", agent, "s");
+    bench.judge("against kubectl", agent / kubectl, "x", 0.5);
+}
