@@ -2,4 +2,5 @@
 
 mod demo;
 mod harness;
+mod packages;
 mod reading;

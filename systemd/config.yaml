@@ -1,0 +1,50 @@
+# Configuration of manifestd. The keys are the flags of `manifestd run`; see manifestd(1).
+# Flags and MANIFESTD_* variables win over this file. After a change: systemctl restart manifestd
+
+# How to reach the cluster. By default, the admin file of k3s, RKE2, k0s or kubeadm. It is waited for.
+#kubeconfig: /etc/kubernetes/admin.conf
+
+# The directory to follow. It is never written to.
+#manifests-dir: /var/lib/manifestd/manifests
+
+# Chart archives that HelmCharts name as https://%{KUBERNETES_API}%/static/...
+#static-dir: /var/lib/manifestd/static
+
+# The store and the control socket. Another path also needs ReadWritePaths= in a drop-in for the unit.
+#state-dir: /var/lib/manifestd/state
+
+# Tells this server from the others that manage the cluster. By default, the host name.
+#node-name: server-1
+
+# Addons to remove from the cluster, by name, file stem or folder.
+#disable: [traefik, metrics-server]
+
+# What becomes of the objects of a removed file: keep or prune.
+#on-file-removal: keep
+
+# What to do when a live object departs from its manifest: correct, warn or off.
+#drift: correct
+
+# Values for %{NAME}% in manifests.
+#var: {CLUSTER_DOMAIN: cluster.local}
+
+# What runs helm: local, job, or none to leave charts to another controller.
+#helm-executor: local
+
+# By default, the bundled helm, or else the one on PATH.
+#helm-binary: /usr/local/bin/helm
+
+# The image of the job executor.
+#job-image: rancher/klipper-helm:v0.13.3-build20260727
+
+# Take over the charts of helm-controller, and upgrade the CRDs that k3s installed.
+#adopt: false
+
+# Take the place of the deploy controller of k3s or rke2: presets its paths and kubeconfig, and implies adopt.
+#distro: k3s
+
+# Serve /metrics, /healthz and /readyz here. Off by default.
+#metrics-addr: 127.0.0.1:9464
+
+# The least severe messages to log: error, warn, info or debug.
+#log-level: info
