@@ -4,3 +4,4 @@ mod demo;
 mod harness;
 mod packages;
 mod reading;
+mod soak;

@@ -1,0 +1,66 @@
+//! A small file system that can be filled or made read-only, in a mount namespace of its own.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::PathBuf;
+use std::process::Command;
+
+use manifestd_integration::*;
+
+pub struct Disk {
+    holder: Process,
+    mount_point: Scratch,
+}
+
+fn unshare() -> Command {
+    let mut unshare = Command::new("unshare");
+    unshare.arg("--mount").args((!is_root()).then_some("--map-root-user"));
+    unshare
+}
+
+impl Disk {
+    pub const NEEDS: &str = "needs root or user namespaces, to mount a tmpfs";
+
+    pub fn is_possible() -> bool {
+        unshare().arg("true").output().is_ok_and(|output| output.status.success())
+    }
+
+    pub fn mount() -> Self {
+        let (mount_point, mut hold) = (Scratch::new("disk"), unshare());
+        hold.args([
+            "sh",
+            "-ec",
+            r#"mount -t tmpfs -o size=96m tmpfs "$0"; echo mounted; exec sleep infinity"#,
+        ]);
+        hold.arg(&*mount_point);
+        let holder = Process::spawn(hold, &mount_point.join("holder.log"));
+        eventually("the tmpfs to be mounted", || holder.log(), |log| log == "mounted\n");
+        Self { holder, mount_point }
+    }
+
+    /// A path on it that works from outside the namespace.
+    pub fn path(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/root{}/{name}", self.holder.id(), self.mount_point.display()).into()
+    }
+
+    pub fn fill(&self) {
+        let mut zeros = io::BufReader::with_capacity(1 << 20, io::repeat(0).take(u64::MAX));
+        let error = io::copy(&mut zeros, &mut File::create(self.path("filler")).unwrap()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::StorageFull);
+    }
+
+    pub fn free(&self) {
+        fs::remove_file(self.path("filler")).unwrap();
+    }
+
+    /// `ro` or `rw`. The kernel refuses `ro` while a file is open for writing.
+    pub fn remount(&self, mode: &str) {
+        let mut mount = Command::new("nsenter");
+        mount.args(["--mount", "--target", &self.holder.id().to_string()]);
+        mount.args(if is_root() { &[][..] } else { &["--user", "--preserve-credentials"] });
+        mount
+            .args(["mount", "--options-mode=ignore", "-o", &format!("remount,{mode}")])
+            .arg(&*self.mount_point);
+        eventually("the remount", || run(&mut mount), |output| output.code == Some(0));
+    }
+}

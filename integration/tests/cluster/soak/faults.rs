@@ -1,0 +1,233 @@
+//! The faults of the soak test. Each begins, has files edited under it, and ends.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use manifestd_integration::*;
+use nix::sys::signal::kill;
+use nix::unistd::Pid;
+
+use super::Soak;
+use super::files::Kind;
+
+/// Returns whether the fault met the agent. One that did not is not counted.
+pub type Inject = fn(&mut Soak) -> bool;
+
+pub const FAULTS: [(&str, Inject); 15] = [
+    ("SIGKILL of the daemon", kill_daemon),
+    ("SIGKILL of helm", kill_helm),
+    ("API server restart", restart_api_server),
+    ("429", |soak| through_proxy(soak, Fault::Status(429))),
+    ("500", |soak| through_proxy(soak, Fault::Status(500))),
+    ("timeout", |soak| through_proxy(soak, Fault::Timeout)),
+    ("expired watch", |soak| through_proxy(soak, Fault::ExpireWatches)),
+    ("cut connection", |soak| through_proxy(soak, Fault::Cut)),
+    ("lost answer", |soak| through_proxy(soak, Fault::LoseAnswer)),
+    ("rejecting webhook", reject),
+    ("full state directory", fill_disk),
+    ("read-only state directory", make_disk_read_only),
+    ("damaged state directory", damage_state),
+    ("inotify overflow", overflow_inotify),
+    ("vanished manifests directory", hide_manifests),
+];
+
+impl Soak {
+    fn edit(&mut self) {
+        for _ in 0..self.rng.u8(1..=2) {
+            self.files.edit(&self.node);
+        }
+        self.files.edit_one(&self.node, Kind::ConfigMap);
+    }
+
+    fn pause(&mut self, most_milliseconds: u64) {
+        sleep(Duration::from_millis(self.rng.u64(..most_milliseconds)));
+    }
+
+    /// Pauses briefly, or now and then for longer than a prune waits.
+    fn linger(&mut self) {
+        let most = if self.rng.u8(..4) == 0 { 1600 } else { 200 };
+        self.pause(most);
+    }
+
+    fn kill_agent(&self) {
+        assert!(self.node.is_running(), "the agent has ended");
+        self.node.kill();
+    }
+
+    pub fn start_agent(&self) {
+        self.node.start(&["--on-file-removal=prune"]);
+    }
+
+    /// Edits, and says whether the edit arrives while the fault lasts.
+    fn applies_meanwhile(&mut self) -> bool {
+        self.edit();
+        let newest = self.files.items().filter(|item| item.kind == Kind::ConfigMap);
+        let newest = newest.max_by_key(|item| item.value[1..].parse::<usize>().unwrap()).unwrap();
+        let object = format!("ConfigMap default/{}", newest.name);
+        soon(|| self.node.cluster.field(&object, "/data/key") == newest.value)
+    }
+}
+
+/// Whether something happens within a few seconds.
+fn soon(mut happened: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_secs(4) {
+        if happened() {
+            return true;
+        }
+        sleep(Duration::from_millis(5));
+    }
+    false
+}
+
+fn kill_daemon(soak: &mut Soak) -> bool {
+    soak.edit();
+    soak.linger();
+    soak.kill_agent();
+    soak.edit();
+    soak.start_agent();
+    true
+}
+
+fn kill_helm(soak: &mut Soak) -> bool {
+    soak.files.edit_one(&soak.node, Kind::HelmChart);
+    let delay = Duration::from_millis(soak.rng.u64(..300));
+    soon(|| !soak.node.children().is_empty());
+    sleep(delay);
+    let helm = soak.node.children().first().map(|id| Pid::from_raw(id.cast_signed()));
+    helm.is_some_and(|helm| kill(helm, Signal::SIGKILL).is_ok())
+}
+
+fn restart_api_server(soak: &mut Soak) -> bool {
+    soak.edit();
+    soak.pause(200);
+    soak.node.cluster.stop_api_server();
+    soak.edit();
+    soak.node.cluster.start_api_server();
+    true
+}
+
+/// For all requests, for writes alone, or for every other request.
+fn through_proxy(soak: &mut Soak, fault: Fault) -> bool {
+    let (before, turn) = (soak.proxy.hits(), AtomicBool::new(false));
+    match soak.rng.u8(..3) {
+        0 if fault != Fault::ExpireWatches => soak.proxy.inject_when(fault, Request::is_write),
+        1 => soak.proxy.inject_when(fault, move |_| !turn.fetch_not(Ordering::Relaxed)),
+        _ => soak.proxy.inject(fault),
+    }
+    soak.edit();
+    let met = soon(|| soak.proxy.hits() > before);
+    soak.linger();
+    soak.proxy.heal();
+    met
+}
+
+fn reject(soak: &mut Soak) -> bool {
+    let met = Arc::new(AtomicBool::new(false));
+    let noted = met.clone();
+    soak.webhook.reject_when(move |_| {
+        noted.store(true, Ordering::Relaxed);
+        Some("not now".into())
+    });
+    soak.edit();
+    let met = soon(|| met.load(Ordering::Relaxed));
+    soak.linger();
+    soak.webhook.admit_all();
+    met
+}
+
+fn fill_disk(soak: &mut Soak) -> bool {
+    soak.disk.fill();
+    if soak.rng.bool() {
+        soak.kill_agent();
+        soak.start_agent();
+    }
+    let met = soak.applies_meanwhile();
+    soak.linger();
+    soak.disk.free();
+    met
+}
+
+fn make_disk_read_only(soak: &mut Soak) -> bool {
+    soak.kill_agent();
+    soak.disk.remount("ro");
+    soak.start_agent();
+    let met = soak.applies_meanwhile();
+    soak.linger();
+    soak.disk.remount("rw");
+    met
+}
+
+fn damage_state(soak: &mut Soak) -> bool {
+    soak.edit();
+    soak.pause(200);
+    soak.kill_agent();
+    // A generator of its own, since the files found differ from run to run.
+    let (mut rng, mut met) = (soak.rng.fork(), false);
+    for path in files_under(&soak.node.state_dir) {
+        let mut bytes = fs::read(&path).unwrap();
+        let Some(place) = rng.choice(0..bytes.len()) else { continue };
+        match rng.u8(..6) {
+            0 => bytes[place] ^= 0xff,
+            1 => bytes.truncate(place),
+            2 => rng.fill(&mut bytes),
+            3 => bytes.clear(),
+            _ => continue,
+        }
+        if bytes.is_empty() && rng.bool() { fs::remove_file(&path) } else { fs::write(&path, bytes) }
+            .unwrap();
+        met = true;
+    }
+    soak.edit();
+    soak.start_agent();
+    met
+}
+
+fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    let regular = |path: &PathBuf| path.symlink_metadata().unwrap().is_file();
+    paths.flat_map(|path| if regular(&path) { vec![path] } else { files_under(&path) }).collect()
+}
+
+/// Fills the kernel's queue while the agent is stopped, so that the events of the edits are dropped.
+fn overflow_inotify(soak: &mut Soak) -> bool {
+    let limit = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
+    let descriptors = format!("/proc/{}/fdinfo", soak.node.pid());
+    let watches = |path: &PathBuf| fs::read_to_string(path).is_ok_and(|info| info.contains("inotify wd:"));
+    let met = soon(|| fs::read_dir(&descriptors).unwrap().flatten().any(|entry| watches(&entry.path())));
+    soak.node.signal(Signal::SIGSTOP);
+    // Two files in turn, as the kernel merges equal events that follow each other.
+    let noise = [".noise-1", ".noise-2"].map(|name| File::create(soak.node.path(name)).unwrap());
+    for event in 0..limit.trim().parse::<usize>().unwrap() + 1000 {
+        std::os::unix::fs::FileExt::write_all_at(&noise[event % 2], b"x", 0).unwrap();
+    }
+    soak.edit();
+    soak.node.signal(Signal::SIGCONT);
+    met
+}
+
+/// It may leave an empty folder behind, as an unmount does, and may return as a copy.
+fn hide_manifests(soak: &mut Soak) -> bool {
+    soak.edit();
+    soak.pause(200);
+    let (home, away, copy) =
+        (soak.node.manifests_dir.clone(), soak.node.dir.join("away"), soak.node.dir.join("copy"));
+    fs::rename(&home, &away).unwrap();
+    if soak.rng.bool() {
+        fs::create_dir(&home).unwrap();
+    }
+    soak.pause(2000);
+    if soak.rng.bool() {
+        run(Command::new("cp").arg("-R").args([&away, &copy])).success();
+        fs::remove_dir_all(&away).unwrap();
+        fs::rename(&copy, &away).unwrap();
+    }
+    fs::rename(&away, &home).unwrap();
+    soak.edit();
+    true
+}

@@ -1,0 +1,103 @@
+//! What must hold after each round of the soak test.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use manifestd_integration::*;
+
+use super::files::{Files, Kind};
+
+/// What each object or release holds, by `Kind name`.
+type Contents = BTreeMap<String, String>;
+
+#[derive(Default)]
+pub struct Judge {
+    uids: BTreeMap<String, String>,
+    revisions: BTreeMap<String, u64>,
+}
+
+struct Seen {
+    contents: Contents,
+    judge: Judge,
+}
+
+impl Judge {
+    /// Waits until the cluster holds what the files say and nothing else, without prompting the agent.
+    /// Then asserts that nothing that was also wanted the last time has been made anew since.
+    pub fn check(&mut self, node: &Node, files: &Files) {
+        let (wanted, mut now) = (wanted(files), Self::default());
+        let differences = || {
+            assert!(node.is_running(), "the agent has ended");
+            let seen = look(&node.cluster);
+            now = seen.judge;
+            let names = wanted.keys().chain(seen.contents.keys().filter(|name| !wanted.contains_key(*name)));
+            let pairs = names.map(|name| (name, wanted.get(name), seen.contents.get(name)));
+            let wrong = pairs.filter(|(_, wanted, live)| wanted != live);
+            wrong
+                .map(|(name, wanted, live)| format!("{name}: wanted {wanted:?}, is {live:?}"))
+                .collect::<Vec<_>>()
+        };
+        eventually_within(
+            Duration::from_secs(90),
+            "the cluster to match the files",
+            differences,
+            Vec::is_empty,
+        );
+        for (name, uid) in &now.uids {
+            assert!(
+                self.uids.get(name).is_none_or(|before| before == uid),
+                "{name} was deleted and made anew"
+            );
+        }
+        for (name, revision) in &now.revisions {
+            assert!(
+                self.revisions.get(name).is_none_or(|before| before <= revision),
+                "{name} was uninstalled"
+            );
+        }
+        *self = now;
+    }
+}
+
+fn wanted(files: &Files) -> Contents {
+    let mut wanted = Contents::new();
+    for item in files.items() {
+        wanted.insert(format!("{:?} {}", item.kind, item.name), item.value.clone());
+        if item.kind == Kind::HelmChart {
+            wanted
+                .insert(format!("ConfigMap {}", item.name), format!("{} {}", item.value, item.chart_version));
+            wanted.insert(format!("release {}", item.name), "deployed".into());
+        }
+    }
+    wanted
+}
+
+fn look(cluster: &Cluster) -> Seen {
+    let mut seen = Seen { contents: Contents::new(), judge: Judge::default() };
+    let text =
+        |object: &Value, pointer: &str| object.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
+    for (kind, pointers) in [
+        ("ConfigMap", &["/data/key", "/data/version"][..]),
+        ("Deployment", &["/spec/template/spec/containers/0/image"]),
+        ("Widget", &["/data/key"]),
+        ("HelmChart", &["/spec/set/key"]),
+    ] {
+        for object in cluster.list(&format!("{kind} default")) {
+            let name = format!("{kind} {}", text(&object, "/metadata/name").unwrap());
+            let values =
+                pointers.iter().chain(&["/metadata/deletionTimestamp"]).filter_map(|it| text(&object, it));
+            seen.contents.insert(name.clone(), values.collect::<Vec<_>>().join(" "));
+            seen.judge.uids.insert(name, text(&object, "/metadata/uid").unwrap());
+        }
+    }
+    let label = |record: &Value, name: &str| text(record, &format!("/metadata/labels/{name}")).unwrap();
+    let mut records = cluster.list("Secret default?labelSelector=owner=helm");
+    let revision = |record: &Value| label(record, "version").parse::<u64>().unwrap();
+    records.sort_by_key(revision);
+    for record in records {
+        let name = format!("release {}", label(&record, "name"));
+        seen.contents.insert(name.clone(), label(&record, "status"));
+        seen.judge.revisions.insert(name, revision(&record));
+    }
+    seen
+}

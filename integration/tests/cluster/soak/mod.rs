@@ -1,0 +1,142 @@
+//! Random edits under random faults, and two faults on their own: a long outage and a full disk.
+
+mod disk;
+mod faults;
+mod files;
+mod judge;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use disk::Disk;
+use fastrand::Rng;
+use faults::FAULTS;
+use files::Files;
+use judge::Judge;
+use manifestd_integration::*;
+
+struct Soak {
+    node: Node,
+    webhook: Webhook,
+    proxy: Proxy,
+    disk: Disk,
+    files: Files,
+    rng: Rng,
+}
+
+/// Faults follow each other without a pause for the agent to recover, so their effects pile up.
+const FAULTS_PER_ROUND: usize = 4;
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
+}
+
+fn node_on(disk: &Disk) -> Node {
+    let mut node = Cluster::start_with(Options { audit: false, ..Options::default() }).node();
+    node.state_dir = disk.path("state");
+    node
+}
+
+/// The seed fixes the edits and the faults, though not what the agent is doing when one strikes.
+#[test]
+fn random_edits_under_random_faults() {
+    require!(Disk::is_possible(), Disk::NEEDS);
+    let seed = setting("MANIFESTD_SOAK_SEED").unwrap_or(1);
+    let goal = setting("MANIFESTD_SOAK_FAULTS").map_or(FAULTS.len(), |faults| faults as usize);
+    let (disk, mut rng, start) = (Disk::mount(), Rng::with_seed(seed), Instant::now());
+    let node = node_on(&disk);
+    let proxy = node.cluster.proxy();
+    node.connect_through(&proxy);
+    let judged = ["configmaps", "deployments", "widgets", "helmcharts", "addons", "secrets"];
+    let (webhook, files) = (Webhook::start(&node.cluster, &judged), Files::new(rng.fork(), &node));
+    let (mut soak, mut judge) = (Soak { node, webhook, proxy, disk, files, rng }, Judge::default());
+    soak.start_agent();
+    judge.check(&soak.node, &soak.files);
+
+    // Dealt like cards, so that even a short run has every kind.
+    let (mut deck, mut counts, mut round) = (Vec::new(), BTreeMap::<_, usize>::new(), 0);
+    while counts.values().sum::<usize>() < goal {
+        round += 1;
+        println!(
+            "seed {seed}, round {round}, {} faults, {:.0?}",
+            counts.values().sum::<usize>(),
+            start.elapsed()
+        );
+        for _ in 0..FAULTS_PER_ROUND {
+            if deck.is_empty() {
+                deck = FAULTS.to_vec();
+                soak.rng.shuffle(&mut deck);
+            }
+            let (name, inject) = deck.pop().unwrap();
+            let met = inject(&mut soak);
+            *counts.entry(name).or_default() += usize::from(met);
+            let story = std::mem::take(&mut soak.files.story).join("; ");
+            println!("  {name}{}: {story}", if met { "" } else { " (missed)" });
+        }
+        judge.check(&soak.node, &soak.files);
+        soak.node.settle();
+    }
+    judge.check(&soak.node, &soak.files);
+    soak.node.stop();
+    assert!(!soak.node.log().contains("panicked"), "the agent panicked");
+    let faults: usize = counts.values().sum();
+    println!("seed {seed}: {faults} faults in {round} rounds and {:.0?}: {counts:#?}", start.elapsed());
+}
+
+#[test]
+fn catches_up_within_ten_seconds_of_an_outage() {
+    let cluster = Cluster::start();
+    let node = cluster.node();
+    let chart = |value| Chart::simple("app", "1.0.0").helm_chart("chart", json!({"set": {"key": value}}));
+    node.write("plain.yaml", config_map("edited", "before") + &config_map("dropped", "before"));
+    node.write("chart.yaml", chart("before"));
+    node.start(&[]);
+    node.settle();
+
+    cluster.stop_api_server();
+    node.write("plain.yaml", config_map("edited", "after"));
+    node.write("new.yaml", config_map("new", "after"));
+    node.write("chart.yaml", chart("after"));
+    // Long enough for a doubling backoff to pass ten seconds, and for the Leases to lapse.
+    holds_for(Duration::from_secs(35), "the agent runs", || node.is_running(), |running| *running);
+    cluster.start_api_server();
+
+    let keys = || -> Vec<_> {
+        cluster.list("ConfigMap default").iter().map(|it| it["data"]["key"].clone()).collect()
+    };
+    eventually_within(Duration::from_secs(10), "the agent to catch up", keys, |keys| keys == &["after"; 3]);
+}
+
+#[test]
+fn a_full_disk_does_not_stop_applying() {
+    require!(Disk::is_possible(), Disk::NEEDS);
+    let disk = Disk::mount();
+    let node = node_on(&disk);
+    let cluster = &node.cluster;
+    // Too big for the room that the store has already taken.
+    let padding =
+        format!("# {}\n", std::iter::repeat_with(fastrand::alphanumeric).take(2 << 20).collect::<String>());
+    let converge_on = |value: &str| {
+        let chart = Chart::simple("app", "1.0.0").helm_chart("chart", json!({"set": {"key": value}}));
+        node.write(
+            "app.yaml",
+            config_map(value, value) + &chart + if value == "first" { "" } else { &padding },
+        );
+        node.settle();
+        assert_eq!(cluster.names("ConfigMap default"), ["chart", value]);
+        assert_eq!(cluster.field("ConfigMap default/chart", "/data/key"), value);
+    };
+    node.start(&[]);
+    converge_on("first");
+
+    disk.fill();
+    converge_on("full");
+    node.wait_log("No space left on device");
+    node.restart(&[]);
+    converge_on("restarted");
+
+    disk.free();
+    converge_on("freed");
+    node.restart(&[]);
+    converge_on("freed");
+}
