@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -12,6 +13,7 @@ use crate::board::{Board, Report, State};
 use crate::cluster::crds::Crds;
 use crate::cluster::{Cluster, Events, Surface};
 use crate::context::{Context, Failure};
+use crate::control::{self, Control};
 use crate::drift::Watches;
 use crate::helm::Charts;
 use crate::lease::{Holder, Peers};
@@ -51,18 +53,24 @@ impl Agent {
     /// Starts the agent on the current tokio runtime. Does not wait for the API server.
     ///
     /// # Errors
-    /// If another agent has the state directory, or it cannot be made.
+    /// If another agent has the state directory, it cannot be made, or the metrics address is taken.
     pub async fn start(settings: Settings) -> Result<Self, StartError> {
+        let monitors = control::listen_for_monitors(&settings).await;
         // Opening the store reads the disk.
-        let starting = tokio::task::spawn_blocking(|| Self::start_blocking(settings));
+        let starting = tokio::task::spawn_blocking(|| Self::start_blocking(settings, monitors));
         starting.await.map_err(StartError::from_cause)?
     }
 
-    fn start_blocking(mut settings: Settings) -> Result<Self, StartError> {
+    fn start_blocking(
+        mut settings: Settings,
+        monitors: Result<Option<TcpListener>, String>,
+    ) -> Result<Self, StartError> {
         for dir in [&mut settings.manifests_dir, &mut settings.state_dir, &mut settings.static_dir] {
             *dir = std::path::absolute(&dir).map_err(StartError::from_cause)?.components().collect();
         }
         let state_dir = StateDir::lock(&settings.state_dir).map_err(StartError::from_cause)?;
+        // A second daemon should hear of the first, not of its port.
+        let monitors = monitors.map_err(StartError)?;
         // Fails only if the embedding program has chosen a provider, which then serves.
         rustls::crypto::ring::default_provider().install_default().ok();
         let cluster = Cluster::default();
@@ -91,6 +99,7 @@ impl Agent {
         leases.extend((context.settings.helm_executor != HelmExecutor::None).then_some(helm_lease));
         let addons = Addons::start(&context).map_err(StartError::from_cause)?;
         let charts = Charts::start(context.clone());
+        Control { context: context.clone(), addons: addons.clone(), charts: charts.clone() }.start(monitors);
         let agent = Self {
             context,
             addons,

@@ -6,6 +6,7 @@ mod board;
 mod cli;
 mod cluster;
 mod context;
+mod control;
 mod digest;
 mod drift;
 mod health;

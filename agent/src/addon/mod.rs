@@ -4,6 +4,7 @@ mod adopt;
 mod arbiter;
 mod claims;
 mod converge;
+pub mod diff;
 mod engine;
 mod execute;
 mod fault;

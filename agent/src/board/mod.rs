@@ -126,6 +126,11 @@ impl Board {
         }
     }
 
+    /// Whether time can no longer change this report.
+    pub fn has_settled(&self, report: &Report) -> bool {
+        self.inner.lock().is_settled(report)
+    }
+
     /// How many reports are in each state.
     pub fn tally(&self) -> BTreeMap<(Kind, State), usize> {
         let inner = self.inner.lock();

@@ -1,10 +1,11 @@
 //! The commands and their arguments. The doc comments here are the `--help` text.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
-use super::options::{RunOptions, Vars};
+use super::options::{Daemon, RunOptions, Vars, duration};
 
 pub const EXIT_STATUS: &str = "Exit status: 0 for success, 1 for a finding or a failure, 2 for misuse.";
 
@@ -26,6 +27,15 @@ pub enum Command {
     /// Flags win over MANIFESTD_* variables, and those over the config file. SIGHUP reads every manifest
     /// again. SIGTERM stops the agent and leaves the cluster as it is.
     Run(Box<RunOptions>),
+    /// Show every addon and chart with its state, or one in detail
+    ///
+    /// Exits with 1 unless all is Ready. When the daemon is down, shows the last known state.
+    Status {
+        /// An addon's name or file, a chart's name, addon/NAME or helmchart/NAMESPACE/NAME
+        name: Option<String>,
+        #[command(flatten)]
+        client: ClientOptions,
+    },
     /// Validate files without a cluster
     ///
     /// Errors and warnings go to stderr as file:line:column. Warnings alone exit with 0. With -o json, each
@@ -39,6 +49,55 @@ pub enum Command {
         #[command(flatten)]
         format: FormatOption,
     },
+    /// Show what dropping these files would create, change, replace and prune
+    ///
+    /// The daemon asks the API server for a dry run, and renders charts. A draft stands for the addon with the
+    /// same path or file name. Secrets and chart values are masked. Exits with 1 if there is a difference.
+    Diff {
+        /// Files or folders
+        #[arg(required = true, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+        paths: Vec<PathBuf>,
+        #[command(flatten)]
+        client: ClientOptions,
+    },
+    /// Wait until the files, as they are on disk now, are Ready
+    ///
+    /// An addon includes its charts. Exits with 1 on a timeout, or as soon as waiting cannot help.
+    Wait {
+        /// Addons or charts, named as for `status` [default: all]
+        #[arg(value_name = "NAME")]
+        names: Vec<String>,
+        #[command(flatten)]
+        patience: Patience,
+        #[command(flatten)]
+        client: ClientOptions,
+    },
+    /// Pause an addon with its charts, or one chart, on all nodes and across restarts
+    Suspend(Target),
+    /// Continue with a suspended addon or chart
+    Resume(Target),
+    /// Retry an addon or chart now, and compare all its objects
+    Reconcile {
+        /// An addon or chart, named as for `status`
+        name: String,
+        /// Make this node's copy of the file win over those of other nodes
+        #[arg(long)]
+        take: bool,
+        #[command(flatten)]
+        client: ClientOptions,
+    },
+    /// Delete what an addon without a file left behind
+    ///
+    /// Lists the objects and asks first. Protected kinds, and objects that someone else made, stay.
+    Prune {
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+        #[command(flatten)]
+        patience: Patience,
+        #[command(flatten)]
+        addon: Target,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the man page
@@ -49,6 +108,39 @@ pub enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
     },
+}
+
+#[derive(Args)]
+pub struct Target {
+    /// As for `status`
+    pub name: String,
+    #[command(flatten)]
+    pub client: ClientOptions,
+}
+
+#[derive(Args)]
+pub struct ClientOptions {
+    #[command(flatten)]
+    daemon: Daemon,
+    #[command(flatten)]
+    format: FormatOption,
+}
+
+impl ClientOptions {
+    pub fn state_dir(&self) -> &Path {
+        &self.daemon.state_dir
+    }
+
+    pub fn format(&self) -> Format {
+        self.format.output
+    }
+}
+
+#[derive(Args)]
+pub struct Patience {
+    /// How long to wait, such as 90s or 10m
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
+    pub timeout: Duration,
 }
 
 #[derive(Args)]

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Exit;
 use crate::manifest::{MAX_FILE_BYTES, ParseError};
+use crate::source;
 
 pub struct Input {
     pub path: PathBuf,
@@ -30,19 +31,15 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<Input>, Exit> {
                 .map_err(|error| Exit::Misuse(format!("{}: {error}", path.display())))?;
         }
         if path.is_dir() {
-            let entries = fs::read_dir(path).map_err(|error| Exit::Failed(error.to_string()))?;
-            let is_manifest = |path: &PathBuf| {
-                path.is_file() && path.extension().is_some_and(|e| e == "yaml" || e == "yml" || e == "json")
-            };
-            inputs.extend(expand(
-                &entries.flatten().map(|entry| entry.path()).filter(is_manifest).collect::<Vec<_>>(),
-            )?);
+            for (name, obstacle) in source::list(path).map_err(Exit::Failed)? {
+                let obstacle = obstacle.map(|cause| format!("it {cause}"));
+                inputs.push(Input { path: path.join(name.as_str()), name: name.to_string(), obstacle });
+            }
         } else {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into();
             inputs.push(Input { path: path.clone(), name, obstacle: None });
         }
     }
-    inputs.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(inputs)
 }
 

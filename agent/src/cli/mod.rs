@@ -2,16 +2,22 @@
 
 mod args;
 mod check;
+mod client;
 mod config;
+mod diff;
 mod files;
 mod manual;
 mod options;
+mod orders;
 mod output;
+mod status;
+mod wait;
 
 use std::process::ExitCode;
 
-use args::Command;
+use args::{Command, Target};
 
+use crate::control::Request;
 use crate::service;
 use crate::text::printable;
 
@@ -42,6 +48,23 @@ fn dispatch(command: Command) -> Outcome {
     match command {
         Command::Run(options) => run(&options),
         Command::Check { paths, vars, format } => check::check(&paths, &vars.to_map(), format.output),
+        Command::Status { name, client } => status::status(client.state_dir(), name, client.format()),
+        Command::Diff { paths, client } => diff::diff(client.state_dir(), &paths, client.format()),
+        Command::Wait { names, patience, client } => {
+            wait::wait(client.state_dir(), names, patience.timeout, client.format())
+        }
+        Command::Suspend(Target { name, client }) => {
+            orders::order(&client, &Request::Suspend { name, suspended: true }, "suspended")
+        }
+        Command::Resume(Target { name, client }) => {
+            orders::order(&client, &Request::Suspend { name, suspended: false }, "resumed")
+        }
+        Command::Reconcile { name, take, client } => {
+            orders::order(&client, &Request::Reconcile { name, take }, "queued")
+        }
+        Command::Prune { yes, patience, addon: Target { name, client } } => {
+            orders::prune(client.state_dir(), name, yes, patience.timeout, client.format())
+        }
         Command::Completions { shell } => manual::completions(shell),
         Command::Man => manual::man_page(),
         Command::JobEntry { args } => crate::helm::job_entry(&args).then_some(()).ok_or(Exit::Finding),

@@ -15,6 +15,6 @@ mod spec;
 mod values;
 mod wanted;
 
-pub use controller::{Charts, prepare_for_apply};
+pub use controller::{Charts, charts, prepare_for_apply};
 pub use diff::RenderedChange;
 pub use job::job_entry;

@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 pub use directory::Directory;
-pub use walk::is_manifest_name;
+pub use walk::list;
 
 use crate::digest::sha256;
 use crate::manifest::{self, Object, ParseError, Warning};

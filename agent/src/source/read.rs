@@ -8,6 +8,8 @@ use std::path::Path;
 
 use crate::manifest::MAX_FILE_BYTES;
 
+pub(super) const IRREGULAR: &str = "is not a regular file; remove it or rename it";
+
 /// Changes with any write, even one that sets the mtime back: nothing can set a ctime.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Stamp(u64, u64, u64, [i64; 4]);
@@ -27,7 +29,7 @@ impl Stamp {
 pub(super) fn finished(path: &Path, meta: &Metadata, seen_writing: bool) -> Result<Option<Vec<u8>>, String> {
     // Even opening a device or a FIFO can have effects.
     if !meta.is_file() {
-        return Err("is not a regular file; remove it or rename it".into());
+        return Err(IRREGULAR.into());
     }
     if meta.len() > MAX_FILE_BYTES as u64 {
         return Err(format!("is larger than the limit of {} MiB; split it", MAX_FILE_BYTES >> 20));

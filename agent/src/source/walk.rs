@@ -25,9 +25,20 @@ pub(super) struct Listing {
 }
 
 /// Whether a file of this name is read.
-pub fn is_manifest_name(name: &OsStr) -> bool {
+pub(super) fn is_manifest_name(name: &OsStr) -> bool {
     let name = name.as_bytes().to_ascii_lowercase();
     !name.starts_with(b".") && [&b".yaml"[..], b".yml", b".json"].iter().any(|ending| name.ends_with(ending))
+}
+
+/// The files that the agent would take from `root`, each with the reason if it would not open it.
+pub fn list(root: &Path) -> Result<Vec<(RelPath, Option<String>)>, String> {
+    let Listing { files, directory } = walk(root, &mut |_, _| {});
+    let obstacle = |found: Found| {
+        found.map_or_else(Some, |meta| (!meta.is_file()).then(|| super::read::IRREGULAR.into()))
+    };
+    let taken = files.into_iter().filter(|(path, _)| directory.skipped_by(path).is_none());
+    let taken = taken.map(|(path, found)| (path, obstacle(found))).collect();
+    directory.failure.map_or(Ok(taken), Err)
 }
 
 /// Calls `entering` before it lists a folder, so that a watch set there misses nothing.

@@ -16,7 +16,7 @@ use parking_lot::{Condvar, Mutex};
 use tracing::{info, warn};
 
 use database::{Changes, Database, Fault};
-pub use state_dir::{LockError, StateDir};
+pub use state_dir::StateDir;
 
 /// Writes that arrive within this time share one flush.
 const BATCH: Duration = Duration::from_millis(200);

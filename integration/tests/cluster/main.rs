@@ -1,7 +1,9 @@
 //! The integration tests: one binary, so that it is linked once, with a module for each area.
 
+mod commands;
 mod demo;
 mod harness;
 mod packages;
 mod reading;
+mod service;
 mod soak;

@@ -1,0 +1,101 @@
+//! The commands that tell the daemon to do something: `suspend`, `resume`, `reconcile` and `prune`.
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::args::{ClientOptions, Format};
+use super::client::{ClientError, ask};
+use super::output::{remark, say, say_json};
+use super::wait::{Followed, follow, gave_up};
+use super::{Exit, Outcome};
+use crate::board::Note;
+use crate::control::{Reply, Request};
+use crate::text::{count, printable};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// `result` is what the subjects then are.
+pub fn order(client: &ClientOptions, request: &Request, result: &str) -> Outcome {
+    let Reply::Done(subjects) = ask(client.state_dir(), request, PATIENCE)? else {
+        return Err(ClientError::Garbled.into());
+    };
+    match client.format() {
+        Format::Json => say_json(&json!({"result": result, "subjects": subjects})),
+        Format::Text => subjects.iter().for_each(|subject| say(printable(&format!("{subject} {result}")))),
+    }
+    Ok(())
+}
+
+pub fn prune(state_dir: &Path, name: String, yes: bool, timeout: Duration, format: Format) -> Outcome {
+    let (addon, delete, keep) = leftovers(state_dir, name)?;
+    // With JSON on stdout, the list that the question is about goes to stderr.
+    let show = |line: String| match format {
+        Format::Text => say(printable(&line)),
+        Format::Json if !yes => remark(printable(&line)),
+        Format::Json => {}
+    };
+    delete.iter().for_each(|object| show(format!("delete  {object}")));
+    keep.iter().for_each(|note| show(format!("keep    {}: {}", note.object, note.message)));
+    if !yes && !delete.is_empty() {
+        confirm(delete.len())?;
+        if leftovers(state_dir, addon.clone())?.1.iter().any(|object| !delete.contains(object)) {
+            return Err(Exit::Failed(
+                "the list grew while you were reading; nothing was deleted, run it again".into(),
+            ));
+        }
+    }
+    let Followed { status, timed_out } = follow(state_dir, &Request::Prune { name: addon.clone() }, timeout)?;
+    let notes: Vec<_> =
+        status.items.iter().flat_map(|report| report.problems.iter().chain(&report.notes)).collect();
+    // What the daemon still tracks was not deleted, whatever the reason.
+    let (still_wanted, still_kept) =
+        leftovers(state_dir, addon.clone()).map(|(_, delete, keep)| (delete, keep)).unwrap_or_default();
+    let remains = |object: &String| {
+        still_wanted.contains(object) || still_kept.iter().any(|note| note.object == *object)
+    };
+    let (left, deleted): (Vec<_>, Vec<_>) = delete.into_iter().partition(remains);
+    let explain = |object: String| {
+        let message = notes
+            .iter()
+            .find(|note| note.object == object)
+            .map_or("not deleted yet", |note| &note.message)
+            .into();
+        Note { object, message }
+    };
+    let left: Vec<_> = left.into_iter().map(explain).collect();
+    match format {
+        Format::Json => say_json(&json!({"addon": addon, "deleted": deleted, "kept": keep, "left": left})),
+        Format::Text => {
+            left.iter().for_each(|note| show(format!("left    {}: {}", note.object, note.message)));
+            say(format_args!("{} deleted", count(deleted.len(), "object")));
+        }
+    }
+    match (timed_out, left.is_empty()) {
+        (true, _) => Err(gave_up(timeout)),
+        (false, true) => Ok(()),
+        (false, false) => Err(Exit::Finding),
+    }
+}
+
+fn leftovers(state_dir: &Path, name: String) -> Result<(String, Vec<String>, Vec<Note>), ClientError> {
+    match ask(state_dir, &Request::Leftovers { name }, PATIENCE)? {
+        Reply::Leftovers { addon, delete, keep } => Ok((addon, delete, keep)),
+        _ => Err(ClientError::Garbled),
+    }
+}
+
+fn confirm(objects: usize) -> Outcome {
+    if !io::stdin().is_terminal() {
+        return Err(Exit::Misuse("nothing was deleted: there is no terminal to ask on; pass --yes".into()));
+    }
+    eprint!("Delete {}? [y/N] ", count(objects, "object"));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).ok();
+    match &*answer.trim().to_lowercase() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Exit::Failed("nothing was deleted".into())),
+    }
+}
