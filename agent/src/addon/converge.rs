@@ -40,9 +40,7 @@ impl Pass<'_> {
             return Err(Stop::Deferred);
         }
         // Nothing is recorded on half the facts, so that a restart with nothing changed writes nothing.
-        if tally.awaits_listing
-            || (tally.is_deferring && !self.has_new_content() && self.saved.ledger() == Some(&self.ledger))
-        {
+        if tally.awaits_listing || (tally.is_deferring && self.has_no_news()) {
             return Err(Stop::Undecided);
         }
         self.tidy(manifest, &tally);
@@ -54,7 +52,7 @@ impl Pass<'_> {
             Some(Condition::Good) if is_clean => self.doubt().map_or(Hold::None, Hold::Because),
             Some(Condition::Good) if tally.is_deferring => Hold::Briefly,
             Some(Condition::Good) => Hold::Because("the rest of the file has not applied".into()),
-            Some(Condition::Unfinished) => Hold::Briefly,
+            Some(Condition::Unfinished) => Hold::Because("the file is being written".into()),
             _ => Hold::Because("the file is broken".into()),
         };
         let pruning = self.prune(hold, &dropped).await?;
@@ -124,8 +122,12 @@ impl Pass<'_> {
         });
     }
 
+    pub fn has_no_news(&self) -> bool {
+        !self.has_new_content() && self.saved.stored.is_some() && self.saved.ledger() == Some(&self.ledger)
+    }
+
     fn has_new_content(&self) -> bool {
-        Some(&self.status.content) != self.ledger.copies.winner.as_ref()
+        self.status.content != self.ledger.copies.winner.as_deref().unwrap_or_default()
     }
 
     fn doubt(&self) -> Option<String> {

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tracing::{debug, info, warn};
 
 use super::adopt::Adoption;
-use super::fault::Fault;
+use super::fault::{Fault, Severity};
 use super::inventory::Entry;
 use super::order::Stage;
 use super::pass::Pass;
@@ -127,7 +127,10 @@ impl Pass<'_> {
             let finding = guard.examine(&target(step, put.body(entry.borrowed)), live).await?;
             Ok::<_, Failure>((entry, finding))
         };
-        let (entry, finding) = attempt.await.map_err(|failure| put.explain(failure))?;
+        let (entry, finding) = match attempt.await {
+            Ok(examined) => examined,
+            Err(failure) => return Err(self.give_up(step, failure).await),
+        };
         step.entry = entry;
         Ok(finding)
     }
@@ -177,7 +180,21 @@ impl Pass<'_> {
             Ok::<_, Failure>(Written::new(done.deed, done.live.as_ref(), done.borrowed))
         };
         // Boxed, so that thousands of waiting writes take no room.
-        Box::pin(attempt).await.map_err(|failure| put.explain(failure))
+        match Box::pin(attempt).await {
+            Ok(written) => Ok(written),
+            Err(failure) => Err(Box::pin(self.give_up(step, failure)).await),
+        }
+    }
+
+    /// What fails for good is retried when the live object changes, so its present state is noted.
+    async fn give_up(&self, step: &Step<'_>, failure: Failure) -> Fault {
+        let (guard, fault) = (&self.memory.guard, self.put(step).explain(failure));
+        if fault.severity == Severity::Permanent
+            && let Ok(live) = guard.fetch(&step.resource, &step.id).await
+        {
+            guard.accept_as_found(&step.id, live.as_ref());
+        }
+        fault
     }
 
     fn record(&mut self, step: &Step<'_>, finding: Option<&Finding>, written: Written) {

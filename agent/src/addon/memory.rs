@@ -82,10 +82,9 @@ impl Memory {
     }
 
     pub fn store(&mut self, store: &Store, path: &RelPath, name: &str, objects: &Inventory) {
-        let in_order = objects
-            .0
-            .iter()
-            .filter(|(id, entry)| !entry.dropped && !entry.pending && !self.guard.is_drifting(id));
+        let in_order = objects.0.iter().filter(|(id, entry)| {
+            !entry.dropped && !entry.pending && !self.guard.is_drifting(id) && !self.troubles.contains_key(id)
+        });
         let seen = in_order.filter_map(|(id, entry)| Some((entry.digest?, self.guard.seen(id)?))).collect();
         let value = serde_json::to_vec(&Remembered { name: name.into(), seen }).unwrap_or_default();
         if std::mem::replace(&mut self.stored, Digest::of(&value)) != self.stored {

@@ -61,7 +61,11 @@ impl Addons {
     pub fn start(context: &Context) -> std::io::Result<Self> {
         let engine = Arc::new(Engine::new(context.clone(), Remembered::load_all(&context.store)));
         let receiver = Arc::downgrade(&engine);
-        let deliver = move |update| drop(receiver.upgrade().map(|engine| engine.deliver(update)));
+        let deliver = move |update| {
+            if let Some(engine) = receiver.upgrade() {
+                engine.deliver(update);
+            }
+        };
         let source = Source::start(context.settings.clone(), context.store.clone(), deliver)?;
         engine.source.get_or_init(|| source.clone());
         let shutdown = context.shutdown.clone();

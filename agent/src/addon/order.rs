@@ -10,7 +10,7 @@ use crate::manifest::Object;
 use crate::source::{Manifest, RelPath};
 
 /// A file waits no longer than this for others. It then tries, and is woken when what it lacks appears.
-pub const PATIENCE: Duration = Duration::from_secs(15);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Pruning goes the other way.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -112,11 +112,7 @@ impl<'a> Pass<'a> {
     async fn play(mut self) -> Result<Option<Report>, Stop> {
         if !self.has_file() && self.view.changed.elapsed() < ABSENCE_GRACE {
             self.again_at(self.view.changed + ABSENCE_GRACE);
-            return Ok(Some(self.local_report(Outcome::new(
-                State::Pending,
-                "Applying",
-                "the file has just gone",
-            ))));
+            return Err(Stop::Undecided);
         }
         let is_unfinished = self.condition() == Some(&Condition::Unfinished);
         if is_unfinished && self.manifest().is_none() {

@@ -181,10 +181,10 @@ impl Pass<'_> {
         let step = || Step { object, resource: resource.clone(), id: id.clone(), entry: entry.clone() };
         match suspicion {
             _ if !is_applied => plan.writes.push(step()),
-            _ if mode == DriftMode::Off => {}
-            Suspicion::None => drop(self.memory.troubles.remove(&id)),
+            _ if mode == DriftMode::Off => drop(self.memory.troubles.remove(&id)),
+            Suspicion::None if !self.memory.troubles.contains_key(&id) => {}
             Suspicion::Undecided => tally.awaits_listing = true,
-            Suspicion::Changed | Suspicion::Missing { .. } => plan.checks.push(step()),
+            _ => plan.checks.push(step()),
         }
         plan.unproven.extend(is_unproven.then(step));
     }
@@ -246,8 +246,8 @@ impl Pass<'_> {
         if trouble.digest != object.digest || trouble.retry_at <= Instant::now() {
             return false;
         }
-        // Deleting the object is one way out of an immutable change.
-        if matches!(suspicion, Suspicion::Missing { .. }) && self.memory.guard.seen(id).is_some() {
+        // A change to the live object can be the way out.
+        if suspicion != Suspicion::None && self.memory.guard.seen(id).is_some() {
             return false;
         }
         self.note_trouble(object, id, tally);

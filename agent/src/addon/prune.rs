@@ -118,7 +118,8 @@ impl Pass<'_> {
             Hold::None | Hold::Briefly => {
                 self.again_at((self.view.changed + QUIET).max(Instant::now() + QUIET / 20));
                 pruning.is_due = true;
-                return Ok(pruning);
+                // After a restart these may be objects that were kept before, and will be again.
+                return if self.has_no_news() { Err(Stop::Undecided) } else { Ok(pruning) };
             }
         }
         let stage = |id: &ObjectId| Stage::of(&id.group, &id.kind);

@@ -16,7 +16,7 @@ use super::pass::{Pass, Stop, View, Wishes};
 use super::plan::chart_of;
 use super::record::Record;
 use super::world::Orders;
-use crate::board::{Report, State};
+use crate::board::Report;
 use crate::cluster::MANAGER;
 use crate::drift::Guard;
 use crate::queue::{Backoff, Priority, Turn};
@@ -96,7 +96,7 @@ impl Engine {
             Err(Stop::Undecided) => {}
             Err(Stop::Deferred) => self.queue.add_as(path.clone(), Priority::Idle),
             Err(Stop::Overtaken) => {
-                drop(self.queue.retry(path.clone(), Backoff { first: Duration::from_millis(2), ..RETRY }))
+                self.queue.retry(path.clone(), Backoff { first: Duration::from_millis(2), ..RETRY });
             }
             Err(Stop::Request(error)) => {
                 wishes.retry_at = Some(Instant::now() + self.queue.retry(path.clone(), RETRY));
@@ -182,10 +182,7 @@ impl Engine {
         }
         self.memories.lock().insert(path.clone(), memory);
         place.needs = wishes.needs;
-        let is_put_off = result.as_ref().map_or(true, |report| {
-            report.as_ref().is_some_and(|it| it.state == State::Pending && view.file.is_none())
-        });
-        if is_put_off {
+        if result.is_err() {
             let Orders { take, prune, .. } = view.orders;
             place.orders.take |= take;
             place.orders.prune |= prune;

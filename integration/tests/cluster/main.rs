@@ -1,5 +1,6 @@
 //! The integration tests: one binary, so that it is linked once, with a module for each area.
 
+mod addons;
 mod commands;
 mod demo;
 mod harness;
