@@ -43,6 +43,22 @@ impl Disk {
         format!("/proc/{}/root{}/{name}", self.holder.id(), self.mount_point.display()).into()
     }
 
+    /// Starts the node's agent inside the namespace, with its state on this disk.
+    pub fn start_agent(&self, node: &Node, flags: &[&str]) {
+        let state = format!("--state-dir={}/state", self.mount_point.display());
+        let (agent, mut entered) = (node.command(&[&["run", &state], flags].concat()), self.enter());
+        entered.env_clear().envs(agent.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        entered.arg(agent.get_program()).args(agent.get_args());
+        node.start_command(entered);
+    }
+
+    fn enter(&self) -> Command {
+        let mut enter = Command::new("nsenter");
+        enter.args(["--mount", "--target", &self.holder.id().to_string()]);
+        enter.args(if is_root() { &[][..] } else { &["--user", "--preserve-credentials"] });
+        enter
+    }
+
     pub fn fill(&self) {
         let mut zeros = io::BufReader::with_capacity(1 << 20, io::repeat(0).take(u64::MAX));
         let error = io::copy(&mut zeros, &mut File::create(self.path("filler")).unwrap()).unwrap_err();
@@ -55,9 +71,7 @@ impl Disk {
 
     /// `ro` or `rw`. The kernel refuses `ro` while a file is open for writing.
     pub fn remount(&self, mode: &str) {
-        let mut mount = Command::new("nsenter");
-        mount.args(["--mount", "--target", &self.holder.id().to_string()]);
-        mount.args(if is_root() { &[][..] } else { &["--user", "--preserve-credentials"] });
+        let mut mount = self.enter();
         mount
             .args(["mount", "--options-mode=ignore", "-o", &format!("remount,{mode}")])
             .arg(&*self.mount_point);

@@ -60,7 +60,7 @@ impl Soak {
     }
 
     pub fn start_agent(&self) {
-        self.node.start(&["--on-file-removal=prune"]);
+        self.disk.start_agent(&self.node, &["--on-file-removal=prune"]);
     }
 
     /// Edits, and says whether the edit arrives while the fault lasts.

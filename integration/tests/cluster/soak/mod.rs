@@ -126,17 +126,19 @@ fn a_full_disk_does_not_stop_applying() {
         assert_eq!(cluster.names("ConfigMap default"), ["chart", value]);
         assert_eq!(cluster.field("ConfigMap default/chart", "/data/key"), value);
     };
-    node.start(&[]);
+    disk.start_agent(&node, &[]);
     converge_on("first");
 
     disk.fill();
     converge_on("full");
     node.wait_log("No space left on device");
-    node.restart(&[]);
+    node.stop();
+    disk.start_agent(&node, &[]);
     converge_on("restarted");
 
     disk.free();
     converge_on("freed");
-    node.restart(&[]);
+    node.stop();
+    disk.start_agent(&node, &[]);
     converge_on("freed");
 }
