@@ -119,8 +119,10 @@ impl Claims<'_> {
             .and_then(|record| record.ledger())
             .into_iter()
             .flat_map(|ledger| &ledger.copies.nodes);
-        nodes
-            .any(|(node, copy)| copy.stance >= Stance::Skipped && self.peers.liveness(node) != Liveness::Gone)
+        nodes.any(|(node, copy)| {
+            copy.stance >= Stance::Skipped
+                && (*node == self.settings.node_name || self.peers.liveness(node) != Liveness::Gone)
+        })
     }
 
     fn applies_here(&self, path: &RelPath) -> bool {

@@ -80,13 +80,6 @@ impl Engine {
         self.world.lock().places.get(path).map_or(0, |place| place.revision)
     }
 
-    /// Whether `name` is an Addon of another controller that is not being taken over.
-    pub fn is_foreign_addon(&self, name: &str) -> bool {
-        let world = self.world.lock();
-        world.path_named(name).is_none()
-            && world.records.get(name).is_some_and(|record| matches!(record.origin, Origin::Foreign { .. }))
-    }
-
     /// News from the directory.
     pub fn deliver(&self, Update { files, directory }: Update) {
         let is_burst = std::mem::replace(&mut *self.last_update.lock(), Instant::now()).elapsed() < BURST;

@@ -20,7 +20,7 @@ use crate::board::{Report, State};
 use crate::cluster::crds::Schemas;
 use crate::cluster::{ApiError, Event, Need};
 use crate::settings::FileRemoval;
-use crate::source::{Condition, Directory, File, RelPath};
+use crate::source::{Condition, Directory, File, Manifest, RelPath};
 
 /// Editors save by moving the old file away first.
 const ABSENCE_GRACE: Duration = Duration::from_millis(200);
@@ -94,7 +94,12 @@ impl<'a> Pass<'a> {
             Origin::Foreign { kinds } => {
                 let mut ledger = Ledger::new(view.path.clone());
                 ledger.objects = takeover::inventory(&engine.context.cluster, &saved.name, kinds).await?;
-                info!("taking over the Addon, with {}", crate::text::count(ledger.objects.0.len(), "object"));
+                if view.directory.skipped_by(&view.path).is_none() {
+                    info!(
+                        "taking over the Addon, with {}",
+                        crate::text::count(ledger.objects.0.len(), "object")
+                    );
+                }
                 ledger
             }
             Origin::Newer(_) => {
@@ -131,9 +136,7 @@ impl<'a> Pass<'a> {
         if self.is_spent(role.as_ref()) {
             return self.close(outcome).await;
         }
-        if role == Some(Role::Bystander)
-            || !self.ledger.copies.nodes.contains_key(self.node()) && self.saved.stored.is_none()
-        {
+        if role.is_some() && !self.ledger.copies.nodes.contains_key(self.node()) {
             return Ok(Some(self.local_report(outcome)));
         }
         self.accept_device();
@@ -209,7 +212,7 @@ impl<'a> Pass<'a> {
                 self.ledger.objects.0.is_empty() || (self.saved.stored.is_none() && role == Some(&Role::Keep))
             }
             Some(Role::Bystander) | None if self.saved.stored.is_none() => !self.has_file(),
-            Some(Role::Outvoted(_)) => self.saved.stored.is_none(),
+            Some(Role::Outvoted(_) | Role::Keep | Role::Remove) => self.saved.stored.is_none(),
             Some(Role::Bystander) => {
                 self.ledger.objects.0.is_empty() && self.ledger.copies.nodes.keys().all(is_gone)
             }
@@ -334,8 +337,12 @@ impl<'a> Pass<'a> {
         self.condition().is_some_and(|condition| *condition != Condition::Empty)
     }
 
-    pub fn manifest(&self) -> Option<&'a crate::source::Manifest> {
-        self.view.file.as_ref()?.manifest.as_deref()
+    pub fn manifest(&self) -> Option<&'a Manifest> {
+        let recorded = self.ledger.copies.nodes.get(self.node()).and_then(|copy| copy.checksum.as_ref());
+        // The store can be behind the cluster, and must not roll it back.
+        let is_in_force =
+            |manifest: &&Manifest| !manifest.is_from_store || recorded == Some(&manifest.checksum);
+        self.view.file.as_ref()?.manifest.as_deref().filter(is_in_force)
     }
 
     pub fn disabled_by(&self) -> Option<&'a str> {

@@ -41,7 +41,8 @@ pub struct Pruning {
     failures: Vec<Note>,
     /// A prune is due and has not been carried out.
     is_due: bool,
-    is_terminating: bool,
+    /// Other deletions are not waited for: a finalizer can hold them for good.
+    is_uninstalling: bool,
 }
 
 impl Pruning {
@@ -50,7 +51,7 @@ impl Pruning {
     }
 
     pub fn add_to(self, outcome: &mut Outcome) {
-        outcome.busy = self.is_due || self.is_terminating || !self.failures.is_empty();
+        outcome.busy = self.is_due || self.is_uninstalling || !self.failures.is_empty();
         if outcome.state == State::Ready && !self.failures.is_empty() {
             (outcome.state, outcome.reason, outcome.message) =
                 (State::Failed, "PruneFailed", summarize(&self.failures));
@@ -173,7 +174,7 @@ impl Pass<'_> {
         match self.memory.remaining.get(id) {
             _ if matches!(hold, Hold::ForGood) => !is_unchanged,
             Some(remaining) if is_unchanged && !remaining.is_held && !self.view.orders.retry => {
-                pruning.is_terminating |= remaining.is_terminating;
+                pruning.is_uninstalling |= remaining.is_terminating && is_chart(id);
                 pruning.note(id, remaining.message.clone());
                 false
             }
@@ -294,9 +295,7 @@ impl Pass<'_> {
         }
         match fate {
             Ok(Fate::Gone | Fate::Deleted) => {
-                if let Some(namespace) =
-                    id.namespace.as_deref().filter(|_| id.is("helm.cattle.io", "HelmChart"))
-                {
+                if let Some(namespace) = id.namespace.as_deref().filter(|_| is_chart(id)) {
                     self.engine.context.board.unexpect_chart(&Subject::Chart {
                         namespace: namespace.into(),
                         name: (*id.name).into(),
@@ -313,7 +312,7 @@ impl Pass<'_> {
                 self.forget(id);
             }
             Ok(Fate::Remains { remaining, .. }) => {
-                pruning.is_terminating |= remaining.is_terminating;
+                pruning.is_uninstalling |= remaining.is_terminating && is_chart(id);
                 self.wishes.waits_on_others |= remaining.is_held && !remaining.message.is_empty();
                 if !remaining.message.is_empty() {
                     pruning.note(id, remaining.message.clone());
@@ -345,4 +344,8 @@ impl Pass<'_> {
         self.memory.unsaved.remove(id);
         self.memory.guard.forget(id);
     }
+}
+
+fn is_chart(id: &ObjectId) -> bool {
+    id.is("helm.cattle.io", "HelmChart")
 }

@@ -173,7 +173,9 @@ impl Put<'_> {
         if self.entry.digest.is_some() && self.entry.uid.as_deref() == Some(fields::uid(&live)) {
             return Ok((live, None));
         }
-        if let Some(owner) = adopt::k3s_owner(&live).filter(|owner| self.engine.is_foreign_addon(owner)) {
+        if let Some(owner) =
+            adopt::k3s_owner(&live).filter(|owner| self.engine.world.lock().is_foreign(owner))
+        {
             let message = format!(
                 "clash: it belongs to the Addon {owner} of another controller; remove it from one of the two"
             );

@@ -11,6 +11,7 @@ use tracing::{Instrument, error, info_span, warn};
 
 use super::engine::Engine;
 use super::memory::Memory;
+use super::naming::disabled_by;
 use super::order::Stage;
 use super::pass::{Pass, Stop, View, Wishes};
 use super::plan::chart_of;
@@ -116,7 +117,11 @@ impl Engine {
         self.name(&mut world, std::slice::from_ref(path));
         let (directory, record) = (world.directory.clone(), world.record(path).cloned());
         let place = world.places.get_mut(path)?;
-        self.log_findings(path, place);
+        let disabled =
+            disabled_by(&self.context.settings.disable, path, place.name.as_deref().unwrap_or_default());
+        if disabled.is_none() && directory.skipped_by(path).is_none() {
+            self.log_findings(path, place);
+        }
         let Some(name) = &place.name else {
             world.forget(path);
             return None;

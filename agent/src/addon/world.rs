@@ -54,6 +54,8 @@ pub struct World {
     pub written: HashSet<String>,
     /// Which path each name is given to, whether or not its Addon exists yet.
     named: HashMap<String, RelPath>,
+    /// The Addons of other controllers. One becomes ours when its file appears.
+    foreign: BTreeSet<String>,
     declarations: BTreeSet<Declaration>,
     /// The Addons whose inventories have each object.
     holders: HashMap<ObjectId, Vec<RelPath>>,
@@ -74,6 +76,11 @@ impl World {
 
     pub fn path_named(&self, name: &str) -> Option<&RelPath> {
         self.named.get(name)
+    }
+
+    /// Whether `name` is an Addon of another controller that is not being taken over.
+    pub fn is_foreign(&self, name: &str) -> bool {
+        self.foreign.contains(name) && !self.named.contains_key(name)
     }
 
     pub fn set_file(&mut self, path: &RelPath, file: Option<File>) {
@@ -127,6 +134,11 @@ impl World {
             Some(record) => self.records.insert(name.into(), record.clone()),
             None => self.records.remove(name),
         };
+        if record.as_ref().is_some_and(|record| matches!(record.origin, Origin::Foreign { .. })) {
+            self.foreign.insert(name.into());
+        } else {
+            self.foreign.remove(name);
+        }
         let mut concerned = record.as_ref().map(|record| self.link(record)).unwrap_or_default();
         concerned.extend(self.named.get(name).cloned());
         let (old, new) =
@@ -156,7 +168,7 @@ impl World {
 
     /// Gives a record's name to its path. Returns a path that had counted on that name and lost it.
     fn link(&mut self, record: &Record) -> Vec<RelPath> {
-        let is_foreign = matches!(record.origin, Origin::Foreign { .. });
+        let is_foreign = self.foreign.contains(&record.name);
         let has_file = |path: &RelPath| self.places.get(path).is_some_and(|place| place.file.is_some());
         let is_vacant = |path: &RelPath| {
             self.record(path).is_none_or(|other| other.name == record.name || other.stored.is_none())
@@ -187,8 +199,8 @@ impl World {
         if !paths.iter().any(|path| is_nameless(self, path)) {
             return;
         }
-        let unlinked = self.records.values().filter(|record| !self.named.contains_key(&record.name));
-        for record in unlinked.cloned().collect::<Vec<_>>() {
+        let foreign = self.foreign.iter().filter_map(|name| self.records.get(name));
+        for record in foreign.cloned().collect::<Vec<_>>() {
             self.link(&record);
         }
         let is_free =

@@ -174,7 +174,8 @@ impl Files {
             Some(known) => known.file.manifest.clone(),
             None => {
                 let stored = self.store.get(Table::Contents, &key(path))?;
-                Manifest::parse(&stored, &self.settings.vars).ok().map(Arc::new)
+                let manifest = Manifest::parse(&stored, &self.settings.vars).ok()?;
+                Some(Arc::new(Manifest { is_from_store: true, ..manifest }))
             }
         };
         let file = File { manifest: parsed.or_else(last_good), condition, since: Instant::now() };

@@ -65,6 +65,8 @@ pub struct Manifest {
     pub sha256: String,
     /// What nodes compare: the same as `sha256`, unless variables were filled in.
     pub checksum: String,
+    /// The last good content from an earlier run.
+    pub is_from_store: bool,
 }
 
 impl Manifest {
@@ -79,6 +81,7 @@ impl Manifest {
             warnings,
             checksum: filled.map_or_else(|| on_disk.clone(), sha256),
             sha256: on_disk,
+            is_from_store: false,
         })
     }
 }

@@ -68,7 +68,7 @@ impl Preview<'_> {
         }
         let is_tracked = entry.uid.as_deref() == Some(fields::uid(&live));
         if let Some(owner) =
-            adopt::k3s_owner(&live).filter(|owner| !is_tracked && self.engine.is_foreign_addon(owner))
+            adopt::k3s_owner(&live).filter(|owner| !is_tracked && self.engine.world.lock().is_foreign(owner))
         {
             return Ok(Some(
                 Change::new(Action::Fail, id)

@@ -91,6 +91,9 @@ fn a_removal_or_a_disable_needs_every_live_node() {
     c.restart(&["--disable", "quorum"]);
     cluster.wait_gone(&cm("quorum"));
     cluster.wait_gone(&addon("quorum"));
+    drain(&b);
+    let recreated = |it: &Audited| it.resource == "addons" && it.name == "quorum" && it.status == 201;
+    assert!(!b.requests().iter().any(recreated) && !cluster.exists(&addon("quorum")));
 }
 
 #[test]

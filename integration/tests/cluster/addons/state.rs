@@ -93,3 +93,17 @@ fn an_inventory_too_large_for_an_annotation_is_kept_in_shards() {
     node.once(&[]).success();
     assert_eq!((count("ConfigMap default"), count("ConfigMap kube-system")), (3, 0));
 }
+
+#[test]
+fn a_store_that_is_behind_rolls_nothing_back() {
+    let node = node();
+    let earlier = node.dir.join("earlier-state");
+    node.write("rewound.yaml", config_map("rewound", "1"));
+    node.once(&[]).success();
+    std::fs::rename(&node.state_dir, &earlier).unwrap();
+    node.write("rewound.yaml", config_map("rewound", "2"));
+    node.once(&[]).success();
+    node.write("rewound.yaml", "{{{");
+    node.once(&["--state-dir", earlier.to_str().unwrap()]).exits(1);
+    assert_eq!(node.cluster.field(&cm("rewound"), "/data/key"), "2");
+}
