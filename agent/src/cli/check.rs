@@ -1,11 +1,14 @@
 //! `manifestd check`: all that can be said of files without a cluster.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+
+use serde_json::Value;
 
 use super::args::Format;
 use super::output::{remark, say};
 use super::{Exit, Outcome, files};
+use crate::cluster::fields;
 use crate::manifest::{self, Object, ParseError, Position, Warning};
 use crate::text::{count, printable};
 
@@ -37,6 +40,10 @@ pub fn check(paths: &[PathBuf], vars: &BTreeMap<String, String>, format: Format)
                 continue;
             }
         };
+        if parsed.objects.is_empty() {
+            let message = "it declares no objects; in place of a file that did, that can prune them".into();
+            parsed.warnings.push(Warning { position: None, message });
+        }
         for object in &parsed.objects {
             let mut doubts = doubts(object);
             if let Some(first) = declared.insert(identity(object), place(&input.path, Some(object.position)))
@@ -89,10 +96,21 @@ fn doubts(object: &Object) -> Vec<String> {
                 .into(),
         );
     }
+    if json.contains(r#""env":[{"#) && repeats_env_name(&object.value()) {
+        doubts
+            .push("an env list has the same name twice, which server-side apply refuses; remove one".into());
+    }
     if object.is("helm.cattle.io", "HelmChart") || object.is("helm.cattle.io", "HelmChartConfig") {
         doubts.extend(object.value()["spec"]["valuesContent"].as_str().and_then(doubt_about_values));
     }
     doubts
+}
+
+fn repeats_env_name(value: &Value) -> bool {
+    let mut names = HashSet::new();
+    let mut env = fields::items(&value["env"]).iter().filter_map(|entry| entry["name"].as_str());
+    let mut children = value.as_object().into_iter().flat_map(|map| map.values()).chain(fields::items(value));
+    env.any(|name| !names.insert(name)) || children.any(repeats_env_name)
 }
 
 fn doubt_about_values(text: &str) -> Option<String> {

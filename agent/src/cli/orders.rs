@@ -51,11 +51,15 @@ pub fn prune(state_dir: &Path, name: String, yes: bool, timeout: Duration, forma
     let notes: Vec<_> =
         status.items.iter().flat_map(|report| report.problems.iter().chain(&report.notes)).collect();
     // What the daemon still tracks was not deleted, whatever the reason.
-    let (still_wanted, still_kept) =
-        leftovers(state_dir, addon.clone()).map(|(_, delete, keep)| (delete, keep)).unwrap_or_default();
-    let remains = |object: &String| {
-        still_wanted.contains(object) || still_kept.iter().any(|note| note.object == *object)
+    let (still_wanted, still_kept) = match leftovers(state_dir, addon.clone()) {
+        Ok((_, delete, keep)) => (delete, keep),
+        // The addon is gone, or has nothing left to prune.
+        Err(ClientError::Refused(_)) if !timed_out => Default::default(),
+        Err(error) => return Err(error.into()),
     };
+    let is_noted =
+        |object: &String| still_kept.iter().chain(notes.iter().copied()).any(|note| note.object == *object);
+    let remains = |object: &String| still_wanted.contains(object) || is_noted(object);
     let (left, deleted): (Vec<_>, Vec<_>) = delete.into_iter().partition(remains);
     let explain = |object: String| {
         let message = notes

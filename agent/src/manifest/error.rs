@@ -45,19 +45,36 @@ impl ParseError {
         Self::at(position, format!("anchors and aliases expand past the limit of {limit} MiB; use fewer"))
     }
 
-    /// Adds the likely reason when the line at fault is meant for some other tool to fill in.
+    /// Adds the likely reason when the text at fault was pasted, or is meant for some other tool.
     pub(super) fn explained_by(mut self, text: &str) -> Self {
-        let line = self.position.and_then(|at| text.lines().nth(at.line.saturating_sub(1))).unwrap_or("");
-        if line.contains("{{") {
-            self.message +=
-                ". The line looks like a template: package the chart and declare it in a HelmChart";
-        } else if line.contains("%{") && line.contains("}%") {
-            self.message += ". The line has a %{NAME}% that nothing fills: pass --var NAME=value";
-        } else if ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| line.starts_with(marker)) {
-            self.message += ". The line looks like an unresolved merge conflict";
+        let Some(at) = self.position else { return self };
+        // A parser often stumbles one line after the fault.
+        let near = text.lines().take(at.line).skip(at.line.saturating_sub(2));
+        if let Some(hint) = near.filter_map(hint).last() {
+            self.message = format!("{}. {hint}", self.message);
         }
         self
     }
+}
+
+fn hint(line: &str) -> Option<&'static str> {
+    let starts = |prefix| line.trim_start().starts_with(prefix);
+    Some(match () {
+        () if starts("#") => return None,
+        () if line.contains("{{") => {
+            "This looks like a template: package the chart and declare it in a HelmChart"
+        }
+        () if line.contains("%{") && line.contains("}%") => {
+            "Nothing fills a %{NAME}% here: pass --var NAME=value"
+        }
+        () if starts("<<<<<<<") || starts("=======") => "This looks like an unresolved merge conflict",
+        () if starts("```") => "This looks like a Markdown code fence: remove those lines",
+        () if starts("//") || starts("/*") => "Neither JSON nor YAML has // or /* comments",
+        () if line.contains('\u{a0}') => {
+            "There is a no-break space here or just above: retype it as a plain one"
+        }
+        () => return None,
+    })
 }
 
 impl Warning {

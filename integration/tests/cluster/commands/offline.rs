@@ -22,7 +22,7 @@ fn check_warns_of_traps_and_succeeds() {
     );
     scratch.write(
         "b/c.YML",
-        config_map("filled", "a") + "---\n{apiVersion: batch/v1beta1, kind: CronJob, metadata: {name: a}}",
+        config_map("filled", "a") + "---\n{apiVersion: batch/v1beta1, kind: CronJob, metadata: {name: a}, spec: {env: [{name: A}, {name: A}]}}",
     );
     scratch
         .write("d.yaml", Chart::new("a", "1.0.0").helm_chart("a", json!({"valuesContent": "image.tag: x"})));
@@ -33,6 +33,7 @@ fn check_warns_of_traps_and_succeeds() {
         .says("a.yaml:8:3: warning: duplicate key")
         .says("c.YML:2:1: warning: ConfigMap filled is also declared at ./a.yaml:1:1")
         .says("removed in Kubernetes 1.25; use batch/v1")
+        .says("the same name twice")
         .says("has a dot");
     assert_eq!(output.stdout.lines().filter(|line| serde_json::from_str::<Value>(line).is_ok()).count(), 4);
 }
