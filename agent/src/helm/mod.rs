@@ -16,5 +16,4 @@ mod values;
 mod wanted;
 
 pub use controller::{Charts, charts, prepare_for_apply};
-pub use diff::RenderedChange;
 pub use job::job_entry;

@@ -60,7 +60,7 @@ pub fn read(value: Piece<'_>, builder: &mut Builder, sink: &mut Sink) -> Result<
         match first {
             b'{' => builder.open(Shape::Mapping, at)?,
             b'[' => builder.open(Shape::Sequence, at)?,
-            b'}' | b']' => drop(builder.close()?),
+            b'}' | b']' => _ = builder.close()?,
             _ if is_filler(first) => {}
             _ => builder.scalar(&scalar(token).map_err(|why| ParseError::at(at, why))?, None, at)?,
         }

@@ -120,6 +120,7 @@ fn refusals_name_the_place_and_cause_but_no_value() {
         (format!("{HEAD}data: %{{hunter2}}%\n"), "--var"),
         (format!("{HEAD}items: []\n"), "its kind is not one"),
         ("{}\n{}\n{\"a\": hunter2}".into(), "line 3, column 7: invalid JSON"),
+        (format!("{HEAD}data: &hunter2!\n"), "an anchor's name"),
         ("hunter2".into(), "a lone value"),
         (format!("```yaml\n{HEAD}```\n"), "Markdown"),
         (format!("a:\u{a0}hunter2\n{HEAD}"), "no-break space"),

@@ -130,7 +130,9 @@ impl<'a> Reader<'a, '_> {
                     }
                 }
             }
-            Event::Anchor(_, name) if name.contains([':', '?', '%', '@', '`']) => {
+            Event::Anchor(_, name)
+                if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) =>
+            {
                 let why =
                     "an anchor's name has punctuation; use letters, digits, - and _, or quote the value";
                 return Err(ParseError::at(at, why));
@@ -149,7 +151,7 @@ impl<'a> Reader<'a, '_> {
         Ok(())
     }
 
-    /// Inside brackets, YAML 1.1 takes `?a` for a key and the colon of `a:,` for text.
+    /// Inside brackets, YAML 1.1 takes `?a` for a key and the colon of `a:,` for text, and ends a key with its line.
     fn refuse_ambiguous_flow(&self, source: &Source, span: Span) -> Result<(), ParseError> {
         if !source.plain
             || source.text.is_empty()
@@ -159,6 +161,10 @@ impl<'a> Reader<'a, '_> {
         }
         let after = span.end.byte_offset().and_then(|end| self.piece.text.get(end..)).unwrap_or_default();
         let colon = after.trim_ascii_start().strip_prefix(':');
+        if colon.is_some() && span.start.line() != span.end.line() {
+            let why = "a key runs over several lines; look for a missing comma or stray text";
+            return Err(ParseError::at(self.position(span.start), why));
+        }
         if source.text.starts_with(['?', ':'])
             || colon.is_some_and(|rest| rest.starts_with([',', '[', ']', '{', '}']))
         {

@@ -29,7 +29,6 @@ const BACKLOG_BYTES: usize = 16 << 20;
 pub enum Table {
     Addons = 1,
     Contents = 2,
-    Releases = 3,
 }
 
 impl Table {

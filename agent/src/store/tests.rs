@@ -135,8 +135,9 @@ fn ten_thousand_edits_do_not_grow_the_store() {
     let mut database = formats::open(root.path(), MIGRATIONS).unwrap();
     let mut size_after = |edits: std::ops::Range<usize>| {
         for first in edits.step_by(10) {
-            let value =
-                |n: usize| format!("{n:05}").repeat(if n % 50 == 0 { 2000 } else { 200 }).into_bytes();
+            let value = |n: usize| {
+                format!("{n:05}").repeat(if n.is_multiple_of(50) { 2000 } else { 200 }).into_bytes()
+            };
             let edit = |n: usize| (Table::Contents.key(&[(n % 100) as u8]), Some(Arc::new(value(n))));
             database.commit(&(first..first + 10).map(edit).collect()).unwrap();
         }
