@@ -241,3 +241,11 @@ spec:
                     properties:
                       object: {type: string}
                       message: {type: string}
+                leftAlone:
+                  description: What the last operation kept or skipped.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      object: {type: string}
+                      message: {type: string}

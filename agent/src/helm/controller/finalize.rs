@@ -11,6 +11,7 @@ use crate::cluster::{Event, Resource, fields};
 use crate::digest::Digest;
 use crate::helm::failure::{Failure, Result};
 use crate::helm::inputs::target_namespace;
+use crate::helm::job::Verb;
 use crate::helm::release::{Release, Removal};
 use crate::helm::spec::{self, DEFAULT_TIMEOUT, Spec};
 use crate::text::is_dns_subdomain;
@@ -76,14 +77,12 @@ impl Pass<'_> {
     }
 
     async fn uninstall(&mut self, spec: &Spec, release: &Release, home_is_going: bool) -> Result<Vec<Note>> {
-        if self.memo.see_inputs(Digest::of_json(&(fields::annotation(&self.chart, PRUNE), home_is_going))) {
-            self.memo.notes.clear();
-        }
+        self.memo.see_inputs(Digest::of_json(&(fields::annotation(&self.chart, PRUNE), home_is_going)));
         let target_is_going = self.is_going(&release.namespace).await?;
         let removal = Removal {
             prune_protected: fields::annotation(&self.chart, PRUNE) == Some("true"),
             // Nothing can be created in a namespace that is going, and no hook may hold one up for good.
-            run_hooks: !target_is_going && !(home_is_going && self.memo.failures > 0),
+            run_hooks: !(target_is_going || (home_is_going && self.memo.failures > 0)),
             timeout: spec::timeout(&spec.timeout).unwrap_or(DEFAULT_TIMEOUT),
         };
         if self.uses_job(spec) && !home_is_going && !target_is_going {
@@ -91,7 +90,8 @@ impl Pass<'_> {
         } else if self.has_had_jobs() && !home_is_going {
             self.retire_jobs().await?;
         }
-        let mut kept = self.memo.notes.clone();
+        let by_job = self.status.job_name == Some(self.jobs().name(Verb::Delete));
+        let mut kept = if by_job { self.status.left_alone.clone() } else { Vec::new() };
         let history = release.history().await?;
         if history.latest.is_some() {
             self.respect_backoff().await?;

@@ -156,7 +156,7 @@ impl<'a> Pass<'a> {
                 if history.latest.is_none() {
                     return Ok(());
                 }
-                self.memo.notes = release.ready_for_helm_uninstall(&history, removal).await?;
+                self.status.left_alone = release.ready_for_helm_uninstall(&history, removal).await?;
                 let plan = Plan::new(jobs, spec, release, &self.context.settings.job_image).delete(removal);
                 match self.start_job(Verb::Delete, &plan.objects(None, &history)?).await {
                     Ok(()) => Err(self.while_job_works(Verb::Delete, "has been created")),

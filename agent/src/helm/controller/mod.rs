@@ -4,6 +4,7 @@ mod claim;
 mod finalize;
 mod follow;
 mod in_job;
+mod memo;
 mod pass;
 mod reconcile;
 mod repair;
@@ -23,7 +24,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use self::follow::{Follows, Topic};
-use self::pass::{Memo, Pass};
+use self::memo::Memo;
+use self::pass::Pass;
 use super::process::Helm;
 use super::spec::API_VERSION;
 use super::{inputs, values};
@@ -85,6 +87,8 @@ struct Known {
     touched: bool,
     /// The operator asked for another try.
     retry_now: bool,
+    /// Cancelled when the chart is deleted.
+    deleted: CancellationToken,
     /// Out while a pass runs.
     memo: Option<Memo>,
 }
@@ -208,8 +212,14 @@ impl Charts {
             held_by_helm_controller: held,
             touched: false,
             retry_now: false,
+            deleted: CancellationToken::new(),
             memo: None,
         });
+        if fields::is_terminating(chart) {
+            known.deleted.cancel();
+        } else if known.deleted.is_cancelled() {
+            known.deleted = CancellationToken::new();
+        }
         std::mem::replace(&mut known.held_by_helm_controller, held) && !held && !self.0.context.settings.adopt
     }
 

@@ -10,20 +10,21 @@ use tracing::{debug, info, warn};
 
 use super::claim::{self, Claim, Scene};
 use super::follow::Topic;
-use super::repair::Guarded;
+use super::memo::{Memo, Setback};
 use super::status::{Status, blank_report};
 use super::{Charts, Key, WRITER, charts};
-use crate::board::{Report, State};
+use crate::board::{Note, Report, State};
 use crate::cluster::{Cluster, Event, Regarding, fields};
 use crate::context::Context;
-use crate::digest::Digest;
-use crate::helm::failure::{Failure, Outlook, Result};
-use crate::helm::inputs::MISSING_REFERENCE;
-use crate::helm::release::{Contents, MISSING_KIND, MISSING_NAMESPACE, Release};
+
+use crate::helm::chart::Source;
+use crate::helm::failure::{Failure, Outlook, Result, note};
+use crate::helm::inputs::{Declared, MISSING_REFERENCE};
+use crate::helm::release::{MISSING_KIND, MISSING_NAMESPACE, Release};
 use crate::helm::spec::{API_VERSION, Driver};
 use crate::manifest::Directives;
 use crate::queue::Backoff;
-use crate::settings::HelmExecutor;
+use crate::settings::{HelmExecutor, Settings};
 
 const AFTER_FAILURE: Backoff = Backoff { first: Duration::from_secs(1), limit: Duration::from_secs(300) };
 const IN_OUTAGE: Backoff = Backoff { first: Duration::from_millis(250), limit: Duration::from_secs(5) };
@@ -34,60 +35,6 @@ const WATCHED: [&str; 2] = [MISSING_REFERENCE, UNMET_DEPENDENCY];
 pub const UNMET_DEPENDENCY: &str = "DependencyNotReady";
 /// Carries `manifestd reconcile` from another node to the one that runs Helm.
 const RETRY_REQUEST: &str = "manifestd.io/retry-requested";
-
-/// What one pass leaves for the next. Losing it only brings a retry forward.
-#[derive(Default)]
-pub struct Memo {
-    uid: String,
-    /// Of everything that could make another try end differently.
-    inputs: Option<Digest>,
-    retry_request: Option<String>,
-    pub retry_now: bool,
-    setback: Option<Setback>,
-    pub failures: u32,
-    polls: u32,
-    outages: u32,
-    wants_surface: bool,
-    /// The release's objects. Deleting a namespace can take the records before the HelmChart.
-    pub inventory: Contents,
-    pub guarded: Option<Guarded>,
-    /// The UID of the Job whose failure `setback` counts.
-    pub judged_job: String,
-    /// Of the last operation.
-    pub notes: Vec<crate::board::Note>,
-}
-
-/// A failed attempt, and when the next is due.
-struct Setback {
-    failure: Failure,
-    until: Instant,
-    next_retry: Timestamp,
-    /// Of the connection. A new one is a reason to try again.
-    epoch: u64,
-}
-
-impl Memo {
-    /// Ends the backoff if the inputs are new. Says whether they are.
-    pub fn see_inputs(&mut self, inputs: Digest) -> bool {
-        let changed = self.inputs.replace(inputs).is_some_and(|old| old != inputs);
-        if changed {
-            self.clear();
-        }
-        changed
-    }
-
-    pub fn clear(&mut self) {
-        (self.setback, self.failures, self.retry_now) = (None, 0, false);
-    }
-
-    /// Says whether the chart waits for a kind or a namespace, and if so lets it try again.
-    pub fn surface_changed(&mut self) -> bool {
-        if let Some(setback) = self.setback.as_mut().filter(|_| self.wants_surface) {
-            setback.until = Instant::now();
-        }
-        self.wants_surface
-    }
-}
 
 /// The work of the node that holds the Lease, on a chart that is the agent's.
 pub struct Pass<'a> {
@@ -145,17 +92,7 @@ impl<'a> Pass<'a> {
         let context = &all.0.context;
         let path = charts().path(Some(&key.namespace), &key.name);
         let Some(chart) = context.cluster.get(&path).await? else { return Ok(None) };
-        let request = fields::annotation(&chart, RETRY_REQUEST).map(String::from);
-        if memo.uid != fields::uid(&chart) {
-            *memo = Memo {
-                uid: fields::uid(&chart).into(),
-                retry_request: request.clone(),
-                retry_now: memo.retry_now,
-                ..Memo::default()
-            };
-        }
-        memo.retry_now |=
-            std::mem::replace(&mut memo.retry_request, request) != memo.retry_request && term.is_some();
+        memo.see_chart(fields::uid(&chart), fields::annotation(&chart, RETRY_REQUEST), term.is_some());
         let needs = Directives::read(&chart["metadata"]).unwrap_or_default().depends_on;
         context.board.check_dependencies(&key.subject(), &needs).ok();
 
@@ -188,16 +125,18 @@ impl<'a> Pass<'a> {
                 Ok(Some(delay))
             }
             (Claim::Ours, None) => {
-                if std::mem::take(&mut memo.retry_now) {
+                // With nobody else at work, the status may predate the inputs.
+                let is_tended =
+                    context.peers.helm_leader().is_some_and(|node| node != context.settings.node_name);
+                if is_tended && std::mem::take(&mut memo.retry_now) {
                     let patch =
                         json!({"metadata": {"annotations": {RETRY_REQUEST: Timestamp::now().to_string()}}});
                     context.cluster.patch(&path, WRITER, &patch).await?;
                 }
-                // With nobody else at work, the status may predate the inputs.
-                let is_tended =
-                    context.peers.helm_leader().is_some_and(|node| node != context.settings.node_name);
                 let is_current = status.observed_generation == generation && !fields::is_terminating(&chart);
-                stand_by(Report { busy: !is_tended || !is_current, ..status.report(key) });
+                let mut report = Report { busy: !is_tended || !is_current, ..status.report(key) };
+                report.notes.extend(lacking_archive(&chart, &context.settings));
+                stand_by(report);
                 Ok(None)
             }
             (Claim::Ours, Some(stop)) => {
@@ -318,7 +257,7 @@ impl<'a> Pass<'a> {
     }
 
     async fn write_status(&mut self) -> Result<()> {
-        Ok(self.status.write(&self.context.cluster, self.key, &mut self.chart).await?)
+        Ok(self.status.write(self.context, self.key, &mut self.chart).await?)
     }
 
     pub async fn patch_chart(&self, patch: &Value) -> Result<()> {
@@ -360,6 +299,18 @@ impl<'a> Pass<'a> {
         self.context.events.emit(self.regarding(), event);
     }
 
+    /// Stops helm if the chart is deleted meanwhile, or the deletion would wait for every hook.
+    pub async fn unless_deleted<T>(&self, work: impl Future<Output = T>) -> T {
+        let deleted =
+            self.charts.0.known.lock().get(self.key).map(|known| known.deleted.clone()).unwrap_or_default();
+        let mut work = std::pin::pin!(work);
+        if let Some(done) = deleted.run_until_cancelled(&mut work).await {
+            return done;
+        }
+        self.stop.cancel();
+        work.await
+    }
+
     pub fn is_stopped(&self) -> bool {
         self.stop.is_cancelled()
     }
@@ -367,6 +318,14 @@ impl<'a> Pass<'a> {
     pub fn is_suspended(&self) -> bool {
         fields::annotation(&self.chart, crate::marks::SUSPEND) == Some("true")
     }
+}
+
+/// This node would need it if it took over.
+fn lacking_archive(chart: &Value, settings: &Settings) -> Option<Note> {
+    let Source::Static(path) = Source::of(&Declared::read(chart).ok()?.spec).ok()? else { return None };
+    Source::read_static(&settings.static_dir, &path, &settings.node_name)
+        .err()
+        .map(|why| note("spec.chart", why))
 }
 
 async fn scene(charts: &Charts, key: &Key) -> Scene {

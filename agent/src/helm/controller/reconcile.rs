@@ -41,7 +41,7 @@ impl Pass<'_> {
         self.track_target(&release).await?;
         self.topics.push(Topic::Records(release.driver));
         let outcome = self.pursue(&chart, &release).await;
-        self.status.notes.extend(self.memo.notes.clone());
+
         let (history, outcome) = match outcome {
             Ok(history) => (history, Ok(())),
             Err(failure) if failure.outlook == Outlook::Outage || self.is_stopped() => return Err(failure),
@@ -185,7 +185,7 @@ impl Pass<'_> {
         self.announce(reason, &format!("{verb} the release in {}", release.namespace)).await?;
         let started = Instant::now();
         let careful = self.memo.failures > 0 || self.before.state() == State::Failed;
-        let outcome = release.deploy(action, history, wanted, careful).await;
+        let outcome = self.unless_deleted(release.deploy(action, history, wanted, careful)).await;
         self.context.metrics.helm_seconds.observe(started.elapsed().as_secs_f64());
         Ok(match outcome {
             Ok(notes) => {
@@ -193,9 +193,10 @@ impl Pass<'_> {
                 info!("{message}");
                 self.emit(Event::normal(done, message));
                 self.tell(&notes, true);
-                self.memo.notes = notes;
+                self.status.left_alone = notes;
                 Ok(())
             }
+            Err(failure) if self.is_stopped() => return Err(failure),
             Err(failure) => {
                 let redactor = release.redactor(history, wanted).await;
                 Err(self.set_back(failure.redacted(&redactor)))
@@ -240,13 +241,17 @@ impl Pass<'_> {
     ) -> Result<()> {
         let Some(deployed) = &history.latest else { return Ok(()) };
         self.memo.clear();
-        self.status.set_deployed();
         release.sweep(history, deployed, contents).await?;
         let was_ready = self.before.state() == State::Ready
             && (self.before.revision, self.before.observed_generation)
                 == (history.number(), self.status.observed_generation);
         if chart.directives.wait && !was_ready {
-            health(release, contents).await.map_err(|failure| failure.redacted(&deployed.redactor()))?;
+            health(release, contents).await.map_err(|failure| {
+                if failure.outlook == Outlook::Waiting {
+                    self.status.set_deployed();
+                }
+                failure.redacted(&deployed.redactor())
+            })?;
         }
         let (revision, version) = (deployed.revision.number, deployed.body.chart_version());
         self.status.set_ready(&format!("revision {revision}, of chart version {version}, is deployed"));

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Key, WRITER, charts};
 use crate::board::{Kind, Note, Report, State};
-use crate::cluster::{ApiError, Cluster, fields};
+use crate::cluster::{ApiError, fields};
+use crate::context::Context;
 use crate::helm::failure::{Failure, Outlook};
 use crate::helm::spec::Driver;
 
@@ -43,6 +44,8 @@ pub struct Status {
     pub next_retry: Option<Timestamp>,
     problems: Vec<Note>,
     pub notes: Vec<Note>,
+    /// What the last operation kept or skipped.
+    pub left_alone: Vec<Note>,
 }
 
 impl Status {
@@ -162,7 +165,7 @@ impl Status {
             next_retry: self.next_retry,
             node: self.node.clone(),
             problems: self.problems.clone(),
-            notes: self.notes.iter().cloned().chain(earlier).collect(),
+            notes: self.notes.iter().chain(&self.left_alone).cloned().chain(earlier).collect(),
             generation: self.observed_generation,
             revision: self.revision,
             value_layers: self.value_layers.clone(),
@@ -171,8 +174,10 @@ impl Status {
     }
 
     /// Writes this to `chart` if it says anything new.
-    pub async fn write(&mut self, cluster: &Cluster, key: &Key, chart: &mut Value) -> Result<(), ApiError> {
+    pub async fn write(&mut self, context: &Context, key: &Key, chart: &mut Value) -> Result<(), ApiError> {
+        let (cluster, fits) = (&context.cluster, context.crds.installed().await.own_helm_chart);
         self.notes.truncate(MOST_NOTES);
+        self.left_alone.truncate(MOST_NOTES);
         self.next_retry = self.next_retry.map(whole_seconds);
         let stored = Self::deserialize(&chart["status"]).unwrap_or_default();
         let said = |status: &Self| {
@@ -182,7 +187,7 @@ impl Status {
                 .map(|c| [&c.r#type, &c.status, &c.reason, &c.message].map(String::clone));
             (words.collect::<Vec<_>>(), status.job_name.clone())
         };
-        if Self::of(chart) == *self && said(&stored) == said(self) {
+        if stored == *self || (!fits && Self::of(chart) == *self && said(&stored) == said(self)) {
             return Ok(());
         }
         let path = charts().path(Some(&key.namespace), &key.name);

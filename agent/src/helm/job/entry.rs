@@ -23,7 +23,6 @@ const CONNECT: Duration = Duration::from_secs(30);
 /// Makes one attempt. Kubernetes restarts the container for the next.
 /// Says whether it succeeded.
 pub fn job_entry(args: &[String]) -> bool {
-    rustls::crypto::ring::default_provider().install_default().ok();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     match runtime.map_err(Failure::from).and_then(|runtime| runtime.block_on(run(args))) {
         Ok(notes) => {

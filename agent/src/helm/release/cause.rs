@@ -82,7 +82,14 @@ pub fn explain(mut failure: Failure) -> Failure {
         _ if has(error, INVALID_CHART) => failure.outlook = Outlook::Refused,
         _ if has(error, &["cluster unreachable"]) => failure.reason = "ClusterUnreachable",
         _ if has(error, &["no matches for kind"]) => failure.reason = MISSING_KIND,
-        Cause::Rejected if has(error, INVALID_OBJECT) => failure.outlook = Outlook::Refused,
+        Cause::Rejected if has(error, INVALID_OBJECT) => {
+            if has(error, &["failed to create typed patch object"]) {
+                failure.message.push_str(
+                    "; correct the chart, or set spec.serverSide to \"false\", which is more lenient",
+                );
+            }
+            failure.outlook = Outlook::Refused;
+        }
         Cause::Timeout => failure.message.push_str("; raise spec.timeout if the hook needs longer"),
         Cause::Conflict => failure.message.push_str("; set spec.forceConflicts to take the fields"),
         Cause::Rejected | Cause::Passing => {}

@@ -91,8 +91,10 @@ impl Release {
         // Helm deletes what only the failed revision has.
         let restored = self.read(target).await?.body;
         let stays = self.contents(&restored.manifest()).await?;
-        self.edit_manifest(&failed.revision, |item| stays.contains(&item.id) || !item.id.is_protected())
-            .await?;
+        let mut added = self.contents(&failed.body.manifest()).await?.items;
+        added.retain(|item| !stays.contains(&item.id));
+        let kept = self.to_keep(&added, false).await?;
+        self.edit_manifest(&failed.revision, |item| kept.iter().all(|(id, _)| *id != item.id)).await?;
         self.edit_manifest(target, |_| true).await?;
 
         let sandbox = self.helm.sandbox()?;
@@ -121,9 +123,10 @@ impl Operation<'_> {
         let has_lasting_kinds = hints.lasting_kinds || self.archive.hints.lasting_kinds;
 
         let mut notes = self.apply_crds().await?;
-        let holds_protected = self.map_removed_apis().await?;
+        let stored = self.release.make_upgradable(self.history).await?;
+        let holds_kept = !self.release.to_keep(&stored.items, false).await?.is_empty();
         self.cap_history().await?;
-        if !(careful || has_lasting_kinds || holds_protected || (has_hooks && self.is_upgrade)) {
+        if !(careful || has_lasting_kinds || holds_kept || (has_hooks && self.is_upgrade)) {
             match self.helm(false).await {
                 // Helm has changed nothing.
                 Err(failure) if failure.message.contains("exists and cannot be imported") => {}

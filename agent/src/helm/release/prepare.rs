@@ -49,11 +49,6 @@ impl Release {
 }
 
 impl Operation<'_> {
-    /// Also says whether the release holds objects of protected kinds.
-    pub(super) async fn map_removed_apis(&self) -> Result<bool> {
-        Ok(self.release.make_upgradable(self.history).await?.items.iter().any(|item| item.id.is_protected()))
-    }
-
     /// Applies `crds/`, which helm would only ever create.
     pub(super) async fn apply_crds(&self) -> Result<Vec<Note>> {
         let release = self.release;
@@ -69,7 +64,7 @@ impl Operation<'_> {
             crds.include(read);
         }
         let live = release.live(&crds.items).await?;
-        await_deletions(&live)?;
+        await_deletions(live.iter())?;
         let mut notes = Vec::new();
         for (item, live) in live.iter().filter(|_| !self.wanted.take_ownership) {
             if let Owner::Other(other) = release.owner_of(live) {
@@ -100,10 +95,11 @@ impl Operation<'_> {
         let release = self.release;
         let wanted = release.contents(&rendered.manifest()).await?;
         let live = release.live(&wanted.items).await?;
-        await_deletions(&live)?;
         let base = self.history.base().filter(|_| self.is_upgrade);
         let stored =
             if self.is_upgrade { release.stored_contents(self.history).await? } else { Contents::default() };
+        // What the release has already is recreated as drift, and a claim may only go once its pod is replaced.
+        await_deletions(live.iter().filter(|(item, _)| is_crd(item) || !stored.contains(&item.id)))?;
         self.adopt(&live, &stored).await?;
 
         // Helm deletes whatever the old manifest has and the new one lacks, even what a hook just made.
@@ -111,20 +107,12 @@ impl Operation<'_> {
         let hooks = rendered.hooks();
         let now_hooks = release.hook_contents(&hooks).await?;
         let dropped: Vec<_> = stored.items.into_iter().filter(|item| !wanted.contains(&item.id)).collect();
-        let (mut spared, mut notes) = (Vec::new(), Vec::new());
-        for (item, live) in release.live(&dropped).await? {
-            if item.id.is_protected() && !self.wanted.prune_protected && !now_hooks.contains(&item.id) {
-                notes.push(note(&item.id, "kept, though the chart no longer has it; delete it by hand"));
-            } else if !matches!(release.owner_of(&live), Owner::Other(_)) {
-                continue;
-            }
-            spared.push(&item.id);
-        }
+        let mut kept = release.to_keep(&dropped, self.wanted.prune_protected).await?;
+        kept.retain(|(id, _)| !now_hooks.contains(id));
         self.make_room_for_hooks(&hooks, &dropped).await?;
-        release
-            .edit_manifest(base, |item| !spared.contains(&&item.id) && !now_hooks.contains(&item.id))
-            .await?;
-        Ok(notes)
+        let is_spared = |id: &ObjectId| now_hooks.contains(id) || kept.iter().any(|(kept, _)| kept == id);
+        release.edit_manifest(base, |item| !is_spared(&item.id)).await?;
+        Ok(kept.iter().map(|(id, why)| note(id, format!("the chart no longer has it; {why}"))).collect())
     }
 
     /// Marks as the release's the CRDs that no release has and its own former hooks. Any other object that
@@ -139,9 +127,7 @@ impl Operation<'_> {
                     problems.push(note(&item.id, format!("belongs to the release {other}; {TAKE}")))
                 }
                 Owner::Nobody if stored.contains(&item.id) => {}
-                Owner::Nobody if item.id.is("apiextensions.k8s.io", "CustomResourceDefinition") => {
-                    adopted.push(item)
-                }
+                Owner::Nobody if is_crd(item) => adopted.push(item),
                 Owner::Nobody if self.was_hook(&item.id).await? => adopted.push(item),
                 Owner::Nobody => {
                     problems.push(note(&item.id, format!("exists and belongs to no release; {TAKE}")))
@@ -184,9 +170,13 @@ impl Operation<'_> {
     }
 }
 
+fn is_crd(item: &Item) -> bool {
+    item.id.is("apiextensions.k8s.io", "CustomResourceDefinition")
+}
+
 /// Helm would adopt an object that is being deleted, and report success.
-fn await_deletions(live: &[(&Item, Value)]) -> Result<()> {
-    let going: Vec<_> = live.iter().filter(|(_, live)| fields::is_terminating(live)).collect();
+fn await_deletions<'a>(live: impl Iterator<Item = &'a (&'a Item, Value)>) -> Result<()> {
+    let going: Vec<_> = live.filter(|(_, live)| fields::is_terminating(live)).collect();
     if going.is_empty() {
         return Ok(());
     }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::cause::explain;
 use super::contents::{Contents, Item, MANAGER, Owner};
 use super::record::{Record, Revision, SWEPT_LABEL, Status};
 use super::{History, Release};
 use crate::board::Note;
-use crate::cluster::fields;
+use crate::cluster::{ObjectId, fields};
 use crate::helm::failure::{Failure, Result, note};
 
 #[derive(Debug, Clone, Copy)]
@@ -84,25 +84,42 @@ impl Release {
     async fn sort_out(&self, mut contents: Contents, prune_protected: bool) -> Result<(Contents, Vec<Note>)> {
         let (mut doomed, mut kept) = (Vec::new(), Vec::new());
         for (item, live) in self.live(&contents.items).await? {
-            let says =
-                |key, value| [&item.object, &live].iter().any(|o| fields::annotation(o, key) == Some(value));
-            let allowed = prune_protected || says("manifestd.io/prune", "true");
-            match self.owner_of(&live) {
-                Owner::Other(other) => {
-                    kept.push(note(&item.id, format!("kept, as the release {other} has it now")))
-                }
-                Owner::Nobody => {}
-                _ if says("helm.sh/resource-policy", "keep") || says("manifestd.io/prune", "false") => {
-                    kept.push(note(&item.id, "kept, as its annotation asks"));
-                }
-                _ if item.id.is_protected() && !allowed => {
-                    kept.push(note(&item.id, "kept, as its kind is protected; delete it by hand"));
-                }
-                Owner::This => doomed.push(item.clone()),
+            match self.reason_to_keep(item, &live, prune_protected) {
+                Some(why) => kept.push(note(&item.id, why)),
+                None if self.owner_of(&live) == Owner::This => doomed.push(item.clone()),
+                None => {}
             }
         }
         contents.items = doomed;
         Ok((contents, kept))
+    }
+
+    /// Why neither an uninstall, an upgrade nor a rollback may delete an object.
+    fn reason_to_keep(&self, item: &Item, live: &Value, prune_protected: bool) -> Option<String> {
+        let says =
+            |key, value| [&item.object, live].iter().any(|side| fields::annotation(side, key) == Some(value));
+        if let Owner::Other(other) = self.owner_of(live) {
+            Some(format!("kept, as the release {other} has it now"))
+        } else if says("helm.sh/resource-policy", "keep") || says("manifestd.io/prune", "false") {
+            Some("kept, as its annotation asks".into())
+        } else if item.id.is_protected() && !prune_protected && !says("manifestd.io/prune", "true") {
+            Some("kept, as its kind is protected; delete it by hand".into())
+        } else {
+            None
+        }
+    }
+
+    /// Those of `items` that exist and may not be deleted, and why.
+    pub(super) async fn to_keep(
+        &self,
+        items: &[Item],
+        prune_protected: bool,
+    ) -> Result<Vec<(ObjectId, String)>> {
+        let live = self.live(items).await?;
+        let why = |(item, live): &(&Item, Value)| {
+            Some((item.id.clone(), self.reason_to_keep(item, live, prune_protected)?))
+        };
+        Ok(live.iter().filter_map(why).collect())
     }
 
     /// Deletes objects of a release whose records are gone. Returns what was kept.
