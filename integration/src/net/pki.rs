@@ -17,6 +17,9 @@ pub struct Pki {
     issuer: Issuer<'static, KeyPair>,
 }
 
+/// Where pods reach the API server.
+const KUBERNETES_SERVICE: &str = "10.43.0.1";
+
 /// A certificate and its key, as PEM.
 pub struct Identity {
     pub certificate: String,
@@ -41,7 +44,8 @@ impl Pki {
     /// An identity for a server on loopback, or for the Kubernetes user `name` in `group`.
     pub fn issue(&self, name: &str, group: &str) -> Identity {
         let mut params =
-            CertificateParams::new(["127.0.0.1".into(), "localhost".into()]).expect("valid names");
+            CertificateParams::new(["127.0.0.1".into(), "localhost".into(), KUBERNETES_SERVICE.into()])
+                .expect("valid names");
         params.distinguished_name.push(DnType::CommonName, name);
         params.distinguished_name.push(DnType::OrganizationName, group);
         let key = KeyPair::generate().expect("a key");

@@ -1,0 +1,33 @@
+//! HelmCharts. Most tests share a cluster and an agent, and run once with each major version of Helm.
+
+/// Runs each `fn(&Bench)` as `helm3::NAME` and `helm4::NAME`.
+macro_rules! on_both_helms {
+    ($($test:ident),+ $(,)?) => {
+        on_helm!(helm3, HELM_3: $($test),+);
+        on_helm!(helm4, HELM_4: $($test),+);
+    };
+}
+
+/// Runs each `fn(&Bench)` as `MODULE::NAME` with the shared agent of one version of Helm.
+macro_rules! on_helm {
+    ($module:ident, $agent:ident: $($test:ident),+ $(,)?) => {
+        mod $module {
+            $(#[test]
+            fn $test() {
+                super::$test(&crate::charts::bench::Bench::on(crate::charts::bench::$agent.get()));
+            })+
+        }
+    };
+}
+
+mod bench;
+mod confinement;
+mod daemon;
+mod drift;
+mod five_faults;
+mod in_job;
+mod lifecycle;
+mod recovery;
+mod sources;
+mod takeover;
+mod values;
