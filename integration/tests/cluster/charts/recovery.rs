@@ -20,6 +20,8 @@ on_helm!(once, HELM_4:
     reinstall_on_request_waits_for_deletions,
     conflicts_are_reported_when_forcing_is_off,
     history_is_capped,
+    a_retry_waits_for_a_hook_job_that_still_runs,
+    the_apply_method_is_kept_unless_a_field_changes_it,
 );
 
 fn with_service(version: &str) -> Chart {
@@ -224,4 +226,36 @@ fn history_is_capped(b: &Bench) {
     assert_eq!(b.history().len(), 10, "after an install");
     b.deploy(&with_service("1.0.0"), spec(81));
     assert_eq!(b.history().len(), 10, "after an upgrade");
+}
+
+fn a_retry_waits_for_a_hook_job_that_still_runs(b: &Bench) {
+    let pod = "{spec: {restartPolicy: Never, containers: [{name: c, image: images.test/none}]} }";
+    let job = object(
+        "batch/v1",
+        "Job",
+        "",
+        &format!("  annotations: {{helm.sh/hook: post-install}}\nspec: {{template: {pod} }}"),
+    );
+    b.want(&simple("1.0.0").template("job.yaml", job), json!({"timeout": "2s"}));
+    let running =
+        json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}})
+            .to_string();
+    wait_until("the retry to wait", || {
+        for pod in b.names(&format!("Pod {}", b.name)) {
+            let path = format!("/api/v1/namespaces/{}/pods/{pod}/status", b.name);
+            let _ = b.try_request("PATCH", &path, "application/merge-patch+json", running.as_bytes());
+        }
+        b.field(&b.chart, "/status/problems").to_string().contains("still running")
+    });
+    let uid = b.uid(&b.own("Job", ""));
+    holds_for(A_WHILE, "the same Job", || b.uid(&b.own("Job", "")), |now| *now == uid);
+}
+
+fn the_apply_method_is_kept_unless_a_field_changes_it(b: &Bench) {
+    let operation = || b.field(&b.own("ConfigMap", ""), "/metadata/managedFields/0/operation");
+    b.deploy(&simple("1.0.0"), json!({"serverSide": "false"}));
+    b.deploy(&simple("2.0.0"), json!({}));
+    assert_eq!(operation(), "Update");
+    b.configure(json!({"serverSide": "true"}));
+    eventually("a server-side apply", operation, |operation| operation == "Apply");
 }
