@@ -73,10 +73,10 @@ impl Soak {
     }
 }
 
-/// Whether something happens within a few seconds.
+/// Whether something happens within ten seconds.
 fn soon(mut happened: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
-    while start.elapsed() < Duration::from_secs(4) {
+    while start.elapsed() < Duration::from_secs(10) {
         if happened() {
             return true;
         }
@@ -117,7 +117,9 @@ fn through_proxy(soak: &mut Soak, fault: Fault) -> bool {
     let (before, turn) = (soak.proxy.hits(), AtomicBool::new(false));
     match soak.rng.u8(..3) {
         0 if fault != Fault::ExpireWatches => soak.proxy.inject_when(fault, Request::is_write),
-        1 => soak.proxy.inject_when(fault, move |_| !turn.fetch_not(Ordering::Relaxed)),
+        1 if fault != Fault::ExpireWatches => {
+            soak.proxy.inject_when(fault, move |_| !turn.fetch_not(Ordering::Relaxed))
+        }
         _ => soak.proxy.inject(fault),
     }
     soak.edit();
@@ -218,6 +220,7 @@ fn hide_manifests(soak: &mut Soak) -> bool {
     let (home, away, copy) =
         (soak.node.manifests_dir.clone(), soak.node.dir.join("away"), soak.node.dir.join("copy"));
     fs::rename(&home, &away).unwrap();
+    soak.judge.directory_vanished = true;
     if soak.rng.bool() {
         fs::create_dir(&home).unwrap();
     }

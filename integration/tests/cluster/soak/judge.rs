@@ -12,6 +12,8 @@ type Contents = BTreeMap<String, String>;
 
 #[derive(Default)]
 pub struct Judge {
+    /// Whether the manifests directory has vanished since the last check.
+    pub directory_vanished: bool,
     uids: BTreeMap<String, String>,
     revisions: BTreeMap<String, u64>,
 }
@@ -25,9 +27,13 @@ impl Judge {
     /// Waits until the cluster holds what the files say and nothing else, without prompting the agent.
     /// Then asserts that nothing that was also wanted the last time has been made anew since.
     pub fn check(&mut self, node: &Node, files: &Files) {
+        let may_prune = std::mem::take(&mut self.directory_vanished);
         let (wanted, mut now) = (wanted(files), Self::default());
         let differences = || {
             assert!(node.is_running(), "the agent has ended");
+            if may_prune {
+                prune_what_is_in_doubt(node);
+            }
             let seen = look(&node.cluster);
             now = seen.judge;
             let names = wanted.keys().chain(seen.contents.keys().filter(|name| !wanted.contains_key(*name)));
@@ -56,6 +62,22 @@ impl Judge {
             );
         }
         *self = now;
+    }
+}
+
+/// A file that the agent has not seen since the directory vanished may have been lost with it. The agent
+/// rightly keeps its objects, and asks the operator.
+fn prune_what_is_in_doubt(node: &Node) {
+    let is_in_doubt = |addon: &Value| {
+        let is_absent = addon["spec"]["source"].as_str().is_some_and(|file| !node.path(file).exists());
+        is_absent
+            && condition(addon, "Ready")["message"]
+                .as_str()
+                .is_some_and(|it| it.contains("kept, as the manifests directory"))
+    };
+    for addon in node.cluster.list("Addon kube-system").iter().filter(|addon| is_in_doubt(addon)) {
+        // It fails while the daemon is starting, and is then tried again.
+        node.cli(&["prune", "--yes", addon["metadata"]["name"].as_str().unwrap()]);
     }
 }
 

@@ -21,6 +21,7 @@ struct Soak {
     proxy: Proxy,
     disk: Disk,
     files: Files,
+    judge: Judge,
     rng: Rng,
 }
 
@@ -49,9 +50,9 @@ fn random_edits_under_random_faults() {
     node.connect_through(&proxy);
     let judged = ["configmaps", "deployments", "widgets", "helmcharts", "addons", "secrets"];
     let (webhook, files) = (Webhook::start(&node.cluster, &judged), Files::new(rng.fork(), &node));
-    let (mut soak, mut judge) = (Soak { node, webhook, proxy, disk, files, rng }, Judge::default());
+    let mut soak = Soak { node, webhook, proxy, disk, files, judge: Judge::default(), rng };
     soak.start_agent();
-    judge.check(&soak.node, &soak.files);
+    soak.judge.check(&soak.node, &soak.files);
 
     // Dealt like cards, so that even a short run has every kind.
     let (mut deck, mut counts, mut round) = (Vec::new(), BTreeMap::<_, usize>::new(), 0);
@@ -73,10 +74,10 @@ fn random_edits_under_random_faults() {
             let story = std::mem::take(&mut soak.files.story).join("; ");
             println!("  {name}{}: {story}", if met { "" } else { " (missed)" });
         }
-        judge.check(&soak.node, &soak.files);
+        soak.judge.check(&soak.node, &soak.files);
         soak.node.settle();
     }
-    judge.check(&soak.node, &soak.files);
+    soak.judge.check(&soak.node, &soak.files);
     soak.node.stop();
     assert!(!soak.node.log().contains("panicked"), "the agent panicked");
     let faults: usize = counts.values().sum();
