@@ -121,7 +121,11 @@ impl Agent {
             cluster.clone().keep_connected(settings.kubeconfig.clone()),
         ));
         tokio::spawn(failure.guard("events", until(), events.clone().keep_sending()));
-        tokio::spawn(failure.guard("Lease watch", until(), peers.clone().keep_watching()));
+        tokio::spawn(failure.guard(
+            "Lease watch",
+            until(),
+            peers.clone().keep_watching(settings.node_name.clone()),
+        ));
         for lease in &self.leases {
             tokio::spawn(failure.guard("Lease", until(), lease.clone().keep_holding()));
         }

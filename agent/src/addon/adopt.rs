@@ -33,6 +33,17 @@ pub fn has_controller(live: &Value) -> bool {
     fields::items(&live["metadata"]["ownerReferences"]).iter().any(|owner| owner["controller"] == true)
 }
 
+/// Whether a controller or a Helm release has taken the object since we applied it.
+pub fn has_new_owner(live: &Value) -> bool {
+    const RELEASE: &str = "/metadata/annotations/meta.helm.sh~1release-name";
+    const OWNERS: &str = "/metadata/ownerReferences";
+    let is_not_from_the_file = |pointer| {
+        !Managed::all(live).any(|entry| (is_ours(entry) || is_k3s(entry)) && entry.holds(live, pointer))
+    };
+    (has_controller(live) && is_not_from_the_file(OWNERS))
+        || (live.pointer(RELEASE).is_some() && is_not_from_the_file(RELEASE))
+}
+
 /// The name of the k3s Addon whose marks `live` carries.
 pub fn k3s_owner(live: &Value) -> Option<&str> {
     let mark = |key| fields::annotation(live, &format!("objectset.rio.cattle.io/owner-{key}"));
@@ -43,14 +54,27 @@ pub fn adoption(live: &Value) -> Adoption {
     let entries = || Managed::all(live).filter(|entry| entry.subresource().is_none());
     let created = live["metadata"]["creationTimestamp"].as_str().unwrap_or_default();
     // The server does not record who created an object. An entry as old as the object is the best sign.
+    // Failing that, anyone who holds part of its substance may have.
     let applied_at_creation = entries().any(|entry| is_predecessor(entry) && entry.time() == created);
-    let made_it = |entry: Managed| {
-        let only_edits = matches!(
-            entry.manager(),
-            "kubectl-edit" | "kubectl-patch" | "kubectl-label" | "kubectl-annotate" | "kubectl-set"
-        );
-        matches!(entry.manager(), "kubectl-create" | "kubectl-run" | "kubectl-expose" | "helm")
-            || (entry.time() == created && !applied_at_creation && !only_edits && !is_predecessor(entry))
+    let has_substance = |entry: Managed| {
+        entry
+            .fields()
+            .as_object()
+            .into_iter()
+            .flatten()
+            .any(|(key, _)| !matches!(&**key, "f:metadata" | "f:status"))
+    };
+    let made_it = |entry: Managed| match entry.manager() {
+        "kubectl-create" | "kubectl-run" | "kubectl-expose" | "helm" => true,
+        name if applied_at_creation
+            || is_predecessor(entry)
+            || name.starts_with("kubectl-")
+            || name == MANAGER =>
+        {
+            false
+        }
+        "kube-controller-manager" | "k3s" => entry.time() == created,
+        _ => entry.time() == created || has_substance(entry),
     };
     if fields::annotation(live, marks::BORROWED).is_some() {
         Adoption::Borrowed
@@ -111,11 +135,13 @@ mod tests {
             ("kubectl-client-side-apply:Update:5 kubectl-label:Update:0", Inherited),
             ("kubectl-client-side-apply:Update:5 kubeadm:Update:0", Borrowed),
             ("kubectl-client-side-apply:Update:0 kubectl-create:Update:0", Borrowed),
+            ("kubectl-client-side-apply:Update:5 some-operator:Update:3", Borrowed),
+            ("kubectl-client-side-apply:Update:5 kube-controller-manager:Update:3", Inherited),
             ("helm:Apply:0", Borrowed),
         ] {
             let entry = |text: &str| {
                 let parts: Vec<_> = text.split(':').collect();
-                json!({"manager": parts[0], "operation": parts[1], "time": parts[2]})
+                json!({"manager": parts[0], "operation": parts[1], "time": parts[2], "fieldsV1": {"f:spec": {}}})
             };
             let entries: Vec<_> = managers.split_whitespace().map(entry).collect();
             let mut live = json!({"metadata": {"creationTimestamp": "0", "managedFields": entries}});

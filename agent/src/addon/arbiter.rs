@@ -123,8 +123,11 @@ impl Copies {
             self.crown(me, checksum);
         }
         self.elect(me, &liveness);
+        // A node that cannot trust its directory has not said that the addon may go.
+        let heeds_doubt = mine.stance != Stance::Kept && !mine.confirmed;
         let still_wants = |(node, copy): &(&String, &NodeCopy)| {
-            copy.stance >= Stance::Skipped && liveness(node) != Liveness::Gone
+            (copy.stance >= Stance::Skipped || (heeds_doubt && *node != me && copy.doubt.is_some()))
+                && liveness(node) != Liveness::Gone
         };
         match (mine.stance, self.nodes.iter().find(still_wants)) {
             (Stance::Wanted, _) if !self.holds_winner(&mine) => Role::Superseded,
@@ -286,6 +289,13 @@ mod tests {
 
     #[test]
     fn removal_needs_every_live_node() {
+        play(&[
+            "A v1 => Apply",
+            "B v1 => Follow",
+            "A vanish => Outvoted(\"B\")",
+            "B remove => Outvoted(\"A\")",
+            "B confirm => Remove",
+        ]);
         play(&[
             "A v1 => Apply",
             "B disable => Outvoted(\"A\")",

@@ -30,7 +30,7 @@ impl Pass<'_> {
         let (started, order) = (Instant::now(), &self.engine.order);
         let mut wrote = self.round(&foundations, &gate, &mut tally).await?;
         order.tried(&self.view.path, Stage::Foundations);
-        order.await_foundations(&manifest.objects).await;
+        order.await_foundations(&self.view.path, &manifest.objects).await;
         wrote |= self.round(&rest, &gate, &mut tally).await?;
         order.tried(&self.view.path, Stage::Workloads);
         if wrote {
@@ -83,7 +83,7 @@ impl Pass<'_> {
                     format!("Applying manifest at {:?}", self.saved.source),
                 ));
             }
-            self.write(plan.writes, repairs, tally).await;
+            self.write(plan.writes, repairs, tally).await?;
         }
         self.prove(plan.unproven, tally).await;
         Ok(writes)

@@ -29,6 +29,8 @@ const BURST: Duration = Duration::from_millis(10);
 /// Gathers the news for addons that wait on others.
 const NEIGHBOUR_DELAY: Duration = Duration::from_millis(50);
 
+const EARLY_DOUBTS: usize = 32;
+
 pub struct Engine {
     pub context: Context,
     pub store: crate::store::Store,
@@ -80,6 +82,15 @@ impl Engine {
         self.world.lock().places.get(path).map_or(0, |place| place.revision)
     }
 
+    /// Asked before each write, since a pass over a large file can outlast this node's right to it.
+    pub fn is_in_charge_of(&self, addon: &str) -> bool {
+        let me = Some(&self.context.settings.node_name);
+        let drives = |record: &Arc<Record>| {
+            !record.suspended && record.ledger().is_some_and(|ledger| ledger.copies.driver.as_ref() == me)
+        };
+        self.context.presence.term().is_some() && self.world.lock().records.get(addon).is_some_and(drives)
+    }
+
     /// News from the directory.
     pub fn deliver(&self, Update { files, directory }: Update) {
         let is_burst = std::mem::replace(&mut *self.last_update.lock(), Instant::now()).elapsed() < BURST;
@@ -112,6 +123,15 @@ impl Engine {
                 place.arrived_later = if is_new { is_member } else { place.arrived_later }
             });
             changed.push((path, priority));
+        }
+        if !directory.is_sound() {
+            world.latch_doubts(&directory);
+            if !is_member
+                && world.early_doubts.len() < EARLY_DOUBTS
+                && !world.early_doubts.contains(&directory)
+            {
+                world.early_doubts.push(directory.clone());
+            }
         }
         let paths: Vec<_> = changed.iter().map(|(path, _)| path.clone()).collect();
         if is_member {
@@ -239,6 +259,9 @@ impl Engine {
         let mut world = self.world.lock();
         let paths: Vec<_> = world.places.keys().cloned().collect();
         self.name(&mut world, &paths);
+        for directory in std::mem::take(&mut world.early_doubts) {
+            world.latch_doubts(&directory);
+        }
         for path in &paths {
             if let Some(place) = world.places.get_mut(path) {
                 place.orders.retry = true;

@@ -11,7 +11,7 @@ use super::adopt::Adoption;
 use super::fault::{Fault, Severity};
 use super::inventory::Entry;
 use super::order::Stage;
-use super::pass::Pass;
+use super::pass::{Pass, Stop};
 use super::plan::{Step, Tally, chart_of};
 use super::put::{Deed, Failure, Put, cleans_up_after_itself};
 use crate::board::{Note, State};
@@ -74,7 +74,8 @@ impl Pass<'_> {
                     continue;
                 }
             };
-            self.memory.troubles.remove(id);
+            // Only a repair that succeeds ends a row of failed ones.
+            let earlier = self.memory.troubles.remove(id);
             let Some(entry) = self.ledger.objects.0.get_mut(id) else { continue };
             (entry.uid, entry.borrowed) = (step.entry.uid.clone(), step.entry.borrowed);
             let Some(finding) = finding else { continue };
@@ -84,6 +85,7 @@ impl Pass<'_> {
                     // The new object will have a UID that the inventory lacks.
                     (entry.pending, entry.digest) =
                         if finding.is_deletion() { (true, None) } else { (false, entry.digest) };
+                    self.memory.troubles.extend(earlier.map(|trouble| (id.clone(), trouble)));
                     repairs.push((step, finding));
                 }
                 Response::Report => {
@@ -140,10 +142,11 @@ impl Pass<'_> {
         writes: Vec<Step<'_>>,
         repairs: Vec<(Step<'_>, Finding)>,
         tally: &mut Tally,
-    ) {
+    ) -> Result<(), Stop> {
         let mut jobs: Vec<_> = writes.iter().map(|step| (step, None)).collect();
         jobs.extend(repairs.iter().map(|(step, finding)| (step, Some(finding))));
         jobs.sort_by_key(|(step, _)| Stage::of_object(step.object));
+        let mut is_overtaken = false;
         for stage in jobs.chunk_by(|(a, _), (b, _)| Stage::of_object(a.object) == Stage::of_object(b.object))
         {
             let results = concurrently(
@@ -152,14 +155,20 @@ impl Pass<'_> {
             .await;
             for ((step, finding), result) in stage.iter().zip(results) {
                 match result {
-                    Ok(written) => self.record(step, *finding, written),
+                    Ok(Some(written)) => self.record(step, *finding, written),
+                    Ok(None) => is_overtaken = true,
                     Err(fault) => self.fail(step.object, &step.id, fault, tally),
                 }
             }
         }
+        if is_overtaken { Err(Stop::Overtaken) } else { Ok(()) }
     }
 
-    async fn write_one(&self, step: &Step<'_>, finding: Option<&Finding>) -> Result<Written, Fault> {
+    /// `None` if this node may no longer write.
+    async fn write_one(&self, step: &Step<'_>, finding: Option<&Finding>) -> Result<Option<Written>, Fault> {
+        if !self.engine.is_in_charge_of(&self.saved.name) {
+            return Ok(None);
+        }
         let (guard, put) = (&self.memory.guard, self.put(step));
         let attempt = async {
             if let Some(finding) = finding {
@@ -181,7 +190,8 @@ impl Pass<'_> {
         };
         // Boxed, so that thousands of waiting writes take no room.
         match Box::pin(attempt).await {
-            Ok(written) => Ok(written),
+            Ok(written) => Ok(Some(written)),
+            Err(_) if !self.engine.is_in_charge_of(&self.saved.name) => Ok(None),
             Err(failure) => Err(Box::pin(self.give_up(step, failure)).await),
         }
     }
@@ -204,6 +214,7 @@ impl Pass<'_> {
             uid: written.uid.or_else(|| step.entry.uid.clone()),
             digest: Some(step.object.digest),
             borrowed: written.borrowed,
+            pinned: step.entry.pinned,
             healthy: step.entry.healthy && (finding.is_some() || written.deed == Deed::LeftAlone),
             ..Entry::default()
         };

@@ -25,6 +25,9 @@ pub struct Entry {
     /// Someone else made it.
     #[serde(skip_serializing_if = "is_false")]
     pub borrowed: bool,
+    /// Its file last said `prune: "false"`, which may never have reached the live object.
+    #[serde(skip_serializing_if = "is_false")]
+    pub pinned: bool,
     /// No longer declared, so another file may take it.
     #[serde(skip_serializing_if = "is_false")]
     pub dropped: bool,

@@ -50,6 +50,8 @@ pub struct Memory {
     pub remaining: HashMap<ObjectId, Remaining>,
     /// Since when each object has let another file go first.
     pub deferring: HashMap<ObjectId, Instant>,
+    /// Since when no live node has wanted the addon.
+    pub removing_since: Option<Instant>,
     /// Of the connection that all this was learned on.
     pub epoch: u64,
     /// The last outcome that was logged.
@@ -66,6 +68,7 @@ impl Memory {
             unsaved: HashMap::new(),
             remaining: HashMap::new(),
             deferring: HashMap::new(),
+            removing_since: None,
             epoch: 0,
             said: Digest::default(),
         }

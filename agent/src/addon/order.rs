@@ -99,14 +99,15 @@ impl Order {
         });
     }
 
-    pub async fn await_foundations(&self, objects: &[Object]) {
+    pub async fn await_foundations(&self, path: &RelPath, objects: &[Object]) {
         if self.0.borrow().foundations.is_empty() {
             return;
         }
         let needed: BTreeSet<_> = objects.iter().flat_map(needs).collect();
         let mut untried = self.0.subscribe();
-        let in_place = untried
-            .wait_for(|untried| untried.foundations.values().all(|provided| provided.is_disjoint(&needed)));
+        let in_place = untried.wait_for(|untried| {
+            untried.foundations.iter().all(|(other, provided)| other == path || provided.is_disjoint(&needed))
+        });
         tokio::time::timeout(PATIENCE, in_place).await.ok();
     }
 

@@ -51,6 +51,8 @@ pub struct View {
     pub revision: u64,
     pub changed: Instant,
     pub arrived_later: bool,
+    /// Why the file's absence was in doubt at some time since it was last there.
+    pub doubt: Option<String>,
     pub orders: Orders,
     pub is_bulk: bool,
 }
@@ -124,6 +126,10 @@ impl<'a> Pass<'a> {
             return Ok(Some(self.unfinished_report()));
         }
         let role = if self.saved.suspended { None } else { Some(self.arbitrate()) };
+        if role != Some(Role::Remove) {
+            self.memory.removing_since = None;
+        }
+        let is_undecided = self.hangs_on_undecided_node(role.as_ref());
         let is_working = self.is_driver() && matches!(role, Some(Role::Apply | Role::Keep | Role::Remove));
         let outcome = match &role {
             Some(Role::Apply) => self.converge().await?,
@@ -140,8 +146,9 @@ impl<'a> Pass<'a> {
             return Ok(Some(self.local_report(outcome)));
         }
         self.accept_device();
-        let speaks =
-            if role.is_none() { self.speaks_for_suspended() } else { self.is_driver() } && !is_unfinished;
+        let speaks = if role.is_none() { self.speaks_for_suspended() } else { self.is_driver() }
+            && !is_unfinished
+            && !is_undecided;
         let before = self.saved.status.clone();
         if speaks {
             self.set_status(outcome.clone());
@@ -153,7 +160,23 @@ impl<'a> Pass<'a> {
         }
         self.announce(&outcome, speaks.then_some(&before));
         let mirrors = speaks || (role == Some(Role::Follow) && outcome.state != State::Failed);
-        Ok(Some(if mirrors { self.mirrored_report() } else { self.local_report(outcome) }))
+        let report = if mirrors { self.mirrored_report() } else { self.local_report(outcome) };
+        Ok(Some(Report { busy: report.busy || is_undecided, ..report }))
+    }
+
+    /// Whether this node stands by for one that may turn out to be gone. `run --once` must wait for that.
+    fn hangs_on_undecided_node(&self, role: Option<&Role>) -> bool {
+        let copies = &self.ledger.copies;
+        let is_undecided =
+            |node: &String| node != self.node() && self.engine.context.peers.is_undecided(node);
+        match role {
+            Some(Role::Outvoted(node)) => is_undecided(node),
+            Some(Role::Follow) => copies.driver.as_ref().is_some_and(is_undecided),
+            Some(Role::Superseded) if copies.nodes.get(self.node()).is_some_and(|copy| copy.candidate) => {
+                copies.nodes.iter().any(|(node, copy)| copies.holds_winner(copy) && is_undecided(node))
+            }
+            _ => false,
+        }
     }
 
     fn arbitrate(&mut self) -> Role {
@@ -174,7 +197,7 @@ impl<'a> Pass<'a> {
             let prune = context.settings.on_file_removal == FileRemoval::Prune;
             Local::Absent {
                 prune,
-                doubt: view.directory.doubt(&view.path, device),
+                doubt: view.doubt.clone().or_else(|| view.directory.doubt(&view.path, device)),
                 confirmed: view.orders.prune,
             }
         };

@@ -145,7 +145,11 @@ impl Pass<'_> {
             return;
         }
         tally.planned.insert(id.clone(), object.digest);
-        let Some(entry) = self.claim(object, &id, tally) else { return };
+        let pinned = object.directives.prune == Some(false);
+        self.ledger.objects.0.entry(id.clone()).and_modify(|entry| entry.pinned = pinned);
+        let Some(entry) = self.claim(object, &id, tally).map(|entry| Entry { pinned, ..entry }) else {
+            return;
+        };
         let is_applied = entry.digest == Some(object.digest) && !entry.pending;
         if !is_applied && let Some(gate) = gate {
             return tally.blocked.clone_from(&gate.blocked);

@@ -78,6 +78,9 @@ impl Pass<'_> {
     /// For an addon that is disabled or has no file.
     pub async fn retire(&mut self, role: &Role) -> Result<Outcome, Stop> {
         self.ledger.objects.0.values_mut().for_each(|entry| entry.dropped = true);
+        if *role == Role::Remove {
+            self.memory.removing_since.get_or_insert_with(Instant::now);
+        }
         self.memory.troubles.clear();
         self.memory.unsaved.clear();
         let dropped: Vec<_> = self.ledger.objects.0.keys().cloned().collect();
@@ -107,17 +110,18 @@ impl Pass<'_> {
         if candidates.is_empty() {
             return Ok(pruning);
         }
+        let quiet_at = self.view.changed.max(self.memory.removing_since.unwrap_or(self.view.changed)) + QUIET;
         match &hold {
             Hold::ForGood => {}
             Hold::Because(why) => {
                 candidates.iter().for_each(|id| pruning.note(id, format!("not pruned: {why}")));
                 return Ok(pruning);
             }
-            Hold::None if self.view.changed.elapsed() >= QUIET => {
+            Hold::None if quiet_at <= Instant::now() => {
                 candidates = self.cleared(candidates, &mut pruning).await?
             }
             Hold::None | Hold::Briefly => {
-                self.again_at((self.view.changed + QUIET).max(Instant::now() + QUIET / 20));
+                self.again_at(quiet_at.max(Instant::now() + QUIET / 20));
                 pruning.is_due = true;
                 // After a restart these may be objects that were kept before, and will be again.
                 return if self.has_no_news() { Err(Stop::Undecided) } else { Ok(pruning) };
@@ -263,6 +267,9 @@ impl Pass<'_> {
 
     /// Asked at the last moment, since files keep changing while requests are under way.
     fn still_needed(&self, id: &ObjectId, live: &serde_json::Value) -> Option<String> {
+        if !self.engine.is_in_charge_of(&self.saved.name) {
+            return Some("not pruned: this node is no longer in charge".into());
+        }
         self.with_claims(|claims| {
             if claims.world.declarers(id).any(|path| path == claims.path && self.disabled_by().is_none())
                 || claims.elsewhere(id) != Elsewhere::Unwanted

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::adopt::{self, Adoption};
 use super::engine::Engine;
@@ -91,6 +91,9 @@ impl Put<'_> {
                 Ok(Some(done)) => return Ok(done),
                 Err(failure) => return Err(failure),
             }
+            if !self.engine.is_in_charge_of(self.addon) {
+                return Err(Failure::Fault(Fault::new(Severity::Outage, "this node is no longer in charge")));
+            }
             outcome = self.fetched().await.map(Some);
         }
         outcome?.ok_or_else(|| Failure::Fault(Fault::new(Severity::Outage, "it keeps changing")))
@@ -98,7 +101,9 @@ impl Put<'_> {
 
     /// The usual cases take one request, whose precondition fails if things are not as recorded.
     async fn unfetched(&self) -> Result<Option<Done>, Failure> {
-        let Some(uid) = &self.entry.uid else { return self.create(Deed::Created).await.map(Some) };
+        let Some(uid) = &self.entry.uid else {
+            return self.create(Deed::Created, self.entry.borrowed).await.map(Some);
+        };
         let mut body = self.body(self.entry.borrowed);
         let directives = &self.object.directives;
         if self.entry.digest.is_none()
@@ -125,7 +130,7 @@ impl Put<'_> {
             if self.entry.digest == Some(self.object.digest) && cleans_up_after_itself(self.object) {
                 return Ok(Done { deed: Deed::LeftAlone, live: None, borrowed: self.entry.borrowed });
             }
-            return self.create(Deed::Created).await;
+            return self.create(Deed::Created, self.entry.borrowed).await;
         };
         if fields::is_terminating(&live) {
             return Err(Failure::Fault(Fault::new(
@@ -137,6 +142,14 @@ impl Put<'_> {
         let borrowed = adoption.map_or(self.entry.borrowed, |adoption| adoption == Adoption::Borrowed);
         let directives = &self.object.directives;
         if directives.create_only {
+            // It has moved here from another file.
+            let live = match fields::annotation(&live, marks::ADDON) {
+                Some(mark) if mark != self.addon => {
+                    let patch = json!({"metadata": {"annotations": {marks::ADDON: self.addon}}});
+                    self.cluster.patch(&self.path(), MANAGER, &patch).await?
+                }
+                _ => live,
+            };
             return Ok(Done { deed: Deed::LeftAlone, live: Some(live), borrowed });
         }
         let mut body = self.body(borrowed);
@@ -160,7 +173,7 @@ impl Put<'_> {
             Err(error) => replace::immutable_fields(&error).ok_or(error)?,
         };
         match replace::allowed(self.id, directives, borrowed, &live) {
-            Ok(()) => self.replace(&live, changed).await,
+            Ok(()) => self.replace(&live, changed, borrowed).await,
             Err(why) => Err(Failure::Fault(Fault::new(
                 Severity::Permanent,
                 format!("{changed} is immutable, and {why}"),
@@ -189,7 +202,7 @@ impl Put<'_> {
         Ok((self.cluster.patch(&self.path(), MANAGER, &patch).await?, Some(adoption)))
     }
 
-    async fn replace(&self, live: &Value, changed: String) -> Result<Done, Failure> {
+    async fn replace(&self, live: &Value, changed: String, borrowed: bool) -> Result<Done, Failure> {
         let collection =
             format!("{}?fieldValidation=Strict", self.resource.collection(self.id.namespace.as_deref()));
         match self.cluster.dry_run().create(&collection, &self.body(self.entry.borrowed)).await {
@@ -204,14 +217,14 @@ impl Put<'_> {
             tokio::time::sleep(pause).await;
             lingering = self.cluster.get(&self.path()).await?.filter(fields::is_terminating);
         }
-        self.create(Deed::Replaced(changed)).await
+        self.create(Deed::Replaced(changed), borrowed).await
     }
 
-    async fn create(&self, deed: Deed) -> Result<Done, Failure> {
-        let mut body = self.body(self.entry.borrowed);
+    async fn create(&self, deed: Deed, borrowed: bool) -> Result<Done, Failure> {
+        let mut body = self.body(borrowed);
         body["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
         let live = self.cluster.apply(&self.path(), MANAGER, &body).await?;
-        Ok(Done { deed, live: Some(live), borrowed: self.entry.borrowed })
+        Ok(Done { deed, live: Some(live), borrowed })
     }
 
     pub fn body(&self, borrowed: bool) -> Value {

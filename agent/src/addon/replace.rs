@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::adopt::is_ours;
+use super::adopt::{has_new_owner, is_ours};
 use crate::cluster::fields::{self, Managed};
 use crate::cluster::{ApiError, Cause, ObjectId};
 use crate::manifest::Directives;
@@ -56,6 +56,7 @@ pub fn allowed(id: &ObjectId, directives: &Directives, borrowed: bool, live: &Va
             | ("storage.k8s.io", "StorageClass")
             | ("scheduling.k8s.io", "PriorityClass")
     );
+    let on_live = Directives::read(&live["metadata"]).unwrap_or_default();
     let why_not = match directives.replace {
         _ if id.is_protected() => {
             return Err("this kind is never replaced; undo the change, or delete the object yourself".into());
@@ -63,8 +64,13 @@ pub fn allowed(id: &ObjectId, directives: &Directives, borrowed: bool, live: &Va
         Some(true) => return Ok(()),
         Some(false) => "manifestd.io/replace is \"false\"",
         None if !holds_no_state => "this kind may hold state",
-        None if directives.prune == Some(false) => "it is marked never to be deleted",
-        None if borrowed => "someone else made it",
+        None if [directives.prune, on_live.prune].contains(&Some(false)) => {
+            "it is marked never to be deleted"
+        }
+        None if on_live.replace == Some(false) && !holds_replace_mark(live) => {
+            "the live object has manifestd.io/replace: \"false\""
+        }
+        None if borrowed || has_new_owner(live) => "someone else made it or has taken it",
         None if id.is("", "Service") && live["spec"]["type"] == "LoadBalancer" => {
             "it would lose its external address"
         }
@@ -72,6 +78,12 @@ pub fn allowed(id: &ObjectId, directives: &Directives, borrowed: bool, live: &Va
         None => return Ok(()),
     };
     Err(format!("it is not replaced, as {why_not}; undo the change, or set manifestd.io/replace: \"true\""))
+}
+
+/// A mark that came from the file goes when the file drops it.
+fn holds_replace_mark(live: &Value) -> bool {
+    Managed::all(live)
+        .any(|entry| is_ours(entry) && entry.holds(live, "/metadata/annotations/manifestd.io~1replace"))
 }
 
 fn has_keys_of_others(live: &Value) -> bool {

@@ -94,6 +94,11 @@ impl Pass<'_> {
             *node != self.node() && self.engine.context.peers.liveness(node) != Liveness::Gone
         });
         let note = |(node, copy): (&String, &super::arbiter::NodeCopy)| {
+            let object = format!("Node {node}");
+            // Or every restart would write a note on a node that is long gone, and take it back.
+            if self.engine.context.peers.is_undecided(node) {
+                return self.saved.status.notes.iter().find(|note| note.object == object).cloned();
+            }
             let message = match copy.stance {
                 Stance::Wanted if copy.broken => "its copy of the file is broken",
                 Stance::Wanted if copies.holds_winner(copy) => return None,
@@ -102,7 +107,7 @@ impl Pass<'_> {
                 Stance::Disabled => "it has the addon disabled",
                 Stance::Kept | Stance::Removed => "it no longer has the file",
             };
-            Some(Note { object: format!("Node {node}"), message: message.into() })
+            Some(Note { object, message: message.into() })
         };
         others.filter_map(note).collect()
     }
@@ -175,8 +180,15 @@ impl Pass<'_> {
     /// What this node has to say for itself.
     pub fn local_report(&self, outcome: Outcome) -> Report {
         let mut status = Status { objects: self.ledger.objects.0.len(), ..Status::default() };
+        let is_ready_elsewhere =
+            !self.is_driver() && !outcome.state.is_finding() && self.saved.status.state == State::Ready;
         status.set(outcome);
-        Report { since: None, node: self.ledger.copies.driver.clone(), ..status.report(&self.saved.name) }
+        Report {
+            since: None,
+            is_ready_elsewhere,
+            node: self.ledger.copies.driver.clone(),
+            ..status.report(&self.saved.name)
+        }
     }
 
     pub fn unfinished_report(&mut self) -> Report {

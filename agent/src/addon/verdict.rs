@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::adopt::{has_controller, is_ours};
+use super::adopt::{has_new_owner, is_ours};
 use super::inventory::Entry;
 use crate::cluster::ObjectId;
 use crate::cluster::fields::{self, Managed};
@@ -42,8 +42,10 @@ pub fn verdict(addon: &str, id: &ObjectId, entry: &Entry, live: &Value) -> Verdi
         )),
     };
     let is_borrowed =
-        entry.borrowed || fields::annotation(live, marks::BORROWED).is_some() || has_controller(live);
-    match Directives::read(&live["metadata"]).map(|directives| directives.prune) {
+        entry.borrowed || fields::annotation(live, marks::BORROWED).is_some() || has_new_owner(live);
+    match Directives::read(&live["metadata"])
+        .map(|directives| if entry.pinned { Some(false) } else { directives.prune })
+    {
         Err(cause) => Verdict::Keep(format!("kept, as its annotations are unclear: {cause}")),
         Ok(Some(true)) => Verdict::Delete,
         Ok(_) if is_borrowed => Verdict::Release,

@@ -134,6 +134,7 @@ impl Engine {
             revision: place.revision,
             changed: *place.changed.get_or_insert_with(Instant::now),
             arrived_later: place.arrived_later,
+            doubt: place.doubt.clone(),
             orders: std::mem::take(&mut place.orders),
             is_bulk: priority == Priority::Bulk,
         };

@@ -34,6 +34,8 @@ pub struct Place {
     /// When the file or its absence was last news.
     pub changed: Option<tokio::time::Instant>,
     pub arrived_later: bool,
+    /// Stays until the file is back, so that a pass sees it however late it runs.
+    pub doubt: Option<String>,
     pub orders: Orders,
     /// What its failing objects might be waiting for.
     pub needs: BTreeSet<Need>,
@@ -48,6 +50,8 @@ type Declaration = (Arc<str>, Arc<str>, Arc<str>, Arc<str>, RelPath);
 pub struct World {
     pub root: PathBuf,
     pub directory: Arc<Directory>,
+    /// The untrustworthy states of the directory before the Addons were first listed.
+    pub early_doubts: Vec<Arc<Directory>>,
     pub places: BTreeMap<RelPath, Place>,
     pub records: HashMap<String, Arc<Record>>,
     /// The Addons that were seen or written since the last listing began.
@@ -87,6 +91,7 @@ impl World {
         let place = self.places.entry(path.clone()).or_default();
         let declared = |file: &Option<File>| file.as_ref().and_then(|file| file.manifest.clone());
         let (before, after) = (declared(&place.file), declared(&file));
+        place.doubt = place.doubt.take().filter(|_| file.is_none());
         place.file = file;
         if before.as_ref().map(Arc::as_ptr) == after.as_ref().map(Arc::as_ptr) {
             return;
@@ -99,6 +104,15 @@ impl World {
             self.declarations.remove(&declaration(object));
         }
         self.declarations.extend(after.iter().flat_map(|manifest| &manifest.objects).map(declaration));
+    }
+
+    /// Notes on every path without a file why `directory` is not to be believed, if it is not.
+    pub fn latch_doubts(&mut self, directory: &Directory) {
+        for (path, place) in
+            self.places.iter_mut().filter(|(_, place)| place.file.is_none() && place.doubt.is_none())
+        {
+            place.doubt = directory.doubt(path, None);
+        }
     }
 
     /// The local files that declare `id`.

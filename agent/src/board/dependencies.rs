@@ -33,7 +33,7 @@ impl Inner {
 
     pub(super) fn blocked(&self, subject: &Subject) -> Option<Blocked> {
         let unmet = self.needs(subject).into_iter().find_map(|need| match self.current(&need) {
-            Some(report) => (report.state != State::Ready).then_some(Blocked::NotReady(need)),
+            Some(report) => (!report.satisfies_dependents()).then_some(Blocked::NotReady(need)),
             None => Some(Blocked::Unknown(need)),
         });
         self.cycle_through(subject).map(Blocked::Cycle).or(unmet)

@@ -50,7 +50,7 @@ impl Board {
         if before == Some(&report) {
             return;
         }
-        let is_ready = report.state == State::Ready;
+        let is_ready = report.satisfies_dependents();
         inner.reports.insert(subject.clone(), report);
         if is_ready {
             self.wake(inner.dependents(&subject));

@@ -78,9 +78,16 @@ pub struct Report {
     pub revision: Option<u64>,
     /// A chart's sources of values, lowest precedence first. Never the values.
     pub value_layers: Vec<String>,
+    /// Another node's copy is in force and Ready, which is enough for what depends on it.
+    #[serde(skip)]
+    pub is_ready_elsewhere: bool,
 }
 
 impl Report {
+    pub fn satisfies_dependents(&self) -> bool {
+        self.state == State::Ready || self.is_ready_elsewhere
+    }
+
     pub fn subject(&self) -> Subject {
         match self.kind {
             Kind::Addon => Subject::Addon(self.name.clone()),

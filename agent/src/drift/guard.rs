@@ -15,6 +15,8 @@ use crate::board::Note;
 use crate::cluster::{ApiError, ObjectId, Resource};
 use crate::settings::DriftMode;
 
+const SOONEST_TURN: Duration = Duration::from_millis(500);
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Suspicion {
     None,
@@ -140,6 +142,7 @@ impl Guard {
     /// Takes the object as it is, or its absence, and looks again at any change.
     pub fn accept_as_found(&self, id: &ObjectId, live: Option<&Value>) {
         self.settle(id, live.map_or(Seen::Absent, |live| Seen::shared(Print::of(live, self.owner.manager))));
+        self.inner.lock().fights.get_mut(id).map(Fight::found_in_order);
     }
 
     /// Fetches the object, for `examine` or `accept_as_found`.
@@ -179,6 +182,7 @@ impl Guard {
             }
             !was_on
         } else {
+            inner.fights.remove(id);
             inner.unrepaired.insert(id.clone(), text.clone()) != Some(text)
         };
         drop(inner);
@@ -219,7 +223,14 @@ impl Guard {
 
     /// When the owner should look again without being woken: a repair is due then, or a fight is over.
     pub fn next_turn(&self) -> Option<Duration> {
-        self.inner.lock().fights.values().filter_map(Fight::next_turn).min()
+        // A repair that is overdue has failed, and its own backoff is in charge.
+        self.inner
+            .lock()
+            .fights
+            .values()
+            .filter_map(Fight::next_turn)
+            .min()
+            .map(|delay| delay.max(SOONEST_TURN))
     }
 
     fn settle(&self, id: &ObjectId, seen: Seen) {

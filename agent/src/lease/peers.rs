@@ -12,6 +12,9 @@ use tokio::time::{Instant, timeout_at};
 use super::{DURATION, HELM_LEASE, LABEL, RENEW_EVERY, leases, node_lease};
 use crate::cluster::{Change, Cluster, Filter, SYSTEM_NAMESPACE, fields};
 
+/// Longer than any gap between this node's own renewals.
+const SILENCE: Duration = RENEW_EVERY.saturating_add(Duration::from_secs(3));
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Liveness {
     Live,
@@ -25,6 +28,8 @@ struct Sighting {
     holder: Option<String>,
     changed: Instant,
     expired: bool,
+    /// It was seen to be written, and not only found in a listing.
+    confirmed: bool,
     listed: bool,
 }
 
@@ -33,6 +38,7 @@ struct Inner {
     leases: HashMap<String, Sighting>,
     /// The epoch of the connection in which the Leases were last listed.
     epoch: u64,
+    is_listing: bool,
 }
 
 #[derive(Clone)]
@@ -49,6 +55,15 @@ impl Peers {
 
     pub fn liveness(&self, node: &str) -> Liveness {
         self.liveness_of(&node_lease(node))
+    }
+
+    /// Whether `node` counts as alive only for want of knowing better. That is settled within a Lease's duration.
+    pub fn is_undecided(&self, node: &str) -> bool {
+        let inner = self.inner.lock();
+        inner
+            .leases
+            .get(&node_lease(node))
+            .is_some_and(|seen| !seen.expired && (!seen.confirmed || seen.holder.is_none()))
     }
 
     /// The node that runs Helm.
@@ -79,7 +94,8 @@ impl Peers {
     }
 
     /// Runs for the agent's life.
-    pub async fn keep_watching(self) {
+    pub async fn keep_watching(self, node: String) {
+        let own_lease = node_lease(&node);
         let filter = Filter {
             namespace: Some(SYSTEM_NAMESPACE.into()),
             labels: Some(LABEL.into()),
@@ -94,11 +110,16 @@ impl Peers {
             let wake_at = (expiries.unwrap_or(heard) + DURATION).max(soon);
             let mut is_news = false;
             if let Ok(Some(change)) = timeout_at(wake_at, changes.next()).await {
-                heard = if matches!(change, Change::Present(_)) { Instant::now() } else { heard };
+                if matches!(&change, Change::Present(lease) if fields::name(lease) == own_lease)
+                    && std::mem::replace(&mut heard, Instant::now()).elapsed() >= SILENCE
+                {
+                    // Whatever kept this node from renewing may have kept the others too.
+                    self.inner.lock().leases.values_mut().for_each(|seen| seen.changed = heard);
+                }
                 is_news = self.record(change);
             }
             // This node's own renewals come through the same watch. Without them it is the one that is cut off.
-            if heard.elapsed() < RENEW_EVERY + Duration::from_secs(2) {
+            if heard.elapsed() < SILENCE {
                 let mut inner = self.inner.lock();
                 for seen in inner.leases.values_mut().filter(|seen| seen.changed.elapsed() >= DURATION) {
                     is_news |= !std::mem::replace(&mut seen.expired, true);
@@ -116,18 +137,19 @@ impl Peers {
         match change {
             Change::Listing => {
                 inner.leases.values_mut().for_each(|seen| seen.listed = false);
+                inner.is_listing = true;
                 false
             }
             Change::Listed => {
                 let (known, epoch) = (inner.leases.len(), self.cluster.link().epoch);
                 inner.leases.retain(|_, seen| seen.listed);
+                inner.is_listing = false;
                 let reconnected = std::mem::replace(&mut inner.epoch, epoch) != epoch;
                 if reconnected {
                     // The others could not renew during an outage either.
-                    inner
-                        .leases
-                        .values_mut()
-                        .for_each(|seen| (seen.changed, seen.expired) = (Instant::now(), false));
+                    inner.leases.values_mut().for_each(|seen| {
+                        (seen.changed, seen.expired, seen.confirmed) = (Instant::now(), false, false)
+                    });
                 }
                 reconnected || known != inner.leases.len()
             }
@@ -141,12 +163,16 @@ impl Peers {
                     .as_str()
                     .filter(|name| !name.is_empty())
                     .map(String::from);
-                let is_news = inner.leases.get(name).is_none_or(|seen| seen.expired || seen.holder != holder);
+                let before = inner.leases.get(name);
+                let is_news =
+                    before.is_none_or(|seen| seen.expired || !seen.confirmed || seen.holder != holder);
+                let confirmed = before.is_some() || !inner.is_listing;
                 let seen = Sighting {
                     version: version.into(),
                     holder,
                     changed: Instant::now(),
                     expired: false,
+                    confirmed,
                     listed: true,
                 };
                 inner.leases.insert(name.into(), seen);

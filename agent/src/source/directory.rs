@@ -29,6 +29,11 @@ impl Directory {
         path.folders().chain([""]).find_map(|folder| self.devices.get(folder).copied())
     }
 
+    /// Whether `doubt` has nothing to say of any path, devices aside.
+    pub fn is_sound(&self) -> bool {
+        self.failure.is_none() && self.has_entries && self.blind_spots.is_empty()
+    }
+
     /// Why what the directory shows at `path` may not be what the operator means.
     pub fn doubt(&self, path: &RelPath, device_before: Option<u64>) -> Option<String> {
         let blind_spot = path.folders().find_map(|folder| self.blind_spots.get_key_value(folder));

@@ -273,3 +273,43 @@ fn a_skipped_file_and_its_objects_are_left_alone() {
     cluster.wait_gone(&cm("skipped"));
     node.wait_log("pruned ConfigMap default/skipped");
 }
+
+#[test]
+fn what_is_pinned_or_taken_by_helm_stays_and_a_create_only_object_moves() {
+    let node = running(&[]);
+    let cluster = &node.cluster;
+    let once = |name| annotated(data(name, json!({})), "create-only", "true");
+    apply(
+        &node,
+        "pins",
+        document(once("pinned-late")) + &document(once("moves-once")) + &config_map("helm-took", "1"),
+    );
+    cluster.patch_as(
+        "helm",
+        &cm("helm-took"),
+        json!({"metadata": {"annotations": {"meta.helm.sh/release-name": "x"}}}),
+    );
+    node.write("pins-2.yaml", document(once("moves-once")));
+    apply(&node, "pins", document(annotated(once("pinned-late"), "prune", "false")));
+    cluster.wait_ready(&addon("pins-2"));
+    node.write("pins-2.yaml", "# dropped\n");
+    apply(&node, "pins", "# dropped\n");
+    cluster.wait_gone(&cm("moves-once"));
+    assert!(cluster.exists(&cm("pinned-late")) && cluster.exists(&cm("helm-took")));
+}
+
+#[test]
+fn a_directory_that_was_empty_before_the_server_answered_deletes_nothing() {
+    let node = node();
+    node.write("slow-mount.yaml", config_map("slow-mount", "1"));
+    node.once(&[]).success();
+    node.remove("slow-mount.yaml");
+    node.remove(".keep");
+    fs::remove_file(&node.kubeconfig).unwrap();
+    node.start(&["--on-file-removal", "prune"]);
+    node.cli(&["wait", "--timeout", "1s"]).exits(1);
+    node.write("first-to-arrive.yaml", "# nothing\n");
+    node.connect();
+    drain(&node);
+    assert!(node.cluster.exists(&cm("slow-mount")));
+}

@@ -114,3 +114,25 @@ fn dropping_cluster_ip_none_is_reported() {
     apply(&node, "headless", document(annotated(service("headless"), "replace", "true")));
     assert_ne!(node.cluster.field("Service default/headless", "/spec/clusterIP"), "None");
 }
+
+#[test]
+fn a_replaced_object_stays_borrowed_and_a_live_mark_forbids_replacing() {
+    let node = running(&[]);
+    let cluster = &node.cluster;
+    let secret =
+        |name, version: u8| object("v1", "Secret", name, json!({"type": format!("test/v{version}")}));
+    cluster.create_as("an-operator", secret("on-loan", 1));
+    apply(
+        &node,
+        "marked",
+        document(annotated(secret("on-loan", 2), "replace", "true")) + &document(secret("marked", 1)),
+    );
+    apply(&node, "marked", document(secret("marked", 1)));
+    assert_eq!(cluster.field("Secret default/on-loan", "/type"), "test/v2");
+    cluster.patch(
+        "Secret default/marked",
+        json!({"metadata": {"annotations": {"manifestd.io/prune": "false"}}}),
+    );
+    node.write("marked.yaml", document(secret("marked", 2)));
+    cluster.wait_not_ready(&addon("marked"), "never to be deleted");
+}

@@ -126,3 +126,61 @@ fn drift_repair_passes_from_a_stopped_a_killed_and_a_cut_off_node() {
     apply(cut_off, "failover", config_map("failover", "v2"));
     assert_eq!(writes(&nodes, "failover"), 5);
 }
+
+#[test]
+fn once_under_a_new_name_waits_until_the_old_node_is_known_to_be_gone() {
+    for version in ["v1", "v2"] {
+        let node = node();
+        node.write("renamed.yaml", config_map("renamed", version));
+        node.once(&[]).success();
+        assert_eq!(node.cluster.field(&cm("renamed"), "/data/key"), version);
+    }
+}
+
+#[test]
+fn a_stall_of_all_leases_takes_no_node_for_dead() {
+    let [wanting, disabling] = [node(), node()];
+    let cluster = &wanting.cluster;
+    let proxies = [&wanting, &disabling].map(|node| {
+        let proxy = cluster.proxy();
+        node.connect_through(&proxy);
+        node.write("stalled.yaml", config_map("stalled", "1"));
+        proxy
+    });
+    wanting.start(&[]);
+    let uid = cluster.wait_for(&cm("stalled"))["metadata"]["uid"].clone();
+    disabling.start(&["--disable", "stalled"]);
+    wait_message(cluster, "stalled", "disabled");
+    for proxy in &proxies {
+        proxy.inject_when(Fault::Status(500), |request| {
+            request.is_write() && request.path.contains("/leases")
+        });
+    }
+    let is_kept = |found: &Value| *found == uid;
+    holds_for(
+        std::time::Duration::from_secs(17),
+        "the object to outlast a Lease",
+        || cluster.field(&cm("stalled"), "/metadata/uid"),
+        is_kept,
+    );
+    proxies[1].heal();
+    drain(&disabling);
+    assert!(is_kept(&cluster.field(&cm("stalled"), "/metadata/uid")));
+}
+
+#[test]
+fn a_node_that_is_superseded_midway_stops_writing() {
+    let [slow, quick] = [node(), running(&["--drift", "off"])];
+    let (cluster, proxy) = (&slow.cluster, slow.cluster.proxy());
+    proxy.inject_when(Fault::Hold, |request| request.path.contains("/configmaps/midway?"));
+    slow.connect_through(&proxy);
+    drain(&quick);
+    slow.write("midway.yaml", config_map("midway", "old") + &document(service("midway")));
+    slow.start(&[]);
+    wait_until("the first write to be under way", || proxy.hits() > 0);
+    apply(&quick, "midway", config_map("midway", "new"));
+    proxy.heal();
+    slow.wait_log("superseded");
+    assert!(!cluster.exists("Service default/midway"));
+    assert_eq!(cluster.field(&cm("midway"), "/data/key"), "new");
+}

@@ -58,12 +58,13 @@ fn a_deleted_addon_comes_back_and_its_objects_stay() {
 fn a_kill_between_a_write_and_its_answer_leaves_nothing_untracked() {
     let node = node();
     let proxy = node.cluster.proxy();
-    proxy.inject_when(Fault::LoseAnswer, |request| request.path.ends_with("/configmaps/unanswered"));
+    proxy.inject_when(Fault::LoseAnswer, |request| request.path.contains("/configmaps/unanswered"));
     node.connect_through(&proxy);
     node.write("unanswered.yaml", config_map("unanswered", "1"));
     node.start(&[]);
     node.cluster.wait_for(&cm("unanswered"));
     node.kill();
+    assert!(proxy.hits() > 0);
     node.connect();
     std::fs::remove_dir_all(&node.state_dir).unwrap();
     node.write("unanswered.yaml", "# dropped\n");
