@@ -46,7 +46,7 @@ struct Rule {
     matches: Box<dyn Fn(&Request) -> bool + Send>,
 }
 
-const POLL: Duration = Duration::from_millis(25);
+const POLL: Duration = Duration::from_millis(50);
 
 impl Proxy {
     pub(crate) fn start(upstream: String, pki: &Pki) -> Self {

@@ -1,11 +1,13 @@
 //! A small file system that can be filled or made read-only, in a mount namespace of its own.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::process::Command;
 
 use manifestd_integration::*;
+use nix::fcntl::posix_fallocate;
+use nix::sys::statvfs::statvfs;
 
 pub struct Disk {
     holder: Process,
@@ -60,9 +62,12 @@ impl Disk {
     }
 
     pub fn fill(&self) {
-        let mut zeros = io::BufReader::with_capacity(1 << 20, io::repeat(0).take(u64::MAX));
-        let error = io::copy(&mut zeros, &mut File::create(self.path("filler")).unwrap()).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::StorageFull);
+        let room =
+            statvfs(&self.path(".")).map(|disk| disk.blocks_available() * disk.fragment_size()).unwrap();
+        let mut filler = File::options().create(true).append(true).open(self.path("filler")).unwrap();
+        // Far quicker than writing. It fails if the agent has just taken some room.
+        let _ = posix_fallocate(&filler, 0, room.cast_signed());
+        assert_eq!(io::copy(&mut io::repeat(0), &mut filler).unwrap_err().kind(), ErrorKind::StorageFull);
     }
 
     pub fn free(&self) {

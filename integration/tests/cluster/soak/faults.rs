@@ -18,22 +18,23 @@ use super::files::Kind;
 /// Returns whether the fault met the agent. One that did not is not counted.
 pub type Inject = fn(&mut Soak) -> bool;
 
-pub const FAULTS: [(&str, Inject); 15] = [
-    ("SIGKILL of the daemon", kill_daemon),
-    ("SIGKILL of helm", kill_helm),
-    ("API server restart", restart_api_server),
-    ("429", |soak| through_proxy(soak, Fault::Status(429))),
-    ("500", |soak| through_proxy(soak, Fault::Status(500))),
-    ("timeout", |soak| through_proxy(soak, Fault::Timeout)),
-    ("expired watch", |soak| through_proxy(soak, Fault::ExpireWatches)),
-    ("cut connection", |soak| through_proxy(soak, Fault::Cut)),
-    ("lost answer", |soak| through_proxy(soak, Fault::LoseAnswer)),
-    ("rejecting webhook", reject),
-    ("full state directory", fill_disk),
-    ("read-only state directory", make_disk_read_only),
-    ("damaged state directory", damage_state),
-    ("inotify overflow", overflow_inotify),
-    ("vanished manifests directory", hide_manifests),
+/// With how often each comes in a long run: the cheap ones more often.
+pub const FAULTS: [(&str, usize, Inject); 15] = [
+    ("SIGKILL of the daemon", 2, kill_daemon),
+    ("SIGKILL of helm", 1, kill_helm),
+    ("API server restart", 1, restart_api_server),
+    ("429", 3, |soak| through_proxy(soak, Fault::Status(429))),
+    ("500", 3, |soak| through_proxy(soak, Fault::Status(500))),
+    ("timeout", 3, |soak| through_proxy(soak, Fault::Timeout)),
+    ("expired watch", 3, |soak| through_proxy(soak, Fault::ExpireWatches)),
+    ("cut connection", 3, |soak| through_proxy(soak, Fault::Cut)),
+    ("lost answer", 3, |soak| through_proxy(soak, Fault::LoseAnswer)),
+    ("rejecting webhook", 3, reject),
+    ("full state directory", 1, fill_disk),
+    ("read-only state directory", 1, make_disk_read_only),
+    ("damaged state directory", 1, damage_state),
+    ("inotify overflow", 1, overflow_inotify),
+    ("vanished manifests directory", 1, hide_manifests),
 ];
 
 impl Soak {
@@ -80,7 +81,7 @@ fn soon(mut happened: impl FnMut() -> bool) -> bool {
         if happened() {
             return true;
         }
-        sleep(Duration::from_millis(5));
+        sleep(Duration::from_millis(30));
     }
     false
 }

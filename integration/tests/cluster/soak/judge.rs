@@ -34,6 +34,8 @@ impl Judge {
             if may_prune {
                 prune_what_is_in_doubt(node);
             }
+            // Looking costs five lists.
+            std::thread::sleep(Duration::from_millis(200));
             let seen = look(&node.cluster);
             now = seen.judge;
             let names = wanted.keys().chain(seen.contents.keys().filter(|name| !wanted.contains_key(*name)));

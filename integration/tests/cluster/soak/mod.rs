@@ -54,8 +54,9 @@ fn random_edits_under_random_faults() {
     soak.start_agent();
     soak.judge.check(&soak.node, &soak.files);
 
-    // Dealt like cards, so that even a short run has every kind.
-    let (mut deck, mut counts, mut round) = (Vec::new(), BTreeMap::<_, usize>::new(), 0);
+    // Dealt like cards. The first deck has one of each, so that even a short run has every kind.
+    let (mut deck, mut counts, mut round) = (FAULTS.to_vec(), BTreeMap::<_, usize>::new(), 0);
+    soak.rng.shuffle(&mut deck);
     while counts.values().sum::<usize>() < goal {
         round += 1;
         println!(
@@ -65,10 +66,10 @@ fn random_edits_under_random_faults() {
         );
         for _ in 0..FAULTS_PER_ROUND {
             if deck.is_empty() {
-                deck = FAULTS.to_vec();
+                deck = FAULTS.iter().flat_map(|fault| std::iter::repeat_n(*fault, fault.1)).collect();
                 soak.rng.shuffle(&mut deck);
             }
-            let (name, inject) = deck.pop().unwrap();
+            let (name, _, inject) = deck.pop().unwrap();
             let met = inject(&mut soak);
             *counts.entry(name).or_default() += usize::from(met);
             let story = std::mem::take(&mut soak.files.story).join("; ");
