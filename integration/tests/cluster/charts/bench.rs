@@ -2,19 +2,24 @@
 
 use std::io::{Read, Write};
 use std::ops::Deref;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use manifestd_integration::*;
 
-pub static HELM_3: Shared<Node> = Shared::new(|| agent_with(tools::HELM_3));
-pub static HELM_4: Shared<Node> = Shared::new(|| agent_with(tools::HELM_4));
+/// An agent and cluster for each version of Helm. They are held together, or the one that is not in use
+/// would be stopped and started again for every module.
+static AGENTS: Shared<[OnceLock<Arc<Node>>; 2]> = Shared::new(Default::default);
 
-fn agent_with(version: &str) -> Node {
-    let node = Cluster::with_controllers().running_node(&[&helm_flag(version)]);
-    await_crds(&node.cluster);
-    node
+pub fn run_shared(helm: &str, test: fn(&Bench)) {
+    let agents = AGENTS.get();
+    let node = agents[usize::from(helm == tools::HELM_4)].get_or_init(|| {
+        let node = Cluster::with_controllers().running_node(&[&helm_flag(helm)]);
+        await_crds(&node.cluster);
+        node.into()
+    });
+    test(&Bench::on(node.clone()));
 }
 
 pub fn helm_flag(version: &str) -> String {

@@ -10,11 +10,11 @@ macro_rules! on_both_helms {
 
 /// Runs each `fn(&Bench)` as `MODULE::NAME` with the shared agent of one version of Helm.
 macro_rules! on_helm {
-    ($module:ident, $agent:ident: $($test:ident),+ $(,)?) => {
+    ($module:ident, $helm:ident: $($test:ident),+ $(,)?) => {
         mod $module {
             $(#[test]
             fn $test() {
-                super::$test(&crate::charts::bench::Bench::on(crate::charts::bench::$agent.get()));
+                crate::charts::bench::run_shared(manifestd_integration::tools::$helm, super::$test);
             })+
         }
     };
