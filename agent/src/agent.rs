@@ -72,6 +72,10 @@ impl Agent {
         // A second daemon should hear of the first, not of its port.
         let monitors = monitors.map_err(StartError)?;
         // Fails only if the embedding program has chosen a provider, which then serves.
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but builds without cmake and is small"
+        )]
         rustls::crypto::ring::default_provider().install_default().ok();
         let cluster = Cluster::default();
         let peers = Peers::new(cluster.clone());

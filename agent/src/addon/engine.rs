@@ -194,7 +194,9 @@ impl Engine {
 
     pub fn command(&self, path: &RelPath, priority: Priority, order: impl FnOnce(&mut Orders)) {
         let mut world = self.world.lock();
-        world.places.get_mut(path).map(|place| order(&mut place.orders));
+        if let Some(place) = world.places.get_mut(path) {
+            order(&mut place.orders);
+        }
         self.touch(&mut world, path, priority);
     }
 

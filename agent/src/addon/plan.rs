@@ -1,6 +1,6 @@
 //! Sorts a file's objects into those to write, those to check, and those that cannot go yet.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, hash_map};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -99,8 +99,8 @@ impl Pass<'_> {
         let mut plan = Plan::default();
         for &object in objects {
             let key = (&*object.api_version, &*object.kind);
-            if !kinds.contains_key(&key) {
-                kinds.insert(key, self.engine.context.cluster.resolve(key.0, key.1).await);
+            if let hash_map::Entry::Vacant(kind) = kinds.entry(key) {
+                kind.insert(self.engine.context.cluster.resolve(key.0, key.1).await);
             }
             let as_written = || ObjectId {
                 group: object.group().into(),

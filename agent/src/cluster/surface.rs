@@ -16,6 +16,8 @@ pub enum Need {
     Namespace(Arc<str>),
 }
 
+type NeedOfName = fn(&str) -> Need;
+
 #[derive(Clone)]
 pub struct Surface(broadcast::Sender<Need>);
 
@@ -35,7 +37,7 @@ impl Surface {
     pub async fn keep_watching(self, cluster: Cluster, crds: Crds) {
         // CRDs and APIServices are both named `something.GROUP`.
         let group = |name: &str| Need::Group(name.split_once('.').map_or("", |(_, group)| group).into());
-        let watched: [(Resource, fn(&str) -> Need); 3] = [
+        let watched: [(Resource, NeedOfName); 3] = [
             (Resource::crds(), group),
             (Resource::global("apiregistration.k8s.io/v1", "APIService", "apiservices"), group),
             (Resource::global("v1", "Namespace", "namespaces"), |name| Need::Namespace(name.into())),

@@ -77,8 +77,8 @@ fn is_open_for_writing(file: &File) -> Option<bool> {
     if system == NFS_SUPER_MAGIC || SMB.contains(&system) {
         return None;
     }
-    // SAFETY: the descriptor is open for as long as `file` is borrowed, and both commands take an integer.
     let fcntl = |command, value: libc::c_int| {
+        // SAFETY: the descriptor is open for as long as `file` is borrowed, and both commands take an integer.
         nix::Error::result(unsafe { libc::fcntl(file.as_raw_fd(), command, value) })
     };
     // A writer that opens the file during the lease raises a signal: make it one that is ignored.
