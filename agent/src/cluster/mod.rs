@@ -159,14 +159,9 @@ impl Cluster {
 
     /// Server-side apply, forced.
     pub async fn apply(&self, path: &str, manager: &str, object: &Value) -> Result<Value, ApiError> {
-        self.write(
-            Method::PATCH,
-            &format!("{path}?force=true"),
-            manager,
-            "application/apply-patch+yaml",
-            object,
-        )
-        .await
+        // Validation would parse the body twice, to find duplicate keys. Unknown fields are refused either way.
+        let path = format!("{path}?force=true&fieldValidation=Ignore");
+        self.write(Method::PATCH, &path, manager, "application/apply-patch+yaml", object).await
     }
 
     /// Deletes the object if it still has `uid` and, if given, `version`. Its dependents go in the background.
