@@ -33,6 +33,8 @@ spec:
             status:
               type: object
               x-kubernetes-preserve-unknown-fields: true
+              # One writer: tracking each field would only cost the server time.
+              x-kubernetes-map-type: atomic
               properties:
                 observedGeneration: {type: integer, format: int64}
                 node: {type: string, description: The node that applies the file and repairs its drift.}

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use tokio::time::Instant;
 
+use super::engine::{BACKLOG, BULK_PASSES};
 use super::fault::Severity;
 use super::order::Stage;
 use super::pass::{Pass, Stop};
@@ -36,7 +37,7 @@ impl Pass<'_> {
         if wrote {
             self.engine.context.metrics.apply_seconds.observe(started.elapsed().as_secs_f64());
         }
-        if wrote && self.view.is_bulk && self.engine.queue.depth() > super::engine::BULK_PASSES {
+        if wrote && self.view.is_bulk && self.engine.queue.depth() > BULK_PASSES {
             return Err(Stop::Deferred);
         }
         // Nothing is recorded on half the facts, so that a restart with nothing changed writes nothing.
@@ -77,7 +78,7 @@ impl Pass<'_> {
                 self.set_status(applying());
             }
             self.checkpoint().await?;
-            if is_new {
+            if is_new && self.engine.queue.depth() <= BACKLOG {
                 self.emit(Event::normal(
                     "ApplyingManifest",
                     format!("Applying manifest at {:?}", self.saved.source),

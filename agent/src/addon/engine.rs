@@ -23,7 +23,9 @@ use crate::store::Table;
 use crate::subject::Subject;
 
 /// How many files of a backlog are worked on at once.
-pub const BULK_PASSES: usize = 8;
+pub const BULK_PASSES: usize = 12;
+/// With more files than this waiting, routine events give way.
+pub const BACKLOG: usize = 32;
 /// Files that arrive this close together, while there is a backlog, join it.
 const BURST: Duration = Duration::from_millis(10);
 /// Gathers the news for addons that wait on others.

@@ -287,7 +287,7 @@ impl<'a> Pass<'a> {
             origin: Origin::Ours(self.ledger.clone()),
             status: self.status.clone(),
         };
-        self.saved = match registry::save(&context.cluster, saved, record, self.schemas.own_addon).await {
+        self.saved = match registry::save(&context.cluster, saved, record, self.schemas).await {
             Err(error) if error.is_conflict() || (error.is_not_found() && saved.stored.is_some()) => {
                 return Err(self.refresh().await);
             }

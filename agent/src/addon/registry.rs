@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::inventory::Inventory;
 use super::record::{Ledger, Origin, Record, Stored, addons};
+use crate::cluster::crds::Schemas;
 use crate::cluster::{
     ApiError, Cluster, Filter, MANAGER, ONLY_IF_ABSENT, Resource, SYSTEM_NAMESPACE, fields,
 };
@@ -53,8 +54,9 @@ pub async fn save(
     cluster: &Cluster,
     before: &Record,
     mut record: Record,
-    has_status_field: bool,
+    schemas: Schemas,
 ) -> Result<Arc<Record>, ApiError> {
+    let has_status_field = schemas.own_addon;
     // The status is no subresource, so writing it raises the generation.
     let status_changed = has_status_field && record.status != before.status;
     let spec_changed = (&record.source, &record.checksum) != (&before.source, &before.checksum);
@@ -69,17 +71,20 @@ pub async fn save(
         Origin::Foreign { .. } | Origin::Newer(_) => return Ok(Arc::new(record)),
     };
     let mut addon = record.encode(&state, has_status_field);
-    let version = before.stored.as_ref().map(|stored| stored.version.as_str());
-    addon["metadata"]["resourceVersion"] = version.unwrap_or(ONLY_IF_ABSENT).into();
-    let written = match version {
-        Some(_) => cluster.patch(&path_of(&record.name), MANAGER, &addon).await?,
-        // Not a POST, which the server delays by two seconds while a CRD is new.
-        None => {
-            if record.suspended {
-                addon["metadata"]["annotations"][crate::marks::SUSPEND] = "true".into();
-            }
+    if record.suspended && before.stored.is_none() {
+        addon["metadata"]["annotations"][crate::marks::SUSPEND] = "true".into();
+    }
+    let written = match &before.stored {
+        Some(stored) => {
+            addon["metadata"]["resourceVersion"] = stored.version.as_str().into();
+            cluster.patch(&path_of(&record.name), MANAGER, &addon).await?
+        }
+        // An apply costs the server more, but is not delayed.
+        None if schemas.may_be_new() => {
+            addon["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
             cluster.apply(&path_of(&record.name), MANAGER, &addon).await?
         }
+        None => cluster.create(&addons().collection(Some(SYSTEM_NAMESPACE)), &addon).await?,
     };
     record.stored = Some(Stored::of(&written));
     let shards = record.ledger().map_or(&[][..], |ledger| &ledger.shards);

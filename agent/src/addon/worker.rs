@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tracing::{Instrument, error, info_span, warn};
 
-use super::engine::Engine;
+use super::engine::{BACKLOG, Engine};
 use super::memory::Memory;
 use super::naming::disabled_by;
 use super::order::Stage;
@@ -81,6 +81,9 @@ impl Engine {
         let Some((view, record)) = self.begin(path, turn.priority) else {
             return self.order.tried(path, Stage::Webhooks);
         };
+        if self.queue.depth() > BACKLOG {
+            self.context.events.yield_to_backlog();
+        }
         let name = record.name.clone();
         let mut memory = self.memory_for(&view);
         let mut wishes = Wishes::default();

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::{ApiError, Cluster, MANAGER, ONLY_IF_ABSENT, Resource, fields};
@@ -27,6 +28,15 @@ const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Durat
 pub struct Schemas {
     pub own_addon: bool,
     pub own_helm_chart: bool,
+    /// When they were last found or put in place.
+    checked: Instant,
+}
+
+impl Schemas {
+    /// The server delays each POST by two seconds while its CRD is less than five seconds old.
+    pub fn may_be_new(self) -> bool {
+        self.checked.elapsed() < Duration::from_secs(5)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -40,7 +50,7 @@ impl Crds {
     pub async fn installed(&self) -> Schemas {
         let mut schemas = self.schemas.subscribe();
         let known = schemas.wait_for(Option::is_some).await.ok().and_then(|known| *known);
-        known.unwrap_or(Schemas { own_addon: false, own_helm_chart: false })
+        known.unwrap_or(Schemas { own_addon: false, own_helm_chart: false, checked: Instant::now() })
     }
 
     pub(super) fn changed(&self, group: &str) {
@@ -58,7 +68,11 @@ impl Crds {
                 Ok(live) => {
                     failures = 0;
                     let own = |index: usize| live.get(index).is_some_and(is_superset);
-                    self.schemas.send_replace(Some(Schemas { own_addon: own(0), own_helm_chart: own(1) }));
+                    self.schemas.send_replace(Some(Schemas {
+                        own_addon: own(0),
+                        own_helm_chart: own(1),
+                        checked: Instant::now(),
+                    }));
                     tokio::select! {
                         _ = cluster.connected_after(epoch) => {}
                         () = self.recheck.notified() => {}
