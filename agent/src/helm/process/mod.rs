@@ -90,7 +90,7 @@ impl Output {
 impl Helm {
     pub fn new(configured: Option<PathBuf>, work_dir: PathBuf) -> Self {
         // What a killed daemon left behind holds values and credentials.
-        std::fs::remove_dir_all(&work_dir).ok();
+        Sandbox::sweep(&work_dir);
         let shared = Shared { configured, work_dir, slots: Semaphore::new(SLOTS), major: Mutex::default() };
         Self { shared: Arc::new(shared), stop: CancellationToken::new() }
     }

@@ -68,17 +68,37 @@ pub struct Confined {
 impl Sandbox {
     /// Under `preferred`, or among the temporary files if that is full or read-only.
     pub fn new(preferred: &Path) -> io::Result<Self> {
-        Self::under(preferred, 64 * MIB).or_else(|_| Self::under(&std::env::temp_dir(), 0))
+        let prefix = Self::prefix(preferred);
+        Self::under(preferred, &prefix, 64 * MIB).or_else(|_| Self::under(&std::env::temp_dir(), &prefix, 0))
     }
 
-    fn under(parent: &Path, room: u64) -> io::Result<Self> {
+    /// Removes what a killed agent left, in both places. It can hold values and credentials.
+    pub fn sweep(preferred: &Path) {
+        std::fs::remove_dir_all(preferred).ok();
+        let prefix = Self::prefix(preferred);
+        for entry in std::fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten() {
+            if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
+                std::fs::remove_dir_all(entry.path()).ok();
+            }
+        }
+    }
+
+    /// Tells this agent's folders from those of others on the machine.
+    fn prefix(preferred: &Path) -> String {
+        format!(
+            "manifestd-helm-{}-",
+            crate::digest::Digest::of(preferred.as_os_str().as_encoded_bytes()).suffix()
+        )
+    }
+
+    fn under(parent: &Path, prefix: &str, room: u64) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
         let disk = statvfs::statvfs(parent)?;
         if u128::from(disk.blocks_available()) * u128::from(disk.fragment_size()) < u128::from(room) {
             return Err(io::ErrorKind::StorageFull.into());
         }
         let outer = tempfile::Builder::new()
-            .prefix("manifestd-helm-")
+            .prefix(prefix)
             .permissions(Permissions::from_mode(0o700))
             .tempdir_in(parent)?;
         let home = outer.path().join("home");
@@ -269,5 +289,14 @@ mod tests {
         for script in ["/bin/cat", "echo x >"] {
             assert!(!shell(&sandbox, &format!("{script} {}", public.path().display())).await.0, "{script}");
         }
+    }
+
+    #[test]
+    fn a_sweep_removes_only_this_agents_leftovers() {
+        let [ours, theirs] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+        // No folder can be made below a file, so both fall back to the temporary files.
+        let [left, running] = [&ours, &theirs].map(|file| Sandbox::new(&file.path().join("helm")).unwrap());
+        Sandbox::sweep(&ours.path().join("helm"));
+        assert_eq!([left.home.exists(), running.home.exists()], [false, true]);
     }
 }
