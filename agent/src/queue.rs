@@ -35,22 +35,22 @@ pub enum Priority {
 
 #[derive(Debug, Clone, Copy)]
 enum Slot {
-    Due(Priority, u64),
-    Later(Instant, u64),
+    Due(Priority, i64),
+    Later(Instant, i64),
 }
 
 struct Inner<K> {
-    due: BTreeMap<(Priority, u64), K>,
-    later: BTreeMap<(Instant, u64), K>,
+    due: BTreeMap<(Priority, i64), K>,
+    later: BTreeMap<(Instant, i64), K>,
     slots: HashMap<K, Slot>,
     /// With the priority at which to run again, for a key that was added meanwhile.
     running: HashMap<K, (Instant, Option<Priority>)>,
     failures: HashMap<K, u32>,
-    sequence: u64,
+    sequence: i64,
 }
 
 impl<K: Clone + Eq + Hash> Inner<K> {
-    fn place(&mut self, key: K, slot: impl FnOnce(u64) -> Slot) {
+    fn place(&mut self, key: K, slot: impl FnOnce(i64) -> Slot) {
         self.sequence += 1;
         let slot = slot(self.sequence);
         self.unplace(&key);
@@ -113,6 +113,14 @@ impl<K: Clone + Eq + Hash> Queue<K> {
     pub fn add_as(&self, key: K, priority: Priority) {
         self.inner.lock().add(key, priority);
         self.changed.notify_waiters();
+    }
+
+    /// Puts a key that is due ahead of the others of its priority.
+    pub fn move_to_front(&self, key: K) {
+        let mut inner = self.inner.lock();
+        if let Some(&Slot::Due(priority, _)) = inner.slots.get(&key) {
+            inner.place(key, |n| Slot::Due(priority, -n));
+        }
     }
 
     /// Runs `key` after `delay`, unless it is due sooner.
@@ -235,6 +243,14 @@ mod tests {
         ["a", "b", "c"].into_iter().for_each(|key| queue.add_as(key, Priority::Bulk));
         queue.add_as("c", Priority::Urgent);
         assert_eq!([queue.next().await.key, queue.next().await.key, queue.next().await.key], ["c", "a", "b"]);
+    }
+
+    #[tokio::test]
+    async fn the_key_moved_last_is_first() {
+        let queue = Queue::default();
+        ["a", "b", "c"].into_iter().for_each(|key| queue.add_as(key, Priority::Bulk));
+        ["b", "c"].into_iter().for_each(|key| queue.move_to_front(key));
+        assert_eq!([queue.next().await.key, queue.next().await.key, queue.next().await.key], ["c", "b", "a"]);
     }
 
     #[tokio::test(start_paused = true)]

@@ -94,7 +94,7 @@ impl Engine {
     }
 
     /// News from the directory.
-    pub fn deliver(&self, Update { files, directory }: Update) {
+    pub fn deliver(&self, Update { mut files, directory }: Update) {
         let is_burst = std::mem::replace(&mut *self.last_update.lock(), Instant::now()).elapsed() < BURST;
         let is_bulk = files.len() > BULK_PASSES || (is_burst && self.queue.depth() > BULK_PASSES);
         let is_member = *self.listed.borrow() > 0;
@@ -109,6 +109,7 @@ impl Engine {
                 world.places.keys().filter(|path| standing(&before, path) != standing(&directory, path));
             changed.extend(concerned.map(|path| (path.clone(), Priority::Bulk)));
         }
+        files.sort_by_key(|(_, file)| file.as_ref().map(|file| file.since));
         for (path, file) in files {
             let mut priority = if is_bulk { Priority::Bulk } else { Priority::Normal };
             if let Some(manifest) = file
@@ -135,13 +136,18 @@ impl Engine {
                 world.early_doubts.push(directory.clone());
             }
         }
-        let paths: Vec<_> = changed.iter().map(|(path, _)| path.clone()).collect();
+        let mut paths: Vec<_> = changed.iter().map(|(path, _)| path.clone()).collect();
+        paths.sort();
         if is_member {
             self.name(&mut world, &paths);
         }
         for (path, priority) in changed {
             world.places.entry(path.clone()).and_modify(|place| place.changed = Some(Instant::now()));
             self.touch(&mut world, &path, priority);
+            // Newest first, or a file that comes right after a thousand others would wait for them all.
+            if is_member && priority == Priority::Bulk {
+                self.queue.move_to_front(path);
+            }
         }
         self.wake_waiting(None);
     }

@@ -177,7 +177,9 @@ impl Scanner {
 
     fn look_at_due_files(&mut self) {
         let now = Instant::now();
-        for (file, _) in self.due.extract_if(.., |_, due| *due <= now).collect::<Vec<_>>() {
+        let mut due: Vec<_> = self.due.extract_if(.., |_, due| *due <= now).collect();
+        due.sort_by_key(|(_, due)| *due);
+        for (file, _) in due {
             let path = self.root.join(file.as_str());
             let folder = file.folders().next().unwrap_or_default();
             let is_plain = self.directory.has_entries
