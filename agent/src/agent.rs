@@ -39,9 +39,7 @@ impl StartError {
 
 /// A running agent. Dropping it stops it; [`Agent::stop`] also hands its work to other nodes at once.
 pub struct Agent {
-    context: Context,
-    addons: Addons,
-    charts: Charts,
+    control: Control,
     leases: Vec<Holder>,
     /// Ends the connection, the Leases and the events, which outlive the work that uses them.
     disconnect: CancellationToken,
@@ -103,21 +101,15 @@ impl Agent {
         leases.extend((context.settings.helm_executor != HelmExecutor::None).then_some(helm_lease));
         let addons = Addons::start(&context).map_err(StartError::from_cause)?;
         let charts = Charts::start(context.clone());
-        Control { context: context.clone(), addons: addons.clone(), charts: charts.clone() }.start(monitors);
-        let agent = Self {
-            context,
-            addons,
-            charts,
-            leases,
-            disconnect: CancellationToken::new(),
-            _state_dir: state_dir,
-        };
+        let control = Control { context, addons, charts };
+        control.start(monitors);
+        let agent = Self { control, leases, disconnect: CancellationToken::new(), _state_dir: state_dir };
         agent.connect();
         Ok(agent)
     }
 
     fn connect(&self) {
-        let Context { settings, cluster, crds, surface, events, peers, failure, .. } = &self.context;
+        let Context { settings, cluster, crds, surface, events, peers, failure, .. } = &self.control.context;
         let until = || self.disconnect.clone();
         tokio::spawn(failure.guard(
             "connection",
@@ -133,28 +125,28 @@ impl Agent {
         for lease in &self.leases {
             tokio::spawn(failure.guard("Lease", until(), lease.clone().keep_holding()));
         }
-        self.context
+        self.control.context
             .spawn_vital("CRD installer", crds.clone().keep_installed(cluster.clone(), settings.adopt));
-        self.context.spawn_vital("discovery", surface.clone().keep_watching(cluster.clone(), crds.clone()));
+        self.control.context.spawn_vital("discovery", surface.clone().keep_watching(cluster.clone(), crds.clone()));
     }
 
     /// Reads every file again, and retries whatever failed.
     pub fn rescan(&self) {
-        self.addons.rescan();
-        self.charts.recheck_all();
+        self.control.addons.rescan();
+        self.control.charts.recheck_all();
     }
 
     /// Whether the work loop turns. An unreachable API server does not count against it.
     pub async fn is_healthy(&self) -> bool {
-        !self.context.failure.has_happened() && self.addons.is_healthy().await
+        self.control.is_healthy().await
     }
 
     /// One line on how things stand.
     pub fn summary(&self) -> String {
-        if let Some(outage) = self.context.cluster.link().outage {
+        if let Some(outage) = self.control.context.cluster.link().outage {
             return format!("waiting for the API server: {outage}");
         }
-        let tally = self.context.board.tally();
+        let tally = self.control.context.board.tally();
         let count =
             |wanted| tally.iter().filter(|((_, state), _)| *state == wanted).map(|(_, n)| n).sum::<usize>();
         format!(
@@ -170,12 +162,12 @@ impl Agent {
     /// # Errors
     /// One line for each addon and chart that is not Ready.
     pub async fn converge(&self, limit: Duration) -> Result<(), Vec<String>> {
-        let board = &self.context.board;
+        let board = &self.control.context.board;
         let settled = async {
-            self.addons.catch_up().await;
+            self.control.addons.catch_up().await;
             board.settled().await;
             // A config or a Secret that was just applied may not have reached its chart yet.
-            self.charts.recheck_all();
+            self.control.charts.recheck_all();
             board.settled().await;
         };
         timeout(limit, settled).await.ok();
@@ -185,21 +177,23 @@ impl Agent {
         if !board.is_listed() {
             reasons.insert(0, self.summary());
         }
-        reasons.extend(self.addons.directory_failure());
+        reasons.extend(self.control.addons.directory_failure());
         if reasons.is_empty() { Ok(()) } else { Err(reasons) }
     }
 
     /// Resolves if a part of the agent dies, with its name. The program should then exit and be restarted.
     pub async fn failed(&self) -> &'static str {
-        self.context.failure.happened().await
+        self.control.context.failure.happened().await
     }
 
     /// Ends the work in progress, helm included, and releases this node's Leases.
     pub async fn stop(self) {
-        let context = &self.context;
+        let context = &self.control.context;
         context.shutdown.cancel();
         context.tasks.close();
         let work_ended = timeout(STOP_WORK, context.tasks.wait()).await.is_ok();
+        // Only now, so that it holds the outcome of the passes that were under way.
+        self.control.save_status().await;
         let is_connected = context.cluster.link().outage.is_none();
         if is_connected {
             timeout(STOP_REQUESTS, context.events.flushed()).await.ok();
@@ -217,7 +211,7 @@ impl Agent {
 
 impl Drop for Agent {
     fn drop(&mut self) {
-        self.context.shutdown.cancel();
+        self.control.context.shutdown.cancel();
         self.disconnect.cancel();
     }
 }

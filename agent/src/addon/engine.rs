@@ -182,22 +182,30 @@ impl Engine {
     pub fn touch(&self, world: &mut World, path: &RelPath, priority: Priority) {
         let Some(place) = world.places.get_mut(path) else { return };
         place.revision += 1;
-        if let Some(name) = &place.name {
-            let report = self.context.board.get(&Subject::Addon(name.clone())).unwrap_or_default();
-            let (reason, message) = ("Applying".into(), "being checked".into());
-            let (name, file) = (name.clone(), Some(path.to_string()));
-            self.context.board.publish(Report {
-                name,
-                file,
-                state: State::Pending,
-                reason,
-                message,
-                since: None,
-                permanent: false,
-                ..report
+        if let Some(name) = place.name.clone() {
+            let last = self.context.board.get(&Subject::Addon(name.clone())).unwrap_or_default();
+            let report = Report { name, file: Some(path.to_string()), ..last };
+            // An addon that is set aside affects no exit code, not even for a moment.
+            self.context.board.publish(if self.stays_aside(world, path, &report) {
+                Report { busy: true, ..report }
+            } else {
+                let (reason, message) = ("Applying".into(), "being checked".into());
+                Report { state: State::Pending, reason, message, since: None, permanent: false, ..report }
             });
         }
         self.queue.add_as(path.clone(), priority);
+    }
+
+    /// Whether what set the addon aside in its `last` report still holds.
+    fn stays_aside(&self, world: &World, path: &RelPath, last: &Report) -> bool {
+        let file = world.places.get(path).and_then(|place| place.file.as_ref());
+        match last.state {
+            State::Suspended => world.record(path).is_some_and(|record| record.suspended),
+            State::Skipped => world.directory.skipped_by(path).is_some(),
+            State::NoFile => file.is_none_or(|file| file.condition == Condition::Empty),
+            State::Disabled => true,
+            State::Ready | State::Pending | State::Failed | State::Superseded | State::Unmanaged => false,
+        }
     }
 
     pub fn command(&self, path: &RelPath, priority: Priority, order: impl FnOnce(&mut Orders)) {

@@ -78,8 +78,7 @@ fn verdict(reasons: Vec<String>) -> (&'static str, &'static str, String) {
 
 impl Control {
     async fn ailments(&self) -> Vec<String> {
-        let turns = timeout(DEADLINE / 2, self.addons.is_healthy()).await.unwrap_or(false);
-        let is_healthy = turns && !self.context.failure.has_happened();
+        let is_healthy = timeout(DEADLINE / 2, self.is_healthy()).await.unwrap_or(false);
         Vec::from_iter((!is_healthy).then(|| "the work loop does not answer".into()))
     }
 

@@ -18,25 +18,35 @@ pub fn load(state_dir: &Path) -> Option<Status> {
     Some(Status { running: false, ..status })
 }
 
-/// Saves shortly after each change, and at shutdown.
-pub(super) async fn keep_saved(control: Control) {
-    let (board, shutdown) = (&control.context.board, &control.context.shutdown);
-    let mut changes = board.changes();
-    let mut pause = PAUSE;
-    while !shutdown.is_cancelled() {
-        let due = async {
-            changes.changed().await.ok();
-            tokio::time::sleep(pause).await;
-            changes.mark_unchanged();
-        };
-        shutdown.run_until_cancelled(due).await;
-        // A partial list says less than the one from the last run.
-        if board.is_listed() {
-            let (status, settings) = (control.status(), control.context.settings.clone());
-            pause = PAUSE + PAUSE_PER_ITEM * status.items.len() as u32;
-            // The store reports a directory that cannot be written.
-            tokio::task::spawn_blocking(move || save(&settings.state_dir, &status)).await.ok();
+impl Control {
+    /// Saves shortly after each change, until shutdown.
+    pub(super) async fn keep_status_saved(self) {
+        let mut changes = self.context.board.changes();
+        let mut pause = PAUSE;
+        loop {
+            let due = async {
+                changes.changed().await.ok();
+                tokio::time::sleep(pause).await;
+                changes.mark_unchanged();
+            };
+            if self.context.shutdown.run_until_cancelled(due).await.is_none() {
+                return;
+            }
+            pause = PAUSE + PAUSE_PER_ITEM * self.save_status().await as u32;
         }
+    }
+
+    /// Returns how many items it saved.
+    pub async fn save_status(&self) -> usize {
+        // A partial list says less than the one from the last run.
+        if !self.context.board.is_listed() {
+            return 0;
+        }
+        let (status, settings) = (self.status(), self.context.settings.clone());
+        let items = status.items.len();
+        // The store reports a directory that cannot be written.
+        tokio::task::spawn_blocking(move || save(&settings.state_dir, &status)).await.ok();
+        items
     }
 }
 

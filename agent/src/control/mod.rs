@@ -37,13 +37,18 @@ pub async fn listen_for_monitors(settings: &Settings) -> Result<Option<TcpListen
 
 impl Control {
     /// The socket accepts connections when this returns, if the state directory allows it.
-    pub fn start(self, monitors: Option<TcpListener>) {
+    pub fn start(&self, monitors: Option<TcpListener>) {
         let context = &self.context;
         context.spawn_vital("control socket", socket::serve(self.clone()));
-        context.tasks.spawn(last_known::keep_saved(self.clone()));
+        context.tasks.spawn(self.clone().keep_status_saved());
         if let Some(listener) = monitors {
             context.spawn_vital("metrics server", http::serve(self.clone(), listener));
         }
+    }
+
+    /// Whether the work loop turns. An unreachable API server does not count against it.
+    pub async fn is_healthy(&self) -> bool {
+        !self.context.failure.has_happened() && self.addons.is_healthy().await
     }
 
     fn status(&self) -> Status {

@@ -164,3 +164,32 @@ fn a_suspension_and_the_last_status_outlive_the_daemon() {
     cli(&["prune", "app", "--yes"]).success().says("1 object deleted");
     cli(&["status"]).success().says("No addons");
 }
+
+#[test]
+fn an_addon_that_is_set_aside_is_not_pending_while_it_awaits_a_look() {
+    let node = Cluster::start().node();
+    let files = ["disabled", "emptied", "skipped", "suspended"];
+    files.iter().for_each(|name| node.write(format!("{name}.yaml"), config_map(name, "one")));
+    node.start(&["--disable=disabled"]);
+    node.settle();
+    node.write("emptied.yaml", "");
+    node.write("skipped.yaml.skip", "");
+    node.cli(&["suspend", "suspended"]).success();
+    node.settle();
+
+    // No pass runs during an outage.
+    node.cluster.stop_api_server();
+    node.wait_log("waiting for the API server");
+    for name in files {
+        node.write(format!("{name}.yaml"), if name == "emptied" { "\n".into() } else { config_map(name, "two") });
+    }
+    let states = || {
+        let status = node.cli(&["status", "-o", "json"]).json();
+        let items = status["items"].as_array().cloned().unwrap_or_default();
+        items.iter().map(|item| json!([item["state"], item["busy"]])).collect::<Vec<_>>()
+    };
+    let expected = ["Disabled", "NoFile", "Skipped", "Suspended"].map(|state| json!([state, true]));
+    eventually("each edit to be noticed", states, |states| *states == expected);
+    node.stop();
+    assert_eq!(states(), expected);
+}
