@@ -125,9 +125,12 @@ impl Agent {
         for lease in &self.leases {
             tokio::spawn(failure.guard("Lease", until(), lease.clone().keep_holding()));
         }
-        self.control.context
+        self.control
+            .context
             .spawn_vital("CRD installer", crds.clone().keep_installed(cluster.clone(), settings.adopt));
-        self.control.context.spawn_vital("discovery", surface.clone().keep_watching(cluster.clone(), crds.clone()));
+        self.control
+            .context
+            .spawn_vital("discovery", surface.clone().keep_watching(cluster.clone(), crds.clone()));
     }
 
     /// Reads every file again, and retries whatever failed.

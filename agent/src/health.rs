@@ -36,7 +36,7 @@ pub fn judge(object: &Value) -> Health {
     if fields::is_terminating(object) {
         return waiting("it is being deleted");
     }
-    if observed.is_some() && observed < object["metadata"]["generation"].as_i64() {
+    if observed.is_some() && observed < fields::generation(object) {
         return waiting("its controller has not seen the latest change");
     }
     let replicas = spec["replicas"].as_i64().unwrap_or(1);

@@ -8,3 +8,5 @@ pub const CHECKSUM: &str = "manifestd.io/checksum";
 pub const BORROWED: &str = "manifestd.io/borrowed";
 /// On an Addon or a HelmChart: leave it as it is.
 pub const SUSPEND: &str = "manifestd.io/suspend";
+/// On an Addon or a HelmChart: its status, under a published CRD that has no place for it.
+pub const STATUS: &str = "manifestd.io/status";

@@ -4,11 +4,33 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-const MASK: &str = "[redacted]";
+pub const MASK: &str = "[redacted]";
 /// Masking shorter values would only garble messages.
 const SHORTEST: usize = 4;
 /// Messages also quote a value in part. A run this long that stands in a secret is masked.
 const FRAGMENT: usize = 8;
+
+/// Where objects of one kind hold secrets, as JSON pointers.
+#[derive(Default)]
+pub struct SecretFields {
+    /// All values below these are secret.
+    pub values: &'static [&'static str],
+    /// These can hold credentials.
+    pub urls: &'static [&'static str],
+}
+
+impl SecretFields {
+    pub fn of(kind: &str) -> Self {
+        match kind {
+            "Secret" => Self { values: &["/data", "/stringData"], urls: &[] },
+            "HelmChart" | "HelmChartConfig" => Self {
+                values: &["/spec/set", "/spec/values", "/spec/valuesContent", "/spec/chartContent"],
+                urls: &["/spec/repo", "/spec/chart"],
+            },
+            _ => Self::default(),
+        }
+    }
+}
 
 /// Knows some secrets, and masks them wherever a text quotes them, in whole or in part.
 #[derive(Default, Clone)]
@@ -20,16 +42,9 @@ impl Redactor {
     /// For errors about `object`. Does nothing for kinds that hold no secrets.
     pub fn for_object(object: &Value) -> Self {
         let mut redactor = Self::default();
-        let fields: &[&str] = match object["kind"].as_str() {
-            Some("Secret") => &["/data", "/stringData"],
-            Some("HelmChart" | "HelmChartConfig") => {
-                let urls = ["/spec/repo", "/spec/chart"].map(|url| object.pointer(url));
-                urls.into_iter().flatten().filter_map(Value::as_str).for_each(|url| redactor.add_url(url));
-                &["/spec/set", "/spec/values", "/spec/valuesContent", "/spec/chartContent"]
-            }
-            _ => &[],
-        };
-        fields.iter().filter_map(|field| object.pointer(field)).for_each(|value| redactor.add_values(value));
+        let SecretFields { values, urls } = SecretFields::of(object["kind"].as_str().unwrap_or_default());
+        urls.iter().filter_map(|url| object.pointer(url)?.as_str()).for_each(|url| redactor.add_url(url));
+        values.iter().filter_map(|field| object.pointer(field)).for_each(|value| redactor.add_values(value));
         redactor
     }
 

@@ -125,19 +125,27 @@ impl Copies {
         self.elect(me, &liveness);
         // A node that cannot trust its directory has not said that the addon may go.
         let heeds_doubt = mine.stance != Stance::Kept && !mine.confirmed;
-        let still_wants = |(node, copy): &(&String, &NodeCopy)| {
-            (copy.stance >= Stance::Skipped || (heeds_doubt && *node != me && copy.doubt.is_some()))
-                && liveness(node) != Liveness::Gone
+        let doubts = |(node, copy): &(&String, &NodeCopy)| {
+            heeds_doubt && *node != me && copy.doubt.is_some() && liveness(node) != Liveness::Gone
         };
-        match (mine.stance, self.nodes.iter().find(still_wants)) {
+        let doubter = || self.nodes.iter().find(doubts).map(|(node, _)| node);
+        match (mine.stance, self.wanted_by(&liveness).next().or_else(doubter)) {
             (Stance::Wanted, _) if !self.holds_winner(&mine) => Role::Superseded,
             (Stance::Wanted, _) if self.driver.as_deref() == Some(me) => Role::Apply,
             (Stance::Wanted, _) => Role::Follow,
             (Stance::Skipped, _) => Role::Skipped,
-            (_, Some((node, _))) => Role::Outvoted(node.clone()),
+            (_, Some(node)) => Role::Outvoted(node.clone()),
             (Stance::Kept, None) => Role::Keep,
             (Stance::Removed | Stance::Disabled, None) => Role::Remove,
         }
+    }
+
+    /// The nodes that have the file, skipped or not, and are not gone.
+    pub fn wanted_by(&self, liveness: impl Fn(&str) -> Liveness) -> impl Iterator<Item = &String> {
+        let wants = move |(node, copy): &(&String, &NodeCopy)| {
+            copy.stance >= Stance::Skipped && liveness(node) != Liveness::Gone
+        };
+        self.nodes.iter().filter(wants).map(|(node, _)| node)
     }
 
     pub fn holds_winner(&self, copy: &NodeCopy) -> bool {

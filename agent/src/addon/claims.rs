@@ -1,10 +1,10 @@
 //! Which file has the right to an object. Reads the world, and changes nothing.
 
-use super::arbiter::Stance;
 use super::naming::disabled_by;
 use super::world::World;
 use crate::cluster::ObjectId;
 use crate::lease::{Liveness, Peers};
+use crate::manifest::kinds;
 use crate::settings::Settings;
 use crate::source::{Condition, RelPath};
 
@@ -74,7 +74,7 @@ impl Claims<'_> {
         live: &serde_json::Value,
         is_gone: impl Fn(&ObjectId) -> bool,
     ) -> Option<String> {
-        let is_namespace = id.is("", "Namespace");
+        let is_namespace = id.is(kinds::NAMESPACE);
         let needs_it = |namespace: Option<&str>, group: &str, kind: &str| {
             if is_namespace {
                 namespace == Some(&id.name)
@@ -97,7 +97,7 @@ impl Claims<'_> {
             .filter_map(|path| self.world.manifest(path));
         let declared = || {
             manifests.flat_map(|manifest| &manifest.objects).find(|object| {
-                let is_chart = is_namespace && object.is("helm.cattle.io", "HelmChart");
+                let is_chart = is_namespace && object.is(kinds::HELM_CHART);
                 needs_it(object.namespace.as_deref(), object.group(), &object.kind)
                     || (is_chart && object.value()["spec"]["targetNamespace"] == *id.name)
             })
@@ -113,20 +113,14 @@ impl Claims<'_> {
     }
 
     fn is_wanted_somewhere(&self, path: &RelPath) -> bool {
-        let mut nodes = self
-            .world
-            .record(path)
-            .and_then(|record| record.ledger())
-            .into_iter()
-            .flat_map(|ledger| &ledger.copies.nodes);
-        nodes.any(|(node, copy)| {
-            copy.stance >= Stance::Skipped
-                && (*node == self.settings.node_name || self.peers.liveness(node) != Liveness::Gone)
-        })
+        let liveness = |node: &str| {
+            if node == self.settings.node_name { Liveness::Live } else { self.peers.liveness(node) }
+        };
+        self.world.ledger(path).is_some_and(|ledger| ledger.copies.wanted_by(liveness).next().is_some())
     }
 
     fn applies_here(&self, path: &RelPath) -> bool {
-        let copies = self.world.record(path).and_then(|record| record.ledger()).map(|ledger| &ledger.copies);
+        let copies = self.world.ledger(path).map(|ledger| &ledger.copies);
         let local = self.world.manifest(path).map(|manifest| &manifest.checksum);
         let is_superseded = copies.is_some_and(|copies| {
             copies

@@ -94,7 +94,7 @@ impl Pass<'_> {
     fn mark_dropped(&mut self, manifest: &Manifest) -> Vec<ObjectId> {
         let mut declared = HashSet::new();
         for object in &manifest.objects {
-            let namespaces = [None, Some(object.namespace.as_deref().unwrap_or("default"))];
+            let namespaces = [None, Some(object.namespace_or_default())];
             declared.extend(
                 namespaces.map(|namespace| (object.group(), &*object.kind, namespace, &*object.name)),
             );

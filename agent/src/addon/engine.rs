@@ -35,7 +35,6 @@ const EARLY_DOUBTS: usize = 32;
 
 pub struct Engine {
     pub context: Context,
-    pub store: crate::store::Store,
     pub queue: Queue<RelPath>,
     pub order: Order,
     pub world: Mutex<World>,
@@ -54,7 +53,6 @@ impl Engine {
     pub fn new(context: Context, remembered: HashMap<RelPath, Remembered>) -> Self {
         Self {
             world: Mutex::new(World::new(context.settings.manifests_dir.clone())),
-            store: context.store.clone(),
             context,
             queue: Queue::default(),
             order: Order::default(),
@@ -288,7 +286,7 @@ impl Engine {
             self.touch(&mut world, path, Priority::Bulk);
         }
         for (path, _) in self.remembered.lock().extract_if(|path, _| !world.places.contains_key(path)) {
-            self.store.remove(Table::Addons, path.as_str().into());
+            self.context.store.remove(Table::Addons, path.as_str().into());
         }
         self.listed.send_replace(epoch);
         self.context.board.set_listed(Kind::Addon);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use crate::cluster::Need;
-use crate::manifest::Object;
+use crate::manifest::{Object, kinds};
 use crate::source::{Manifest, RelPath};
 
 /// A file waits no longer than this for others. It then tries, and is woken when what it lacks appears.
@@ -44,10 +44,7 @@ impl Stage {
 }
 
 pub fn needs(object: &Object) -> [Need; 2] {
-    [
-        Need::Group(object.group().into()),
-        Need::Namespace(object.namespace.clone().unwrap_or_else(|| "default".into())),
-    ]
+    [Need::Group(object.group().into()), Need::Namespace(object.namespace_or_default().into())]
 }
 
 fn provides(object: &Object) -> Option<Need> {
@@ -78,7 +75,7 @@ impl Order {
         self.0.send_if_modified(|untried| {
             untried.files.insert(path.clone());
             untried.foundations.extend(has_foundations.then(|| (path.clone(), provided)));
-            if manifest.objects.iter().any(|object| object.is("helm.cattle.io", "HelmChartConfig")) {
+            if manifest.objects.iter().any(|object| object.is(kinds::HELM_CHART_CONFIG)) {
                 untried.chart_inputs.insert(path.clone());
             }
             false
@@ -117,10 +114,7 @@ impl Order {
         match Stage::of_object(object) {
             Stage::Webhooks => untried.files.iter().any(|other| other != path),
             // Or the chart would be installed without its config, and upgraded a moment later.
-            _ => {
-                object.is("helm.cattle.io", "HelmChart")
-                    && untried.chart_inputs.iter().any(|other| other != path)
-            }
+            _ => object.is(kinds::HELM_CHART) && untried.chart_inputs.iter().any(|other| other != path),
         }
     }
 }

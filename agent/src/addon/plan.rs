@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, hash_map};
 use std::time::Duration;
 
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::fault::{Fault, Severity};
@@ -12,8 +13,8 @@ use super::pass::Pass;
 use crate::board::{Blocked, Note};
 use crate::cluster::{ObjectId, Resource};
 use crate::digest::Digest;
-use crate::drift::Suspicion;
-use crate::manifest::Object;
+use crate::drift::{Suspicion, Target};
+use crate::manifest::{Object, kinds};
 use crate::settings::DriftMode;
 use crate::source::Manifest;
 use crate::subject::Subject;
@@ -29,6 +30,12 @@ pub struct Step<'m> {
     pub id: ObjectId,
     /// As it was before this pass.
     pub entry: Entry,
+}
+
+impl Step<'_> {
+    pub fn target(&self, body: Value) -> Target<'_> {
+        Target { resource: &self.resource, id: &self.id, body, ignore: &self.object.directives.drift_ignore }
+    }
 }
 
 #[derive(Default)]
@@ -63,15 +70,15 @@ pub struct Gate {
 }
 
 pub fn chart_of(object: &Object) -> Option<Subject> {
-    let namespace = object.namespace.as_deref().unwrap_or("default");
+    let namespace = object.namespace_or_default();
     object
-        .is("helm.cattle.io", "HelmChart")
+        .is(kinds::HELM_CHART)
         .then(|| Subject::Chart { namespace: namespace.into(), name: (*object.name).into() })
 }
 
 impl Tally {
     pub fn fault(&mut self, id: &ObjectId, fault: &Fault) {
-        self.faults.push((fault.severity, Note { object: id.to_string(), message: fault.message.clone() }));
+        self.faults.push((fault.severity, Note::new(id, &fault.message)));
     }
 }
 
@@ -102,12 +109,6 @@ impl Pass<'_> {
             if let hash_map::Entry::Vacant(kind) = kinds.entry(key) {
                 kind.insert(self.engine.context.cluster.resolve(key.0, key.1).await);
             }
-            let as_written = || ObjectId {
-                group: object.group().into(),
-                kind: object.kind.clone(),
-                namespace: object.namespace.clone(),
-                name: object.name.clone(),
-            };
             let is_gated =
                 gate.blocked.is_some() && !(gate.annotated_only && object.directives.depends_on.is_empty());
             match &kinds[&key] {
@@ -115,10 +116,10 @@ impl Pass<'_> {
                     self.place(object, resource, is_gated.then_some(gate), tally, &mut plan)
                 }
                 Ok(None) if is_gated => tally.blocked.clone_from(&gate.blocked),
-                Ok(None) => self.fail(object, &as_written(), Fault::unserved(object), tally),
+                Ok(None) => self.fail(object, &ObjectId::as_written(object), Fault::unserved(object), tally),
                 Err(error) => {
                     let fault = Fault::new(Severity::Outage, format!("cannot discover {}: {error}", key.0));
-                    self.fail(object, &as_written(), fault, tally);
+                    self.fail(object, &ObjectId::as_written(object), fault, tally);
                 }
             }
         }
@@ -133,7 +134,7 @@ impl Pass<'_> {
         tally: &mut Tally,
         plan: &mut Plan<'m>,
     ) {
-        let id = resource.id_of(object, "default");
+        let id = resource.id_of(object);
         if let Some(first) = tally.planned.get(&id) {
             if *first != object.digest {
                 let message = format!(

@@ -9,7 +9,7 @@ use tracing::{info, warn};
 use super::adopt;
 use super::arbiter::Role;
 use super::claims::Elsewhere;
-use super::execute::concurrently;
+use super::concurrently::concurrently;
 use super::memory::Remaining;
 use super::order::Stage;
 use super::pass::{Pass, Stop};
@@ -18,6 +18,7 @@ use super::verdict::{Verdict, awaiting, verdict};
 use crate::board::{Note, State};
 use crate::cluster::{ApiError, Event, MANAGER, ObjectId, fields};
 use crate::drift::Suspicion;
+use crate::manifest::kinds;
 use crate::subject::Subject;
 use crate::text::{count, some_of};
 
@@ -47,7 +48,7 @@ pub struct Pruning {
 
 impl Pruning {
     fn note(&mut self, id: &ObjectId, message: String) {
-        self.notes.push(Note { object: id.to_string(), message });
+        self.notes.push(Note::new(id, message));
     }
 
     pub fn add_to(self, outcome: &mut Outcome) {
@@ -331,10 +332,7 @@ impl Pass<'_> {
                 self.again_at(Instant::now() + QUIET / 5);
             }
             Err(error) => {
-                let note = Note {
-                    object: id.to_string(),
-                    message: crate::text::brief(&format!("cannot be pruned: {error}"), 600),
-                };
+                let note = Note::new(id, crate::text::brief(&format!("cannot be pruned: {error}"), 600));
                 if !self.saved.status.problems.contains(&note) && !self.saved.status.notes.contains(&note) {
                     warn!(object = %id, "{id} {}", note.message);
                 }
@@ -354,5 +352,5 @@ impl Pass<'_> {
 }
 
 fn is_chart(id: &ObjectId) -> bool {
-    id.is("helm.cattle.io", "HelmChart")
+    id.is(kinds::HELM_CHART)
 }

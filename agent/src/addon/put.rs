@@ -12,11 +12,11 @@ use super::replace;
 use crate::cluster::crds::Schemas;
 use crate::cluster::{ApiError, Cluster, MANAGER, ONLY_IF_ABSENT, ObjectId, Resource, fields, normalize};
 use crate::drift::{may_yield, yield_to_others};
-use crate::manifest::Object;
+use crate::manifest::{Object, kinds};
 use crate::marks;
 
 /// Someone else can write between a fetch and the write that is based on it.
-const ATTEMPTS: usize = 4;
+pub const ATTEMPTS: usize = 4;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Deed {
@@ -34,6 +34,12 @@ pub struct Done {
     /// `None` for a Job that has run and is gone.
     pub live: Option<Value>,
     pub borrowed: bool,
+}
+
+pub enum Update {
+    Applied(Value),
+    /// These fields are immutable. Replacing is allowed, and the replacement is valid.
+    Replace(String),
 }
 
 pub enum Failure {
@@ -58,27 +64,9 @@ pub struct Put<'a> {
     pub schemas: Schemas,
 }
 
-/// What is sent for `object`.
-pub fn body(object: &Object, id: &ObjectId, addon: &str, borrowed: bool) -> Value {
-    let mut body = object.value();
-    normalize(&mut body, id);
-    // Annotations of another type are left for the server to refuse.
-    if let Some(metadata) = body["metadata"].as_object_mut()
-        && let marked @ (Value::Null | Value::Object(_)) =
-            metadata.entry("annotations").or_insert(Value::Null)
-    {
-        marked[marks::ADDON] = addon.into();
-        marked[marks::CHECKSUM] = object.digest.to_string().into();
-        if borrowed {
-            marked[marks::BORROWED] = "true".into();
-        }
-    }
-    body
-}
-
 /// Whether the cluster removes this object by itself once it has run.
 pub fn cleans_up_after_itself(object: &Object) -> bool {
-    object.is("batch", "Job") && object.value()["spec"]["ttlSecondsAfterFinished"].is_number()
+    object.is(kinds::JOB) && object.value()["spec"]["ttlSecondsAfterFinished"].is_number()
 }
 
 impl Put<'_> {
@@ -127,7 +115,7 @@ impl Put<'_> {
 
     async fn fetched(&self) -> Result<Done, Failure> {
         let Some(live) = self.cluster.get(&self.path()).await? else {
-            if self.entry.digest == Some(self.object.digest) && cleans_up_after_itself(self.object) {
+            if self.has_run() {
                 return Ok(Done { deed: Deed::LeftAlone, live: None, borrowed: self.entry.borrowed });
             }
             return self.create(Deed::Created, self.entry.borrowed).await;
@@ -139,9 +127,8 @@ impl Put<'_> {
             )));
         }
         let (live, adoption) = self.adopt(live).await?;
-        let borrowed = adoption.map_or(self.entry.borrowed, |adoption| adoption == Adoption::Borrowed);
-        let directives = &self.object.directives;
-        if directives.create_only {
+        let borrowed = self.is_borrowed(adoption);
+        if self.object.directives.create_only {
             // It has moved here from another file.
             let live = match fields::annotation(&live, marks::ADDON) {
                 Some(mark) if mark != self.addon => {
@@ -152,63 +139,81 @@ impl Put<'_> {
             };
             return Ok(Done { deed: Deed::LeftAlone, live: Some(live), borrowed });
         }
-        let mut body = self.body(borrowed);
-        if yield_to_others(self.cluster, MANAGER, self.id, &directives.drift_ignore, &mut body, &live).await?
-        {
-            body["metadata"]["resourceVersion"] = fields::version(&live).into();
-        }
-        body["metadata"]["uid"] = fields::uid(&live).into();
-        let changed = match self.cluster.apply_manifest(&self.path(), MANAGER, &body).await {
-            Ok(applied) if !replace::stays_headless(self.id, &body, &applied) => {
-                let deed = adoption
-                    .filter(|adoption| *adoption != Adoption::Ours)
-                    .map_or(Deed::Updated, Deed::Adopted);
-                return Ok(Done { deed, live: Some(applied), borrowed });
+        match self.update(&live, borrowed).await? {
+            Update::Applied(applied) => {
+                let adopted = adoption.filter(|adoption| *adoption != Adoption::Ours);
+                Ok(Done { deed: adopted.map_or(Deed::Updated, Deed::Adopted), live: Some(applied), borrowed })
             }
-            Ok(_) if directives.replace == Some(true) => "spec.clusterIP".into(),
-            Ok(_) => {
-                let message = "it stays headless, as clusterIP: None cannot be taken away; put that line back, or set manifestd.io/replace: \"true\"";
-                return Err(Failure::Fault(Fault::new(Severity::Permanent, message)));
-            }
-            Err(error) => replace::immutable_fields(&error).ok_or(error)?,
-        };
-        match replace::allowed(self.id, directives, borrowed, &live) {
-            Ok(()) => self.replace(&live, changed, borrowed).await,
-            Err(why) => Err(Failure::Fault(Fault::new(
-                Severity::Permanent,
-                format!("{changed} is immutable, and {why}"),
-            ))),
+            Update::Replace(changed) => self.replace(&live, changed, borrowed).await,
         }
     }
 
-    /// Settles whose `live` is, unless the inventory has. Returns it as it then is.
-    pub async fn adopt(&self, live: Value) -> Result<(Value, Option<Adoption>), Failure> {
-        if self.entry.digest.is_some() && self.entry.uid.as_deref() == Some(fields::uid(&live)) {
-            return Ok((live, None));
+    /// Applies over `live`. Deletes nothing, so on a dry-run handle this previews the update.
+    pub async fn update(&self, live: &Value, borrowed: bool) -> Result<Update, Failure> {
+        let (directives, mut body) = (&self.object.directives, self.body(borrowed));
+        if yield_to_others(self.cluster, MANAGER, self.id, &directives.drift_ignore, &mut body, live).await? {
+            body["metadata"]["resourceVersion"] = fields::version(live).into();
         }
-        if let Some(owner) =
-            adopt::k3s_owner(&live).filter(|owner| self.engine.world.lock().is_foreign(owner))
+        body["metadata"]["uid"] = fields::uid(live).into();
+        let refusal = |message: &str| Failure::Fault(Fault::new(Severity::Permanent, message));
+        let changed = match self.cluster.apply_manifest(&self.path(), MANAGER, &body).await {
+            Ok(applied) if !replace::stays_headless(self.id, &body, &applied) => {
+                return Ok(Update::Applied(applied));
+            }
+            Ok(_) if directives.replace == Some(true) => "spec.clusterIP".into(),
+            Ok(_) => {
+                return Err(refusal(
+                    "it stays headless, as clusterIP: None cannot be taken away; put that line back, or set \
+                     manifestd.io/replace: \"true\"",
+                ));
+            }
+            Err(error) => replace::immutable_fields(&error).ok_or(error)?,
+        };
+        replace::allowed(self.id, directives, borrowed, live)
+            .map_err(|why| refusal(&format!("{changed} is immutable, and {why}")))?;
+        let collection =
+            format!("{}?fieldValidation=Strict", self.resource.collection(self.id.namespace.as_deref()));
+        match self.cluster.dry_run().create(&collection, &self.body(borrowed)).await {
+            Err(error) if !replace::only_old_object_is_in_the_way(&error, live) => Err(error.into()),
+            _ => Ok(Update::Replace(changed)),
+        }
+    }
+
+    /// Whose `live` is. `None` if the inventory has settled that.
+    pub fn adoption(&self, live: &Value) -> Result<Option<Adoption>, Failure> {
+        if self.entry.digest.is_some() && self.entry.uid.as_deref() == Some(fields::uid(live)) {
+            return Ok(None);
+        }
+        if let Some(owner) = adopt::k3s_owner(live).filter(|owner| self.engine.world.lock().is_foreign(owner))
         {
             let message = format!(
                 "clash: it belongs to the Addon {owner} of another controller; remove it from one of the two"
             );
             return Err(Failure::Fault(Fault::new(Severity::Permanent, message)));
         }
-        let adoption = adopt::adoption(&live);
-        if adoption != Adoption::Inherited || self.object.directives.create_only {
-            return Ok((live, Some(adoption)));
+        Ok(Some(adopt::adoption(live)))
+    }
+
+    /// Takes over a predecessor's fields. Returns the object as it then is.
+    pub async fn adopt(&self, live: Value) -> Result<(Value, Option<Adoption>), Failure> {
+        let adoption = self.adoption(&live)?;
+        if adoption != Some(Adoption::Inherited) || self.object.directives.create_only {
+            return Ok((live, adoption));
         }
         let patch = adopt::inheritance(&live, &self.object.api_version);
-        Ok((self.cluster.patch(&self.path(), MANAGER, &patch).await?, Some(adoption)))
+        Ok((self.cluster.patch(&self.path(), MANAGER, &patch).await?, adoption))
+    }
+
+    pub fn is_borrowed(&self, adoption: Option<Adoption>) -> bool {
+        adoption.map_or(self.entry.borrowed, |adoption| adoption == Adoption::Borrowed)
+    }
+
+    /// For an object that is absent: whether it is a Job that has run.
+    pub fn has_run(&self) -> bool {
+        self.entry.digest == Some(self.object.digest) && cleans_up_after_itself(self.object)
     }
 
     async fn replace(&self, live: &Value, changed: String, borrowed: bool) -> Result<Done, Failure> {
-        let collection =
-            format!("{}?fieldValidation=Strict", self.resource.collection(self.id.namespace.as_deref()));
-        match self.cluster.dry_run().create(&collection, &self.body(self.entry.borrowed)).await {
-            Err(error) if !replace::only_old_object_is_in_the_way(&error, live) => return Err(error.into()),
-            _ => {}
-        }
         let mut lingering = self.cluster.delete(&self.path(), fields::uid(live), None).await?;
         for pause in (0..8).map(|round| Duration::from_millis(10 << round)) {
             if lingering.is_none() {
@@ -227,9 +232,22 @@ impl Put<'_> {
         Ok(Done { deed, live: Some(live), borrowed })
     }
 
+    /// What is sent.
     pub fn body(&self, borrowed: bool) -> Value {
-        let mut body = body(self.object, self.id, self.addon, borrowed);
-        if self.id.is("helm.cattle.io", "HelmChart") {
+        let mut body = self.object.value();
+        normalize(&mut body, self.id);
+        // Annotations of another type are left for the server to refuse.
+        if let Some(metadata) = body["metadata"].as_object_mut()
+            && let marked @ (Value::Null | Value::Object(_)) =
+                metadata.entry("annotations").or_insert(Value::Null)
+        {
+            marked[marks::ADDON] = self.addon.into();
+            marked[marks::CHECKSUM] = self.object.digest.to_string().into();
+            if borrowed {
+                marked[marks::BORROWED] = "true".into();
+            }
+        }
+        if self.id.is(kinds::HELM_CHART) {
             crate::helm::prepare_for_apply(
                 &mut body,
                 &self.engine.context.settings,
@@ -239,7 +257,7 @@ impl Put<'_> {
         body
     }
 
-    fn path(&self) -> String {
+    pub fn path(&self) -> String {
         self.resource.path_of(self.id)
     }
 

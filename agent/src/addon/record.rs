@@ -14,8 +14,6 @@ use crate::source::RelPath;
 
 const API_VERSION: &str = "k3s.cattle.io/v1";
 pub const STATE_KEY: &str = "manifestd.io/state";
-/// Holds the status under the published CRD, which has no place for one.
-const STATUS_KEY: &str = "manifestd.io/status";
 const K3S_KINDS_KEY: &str = "addon.k3s.cattle.io/gvks";
 /// Raise this only for a change that an older agent would misread. New fields need no new format.
 const FORMAT: u32 = 1;
@@ -110,7 +108,7 @@ impl Record {
                 Origin::Foreign { kinds: fields::annotation(addon, K3S_KINDS_KEY).unwrap_or_default().into() }
             }
         };
-        let status = match fields::annotation(addon, STATUS_KEY) {
+        let status = match fields::annotation(addon, marks::STATUS) {
             Some(text) => serde_json::from_str(text),
             None => Status::deserialize(&addon["status"]),
         };
@@ -134,12 +132,12 @@ impl Record {
             "spec": {"source": self.source, "checksum": self.checksum},
         });
         if !has_status_field {
-            addon["metadata"]["annotations"][STATUS_KEY] = json!(self.status).to_string().into();
+            addon["metadata"]["annotations"][marks::STATUS] = json!(self.status).to_string().into();
             return addon;
         }
         addon["status"] = json!(self.status);
         if self.stored.is_some() {
-            addon["metadata"]["annotations"][STATUS_KEY] = Value::Null;
+            addon["metadata"]["annotations"][marks::STATUS] = Value::Null;
         }
         addon
     }
@@ -185,7 +183,7 @@ impl Record {
 
 impl Stored {
     pub fn of(addon: &Value) -> Self {
-        let generation = addon["metadata"]["generation"].as_i64().unwrap_or(1);
+        let generation = fields::generation(addon).unwrap_or(1);
         Self {
             uid: fields::uid(addon).into(),
             version: fields::version(addon).into(),

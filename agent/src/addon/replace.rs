@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::adopt::{has_new_owner, is_ours};
 use crate::cluster::fields::{self, Managed};
 use crate::cluster::{ApiError, Cause, ObjectId};
-use crate::manifest::Directives;
+use crate::manifest::{Directives, kinds};
 
 /// How the server words it, by kind. A refusal without any of these is an invalid manifest.
 const IMMUTABLE: [&str; 9] = [
@@ -42,7 +42,7 @@ pub fn stays_headless(id: &ObjectId, body: &Value, applied: &Value) -> bool {
     let asks_for_none = body["spec"]["clusterIP"] == "None" || body["spec"]["clusterIPs"][0] == "None";
     let is_anothers =
         Managed::all(applied).any(|entry| !is_ours(entry) && entry.holds(applied, "/spec/clusterIP"));
-    id.is("", "Service") && applied["spec"]["clusterIP"] == "None" && !asks_for_none && !is_anothers
+    id.is(kinds::SERVICE) && applied["spec"]["clusterIP"] == "None" && !asks_for_none && !is_anothers
 }
 
 /// `Err` says why not, and the way out.
@@ -71,7 +71,7 @@ pub fn allowed(id: &ObjectId, directives: &Directives, borrowed: bool, live: &Va
             "the live object has manifestd.io/replace: \"false\""
         }
         None if borrowed || has_new_owner(live) => "someone else made it or has taken it",
-        None if id.is("", "Service") && live["spec"]["type"] == "LoadBalancer" => {
+        None if id.is(kinds::SERVICE) && live["spec"]["type"] == "LoadBalancer" => {
             "it would lose its external address"
         }
         None if id.group.is_empty() && has_keys_of_others(live) => "it has keys that the file does not set",

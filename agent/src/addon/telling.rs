@@ -161,8 +161,8 @@ impl Pass<'_> {
             }
         }
         let known = before.map_or(&[][..], |before| &before.notes);
-        for note in notes.iter().take(20).filter(|note| is_new_here && !known.contains(note)) {
-            info!(object = %note.object, "{}: {}", note.object, note.message);
+        for note in notes.iter().take(Note::MOST).filter(|note| is_new_here && !known.contains(note)) {
+            info!(object = %note.object, "{note}");
         }
     }
 

@@ -58,7 +58,7 @@ pub fn verdict(addon: &str, id: &ObjectId, entry: &Entry, live: &Value) -> Verdi
 }
 
 pub fn awaiting(live: &Value) -> String {
-    let finalizers = fields::items(&live["metadata"]["finalizers"]).iter().filter_map(Value::as_str);
+    let finalizers = fields::finalizers(live);
     match crate::text::some_of(finalizers, 3) {
         names if names.is_empty() => "being deleted".into(),
         names => format!("being deleted, once {} lets go", crate::text::printable(&names)),

@@ -187,7 +187,7 @@ impl Engine {
         if is_current && matches!(result, Ok(None)) {
             world.forget(path);
             board.remove(&subject);
-            return self.store.remove(Table::Addons, path.as_str().into());
+            return self.context.store.remove(Table::Addons, path.as_str().into());
         }
         self.memories.lock().insert(path.clone(), memory);
         place.needs = wishes.needs;

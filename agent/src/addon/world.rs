@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::inventory::Entry;
 use super::naming::{k3s_name, other_name};
-use super::record::{Origin, Record};
+use super::record::{Ledger, Origin, Record};
 use crate::cluster::{Need, ObjectId};
 use crate::manifest::Object;
 use crate::source::{Directory, File, Manifest, RelPath};
@@ -78,6 +78,10 @@ impl World {
         self.records.get(self.places.get(path)?.name.as_ref()?)
     }
 
+    pub fn ledger(&self, path: &RelPath) -> Option<&Ledger> {
+        self.record(path)?.ledger()
+    }
+
     pub fn path_named(&self, name: &str) -> Option<&RelPath> {
         self.named.get(name)
     }
@@ -97,7 +101,7 @@ impl World {
             return;
         }
         let declaration = |object: &Object| {
-            let namespace = object.namespace.clone().unwrap_or_else(|| "default".into());
+            let namespace = object.namespace_or_default().into();
             (object.kind.clone(), object.name.clone(), object.group().into(), namespace, path.clone())
         };
         for object in before.iter().flat_map(|manifest| &manifest.objects) {
@@ -133,7 +137,7 @@ impl World {
 
     /// The addons whose inventories have `id`.
     pub fn holders<'a>(&'a self, id: &'a ObjectId) -> impl Iterator<Item = (&'a RelPath, &'a Entry)> {
-        let entry = |path| Some((path, self.record(path)?.ledger()?.objects.0.get(id)?));
+        let entry = |path| Some((path, self.ledger(path)?.objects.0.get(id)?));
         self.holders.get(id).into_iter().flatten().filter_map(entry)
     }
 
@@ -168,7 +172,7 @@ impl World {
         for (id, path) in new.iter().flat_map(|ledger| ledger.objects.0.keys().map(|id| (id, &ledger.path))) {
             self.holders.entry(id.clone()).or_insert_with(|| Vec::with_capacity(1)).push(path.clone());
         }
-        let claim = |ledger: Option<&super::record::Ledger>, id| {
+        let claim = |ledger: Option<&Ledger>, id| {
             ledger?.objects.0.get(id).map(|entry| (entry.dropped, entry.pending))
         };
         let ids = old.into_iter().chain(new).flat_map(|ledger| ledger.objects.0.keys());

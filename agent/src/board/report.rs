@@ -1,5 +1,7 @@
 //! What the agent says about one addon or chart. Its JSON form is the output of `status -o json`.
 
+use std::fmt::{self, Display};
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +43,21 @@ pub struct Note {
     /// `Kind namespace/name`.
     pub object: String,
     pub message: String,
+}
+
+impl Note {
+    /// How many a status holds. More would crowd the object, and the log has them all.
+    pub const MOST: usize = 20;
+
+    pub fn new(object: impl Display, message: impl Display) -> Self {
+        Self { object: object.to_string(), message: message.to_string() }
+    }
+}
+
+impl Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.object, self.message)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use super::args::Format;
 use super::output::{remark, say};
 use super::{Exit, Outcome, files};
 use crate::cluster::fields;
-use crate::manifest::{self, Object, ParseError, Position, Warning};
+use crate::manifest::{self, Object, ParseError, Position, Warning, kinds};
 use crate::text::{count, printable};
 
 /// The built-in kinds that most often carry a namespace which does not count.
@@ -100,7 +100,7 @@ fn doubts(object: &Object) -> Vec<String> {
         doubts
             .push("an env list has the same name twice, which server-side apply refuses; remove one".into());
     }
-    if object.is("helm.cattle.io", "HelmChart") || object.is("helm.cattle.io", "HelmChartConfig") {
+    if object.is(kinds::HELM_CHART) || object.is(kinds::HELM_CHART_CONFIG) {
         doubts.extend(object.value()["spec"]["valuesContent"].as_str().and_then(doubt_about_values));
     }
     doubts

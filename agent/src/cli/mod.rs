@@ -12,6 +12,7 @@ mod orders;
 mod output;
 mod status;
 mod wait;
+mod yaml;
 
 use std::process::ExitCode;
 

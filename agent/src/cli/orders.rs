@@ -38,7 +38,7 @@ pub fn prune(state_dir: &Path, name: String, yes: bool, timeout: Duration, forma
         Format::Json => {}
     };
     delete.iter().for_each(|object| show(format!("delete  {object}")));
-    keep.iter().for_each(|note| show(format!("keep    {}: {}", note.object, note.message)));
+    keep.iter().for_each(|note| show(format!("keep    {note}")));
     if !yes && !delete.is_empty() {
         confirm(delete.len())?;
         if leftovers(state_dir, addon.clone())?.1.iter().any(|object| !delete.contains(object)) {
@@ -73,7 +73,7 @@ pub fn prune(state_dir: &Path, name: String, yes: bool, timeout: Duration, forma
     match format {
         Format::Json => say_json(&json!({"addon": addon, "deleted": deleted, "kept": keep, "left": left})),
         Format::Text => {
-            left.iter().for_each(|note| show(format!("left    {}: {}", note.object, note.message)));
+            left.iter().for_each(|note| show(format!("left    {note}")));
             say(format_args!("{} deleted", count(deleted.len(), "object")));
         }
     }

@@ -107,7 +107,7 @@ fn detail(report: &Report) {
         if !notes.is_empty() {
             say(paint(title, Colour::Bold));
         }
-        notes.iter().for_each(|note| say(printable(&format!("  {}: {}", note.object, note.message))));
+        notes.iter().for_each(|note| say(printable(&format!("  {note}"))));
     }
 }
 

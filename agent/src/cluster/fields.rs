@@ -1,5 +1,6 @@
 //! Reads the metadata of live objects, above all who manages which field.
 
+use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 pub fn name(object: &Value) -> &str {
@@ -12,6 +13,22 @@ pub fn uid(object: &Value) -> &str {
 
 pub fn version(object: &Value) -> &str {
     object["metadata"]["resourceVersion"].as_str().unwrap_or_default()
+}
+
+pub fn generation(object: &Value) -> Option<i64> {
+    object["metadata"]["generation"].as_i64()
+}
+
+pub fn created(object: &Value) -> Option<Timestamp> {
+    time(&object["metadata"]["creationTimestamp"])
+}
+
+pub fn time(field: &Value) -> Option<Timestamp> {
+    field.as_str()?.parse().ok()
+}
+
+pub fn finalizers(object: &Value) -> impl Iterator<Item = &str> {
+    items(&object["metadata"]["finalizers"]).iter().filter_map(Value::as_str)
 }
 
 pub fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::manifest::Object;
+use crate::manifest::kinds::GroupKind;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
@@ -29,18 +30,26 @@ pub struct ObjectId {
 }
 
 impl ObjectId {
-    pub fn is(&self, group: &str, kind: &str) -> bool {
+    /// For an object whose scope is not known, as its kind is not served.
+    pub fn as_written(object: &Object) -> Self {
+        let Object { kind, namespace, name, .. } = object;
+        Self {
+            group: object.group().into(),
+            kind: kind.clone(),
+            namespace: namespace.clone(),
+            name: name.clone(),
+        }
+    }
+
+    pub fn is(&self, GroupKind { group, kind }: GroupKind) -> bool {
         &*self.group == group && &*self.kind == kind
     }
 
     /// Whether `object` declares this identity. Needs no discovery, as the identity knows its scope.
     pub fn is_declared_by(&self, object: &Object) -> bool {
         self.name == object.name
-            && object.is(&self.group, &self.kind)
-            && self
-                .namespace
-                .as_deref()
-                .is_none_or(|ours| ours == object.namespace.as_deref().unwrap_or("default"))
+            && object.is(GroupKind { group: &self.group, kind: &self.kind })
+            && self.namespace.as_deref().is_none_or(|ours| ours == object.namespace_or_default())
     }
 
     /// Kinds whose deletion takes data or other objects along.
@@ -100,9 +109,12 @@ impl Resource {
         Self::namespaced("v1", "ConfigMap", "configmaps")
     }
 
-    /// The identity of `object`, which lands in `default_namespace` if it needs one and names none.
-    pub fn id_of(&self, object: &Object, default_namespace: &str) -> ObjectId {
-        let namespace = || object.namespace.clone().unwrap_or_else(|| default_namespace.into());
+    pub fn namespaces() -> Self {
+        Self::global("v1", "Namespace", "namespaces")
+    }
+
+    pub fn id_of(&self, object: &Object) -> ObjectId {
+        let namespace = || object.namespace.clone().unwrap_or_else(|| object.namespace_or_default().into());
         ObjectId {
             group: self.group.clone(),
             kind: self.kind.clone(),

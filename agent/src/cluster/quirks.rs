@@ -5,6 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value, json};
 
 use super::{ApiError, Cluster, ObjectId};
+use crate::manifest::kinds;
 
 /// Makes `body` mean to server-side apply what it means to its author.
 pub fn normalize(body: &mut Value, id: &ObjectId) {
@@ -15,13 +16,11 @@ pub fn normalize(body: &mut Value, id: &ObjectId) {
             None => metadata.remove("namespace"),
         };
     }
-    if id.is("", "Secret") {
+    if id.is(kinds::SECRET) {
         fold_string_data(top);
     }
     // An applied `rules: []` wipes what the aggregation controller put there.
-    if id.is("rbac.authorization.k8s.io", "ClusterRole")
-        && top.get("aggregationRule").is_some_and(Value::is_object)
-    {
+    if id.is(kinds::CLUSTER_ROLE) && top.get("aggregationRule").is_some_and(Value::is_object) {
         top.remove("rules");
     }
 }

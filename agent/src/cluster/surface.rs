@@ -40,7 +40,7 @@ impl Surface {
         let watched: [(Resource, NeedOfName); 3] = [
             (Resource::crds(), group),
             (Resource::global("apiregistration.k8s.io/v1", "APIService", "apiservices"), group),
-            (Resource::global("v1", "Namespace", "namespaces"), |name| Need::Namespace(name.into())),
+            (Resource::namespaces(), |name| Need::Namespace(name.into())),
         ];
         let mut changes = stream::select_all(watched.map(|(resource, need)| {
             cluster.watch(resource, Filter::metadata()).map(move |change| (change, need))

@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use serde_json::Value;
+use tracing::{info, warn};
 
 use super::compare::{contains, covers, differences};
 use super::print::{Print, Seen, own_entries};
 use super::yielding::yield_to_others;
 use crate::cluster::fields::{self, Managed};
-use crate::cluster::{ApiError, Cluster, ONLY_IF_ABSENT, ObjectId, Resource};
+use crate::cluster::{ApiError, Cluster, Event, ONLY_IF_ABSENT, ObjectId, Resource};
+use crate::settings::DriftMode;
 use crate::text::some_of;
 
 /// A busy controller can change an object between fetching and comparing it.
@@ -38,6 +40,20 @@ pub struct Finding {
 impl Finding {
     pub fn is_deletion(&self) -> bool {
         self.seen == Seen::Absent
+    }
+
+    /// Logs the repair, and returns the event for it.
+    pub fn tell_repaired(&self, id: &ObjectId) -> Event {
+        info!(object = %id, "repaired {id}: {self}");
+        Event::normal("DriftRepaired", format!("Repaired {id}: {self}"))
+    }
+
+    /// Logs that the drift stays, and returns the event for it.
+    pub fn tell_left(&self, id: &ObjectId, mode: DriftMode) -> Event {
+        let why = if mode == DriftMode::Warn { "drift is set to warn" } else { "repairs keep being undone" };
+        let message = format!("{id} has drifted: {self}; left for now, as {why}");
+        warn!(object = %id, "{message}");
+        Event::warning("DriftDetected", message)
     }
 }
 

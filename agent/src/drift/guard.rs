@@ -218,7 +218,7 @@ impl Guard {
             .unrepaired
             .iter()
             .map(|(id, text)| (id, format!("{text}; not repaired, as drift is set to warn")));
-        fights.chain(warnings).map(|(id, message)| Note { object: id.to_string(), message }).collect()
+        fights.chain(warnings).map(|(id, message)| Note::new(id, message)).collect()
     }
 
     /// When the owner should look again without being woken: a repair is due then, or a fight is over.

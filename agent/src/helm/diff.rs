@@ -8,9 +8,8 @@ use super::failure::{Failure, Result};
 use super::inputs::{Declared, Reader, namespace, target_namespace};
 use super::release::{Contents, Item, Release};
 use crate::cluster::{ObjectId, fields};
-use crate::redact::Redactor;
-
-const MASK: &str = "[redacted]";
+use crate::manifest::kinds;
+use crate::redact::{MASK, Redactor};
 
 /// One object of a release, as rendered now and as it would be. Values and Secret data are masked.
 pub struct RenderedChange {
@@ -72,7 +71,7 @@ fn changes(before: &Contents, after: &Contents, redactor: &Redactor) -> Vec<Rend
                 .iter_mut()
                 .filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind"))
             {
-                let all = id.is("", "Secret") && matches!(key.as_str(), "data" | "stringData");
+                let all = id.is(kinds::SECRET) && matches!(key.as_str(), "data" | "stringData");
                 mask(part, other.as_ref().and_then(|other| other.get(key)), &Masking { redactor, all, when });
             }
             Some(side)

@@ -58,8 +58,7 @@ impl Failure {
     /// About several objects. The message names the first few.
     pub fn of_objects(outlook: Outlook, reason: &'static str, problems: Vec<Note>) -> Self {
         const NAMED: usize = 3;
-        let mut parts: Vec<_> =
-            problems.iter().take(NAMED).map(|note| format!("{}: {}", note.object, note.message)).collect();
+        let mut parts: Vec<_> = problems.iter().take(NAMED).map(Note::to_string).collect();
         if problems.len() > NAMED {
             parts.push(format!("and {} more", problems.len() - NAMED));
         }
@@ -88,10 +87,6 @@ impl Failure {
     pub fn is_permanent(&self) -> bool {
         matches!(self.outlook, Outlook::Refused | Outlook::Invalid)
     }
-}
-
-pub fn note(object: impl Display, message: impl Display) -> Note {
-    Note { object: object.to_string(), message: message.to_string() }
 }
 
 impl From<ApiError> for Failure {

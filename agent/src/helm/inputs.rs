@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
 use super::chart::{Access, Source};
-use super::failure::{Failure, Result, note};
+use super::failure::{Failure, Result};
 use super::release::Policy;
 use super::spec::{self, Driver, FailurePolicy, Overrides, Spec, from_word};
 use super::values::{self, Values};
@@ -159,7 +159,7 @@ impl<'a> Reader<'a> {
             if name.contains(" Secret ") { "a key".into() } else { format!("the key {key:?}") }
         };
         self.notes.extend(values::dotted_keys(&layer).next().map(|key| {
-            note(
+            Note::new(
                 &name,
                 format!("{} has a dot, which Helm takes literally; nest it, or use spec.set", named(key)),
             )

@@ -9,6 +9,7 @@ mod directives;
 mod envelope;
 mod error;
 mod json;
+pub mod kinds;
 mod object;
 #[cfg(test)]
 mod properties;

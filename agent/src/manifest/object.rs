@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::kinds::GroupKind;
 use crate::digest::Digest;
 use crate::settings::DriftMode;
 use crate::subject::Subject;
@@ -75,8 +76,13 @@ impl Object {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
-    pub fn is(&self, group: &str, kind: &str) -> bool {
+    pub fn is(&self, GroupKind { group, kind }: GroupKind) -> bool {
         &*self.kind == kind && self.group() == group
+    }
+
+    /// Where it lands if its kind is namespaced.
+    pub fn namespace_or_default(&self) -> &str {
+        self.namespace.as_deref().unwrap_or("default")
     }
 
     pub fn value(&self) -> Value {

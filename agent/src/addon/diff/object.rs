@@ -1,32 +1,20 @@
-//! What applying one object would do. Mirrors `put`, with its decisions and without its effects.
+//! What applying one object would do: the decisions of `put`, on a handle that stores nothing.
 
 use serde_json::Value;
 
 use super::shown::{self, Sides};
 use super::{Action, Change, Placed, Preview};
-use crate::addon::adopt::{self, Adoption};
+use crate::addon::adopt::Adoption;
 use crate::addon::fault::Fault;
-use crate::addon::inventory::Entry;
-use crate::addon::{put, replace};
-use crate::cluster::{ApiError, MANAGER, ObjectId, Resource, fields};
-use crate::drift::yield_to_others;
-use crate::manifest::Object;
-
-/// An object in the place that it would take.
-struct Target<'a> {
-    object: &'a Object,
-    id: ObjectId,
-    resource: Resource,
-    entry: Entry,
-    addon: &'a str,
-}
+use crate::addon::put::{self, Failure, Put, Update};
+use crate::cluster::{MANAGER, ObjectId};
+use crate::manifest::{Object, kinds};
 
 impl Preview<'_> {
     /// `None` if nothing would change.
     pub(super) async fn object(&self, draft: &Placed, object: &Object) -> Option<Change> {
-        let Object { kind, namespace, name, .. } = object.clone();
-        let as_written = ObjectId { group: object.group().into(), kind, namespace, name };
-        let resource = match self.engine.context.cluster.resolve(&object.api_version, &object.kind).await {
+        let (context, as_written) = (&self.engine.context, ObjectId::as_written(object));
+        let resource = match context.cluster.resolve(&object.api_version, &object.kind).await {
             Ok(Some(resource)) => resource,
             Ok(None) if self.defines_kind_of(object) => return Some(unchecked(&as_written, object, "CRD")),
             Ok(None) => {
@@ -34,7 +22,7 @@ impl Preview<'_> {
             }
             Err(error) => return Some(Change::new(Action::Fail, as_written).because(error)),
         };
-        let id = resource.id_of(object, "default");
+        let id = resource.id_of(object);
         let own = draft.inventory.0.get(&id);
         let (rival, moved) = self.engine.with_claims(&draft.path, |claims| {
             let rival = claims.rival(&id, own.is_some_and(|entry| !entry.dropped));
@@ -49,94 +37,66 @@ impl Preview<'_> {
                     .because(format!("clash: {rival} declares it too, and keeps it")),
             );
         }
-        let entry = own.cloned().or(moved).unwrap_or_default();
-        let target = Target { object, id, resource, entry, addon: draft.addon.as_deref().unwrap_or("new") };
-        self.dry_run(&target).await.unwrap_or_else(|error| {
-            Some(
-                Change::new(Action::Fail, &target.id)
-                    .because(Fault::of_request(&error, &target.id, &object.value()).message),
-            )
+        let put = Put {
+            engine: self.engine,
+            schemas: context.crds.installed().await,
+            cluster: &context.cluster.dry_run(),
+            addon: draft.addon.as_deref().unwrap_or("new"),
+            resource: &resource,
+            id: &id,
+            object,
+            entry: &own.cloned().or(moved).unwrap_or_default(),
+        };
+        let mut outcome = self.dry_run(&put).await;
+        for _ in 1..put::ATTEMPTS {
+            if matches!(&outcome, Err(Failure::Request(error)) if error.is_conflict()) {
+                outcome = self.dry_run(&put).await;
+            }
+        }
+        outcome.unwrap_or_else(|failure| {
+            Some(Change::new(Action::Fail, &id).because(put.explain(failure).message))
         })
     }
 
-    async fn dry_run(&self, target: &Target<'_>) -> Result<Option<Change>, ApiError> {
-        let Target { object, id, resource, entry, .. } = target;
-        let (cluster, path) = (self.engine.context.cluster.dry_run(), resource.path_of(id));
-        let Some(live) = cluster.get(&path).await? else { return self.creation(target).await };
-        if object.directives.create_only {
+    async fn dry_run(&self, put: &Put<'_>) -> Result<Option<Change>, Failure> {
+        let Some(live) = put.cluster.get(&put.path()).await? else { return self.creation(put).await };
+        let (id, adoption) = (put.id, put.adoption(&live)?);
+        if put.object.directives.create_only {
             return Ok(None);
         }
-        let is_tracked = entry.uid.as_deref() == Some(fields::uid(&live));
-        if let Some(owner) =
-            adopt::k3s_owner(&live).filter(|owner| !is_tracked && self.engine.world.lock().is_foreign(owner))
-        {
-            return Ok(Some(
-                Change::new(Action::Fail, id)
-                    .because(format!("clash: it belongs to the Addon {owner} of another controller")),
-            ));
-        }
-        let adoption = if is_tracked { Adoption::Ours } else { adopt::adoption(&live) };
-        let borrowed = entry.borrowed || adoption == Adoption::Borrowed;
-        let mut body = self.body(target, borrowed).await;
-        yield_to_others(&cluster, MANAGER, id, &object.directives.drift_ignore, &mut body, &live).await?;
-        let immutable = match cluster.apply_manifest(&path, MANAGER, &body).await {
-            Ok(applied) if replace::stays_headless(id, &body, &applied) => {
-                if object.directives.replace != Some(true) {
-                    let why = "it stays headless, as clusterIP: None cannot be taken away without manifestd.io/replace";
-                    return Ok(Some(Change::new(Action::Fail, id).because(why)));
-                }
-                "spec.clusterIP".into()
+        let borrowed = put.is_borrowed(adoption);
+        let change = match put.update(&live, borrowed).await {
+            Ok(Update::Applied(applied)) => {
+                return Ok(update(id, shown::sides(id, Some(live), applied), adoption));
             }
-            Ok(applied) => return Ok(update(id, shown::sides(id, Some(live), applied), adoption)),
-            Err(error) => replace::immutable_fields(&error).ok_or(error)?,
-        };
-        let change = match replace::allowed(id, &object.directives, borrowed, &live) {
-            Ok(()) => Change::new(Action::Replace, id).because(format!("{immutable} is immutable")),
-            Err(why) => Change::new(Action::Fail, id).because(format!("{immutable} is immutable, and {why}")),
-        };
-        if change.action == Action::Replace {
-            let collection =
-                format!("{}?fieldValidation=Strict", resource.collection(id.namespace.as_deref()));
-            match cluster.create(&collection, &body).await {
-                Err(error) if !replace::only_old_object_is_in_the_way(&error, &live) => return Err(error),
-                _ => {}
+            Ok(Update::Replace(fields)) => {
+                Change::new(Action::Replace, id).because(format!("{fields} is immutable"))
             }
-        }
+            Err(Failure::Fault(fault)) => Change::new(Action::Fail, id).because(fault.message),
+            Err(failure) => return Err(failure),
+        };
+        let body = put.body(borrowed);
         Ok(Some(change.showing(shown::sides(id, Some(shown::within(live, &body)), body))))
     }
 
-    async fn creation(&self, target: &Target<'_>) -> Result<Option<Change>, ApiError> {
-        let Target { object, id, resource, entry, .. } = target;
-        if entry.digest == Some(object.digest) && put::cleans_up_after_itself(object) {
+    async fn creation(&self, put: &Put<'_>) -> Result<Option<Change>, Failure> {
+        if put.has_run() {
             return Ok(None);
         }
-        let body = self.body(target, false).await;
+        let (id, body) = (put.id, put.body(false));
         let is_its_namespace =
-            |other: &Object| other.is("", "Namespace") && id.namespace.as_ref() == Some(&other.name);
-        match self.engine.context.cluster.dry_run().apply(&resource.path_of(id), MANAGER, &body).await {
+            |other: &Object| other.is(kinds::NAMESPACE) && id.namespace.as_ref() == Some(&other.name);
+        match put.cluster.apply(&put.path(), MANAGER, &body).await {
             Ok(_) => Ok(Some(Change::new(Action::Create, id).showing(shown::sides(id, None, body)))),
             Err(error) if error.missing_namespace() && self.objects().any(is_its_namespace) => {
-                Ok(Some(unchecked(id, object, "namespace")))
+                Ok(Some(unchecked(id, put.object, "namespace")))
             }
-            Err(error) => Err(error),
+            Err(error) => Err(error.into()),
         }
-    }
-
-    async fn body(&self, Target { object, id, addon, .. }: &Target<'_>, borrowed: bool) -> Value {
-        let (context, mut body) = (&self.engine.context, put::body(object, id, addon, borrowed));
-        if id.is("helm.cattle.io", "HelmChart") {
-            crate::helm::prepare_for_apply(
-                &mut body,
-                &context.settings,
-                context.crds.installed().await.own_helm_chart,
-            );
-        }
-        body
     }
 
     fn defines_kind_of(&self, object: &Object) -> bool {
-        let crds =
-            self.objects().filter(|other| other.is("apiextensions.k8s.io", "CustomResourceDefinition"));
+        let crds = self.objects().filter(|other| other.is(kinds::CRD));
         let defines = |crd: Value| {
             crd["spec"]["group"] == object.group() && crd["spec"]["names"]["kind"] == *object.kind
         };
@@ -156,8 +116,8 @@ fn unchecked(id: &ObjectId, object: &Object, missing: &str) -> Change {
     change.showing(shown::sides(id, None, object.value()))
 }
 
-fn update(id: &ObjectId, sides: Sides, adoption: Adoption) -> Option<Change> {
-    let change = match adoption {
+fn update(id: &ObjectId, sides: Sides, adoption: Option<Adoption>) -> Option<Change> {
+    let change = match adoption.unwrap_or(Adoption::Ours) {
         Adoption::Ours if sides.before.as_ref() == Some(&sides.after) => return None,
         Adoption::Ours => Change::new(Action::Change, id),
         Adoption::Borrowed => {

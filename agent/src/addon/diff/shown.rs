@@ -4,9 +4,8 @@ use serde_json::Value;
 
 use crate::cluster::ObjectId;
 use crate::manifest::{Object, Position};
-use crate::redact::Redactor;
+use crate::redact::{MASK, Redactor, SecretFields};
 
-const MASK: &str = "[redacted]";
 /// k3s keeps a packed copy of the whole object here, secrets included.
 const PACKED_COPY: &str = "objectset.rio.cattle.io/applied";
 
@@ -17,15 +16,8 @@ pub struct Sides {
 
 pub fn sides(id: &ObjectId, before: Option<Value>, after: Value) -> Sides {
     let (mut before, mut after) = (before.map(tidy), tidy(after));
-    let (secrets, urls): (&[&str], &[&str]) = match (&*id.group, &*id.kind) {
-        ("", "Secret") => (&["/data", "/stringData"], &[]),
-        ("helm.cattle.io", _) => (
-            &["/spec/set", "/spec/values", "/spec/valuesContent", "/spec/chartContent"],
-            &["/spec/repo", "/spec/chart"],
-        ),
-        _ => (&[], &[]),
-    };
-    for pointer in secrets.iter().chain(urls) {
+    let SecretFields { values, urls } = SecretFields::of(&id.kind);
+    for pointer in values.iter().chain(urls) {
         let hide = if urls.contains(pointer) { without_credentials } else { |_: &Value| MASK.to_owned() };
         mask(
             before.as_mut().and_then(|before| before.pointer_mut(pointer)),

@@ -3,6 +3,7 @@
 mod archive;
 mod fetch;
 mod source;
+mod subcharts;
 
 pub use archive::{Archive, Hints};
 pub use fetch::{Access, fetch, proxy_variables};

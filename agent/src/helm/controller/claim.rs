@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::cluster::fields;
+use crate::cluster::fields::{self, finalizers};
 
 pub const MANAGED_BY: &str = "helmcharts.cattle.io/managed-by";
 pub const UNMANAGED: &str = "helmcharts.helm.cattle.io/unmanaged";
@@ -53,10 +53,6 @@ pub fn claim(chart: &Value, scene: Scene) -> Claim {
         None if scene.published_crd && scene.age < HEAD_START => Claim::After(HEAD_START - scene.age),
         None => Claim::Ours,
     }
-}
-
-fn finalizers(chart: &Value) -> impl Iterator<Item = &str> {
-    fields::items(&chart["metadata"]["finalizers"]).iter().filter_map(Value::as_str)
 }
 
 /// Whether the chart's deletion waits for an uninstall.

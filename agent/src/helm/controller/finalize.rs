@@ -5,7 +5,7 @@ use tracing::{info, warn};
 use super::claim;
 use super::follow::Topic;
 use super::pass::Pass;
-use super::reconcile::{CLASH, left_behind};
+use super::target::{CLASH, left_behind};
 use crate::board::Note;
 use crate::cluster::{Event, Resource, fields};
 use crate::digest::Digest;
@@ -112,10 +112,7 @@ impl Pass<'_> {
 
     /// Whether a namespace is being deleted, or is gone.
     async fn is_going(&self, namespace: &str) -> Result<bool> {
-        let live = self
-            .cluster()
-            .get(&Resource::global("v1", "Namespace", "namespaces").path(None, namespace))
-            .await?;
+        let live = self.cluster().get(&Resource::namespaces().path(None, namespace)).await?;
         Ok(live.is_none_or(|live| fields::is_terminating(&live)))
     }
 }

@@ -1,4 +1,4 @@
-//! Watches HelmCharts and what they depend on, and gives each chart that is touched a pass of its own.
+//! The chart controller. Each chart that something touches gets a pass of its own.
 
 mod claim;
 mod finalize;
@@ -9,37 +9,32 @@ mod pass;
 mod reconcile;
 mod repair;
 mod status;
+mod target;
+mod triggers;
+mod worker;
 
-use std::collections::{HashMap, HashSet};
-use std::panic::AssertUnwindSafe;
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::broadcast::error::RecvError;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 
 use self::follow::{Follows, Topic};
 use self::memo::Memo;
-use self::pass::Pass;
 use super::process::Helm;
 use super::spec::API_VERSION;
 use super::{inputs, values};
-use crate::board::{Kind, Report};
-use crate::cluster::{Change, Filter, Resource, fields};
+use crate::board::Report;
+use crate::cluster::{Resource, fields};
 use crate::context::Context;
-use crate::queue::{Queue, Turn};
+use crate::queue::Queue;
 use crate::settings::{HelmExecutor, Settings};
 use crate::subject::Subject;
 
 /// The field manager of the claim, the finalizer and the status. An apply of the chart's file leaves them be.
 const WRITER: &str = "manifestd-helm";
-/// How long a pass has to stop helm in good order, once the Lease is lost.
-const WIND_DOWN: Duration = Duration::from_millis(800);
 
 pub fn charts() -> Resource {
     Resource::namespaced(API_VERSION, "HelmChart", "helmcharts")
@@ -172,169 +167,8 @@ impl Charts {
         self.0.follows.set(&self.0.context.cluster, key, topics, &self.waker());
     }
 
-    async fn watch_charts(self) {
-        let context = &self.0.context;
-        context.crds.installed().await;
-        let mut changes = context.cluster.watch(charts(), Filter::metadata());
-        // Passes wait for the end of a listing, as claims depend on all charts.
-        let mut listed: Option<HashSet<Key>> = None;
-        while let Some(change) = changes.next().await {
-            match change {
-                Change::Listing => listed = Some(HashSet::new()),
-                Change::Present(chart) => {
-                    let (key, news) = (Key::of(&chart), self.remember(&chart));
-                    match &mut listed {
-                        Some(listed) => drop(listed.insert(key)),
-                        None if news => self.recheck_all(),
-                        None => self.touch(&key),
-                    }
-                }
-                Change::Deleted(chart) => self.forget(&Key::of(&chart)),
-                Change::Listed => {
-                    let present = listed.take().unwrap_or_default();
-                    let gone: Vec<_> =
-                        self.0.known.lock().keys().filter(|key| !present.contains(key)).cloned().collect();
-                    gone.iter().for_each(|key| self.forget(key));
-                    self.recheck_all();
-                    context.board.set_listed(Kind::HelmChart);
-                }
-                Change::Broken => {}
-            }
-        }
-    }
-
-    /// Says whether helm-controller let go of the chart, which may free others.
-    fn remember(&self, chart: &Value) -> bool {
-        let held = fields::annotation(chart, claim::MANAGED_BY) == Some(claim::HELM_CONTROLLER);
-        let mut known = self.0.known.lock();
-        let known = known.entry(Key::of(chart)).or_insert_with(|| Known {
-            first_seen: Instant::now(),
-            held_by_helm_controller: held,
-            touched: false,
-            retry_now: false,
-            deleted: CancellationToken::new(),
-            memo: None,
-        });
-        if fields::is_terminating(chart) {
-            known.deleted.cancel();
-        } else if known.deleted.is_cancelled() {
-            known.deleted = CancellationToken::new();
-        }
-        std::mem::replace(&mut known.held_by_helm_controller, held) && !held && !self.0.context.settings.adopt
-    }
-
-    fn forget(&self, key: &Key) {
-        let forgotten = self.0.known.lock().remove(key);
-        self.0.context.board.remove(&key.subject());
-        // The pass finds nothing, and stops the chart's watches.
-        self.0.queue.add(key.clone());
-        if forgotten.is_some_and(|known| known.held_by_helm_controller) {
-            self.recheck_all();
-        }
-        self.namesakes(key).iter().for_each(|other| self.touch(other));
-    }
-
     /// Charts of the same name in other namespaces, which could mean the same release.
     fn namesakes(&self, key: &Key) -> Vec<Key> {
         self.0.known.lock().keys().filter(|other| other.name == key.name && *other != key).cloned().collect()
-    }
-
-    async fn watch_configs(self) {
-        self.0.context.crds.installed().await;
-        let mut changes = self.0.context.cluster.watch(configs(), Filter::metadata());
-        while let Some(change) = changes.next().await {
-            match change {
-                Change::Present(config) | Change::Deleted(config) => self.touch(&Key::of(&config)),
-                Change::Listed => self.recheck_all(),
-                Change::Listing | Change::Broken => {}
-            }
-        }
-    }
-
-    /// Turns changes of leadership, dependencies and the API surface into passes.
-    async fn watch_agent(self) {
-        let context = &self.0.context;
-        let terms = async {
-            loop {
-                let term = context.leadership.await_term().await;
-                self.recheck_all();
-                term.cancelled().await;
-                self.recheck_all();
-            }
-        };
-        let leaders = async {
-            let (mut changes, mut leader) = (context.peers.changes(), None);
-            while changes.changed().await.is_ok() {
-                if std::mem::replace(&mut leader, context.peers.helm_leader()) != leader {
-                    self.recheck_all();
-                }
-            }
-        };
-        let dependencies = async {
-            let mut wakeups = context.board.wakeups();
-            loop {
-                match wakeups.recv().await {
-                    Ok(Subject::Chart { namespace, name }) => self.touch(&Key { namespace, name }),
-                    Ok(Subject::Addon(_)) => {}
-                    Err(RecvError::Lagged(_)) => self.recheck_all(),
-                    Err(RecvError::Closed) => break,
-                }
-            }
-        };
-        let surface = async {
-            let mut changes = context.surface.changes();
-            while !matches!(changes.recv().await, Err(RecvError::Closed)) {
-                let mut known = self.0.known.lock();
-                let woken = known
-                    .iter_mut()
-                    .filter_map(|(key, k)| k.memo.as_mut()?.surface_changed().then(|| key.clone()));
-                let woken: Vec<_> = woken.collect();
-                drop(known);
-                woken.iter().for_each(|key| self.touch(key));
-            }
-        };
-        tokio::join!(terms, leaders, dependencies, surface);
-    }
-
-    /// Each pass is a task, so a slow chart holds up no other.
-    async fn work(self) {
-        loop {
-            let turn = self.0.queue.next().await;
-            let span = tracing::info_span!("chart", chart = %format_args!("{}/{}", turn.key.namespace, turn.key.name));
-            self.0.context.tasks.spawn(self.clone().take(turn).instrument(span));
-        }
-    }
-
-    async fn take(self, turn: Turn<Key>) {
-        let (key, context) = (&turn.key, &self.0.context);
-        let taken = self.0.known.lock().get_mut(key).map(|known| {
-            known.touched = false;
-            let mut memo = known.memo.take().unwrap_or_default();
-            memo.retry_now |= std::mem::take(&mut known.retry_now);
-            memo
-        });
-        let Some(mut memo) = taken else { return self.follow(key, &[]) };
-        let (term, stop) = (context.leadership.term(), CancellationToken::new());
-        let stopped = async {
-            let lost = term.clone().unwrap_or_default();
-            lost.run_until_cancelled(context.shutdown.cancelled()).await;
-            stop.cancel();
-            sleep(WIND_DOWN).await;
-        };
-        let pass = Pass::run(&self, key, &mut memo, term.is_some().then(|| stop.clone()));
-        let again = tokio::select! {
-            again = AssertUnwindSafe(pass).catch_unwind() => again.unwrap_or_else(|_| {
-                tracing::error!("a fault in the agent ended the work on this chart; retrying in a minute");
-                Some(Duration::from_secs(60))
-            }),
-            () = stopped => None,
-        };
-        // A memo that is not needed any more is dropped outside the lock, which its watches take.
-        if let Some(known) = self.0.known.lock().get_mut(key) {
-            known.memo = Some(memo);
-        }
-        if let Some(delay) = again {
-            self.0.queue.add_after(key.clone(), delay);
-        }
     }
 }

@@ -16,9 +16,8 @@ use super::{Charts, Key, WRITER, charts};
 use crate::board::{Note, Report, State};
 use crate::cluster::{Cluster, Event, Regarding, fields};
 use crate::context::Context;
-
 use crate::helm::chart::Source;
-use crate::helm::failure::{Failure, Outlook, Result, note};
+use crate::helm::failure::{Failure, Outlook, Result};
 use crate::helm::inputs::{Declared, MISSING_REFERENCE};
 use crate::helm::release::{MISSING_KIND, MISSING_NAMESPACE, Release};
 use crate::helm::spec::{API_VERSION, Driver};
@@ -97,7 +96,7 @@ impl<'a> Pass<'a> {
         context.board.check_dependencies(&key.subject(), &needs).ok();
 
         let (claim, status) = (claim::claim(&chart, scene(all, key).await), Status::of(&chart));
-        let generation = chart["metadata"]["generation"].as_i64();
+        let generation = fields::generation(&chart);
         if claim != Claim::Ours || term.is_none() {
             memo.guarded = None;
         }
@@ -149,7 +148,7 @@ impl<'a> Pass<'a> {
     }
 
     async fn lead(mut self) -> Result<Option<Duration>> {
-        self.status.observed_generation = self.chart["metadata"]["generation"].as_i64();
+        self.status.observed_generation = fields::generation(&self.chart);
         self.status.node = Some(self.context.settings.node_name.clone());
         self.status.notes.clear();
         let outcome = if fields::is_terminating(&self.chart) {
@@ -247,7 +246,7 @@ impl<'a> Pass<'a> {
         let is_retry = self.before.state() == State::Failed
             && self.before.observed_generation == self.status.observed_generation;
         if !is_retry {
-            self.status.set_working(reason, message);
+            self.status.set_not_ready(reason, message);
         }
         self.write_status().await?;
         self.charts.publish(self.key, Report { busy: true, ..self.status.report(self.key) });
@@ -325,7 +324,7 @@ fn lacking_archive(chart: &Value, settings: &Settings) -> Option<Note> {
     let Source::Static(path) = Source::of(&Declared::read(chart).ok()?.spec).ok()? else { return None };
     Source::read_static(&settings.static_dir, &path, &settings.node_name)
         .err()
-        .map(|why| note("spec.chart", why))
+        .map(|why| Note::new("spec.chart", why))
 }
 
 async fn scene(charts: &Charts, key: &Key) -> Scene {

@@ -6,16 +6,17 @@ use tracing::{info, warn};
 
 use super::follow::Topic;
 use super::pass::{Pass, UNMET_DEPENDENCY};
-use super::{charts, claim, configs};
+use super::{claim, configs};
 use crate::board::{Blocked, Note, State};
-use crate::cluster::{Event, fields};
+use crate::cluster::Event;
 use crate::digest::Digest;
 use crate::health::{Health, judge};
-use crate::helm::failure::{Failure, Outlook, Result, note};
+use crate::helm::failure::{Failure, Outlook, Result};
 use crate::helm::inputs::{Declared, Reader, target_namespace};
-use crate::helm::release::{Action, Contents, DECLARED_IN_LABEL, History, Release, Status};
-use crate::helm::spec::{FailurePolicy, word};
+use crate::helm::release::{Action, Contents, History, Release, Status};
+use crate::helm::spec::FailurePolicy;
 use crate::helm::wanted::Wanted;
+use crate::manifest::kinds;
 
 /// Nothing reports a change to a static archive.
 const STATIC_RECHECK: Duration = Duration::from_secs(30);
@@ -92,7 +93,7 @@ impl Pass<'_> {
         let mut wanted = wanted?;
         if let Some(archive) = &wanted.static_archive {
             self.look_again(STATIC_RECHECK);
-            self.status.notes.extend(archive.as_ref().err().map(|missing| note("spec.chart", missing)));
+            self.status.notes.extend(archive.as_ref().err().map(|missing| Note::new("spec.chart", missing)));
         }
         let generation = self.status.observed_generation;
         let policy = (wanted.policy.failure_policy, wanted.policy.on_failure);
@@ -257,69 +258,6 @@ impl Pass<'_> {
         self.status.set_ready(&format!("revision {revision}, of chart version {version}, is deployed"));
         Ok(())
     }
-
-    /// Two HelmCharts of one name in different namespaces can mean the same release. The one that made it
-    /// keeps it; before that, the older.
-    pub async fn check_clash(&self, release: &Release) -> Result<()> {
-        for other in self.charts.namesakes(self.key) {
-            let Some(rival) = self.cluster().get(&charts().path(Some(&other.namespace), &other.name)).await?
-            else {
-                continue;
-            };
-            if target_namespace(&rival) != release.namespace {
-                continue;
-            }
-            let history = release.history().await?;
-            let maker = history.latest.as_ref().and_then(|latest| latest.revision.label(DECLARED_IN_LABEL));
-            let rank = |chart: &serde_json::Value, namespace: &str| {
-                let created = chart["metadata"]["creationTimestamp"].to_string();
-                (maker != Some(namespace), !claim::is_held(chart), created, fields::uid(chart).to_owned())
-            };
-            if rank(&rival, &other.namespace) < rank(&self.chart, &self.key.namespace) {
-                let message = format!("{} manages the same release; rename one of the two", other.subject());
-                return Err(Failure::invalid(CLASH, message));
-            }
-        }
-        Ok(())
-    }
-
-    /// Remembers where the release is, and reports those that an edit of `targetNamespace` left behind.
-    async fn track_target(&mut self, release: &Release) -> Result<()> {
-        if let Some(driver) = self.status.release_driver.filter(|driver| *driver != release.driver)
-            && self.release(&release.namespace, driver).exists().await?
-        {
-            let message = format!(
-                "spec.driver cannot change while there is a release; set it back to {}",
-                word(driver)
-            );
-            return Err(Failure::invalid("InvalidSpec", message));
-        }
-        let earlier = self.status.former_namespaces.iter().chain(&self.status.release_namespace);
-        let mut former = Vec::new();
-        for namespace in earlier.filter(|namespace| **namespace != release.namespace) {
-            if self.release(namespace, release.driver).exists().await? {
-                former.push(namespace.clone());
-            }
-        }
-        let left = |namespace: &String| left_behind(namespace, &release.name);
-        let news: Vec<_> =
-            former.iter().filter(|name| !self.status.former_namespaces.contains(name)).map(left).collect();
-        self.tell(&news, true);
-        self.status.notes.extend(former.iter().map(left));
-        self.status.former_namespaces = former;
-        self.status.release_namespace = Some(release.namespace.clone());
-        self.status.release_driver = Some(release.driver);
-        Ok(())
-    }
-}
-
-pub const CLASH: &str = "ReleaseClash";
-
-pub fn left_behind(namespace: &str, name: &str) -> Note {
-    let message = format!(
-        "left behind when targetNamespace changed; `helm uninstall -n {namespace} {name}` removes it"
-    );
-    note(format!("release {namespace}/{name}"), message)
 }
 
 async fn health(release: &Release, contents: &Contents) -> Result<()> {
@@ -328,14 +266,14 @@ async fn health(release: &Release, contents: &Contents) -> Result<()> {
     for item in contents.items.iter().filter(|item| item.resource.is_some()) {
         match live.iter().find(|(found, _)| found.id == item.id).map(|(_, live)| judge(live)) {
             Some(Health::Healthy) => {}
-            Some(Health::Progressing(why)) => problems.push(note(&item.id, why)),
+            Some(Health::Progressing(why)) => problems.push(Note::new(&item.id, why)),
             Some(Health::Failed(why)) => {
                 outlook = Outlook::Retry;
-                problems.push(note(&item.id, why));
+                problems.push(Note::new(&item.id, why));
             }
             // It ran, and its time to live is over.
-            None if item.id.is("batch", "Job") => {}
-            None => problems.push(note(&item.id, "it does not exist")),
+            None if item.id.is(kinds::JOB) => {}
+            None => problems.push(Note::new(&item.id, "it does not exist")),
         }
     }
     let reason = if outlook == Outlook::Waiting { "NotHealthy" } else { "Unhealthy" };

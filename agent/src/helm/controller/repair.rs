@@ -4,13 +4,11 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use tracing::warn;
 
 use super::pass::Pass;
 use crate::board::Note;
-use crate::cluster::{ApiError, Event, Resource, normalize};
+use crate::cluster::{ApiError, Resource, normalize};
 use crate::drift::{Guard, Response, Suspicion, Target};
-use crate::helm::failure::note;
 use crate::helm::inputs::Declared;
 use crate::helm::release::{Contents, Item, MANAGER, Owner, Record, Release};
 use crate::manifest::{Directives, Object, Position};
@@ -52,7 +50,7 @@ impl Pass<'_> {
             let mut redactor = Redactor::for_object(&item.object);
             redactor.add_values(&deployed.body.values());
             let message = brief(&redactor.redact(&error.to_string()), 600);
-            notes.push(note(&item.id, format!("cannot be checked or repaired: {message}")));
+            notes.push(Note::new(&item.id, format!("cannot be checked or repaired: {message}")));
             self.look_again(AFTER_ERROR);
         }
         let news: Vec<Note> =
@@ -105,9 +103,9 @@ impl Pass<'_> {
         let ignore = [own.drift_ignore, chart.directives.drift_ignore.clone()].concat();
         let target = Target { resource, id, body, ignore: &ignore };
         let Some(finding) = guard.examine(&target, live).await.map_err(failed)? else { return Ok(()) };
-        let event = match guard.respond(id, &finding, mode) {
+        match guard.respond(id, &finding, mode) {
             Response::Leave => return Ok(()),
-            Response::Report => ("DriftDetected", format!("{id} has drifted: {finding}")),
+            Response::Report => self.emit(finding.tell_left(id, mode)),
             Response::Repair => {
                 match guard.repair(&target, &finding).await {
                     // It changed again, which brings on another look; or its namespace is going.
@@ -115,12 +113,10 @@ impl Pass<'_> {
                     repaired => repaired.map_err(failed)?,
                 };
                 self.context.metrics.drift_repairs.inc();
-                ("DriftCorrected", format!("repaired {id}: {finding}"))
+                self.emit(finding.tell_repaired(id));
             }
-        };
+        }
         self.context.metrics.drift_found.inc();
-        warn!(object = %id, "{}", event.1);
-        self.emit(Event::warning(event.0, event.1));
         Ok(())
     }
 }

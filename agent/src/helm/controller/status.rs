@@ -6,32 +6,20 @@ use serde_json::{Value, json};
 
 use super::{Key, WRITER, charts};
 use crate::board::{Kind, Note, Report, State};
+use crate::cluster::conditions::{Condition, Conditions, whole_seconds};
 use crate::cluster::{ApiError, fields};
 use crate::context::Context;
 use crate::helm::failure::{Failure, Outlook};
 use crate::helm::spec::Driver;
+use crate::marks;
 
-/// Holds the whole status where the published CRD would drop most of it.
-const ANNOTATION: &str = "manifestd.io/status";
-const MOST_NOTES: usize = 20;
 const SUSPENDED: &str = "Suspended";
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Condition {
-    r#type: String,
-    status: String,
-    reason: String,
-    message: String,
-    observed_generation: Option<i64>,
-    last_transition_time: Option<Timestamp>,
-}
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub observed_generation: Option<i64>,
-    conditions: Vec<Condition>,
+    conditions: Conditions,
     pub job_name: Option<String>,
     pub revision: Option<u64>,
     pub chart_version: Option<String>,
@@ -51,34 +39,16 @@ pub struct Status {
 impl Status {
     pub fn of(chart: &Value) -> Self {
         let whole = chart["status"].get("observedGeneration").is_some();
-        let annotated = fields::annotation(chart, ANNOTATION).filter(|_| !whole);
+        let annotated = fields::annotation(chart, marks::STATUS).filter(|_| !whole);
         let annotated = annotated.and_then(|text| serde_json::from_str(text).ok());
         annotated.or_else(|| Self::deserialize(&chart["status"]).ok()).unwrap_or_default()
     }
 
-    fn condition(&self, name: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.r#type == name)
+    fn set(&mut self, name: &str, holds: bool, reason: &str, message: &str) {
+        self.conditions.set(Condition::new(name, Some(holds), reason, message), self.observed_generation);
     }
 
-    fn set(&mut self, name: &str, is: bool, reason: &str, message: &str) {
-        let status = if is { "True" } else { "False" };
-        let since =
-            self.condition(name).filter(|old| old.status == status).and_then(|old| old.last_transition_time);
-        let new = Condition {
-            r#type: name.into(),
-            status: status.into(),
-            reason: reason.into(),
-            message: message.into(),
-            observed_generation: self.observed_generation,
-            last_transition_time: since.or_else(|| Some(whole_seconds(Timestamp::now()))),
-        };
-        match self.conditions.iter_mut().find(|condition| condition.r#type == name) {
-            Some(old) => *old = new,
-            None => self.conditions.push(new),
-        }
-    }
-
-    fn set_not_ready(&mut self, reason: &str, message: &str) {
+    pub fn set_not_ready(&mut self, reason: &str, message: &str) {
         self.set("Ready", false, reason, message);
         (self.permanent, self.next_retry) = (false, None);
         self.problems.clear();
@@ -96,10 +66,6 @@ impl Status {
         self.set("Failed", false, "Deployed", "");
     }
 
-    pub fn set_working(&mut self, reason: &str, message: &str) {
-        self.set_not_ready(reason, message);
-    }
-
     pub fn set_suspended(&mut self) {
         self.set_not_ready(SUSPENDED, "suspended; `manifestd resume` continues");
     }
@@ -110,16 +76,14 @@ impl Status {
             self.set("Failed", true, failure.reason, &failure.message);
         }
         self.permanent = failure.is_permanent();
-        self.problems = failure.problems.iter().take(MOST_NOTES).cloned().collect();
+        self.problems = failure.problems.iter().take(Note::MOST).cloned().collect();
     }
 
     /// `left` is the drift that is not being repaired.
     pub fn set_drift(&mut self, left: &[Note]) {
         match left.first() {
-            Some(first) => {
-                self.set("Drifted", true, "NotRepaired", &format!("{}: {}", first.object, first.message))
-            }
-            None => self.conditions.retain(|condition| condition.r#type != "Drifted"),
+            Some(first) => self.set("Drifted", true, "DriftNotRepaired", &first.to_string()),
+            None => self.conditions.remove("Drifted"),
         }
         self.notes.extend_from_slice(left);
     }
@@ -128,21 +92,22 @@ impl Status {
     pub fn set_job(&mut self, name: Option<String>) {
         match &name {
             Some(name) => self.set("JobCreated", true, "JobCreated", &format!("the Job {name} runs helm")),
-            None => self.conditions.retain(|condition| condition.r#type != "JobCreated"),
+            None => self.conditions.remove("JobCreated"),
         }
         self.job_name = name;
     }
 
     /// The reason and message of the Ready condition.
     pub fn summary(&self) -> (&str, &str) {
-        self.condition("Ready")
+        self.conditions
+            .get("Ready")
             .map_or(("Pending", "no node has run helm for it yet"), |c| (&c.reason, &c.message))
     }
 
     pub fn state(&self) -> State {
-        let failure = self.condition("Failed").filter(|failed| failed.status == "True");
-        match self.condition("Ready") {
-            Some(ready) if ready.status == "True" => State::Ready,
+        let failure = self.conditions.get("Failed").filter(|failed| failed.holds());
+        match self.conditions.get("Ready") {
+            Some(ready) if ready.holds() => State::Ready,
             Some(ready) if ready.reason == SUSPENDED => State::Suspended,
             Some(ready) if failure.is_some_and(|failure| failure.reason == ready.reason) => State::Failed,
             _ => State::Pending,
@@ -151,11 +116,11 @@ impl Status {
 
     pub fn report(&self, key: &Key) -> Report {
         let (state, (reason, message)) = (self.state(), self.summary());
-        let failure = self.condition("Failed").filter(|failed| failed.status == "True");
+        let failure = self.conditions.get("Failed").filter(|failed| failed.holds());
         let earlier = failure
             .filter(|_| state != State::Failed)
-            .map(|failure| Note { object: "the last failure".into(), message: failure.message.clone() });
-        let since = if state == State::Failed { failure } else { self.condition("Ready") };
+            .map(|failure| Note::new("the last failure", &failure.message));
+        let since = if state == State::Failed { failure } else { self.conditions.get("Ready") };
         Report {
             state,
             reason: reason.into(),
@@ -176,13 +141,14 @@ impl Status {
     /// Writes this to `chart` if it says anything new.
     pub async fn write(&mut self, context: &Context, key: &Key, chart: &mut Value) -> Result<(), ApiError> {
         let (cluster, fits) = (&context.cluster, context.crds.installed().await.own_helm_chart);
-        self.notes.truncate(MOST_NOTES);
-        self.left_alone.truncate(MOST_NOTES);
+        self.notes.truncate(Note::MOST);
+        self.left_alone.truncate(Note::MOST);
         self.next_retry = self.next_retry.map(whole_seconds);
         let stored = Self::deserialize(&chart["status"]).unwrap_or_default();
         let said = |status: &Self| {
             let words = status
                 .conditions
+                .0
                 .iter()
                 .map(|c| [&c.r#type, &c.status, &c.reason, &c.message].map(String::clone));
             (words.collect::<Vec<_>>(), status.job_name.clone())
@@ -199,14 +165,14 @@ impl Status {
         ]);
         let mut written = cluster.patch(&format!("{path}/status"), WRITER, &patch).await?;
         let annotation = written["status"].get("observedGeneration").is_none().then(|| status.to_string());
-        if annotation.as_deref() != fields::annotation(&written, ANNOTATION) {
+        if annotation.as_deref() != fields::annotation(&written, marks::STATUS) {
             let patch =
-                json!({"metadata": {"uid": fields::uid(chart), "annotations": {ANNOTATION: annotation}}});
+                json!({"metadata": {"uid": fields::uid(chart), "annotations": {marks::STATUS: annotation}}});
             written = cluster.patch(&path, WRITER, &patch).await?;
         }
         // The spec stays the one that this pass began with.
         chart["status"] = written["status"].take();
-        chart["metadata"]["annotations"][ANNOTATION] = annotation.into();
+        chart["metadata"]["annotations"][marks::STATUS] = annotation.into();
         Ok(())
     }
 }
@@ -218,10 +184,6 @@ pub fn blank_report(key: &Key) -> Report {
         name: key.name.clone(),
         ..Report::default()
     }
-}
-
-fn whole_seconds(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 fn drop_nulls(value: &mut Value) {

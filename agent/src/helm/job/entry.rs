@@ -26,7 +26,7 @@ pub fn job_entry(args: &[String]) -> bool {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     match runtime.map_err(Failure::from).and_then(|runtime| runtime.block_on(run(args))) {
         Ok(notes) => {
-            notes.iter().for_each(|note| println!("{}: {}", note.object, note.message));
+            notes.iter().for_each(|note| println!("{note}"));
             println!("done");
             true
         }

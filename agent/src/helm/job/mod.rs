@@ -153,7 +153,7 @@ impl Jobs<'_> {
                 Into::into,
             )
         });
-        let created = time(&job["metadata"]["creationTimestamp"]).unwrap_or_default();
+        let created = fields::created(&job).unwrap_or_default();
         Ok(Some(Job {
             uid: fields::uid(&job).into(),
             fingerprint: fields::annotation(&job, FINGERPRINT).unwrap_or_default().into(),
@@ -183,7 +183,7 @@ impl Jobs<'_> {
             let held = self.cluster.delete(&path, fields::uid(&pod), None).await?;
             let could_run = pod["spec"]["nodeName"].is_string()
                 && !matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"));
-            let deadline = held.and_then(|held| time(&held["metadata"]["deletionTimestamp"]));
+            let deadline = held.and_then(|held| fields::time(&held["metadata"]["deletionTimestamp"]));
             ending |= could_run
                 && deadline.is_some_and(|deadline| Timestamp::now().duration_since(deadline) < LATE);
         }
@@ -224,8 +224,4 @@ impl Jobs<'_> {
         }
         Ok(())
     }
-}
-
-fn time(value: &Value) -> Option<Timestamp> {
-    value.as_str()?.parse().ok()
 }

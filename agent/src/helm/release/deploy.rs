@@ -6,7 +6,7 @@ use super::{Action, HISTORY, History, Release, Removal};
 use crate::board::Note;
 use crate::cluster::{Resource, fields};
 use crate::helm::chart::{Archive, Hints, fetch};
-use crate::helm::failure::{Failure, Result, note};
+use crate::helm::failure::{Failure, Result};
 use crate::helm::process::Run;
 use crate::helm::wanted::Wanted;
 
@@ -44,7 +44,7 @@ impl Release {
         let is_upgrade = action == Action::Upgrade;
         let operation = Operation { release: self, wanted, history, archive: &archive, is_upgrade };
         if archive.hints.outside_schema {
-            notes.push(note("values.schema.json", "not checked, as it refers to other files or URLs"));
+            notes.push(Note::new("values.schema.json", "not checked, as it refers to other files or URLs"));
         }
         notes.extend(operation.run(careful || action == Action::Reinstall).await?);
         Ok(notes)
@@ -60,7 +60,7 @@ impl Release {
     pub async fn check_namespace(&self, wanted: &Wanted) -> Result<()> {
         let name = &self.namespace;
         let wait = |why| Err(Failure::waiting(MISSING_NAMESPACE, format!("the namespace {name} {why}")));
-        match self.cluster.get(&Resource::global("v1", "Namespace", "namespaces").path(None, name)).await? {
+        match self.cluster.get(&Resource::namespaces().path(None, name)).await? {
             Some(live) if fields::is_terminating(&live) => wait("is being deleted"),
             None if !wanted.create_namespace => {
                 wait("does not exist; create it, or set spec.createNamespace")

@@ -17,7 +17,7 @@ pub use self::decide::{Action, Policy};
 use self::decide::{Observed, decide};
 pub use self::deploy::MISSING_NAMESPACE;
 pub use self::record::{DECLARED_IN_LABEL, Record, Status};
-use self::record::{Revision, WAS_DEPLOYED_LABEL, created};
+use self::record::{Revision, WAS_DEPLOYED_LABEL};
 pub use self::remove::Removal;
 use super::failure::{Failure, Outlook, Result};
 use super::process::{Helm, Run, Sandbox};
@@ -180,7 +180,11 @@ impl Release {
     async fn holds_older_objects(&self, history: &History, manifest: &str) -> Result<bool> {
         let Some(first) = history.revisions().next().filter(|first| first.is_ours()) else { return Ok(true) };
         let contents = self.contents(manifest).await?;
-        Ok(self.live(&contents.items).await?.iter().any(|(_, live)| created(live) < created(&first.object)))
+        Ok(self
+            .live(&contents.items)
+            .await?
+            .iter()
+            .any(|(_, live)| fields::created(live) < fields::created(&first.object)))
     }
 
     /// For errors of an operation on `history`, which can quote the old values as well as the new.

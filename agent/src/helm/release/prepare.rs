@@ -9,7 +9,8 @@ use super::record::{Body, Hook, Revision};
 use super::{History, Release};
 use crate::board::Note;
 use crate::cluster::{ObjectId, fields};
-use crate::helm::failure::{Failure, Outlook, Result, note};
+use crate::helm::failure::{Failure, Outlook, Result};
+use crate::manifest::kinds;
 
 const TAKE: &str = "set spec.takeOwnership to take it";
 
@@ -68,7 +69,7 @@ impl Operation<'_> {
         let mut notes = Vec::new();
         for (item, live) in live.iter().filter(|_| !self.wanted.take_ownership) {
             if let Owner::Other(other) = release.owner_of(live) {
-                notes.push(note(
+                notes.push(Note::new(
                     &item.id,
                     format!("left as it is: it belongs to the release {other}; {TAKE}"),
                 ));
@@ -112,7 +113,7 @@ impl Operation<'_> {
         self.make_room_for_hooks(&hooks, &dropped).await?;
         let is_spared = |id: &ObjectId| now_hooks.contains(id) || kept.iter().any(|(kept, _)| kept == id);
         release.edit_manifest(base, |item| !is_spared(&item.id)).await?;
-        Ok(kept.iter().map(|(id, why)| note(id, format!("the chart no longer has it; {why}"))).collect())
+        Ok(kept.iter().map(|(id, why)| Note::new(id, format!("the chart no longer has it; {why}"))).collect())
     }
 
     /// Marks as the release's the CRDs that no release has and its own former hooks. Any other object that
@@ -124,13 +125,13 @@ impl Operation<'_> {
             match release.owner_of(live) {
                 Owner::This => {}
                 Owner::Other(other) => {
-                    problems.push(note(&item.id, format!("belongs to the release {other}; {TAKE}")))
+                    problems.push(Note::new(&item.id, format!("belongs to the release {other}; {TAKE}")))
                 }
                 Owner::Nobody if stored.contains(&item.id) => {}
                 Owner::Nobody if is_crd(item) => adopted.push(item),
                 Owner::Nobody if self.was_hook(&item.id).await? => adopted.push(item),
                 Owner::Nobody => {
-                    problems.push(note(&item.id, format!("exists and belongs to no release; {TAKE}")))
+                    problems.push(Note::new(&item.id, format!("exists and belongs to no release; {TAKE}")))
                 }
             }
         }
@@ -171,7 +172,7 @@ impl Operation<'_> {
 }
 
 fn is_crd(item: &Item) -> bool {
-    item.id.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    item.id.is(kinds::CRD)
 }
 
 /// Helm would adopt an object that is being deleted, and report success.
@@ -181,8 +182,8 @@ fn await_deletions<'a>(live: impl Iterator<Item = &'a (&'a Item, Value)>) -> Res
         return Ok(());
     }
     let problems = going.iter().map(|(item, live)| {
-        let finalizers = fields::items(&live["metadata"]["finalizers"]).iter().filter_map(Value::as_str);
-        note(
+        let finalizers = fields::finalizers(live);
+        Note::new(
             &item.id,
             format!("waiting for its deletion to finish ({})", crate::text::some_of(finalizers, 3)),
         )

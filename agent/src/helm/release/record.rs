@@ -90,7 +90,7 @@ impl Revision {
     /// Since helm last wrote it.
     pub fn age(&self) -> Duration {
         let modified = self.label("modifiedAt").and_then(|at| Timestamp::from_second(at.parse().ok()?).ok());
-        let written = modified.max(created(&self.object)).unwrap_or_default();
+        let written = modified.max(fields::created(&self.object)).unwrap_or_default();
         Timestamp::now().duration_since(written).unsigned_abs()
     }
 }
@@ -98,10 +98,6 @@ impl Revision {
 pub fn made(revision: u64, hash: &str) -> String {
     // helm-controller's hashes are as long as a label may be.
     format!("{revision}.{hash:.41}")
-}
-
-pub fn created(object: &Value) -> Option<Timestamp> {
-    object["metadata"]["creationTimestamp"].as_str()?.parse().ok()
 }
 
 #[derive(Default, Deserialize)]

@@ -10,7 +10,8 @@ use super::record::{Record, Revision, SWEPT_LABEL, Status};
 use super::{History, Release};
 use crate::board::Note;
 use crate::cluster::{ObjectId, fields};
-use crate::helm::failure::{Failure, Result, note};
+use crate::helm::failure::{Failure, Result};
+use crate::manifest::kinds;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Removal {
@@ -85,7 +86,7 @@ impl Release {
         let (mut doomed, mut kept) = (Vec::new(), Vec::new());
         for (item, live) in self.live(&contents.items).await? {
             match self.reason_to_keep(item, &live, prune_protected) {
-                Some(why) => kept.push(note(&item.id, why)),
+                Some(why) => kept.push(Note::new(&item.id, why)),
                 None if self.owner_of(&live) == Owner::This => doomed.push(item.clone()),
                 None => {}
             }
@@ -167,9 +168,9 @@ impl Release {
             return Ok(None);
         };
         let mut jobs = self.hook_contents(&latest.body.hooks()).await?.items;
-        jobs.retain(|item| item.id.is("batch", "Job"));
+        jobs.retain(|item| item.id.is(kinds::JOB));
         let live = self.live(&jobs).await?;
         let running = live.iter().find(|(_, job)| job["status"]["ready"].as_u64() > Some(0));
-        Ok(running.map(|(item, _)| note(&item.id, "this hook is still running; the retry waits for it")))
+        Ok(running.map(|(item, _)| Note::new(&item.id, "this hook is still running; the retry waits for it")))
     }
 }

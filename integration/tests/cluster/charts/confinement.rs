@@ -140,7 +140,7 @@ fn no_failure_lets_a_secret_out() {
     running.ready();
 
     running.patch(&running.own("ConfigMap", ""), json!({"data": {"key": "edited"}}));
-    running.wait_event(&running.chart, "DriftCorrected");
+    running.wait_event(&running.chart, "DriftRepaired");
     assert_clean("an event", &json!(running.events(&running.chart)).to_string());
     assert_clean("the output of status", &node.cli(&["status", "-o", "json"]).text());
     assert_clean(

@@ -181,7 +181,10 @@ fn an_addon_that_is_set_aside_is_not_pending_while_it_awaits_a_look() {
     node.cluster.stop_api_server();
     node.wait_log("waiting for the API server");
     for name in files {
-        node.write(format!("{name}.yaml"), if name == "emptied" { "\n".into() } else { config_map(name, "two") });
+        node.write(
+            format!("{name}.yaml"),
+            if name == "emptied" { "\n".into() } else { config_map(name, "two") },
+        );
     }
     let states = || {
         let status = node.cli(&["status", "-o", "json"]).json();

@@ -1,0 +1,84 @@
+//! Sends one request: within the throttle, with a deadline, and again after a 429.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
+use http::{Method, StatusCode};
+use serde_json::Value;
+
+use super::{ApiError, Cluster};
+
+const ATTEMPTS_WHEN_THROTTLED: u32 = 3;
+
+impl Cluster {
+    /// `media` is what a GET accepts, or the type of the body of anything else.
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        media: &str,
+        body: Bytes,
+    ) -> Result<Value, ApiError> {
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            let request = http::Request::builder().method(&method).uri(path);
+            let request = request.header(if method == Method::GET { ACCEPT } else { CONTENT_TYPE }, media);
+            // Boxed, or every future that makes a request would be as large as this one.
+            let exchange = Box::pin(self.exchange(request, body.clone()));
+            let (answer, slot) =
+                if self.1.throttled { self.0.throttle.run(exchange).await } else { (exchange.await, None) };
+            let (head, bytes) = answer.inspect_err(|_| self.0.doubt.notify_one())?;
+            if head.status.is_success() {
+                let malformed = |_| ApiError::Unreachable(format!("its answer to {path} is not JSON"));
+                return serde_json::from_slice(&bytes).map_err(malformed);
+            }
+            if head.status == StatusCode::UNAUTHORIZED {
+                self.0.doubt.notify_one();
+            }
+            if head.status == StatusCode::TOO_MANY_REQUESTS && self.1.throttled {
+                let asked = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+                let pause = Duration::from_secs(asked.unwrap_or(1).clamp(1, 10));
+                self.0.throttle.rest(slot, pause * 4);
+                if attempts < ATTEMPTS_WHEN_THROTTLED {
+                    tokio::time::sleep(pause).await;
+                    continue;
+                }
+            }
+            return Err(ApiError::from_response(head.status, &bytes));
+        }
+    }
+
+    async fn exchange(
+        &self,
+        request: http::request::Builder,
+        body: Bytes,
+    ) -> Result<(http::response::Parts, Bytes), ApiError> {
+        let lost = |error: &dyn std::error::Error| ApiError::Unreachable(root_cause(error));
+        let mut link = self.0.link.subscribe();
+        let epoch = link.borrow().epoch;
+        let client = self.connection()?.client;
+        let request = request.body(body.into()).map_err(|error| lost(&error))?;
+        let round_trip = async {
+            let (head, body) = client.send(request).await?.into_parts();
+            Ok::<_, kube::Error>((head, body.collect_bytes().await?))
+        };
+        // A request that hangs through an outage must not delay the catching up.
+        let outlived = async {
+            link.wait_for(|link| link.outage.is_some()).await.ok();
+            link.wait_for(|link| link.epoch > epoch).await.ok();
+        };
+        tokio::select! {
+            answer = tokio::time::timeout(self.1.deadline, round_trip) => match answer {
+                Ok(answer) => answer.map_err(|error| lost(&error)),
+                Err(_) => Err(ApiError::Unreachable(format!("no answer in {} s", self.1.deadline.as_secs()))),
+            },
+            () = outlived => Err(ApiError::Unreachable("the connection was lost".into())),
+        }
+    }
+}
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
