@@ -16,6 +16,7 @@ mod properties;
 mod removed;
 mod scalar;
 mod split;
+mod suspects;
 #[cfg(test)]
 mod tests;
 mod traps;
@@ -74,6 +75,9 @@ fn read(text: &str, sink: &mut Sink) -> Result<(), ParseError> {
     let mut builder = Builder::default();
     let (values, rest) = json::leading_values(text)?;
     let pieces = split::pieces(rest)?;
+    for piece in suspects::suspects(&pieces) {
+        yaml::read(piece, &mut Builder::default(), &mut |_| Ok(()))?;
+    }
     for value in values {
         json::read(value, &mut builder, sink)?;
     }
