@@ -76,7 +76,7 @@ impl Agent {
         )]
         rustls::crypto::ring::default_provider().install_default().ok();
         let cluster = Cluster::default();
-        let peers = Peers::new(cluster.clone());
+        let peers = Peers::new(cluster.clone(), &settings.node_name);
         let node_lease = Holder::of_node(&cluster, &peers, &settings.node_name);
         let helm_lease = Holder::of_helm(&cluster, &peers, &settings.node_name);
         let shutdown = CancellationToken::new();
@@ -117,11 +117,7 @@ impl Agent {
             cluster.clone().keep_connected(settings.kubeconfig.clone()),
         ));
         tokio::spawn(failure.guard("events", until(), events.clone().keep_sending()));
-        tokio::spawn(failure.guard(
-            "Lease watch",
-            until(),
-            peers.clone().keep_watching(settings.node_name.clone()),
-        ));
+        tokio::spawn(failure.guard("Lease watch", until(), peers.clone().keep_watching()));
         for lease in &self.leases {
             tokio::spawn(failure.guard("Lease", until(), lease.clone().keep_holding()));
         }

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::claims::Claims;
+use super::intents::Intents;
 use super::memory::{Memory, Remembered};
 use super::order::Order;
 use super::record::{Origin, Record};
@@ -37,6 +38,7 @@ pub struct Engine {
     pub context: Context,
     pub queue: Queue<RelPath>,
     pub order: Order,
+    pub intents: Intents,
     pub world: Mutex<World>,
     pub memories: Mutex<HashMap<RelPath, Memory>>,
     /// From the store, for addons that have had no pass yet.
@@ -56,6 +58,7 @@ impl Engine {
             context,
             queue: Queue::default(),
             order: Order::default(),
+            intents: Intents::default(),
             memories: Mutex::default(),
             remembered: Mutex::new(remembered),
             waiting: Mutex::default(),
@@ -224,7 +227,17 @@ impl Engine {
 
     /// News of an Addon. `writer` is the path whose own pass wrote it, and needs no other.
     pub fn set_record(&self, name: &str, record: Option<Arc<Record>>, writer: Option<&RelPath>) {
-        let mut world = self.world.lock();
+        self.note_record(&mut self.world.lock(), name, record, writer);
+    }
+
+    /// Like `set_record`, for one who holds the lock.
+    pub fn note_record(
+        &self,
+        world: &mut World,
+        name: &str,
+        record: Option<Arc<Record>>,
+        writer: Option<&RelPath>,
+    ) {
         let known = world.records.get(name).and_then(|known| known.stored.as_ref());
         let stored = record.as_ref().and_then(|record| record.stored.as_ref());
         // The watch can bring a later write before the answer to ours is handled.

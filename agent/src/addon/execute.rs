@@ -76,8 +76,8 @@ impl Pass<'_> {
                 Some(live) if done.deed != Deed::LeftAlone => guard.accept_applied(&step.id, live),
                 live => guard.accept_as_found(&step.id, live.as_ref()),
             }
-            if let Some(crd) = done.live.as_ref().filter(|_| step.id.is(kinds::CRD)) {
-                put.cluster.await_established(crd).await;
+            if step.id.is(kinds::CRD) {
+                put.cluster.await_established(&step.object.value()).await;
             }
             Ok::<_, Failure>(Written::new(done.deed, done.live.as_ref(), done.borrowed))
         };

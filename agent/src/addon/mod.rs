@@ -11,6 +11,7 @@ mod engine;
 mod examine;
 mod execute;
 mod fault;
+mod intents;
 mod inventory;
 mod memory;
 mod naming;
@@ -70,6 +71,7 @@ impl Addons {
         context.spawn_vital("node watch", engine.clone().follow_peers());
         context.spawn_vital("kind watch", engine.clone().follow_surface());
         context.spawn_vital("dependency watch", engine.clone().follow_dependencies());
+        context.spawn_vital("intent writer", engine.clone().keep_writing_intents());
         // Separate lanes, so that neither a backlog nor files that wait for a CRD can keep other work from starting.
         for (lowest, width) in [(Priority::Urgent, 8), (Priority::Normal, 16), (Priority::Idle, BULK_PASSES)]
         {

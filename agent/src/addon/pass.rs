@@ -32,6 +32,8 @@ pub enum Stop {
     Overtaken,
     /// Its bookkeeping can wait until other files are applied.
     Deferred,
+    /// It waits for its intent to be written, and is woken then.
+    Intending,
     /// It lacks facts that are on their way, and is woken by them.
     Undecided,
     Request(ApiError),
@@ -126,6 +128,7 @@ impl<'a> Pass<'a> {
             return Ok(Some(self.unfinished_report()));
         }
         let role = if self.saved.suspended { None } else { Some(self.arbitrate()) };
+        self.honour_intent(role.as_ref()).await?;
         if role != Some(Role::Remove) {
             self.memory.removing_since = None;
         }
@@ -269,9 +272,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn emit(&self, event: Event) {
-        if let Some(regarding) = self.saved.regarding() {
-            self.engine.context.events.emit(regarding, event);
-        }
+        self.engine.context.events.emit(self.saved.regarding(), event);
     }
 
     pub fn again_at(&mut self, when: Instant) {

@@ -31,7 +31,7 @@ pub enum Deed {
 
 pub struct Done {
     pub deed: Deed,
-    /// `None` for a Job that has run and is gone.
+    /// At least its metadata. `None` for a Job that has run and is gone.
     pub live: Option<Value>,
     pub borrowed: bool,
 }
@@ -228,7 +228,7 @@ impl Put<'_> {
     async fn create(&self, deed: Deed, borrowed: bool) -> Result<Done, Failure> {
         let mut body = self.body(borrowed);
         body["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
-        let live = self.cluster.apply(&self.path(), MANAGER, &body).await?;
+        let live = self.cluster.metadata_only().apply(&self.path(), MANAGER, &body).await?;
         Ok(Done { deed, live: Some(live), borrowed })
     }
 

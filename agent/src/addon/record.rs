@@ -46,6 +46,10 @@ impl Ledger {
             shards: Vec::new(),
         }
     }
+
+    pub fn encode(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -57,6 +61,21 @@ pub enum Origin {
     },
     /// Written in a format that this version does not know.
     Newer(RelPath),
+}
+
+impl Origin {
+    /// `None` if `ledger` is none.
+    pub fn decode(ledger: &str) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+            path: RelPath,
+        }
+        match serde_json::from_str::<Header>(ledger).ok()? {
+            header if header.format > FORMAT => Some(Self::Newer(header.path)),
+            _ => serde_json::from_str(ledger).ok().map(Self::Ours),
+        }
+    }
 }
 
 /// Where the object is in the cluster.
@@ -82,32 +101,26 @@ pub struct Record {
 
 impl Record {
     pub fn new(name: &str, path: &RelPath) -> Self {
+        Self::unstored(name, Origin::Ours(Ledger::new(path.clone())))
+    }
+
+    pub fn unstored(name: &str, origin: Origin) -> Self {
         Self {
             name: name.into(),
             stored: None,
             source: String::new(),
             checksum: String::new(),
             suspended: false,
-            origin: Origin::Ours(Ledger::new(path.clone())),
+            origin,
             status: Status::default(),
         }
     }
 
     /// The inventory of a sharded ledger is still to be loaded. A mangled ledger reads as foreign, and is rebuilt.
     pub fn decode(addon: &Value) -> Self {
-        #[derive(Deserialize)]
-        struct Header {
-            format: u32,
-            path: RelPath,
-        }
-        let state = fields::annotation(addon, STATE_KEY).unwrap_or_default();
-        let origin = match (serde_json::from_str::<Header>(state), serde_json::from_str(state)) {
-            (Ok(header), _) if header.format > FORMAT => Origin::Newer(header.path),
-            (_, Ok(ledger)) => Origin::Ours(ledger),
-            _ => {
-                Origin::Foreign { kinds: fields::annotation(addon, K3S_KINDS_KEY).unwrap_or_default().into() }
-            }
-        };
+        let origin = fields::annotation(addon, STATE_KEY).and_then(Origin::decode).unwrap_or_else(|| {
+            Origin::Foreign { kinds: fields::annotation(addon, K3S_KINDS_KEY).unwrap_or_default().into() }
+        });
         let status = match fields::annotation(addon, marks::STATUS) {
             Some(text) => serde_json::from_str(text),
             None => Status::deserialize(&addon["status"]),
@@ -169,15 +182,15 @@ impl Record {
         }
     }
 
-    pub fn regarding(&self) -> Option<Regarding> {
-        let uid = self.stored.as_ref()?.uid.clone();
-        Some(Regarding {
+    pub fn regarding(&self) -> Regarding {
+        let uid = self.stored.as_ref().map(|stored| stored.uid.clone()).unwrap_or_default();
+        Regarding {
             api_version: API_VERSION,
             kind: "Addon",
             namespace: SYSTEM_NAMESPACE.into(),
             name: self.name.clone(),
             uid,
-        })
+        }
     }
 }
 

@@ -79,12 +79,11 @@ pub async fn save(
             addon["metadata"]["resourceVersion"] = stored.version.as_str().into();
             cluster.patch(&path_of(&record.name), MANAGER, &addon).await?
         }
-        // An apply costs the server more, but is not delayed.
-        None if schemas.may_be_new() => {
+        // Not a POST, which the server delays by two seconds while the CRD is new.
+        None => {
             addon["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
             cluster.apply(&path_of(&record.name), MANAGER, &addon).await?
         }
-        None => cluster.create(&addons().collection(Some(SYSTEM_NAMESPACE)), &addon).await?,
     };
     record.stored = Some(Stored::of(&written));
     let shards = record.ledger().map_or(&[][..], |ledger| &ledger.shards);
@@ -113,7 +112,7 @@ async fn encode_ledger(
     before: Option<&Ledger>,
 ) -> Result<String, ApiError> {
     ledger.shards.clear();
-    let inline = json_text(ledger);
+    let inline = ledger.encode();
     if inline.len() <= INLINE_BYTES {
         return Ok(inline);
     }
@@ -121,9 +120,9 @@ async fn encode_ledger(
     let entries: Vec<_> = objects.0.iter().collect();
     let owner = Digest::of(name).to_string();
     for chunk in entries.chunks(SHARD_ENTRIES) {
-        let text = json_text(&Inventory(
-            chunk.iter().map(|(id, entry)| ((*id).clone(), (*entry).clone())).collect(),
-        ));
+        let text =
+            json!(Inventory(chunk.iter().map(|(id, entry)| ((*id).clone(), (*entry).clone())).collect()))
+                .to_string();
         // Named by content: a shard never changes, and one that is already there needs no write.
         let shard = format!("manifestd-inventory-{}", Digest::of(format!("{name}\n{text}")));
         let is_intact = |before: &Ledger| {
@@ -136,7 +135,7 @@ async fn encode_ledger(
         }
         ledger.shards.push(shard);
     }
-    let state = json_text(ledger);
+    let state = ledger.encode();
     ledger.objects = objects;
     Ok(state)
 }
@@ -149,10 +148,6 @@ async fn sweep_shards(cluster: &Cluster, name: &str, keep: &[String]) -> Result<
         }
     }
     Ok(())
-}
-
-fn json_text(value: &impl serde::Serialize) -> String {
-    serde_json::to_string(value).unwrap_or_default()
 }
 
 /// The Addon's current resourceVersion.

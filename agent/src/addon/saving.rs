@@ -2,35 +2,37 @@
 
 use std::sync::Arc;
 
+use super::arbiter::Role;
+use super::intents::Standing;
 use super::pass::{Pass, Stop};
 use super::record::{Origin, Record};
 use super::registry;
 
 impl Pass<'_> {
-    /// Writes the Addon, if anything in it has changed. True if it wrote.
-    pub async fn save(&mut self) -> Result<bool, Stop> {
-        let context = &self.engine.context;
+    /// The Addon as this pass would have it.
+    fn draft(&self) -> Record {
         let source = match self.is_driver() && self.has_file() || self.saved.source.is_empty() {
-            true => format!("{}/{}", context.settings.manifests_dir.display(), self.view.path),
+            true => format!("{}/{}", self.engine.context.settings.manifests_dir.display(), self.view.path),
             false => self.saved.source.clone(),
         };
-        let saved = &self.saved;
-        let is_same = saved.ledger() == Some(&self.ledger)
-            && (&saved.status, &saved.source, &saved.checksum)
-                == (&self.status, &source, &self.applied_sha256);
-        if is_same && saved.stored.is_some() && !(self.is_driver() && saved.is_behind(self.schemas.own_addon))
-        {
-            return Ok(false);
-        }
-        let record = Record {
-            name: saved.name.clone(),
-            stored: saved.stored.clone(),
-            suspended: saved.suspended,
+        Record {
+            name: self.saved.name.clone(),
+            stored: self.saved.stored.clone(),
+            suspended: self.saved.suspended,
             source,
             checksum: self.applied_sha256.clone(),
             origin: Origin::Ours(self.ledger.clone()),
             status: self.status.clone(),
-        };
+        }
+    }
+
+    /// Writes the Addon, if anything in it has changed. True if it wrote.
+    pub async fn save(&mut self) -> Result<bool, Stop> {
+        let (context, saved, record) = (&self.engine.context, &self.saved, self.draft());
+        let is_behind = self.is_driver() && saved.is_behind(self.schemas.own_addon);
+        if record == **saved && saved.stored.is_some() && !is_behind {
+            return Ok(false);
+        }
         self.saved = match registry::save(&context.cluster, saved, record, self.schemas).await {
             Err(error) if error.is_conflict() || (error.is_not_found() && saved.stored.is_some()) => {
                 return Err(self.refresh().await);
@@ -41,12 +43,37 @@ impl Pass<'_> {
         self.ledger.shards = self.saved.ledger().map(|ledger| ledger.shards.clone()).unwrap_or_default();
         self.memory.unsaved.clear();
         self.engine.set_record(&self.saved.name, Some(self.saved.clone()), Some(&self.view.path));
+        self.engine.redeem(&self.saved.name).await;
         Ok(true)
     }
 
-    /// Goes before every write to an object. Puts the intent on record, and proves that this node still drives.
+    /// Only applying can go on from an intent. To any other role, a missing Addon is one that was deleted.
+    pub async fn honour_intent(&mut self, role: Option<&Role>) -> Result<(), Stop> {
+        if self.saved.stored.is_some() {
+            self.engine.redeem(&self.saved.name).await;
+        } else if role != Some(&Role::Apply) && self.engine.intents.standing(&self.saved.name).is_some() {
+            self.save().await?;
+        }
+        Ok(())
+    }
+
+    /// Whether an intent has what this pass is about to write. Asks for one where that pays.
+    fn is_covered_by_intent(&self) -> Result<bool, Stop> {
+        let is_unchanged = || self.saved.ledger() == Some(&self.ledger);
+        // Under the published CRD, k3s may be giving out the same names.
+        let may_intend = self.view.is_bulk && self.schemas.own_addon;
+        match self.engine.intents.standing(&self.saved.name) {
+            _ if self.saved.stored.is_some() => Ok(false),
+            Some(Standing::Covered) => Ok(is_unchanged()),
+            Some(Standing::Queued) if is_unchanged() => Err(Stop::Intending),
+            None if may_intend && self.engine.intend(self.draft()) => Err(Stop::Intending),
+            _ => Ok(false),
+        }
+    }
+
+    /// Goes before every write to an object. Puts the object on record, and proves that this node still drives.
     pub async fn checkpoint(&mut self) -> Result<(), Stop> {
-        if self.save().await? {
+        if self.is_covered_by_intent()? || self.save().await? {
             return Ok(());
         }
         let current = registry::version(&self.engine.context.cluster, &self.saved.name).await?;

@@ -21,8 +21,8 @@ impl Engine {
         }
         let cluster = &self.context.cluster;
         self.context.crds.installed().await;
-        let mut changes =
-            cluster.watch(addons(), Filter { namespace: Some(SYSTEM_NAMESPACE.into()), ..Filter::default() });
+        let (namespace, expected) = (Some(SYSTEM_NAMESPACE.into()), self.world.lock().places.len());
+        let mut changes = cluster.watch(addons(), Filter { namespace, expected, ..Filter::default() });
         let (mut link, mut server, mut is_listing) = (cluster.link(), None::<Server>, false);
         while let Some(change) = changes.next().await {
             match change {
@@ -54,6 +54,7 @@ impl Engine {
                         }
                     }
                     if has_reconnected {
+                        self.recover_intents().await;
                         let is_other_server =
                             server.replace(link.server.clone()).is_some_and(|before| before != link.server);
                         self.all_listed(link.epoch, is_other_server);

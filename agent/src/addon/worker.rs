@@ -63,7 +63,7 @@ impl Engine {
     }
 
     /// Nothing is decided on Addons from before a reconnect, or while other nodes may take this one for dead.
-    fn is_ready(&self) -> bool {
+    pub fn is_ready(&self) -> bool {
         let link = self.context.cluster.link();
         link.outage.is_none() && *self.listed.borrow() == link.epoch && self.context.presence.term().is_some()
     }
@@ -89,7 +89,7 @@ impl Engine {
         let mut wishes = Wishes::default();
         let span = info_span!("addon", addon = %name, file = %path);
         let result = Pass::run(self, &view, record, &mut memory, &mut wishes).instrument(span).await;
-        if !matches!(result, Err(Stop::Overtaken)) {
+        if !matches!(result, Err(Stop::Overtaken | Stop::Intending)) {
             self.order.tried(path, Stage::Webhooks);
         }
         if let Some(when) = wishes.again_at.into_iter().chain(wishes.retry_at).min() {
@@ -97,7 +97,7 @@ impl Engine {
         }
         match &result {
             Ok(_) => self.queue.reset_backoff(path),
-            Err(Stop::Undecided) => {}
+            Err(Stop::Undecided | Stop::Intending) => {}
             Err(Stop::Deferred) => self.queue.add_as(path.clone(), Priority::Idle),
             Err(Stop::Overtaken) => {
                 self.queue.retry(path.clone(), Backoff { first: Duration::from_millis(2), ..RETRY });

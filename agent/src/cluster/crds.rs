@@ -6,7 +6,6 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
-use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::{ApiError, Cluster, MANAGER, ONLY_IF_ABSENT, Resource, fields};
@@ -24,19 +23,10 @@ const REVISION: u32 = 1;
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(5) };
 
 /// Which schemas are in force: the agent's supersets, or the published ones.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Schemas {
     pub own_addon: bool,
     pub own_helm_chart: bool,
-    /// When they were last found or put in place.
-    checked: Instant,
-}
-
-impl Schemas {
-    /// The server delays each POST by two seconds while its CRD is less than five seconds old.
-    pub fn may_be_new(self) -> bool {
-        self.checked.elapsed() < Duration::from_secs(5)
-    }
 }
 
 #[derive(Clone, Default)]
@@ -50,7 +40,7 @@ impl Crds {
     pub async fn installed(&self) -> Schemas {
         let mut schemas = self.schemas.subscribe();
         let known = schemas.wait_for(Option::is_some).await.ok().and_then(|known| *known);
-        known.unwrap_or(Schemas { own_addon: false, own_helm_chart: false, checked: Instant::now() })
+        known.unwrap_or_default()
     }
 
     pub(super) fn changed(&self, group: &str) {
@@ -68,11 +58,7 @@ impl Crds {
                 Ok(live) => {
                     failures = 0;
                     let own = |index: usize| live.get(index).is_some_and(is_superset);
-                    self.schemas.send_replace(Some(Schemas {
-                        own_addon: own(0),
-                        own_helm_chart: own(1),
-                        checked: Instant::now(),
-                    }));
+                    self.schemas.send_replace(Some(Schemas { own_addon: own(0), own_helm_chart: own(1) }));
                     tokio::select! {
                         _ = cluster.connected_after(epoch) => {}
                         () = self.recheck.notified() => {}

@@ -43,6 +43,7 @@ pub const ONLY_IF_ABSENT: &str = "1";
 /// Longer than the 30 s that admission webhooks may take, so that their error is the one reported.
 const DEADLINE: Duration = Duration::from_secs(40);
 const JSON: &str = "application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
@@ -61,6 +62,8 @@ struct Manner {
     deadline: Duration,
     throttled: bool,
     dry_run: bool,
+    /// The type of the answers.
+    accept: &'static str,
 }
 
 /// A handle on the API server. Cheap to clone.
@@ -78,7 +81,7 @@ impl Default for Cluster {
             throttle: throttle::Throttle::new(),
             discovery: discovery::Cache::default(),
         };
-        Self(Arc::new(shared), Manner { deadline: DEADLINE, throttled: true, dry_run: false })
+        Self(Arc::new(shared), Manner { deadline: DEADLINE, throttled: true, dry_run: false, accept: JSON })
     }
 }
 
@@ -91,6 +94,15 @@ impl Cluster {
     /// A handle whose writes the server checks and does not store.
     pub fn dry_run(&self) -> Self {
         Self(self.0.clone(), Manner { dry_run: true, ..self.1 })
+    }
+
+    /// A handle whose answers may hold nothing but the object's metadata.
+    pub fn metadata_only(&self) -> Self {
+        self.accepting(METADATA)
+    }
+
+    fn accepting(&self, accept: &'static str) -> Self {
+        Self(self.0.clone(), Manner { accept, ..self.1 })
     }
 
     pub fn link(&self) -> Link {
@@ -124,14 +136,14 @@ impl Cluster {
 
     /// Every object at `collection` that passes `filter`.
     pub async fn list(&self, collection: &str, filter: &Filter) -> Result<Vec<Value>, ApiError> {
-        let mut query = format!("{collection}?limit={}", watch::PAGE);
+        let mut query = format!("{collection}?limit={}", filter.page_size());
         for (key, selector) in [("labelSelector", &filter.labels), ("fieldSelector", &filter.fields)] {
             query.extend(selector.as_ref().map(|selector| format!("&{key}={}", escape(selector))));
         }
-        let media = if filter.metadata_only { METADATA_LIST } else { JSON };
+        let reader = self.accepting(if filter.metadata_only { METADATA_LIST } else { JSON });
         let (mut items, mut path) = (Vec::new(), query.clone());
         loop {
-            let mut page = self.send(Method::GET, &path, media, Bytes::new()).await?;
+            let mut page = reader.read(&path).await?;
             if let Some(Value::Array(more)) = page.get_mut("items") {
                 items.append(more);
             }

@@ -12,7 +12,7 @@ use super::{ApiError, Cluster};
 const ATTEMPTS_WHEN_THROTTLED: u32 = 3;
 
 impl Cluster {
-    /// `media` is what a GET accepts, or the type of the body of anything else.
+    /// `media` is the type of `body`.
     pub(super) async fn send(
         &self,
         method: Method,
@@ -24,7 +24,7 @@ impl Cluster {
         loop {
             attempts += 1;
             let request = http::Request::builder().method(&method).uri(path);
-            let request = request.header(if method == Method::GET { ACCEPT } else { CONTENT_TYPE }, media);
+            let request = request.header(ACCEPT, self.1.accept).header(CONTENT_TYPE, media);
             // Boxed, or every future that makes a request would be as large as this one.
             let exchange = Box::pin(self.exchange(request, body.clone()));
             let (answer, slot) =

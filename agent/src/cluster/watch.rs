@@ -14,8 +14,11 @@ use tracing::{debug, warn};
 use super::{Cluster, Resource};
 use crate::queue::Backoff;
 
-/// Small pages keep memory flat however many objects there are.
-pub(super) const PAGE: u32 = 250;
+/// Small pages keep memory flat however many objects of others there are.
+const SMALLEST_PAGE: usize = 250;
+const LARGEST_PAGE: usize = 4000;
+/// For each page etcd counts all that is left, so at one size of page a listing takes quadratic time.
+const PAGES: usize = 12;
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(5) };
 /// Every watch starts over this often, which makes up for any event that was lost.
 const RESYNC: Duration = Duration::from_secs(30 * 60);
@@ -29,11 +32,17 @@ pub struct Filter {
     pub labels: Option<String>,
     pub fields: Option<String>,
     pub metadata_only: bool,
+    /// About how many of the objects the agent manages.
+    pub expected: usize,
 }
 
 impl Filter {
     pub fn metadata() -> Self {
         Self { metadata_only: true, ..Self::default() }
+    }
+
+    pub(super) fn page_size(&self) -> usize {
+        (self.expected / PAGES).clamp(SMALLEST_PAGE, LARGEST_PAGE)
     }
 }
 
@@ -148,7 +157,7 @@ impl Watch {
         let config = watcher::Config {
             label_selector: self.filter.labels.clone(),
             field_selector: self.filter.fields.clone(),
-            page_size: Some(PAGE),
+            page_size: self.filter.page_size().try_into().ok(),
             ..watcher::Config::default()
         };
         let json = |object: K| serde_json::to_value(object).unwrap_or_default();

@@ -17,6 +17,7 @@ use crate::cluster::{Change, Cluster, Filter, ObjectId, Resource};
 
 /// Requests for a listing that come this close together share one.
 const GATHER: Duration = Duration::from_millis(20);
+const MOST_GATHERS: usize = 250;
 
 /// What the watch last showed of an object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -138,12 +139,13 @@ impl Watched {
 impl Kind {
     async fn follow(self: Arc<Self>, cluster: Cluster, resource: Resource) {
         loop {
-            for _ in 0..50 {
+            for _ in 0..MOST_GATHERS {
                 if timeout(GATHER, self.relist.notified()).await.is_err() {
                     break;
                 }
             }
-            let mut changes = cluster.watch(resource.clone(), Filter::metadata());
+            let expected = self.interests.lock().len();
+            let mut changes = cluster.watch(resource.clone(), Filter { expected, ..Filter::metadata() });
             let mut is_listed = false;
             loop {
                 tokio::select! {

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::{DURATION, HELM_LEASE, LABEL, RENEW_EVERY, leases, node_lease};
-use crate::cluster::{Change, Cluster, Filter, SYSTEM_NAMESPACE, fields};
+use crate::cluster::{ApiError, Change, Cluster, Filter, SYSTEM_NAMESPACE, fields};
 
 /// Longer than any gap between this node's own renewals.
 const SILENCE: Duration = RENEW_EVERY.saturating_add(Duration::from_secs(3));
@@ -39,18 +39,25 @@ struct Inner {
     /// The epoch of the connection in which the Leases were last listed.
     epoch: u64,
     is_listing: bool,
+    has_met_others: bool,
 }
 
 #[derive(Clone)]
 pub struct Peers {
     cluster: Cluster,
+    own_lease: Arc<str>,
     inner: Arc<Mutex<Inner>>,
     changed: watch::Sender<()>,
 }
 
 impl Peers {
-    pub fn new(cluster: Cluster) -> Self {
-        Self { cluster, inner: Arc::default(), changed: watch::Sender::new(()) }
+    pub fn new(cluster: Cluster, node: &str) -> Self {
+        Self {
+            cluster,
+            own_lease: node_lease(node).into(),
+            inner: Arc::default(),
+            changed: watch::Sender::new(()),
+        }
     }
 
     pub fn liveness(&self, node: &str) -> Liveness {
@@ -64,6 +71,22 @@ impl Peers {
             .leases
             .get(&node_lease(node))
             .is_some_and(|seen| !seen.expired && (!seen.confirmed || seen.holder.is_none()))
+    }
+
+    /// Whether the Lease of another node was seen since the start, alive or not.
+    pub fn has_met_others(&self) -> bool {
+        self.inner.lock().has_met_others
+    }
+
+    /// Asks the server whether no other node has a Lease.
+    pub async fn is_alone(&self) -> Result<bool, ApiError> {
+        let filter = Filter { labels: Some(LABEL.into()), ..Filter::metadata() };
+        let all = self.cluster.list(&leases().collection(Some(SYSTEM_NAMESPACE)), &filter).await?;
+        Ok(!all.iter().any(|lease| self.is_of_another_node(fields::name(lease))))
+    }
+
+    fn is_of_another_node(&self, lease: &str) -> bool {
+        lease != HELM_LEASE && lease != &*self.own_lease
     }
 
     /// The node that runs Helm.
@@ -94,8 +117,7 @@ impl Peers {
     }
 
     /// Runs for the agent's life.
-    pub async fn keep_watching(self, node: String) {
-        let own_lease = node_lease(&node);
+    pub async fn keep_watching(self) {
         let filter = Filter {
             namespace: Some(SYSTEM_NAMESPACE.into()),
             labels: Some(LABEL.into()),
@@ -110,7 +132,7 @@ impl Peers {
             let wake_at = (expiries.unwrap_or(heard) + DURATION).max(soon);
             let mut is_news = false;
             if let Ok(Some(change)) = timeout_at(wake_at, changes.next()).await {
-                if matches!(&change, Change::Present(lease) if fields::name(lease) == own_lease)
+                if matches!(&change, Change::Present(lease) if fields::name(lease) == &*self.own_lease)
                     && std::mem::replace(&mut heard, Instant::now()).elapsed() >= SILENCE
                 {
                     // Whatever kept this node from renewing may have kept the others too.
@@ -155,6 +177,7 @@ impl Peers {
             }
             Change::Present(lease) => {
                 let (name, version) = (fields::name(&lease), fields::version(&lease));
+                inner.has_met_others |= self.is_of_another_node(name);
                 if let Some(seen) = inner.leases.get_mut(name).filter(|seen| seen.version == version) {
                     seen.listed = true;
                     return false;

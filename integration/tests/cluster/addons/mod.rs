@@ -1,6 +1,7 @@
 //! Plain manifests. Most tests share one cluster, each with a node, file names and object names of its own.
 
 mod applying;
+mod backlog;
 mod drift;
 mod files;
 mod ordering;
