@@ -1,6 +1,7 @@
 //! The operator's commands on one addon.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Addons, naming, registry};
 use crate::cluster::{ApiError, ObjectId};
@@ -35,9 +36,19 @@ impl Addons {
     /// Holds for all nodes, and across restarts.
     pub async fn set_suspended(&self, name: &str, suspended: bool) -> Result<(), CommandError> {
         let path = self.path_of(name)?;
+        // In a backlog, Addons are written last.
+        let written = async {
+            while self.0.intents.standing(name).is_some() {
+                self.0.queue.add(path.clone());
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(10), written).await.ok();
         let record = match registry::set_suspended(&self.0.context.cluster, name, suspended).await {
             Err(error) if error.is_not_found() => {
-                return Err(CommandError::Refused(format!("{path} has no Addon: it was never applied")));
+                return Err(CommandError::Refused(format!(
+                    "{path} has no Addon yet; try again once it is applied"
+                )));
             }
             written => written?,
         };

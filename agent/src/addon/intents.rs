@@ -16,7 +16,7 @@ use tracing::{debug, warn};
 
 use super::engine::{BULK_PASSES, Engine};
 use super::record::{Origin, Record};
-use crate::cluster::{ApiError, Filter, Resource, SYSTEM_NAMESPACE, fields};
+use crate::cluster::{ApiError, Cluster, Filter, Resource, SYSTEM_NAMESPACE, fields};
 use crate::queue::{Backoff, Priority};
 use crate::source::RelPath;
 
@@ -26,7 +26,9 @@ const MOST_OBJECTS: usize = 100;
 /// With one more ledger, well within what a ConfigMap may hold.
 const MOST_BYTES: usize = 128 << 10;
 const GATHER: Duration = Duration::from_millis(10);
-const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(5) };
+/// Files that hold no ConfigMap must not wait long for one.
+const DEADLINE: Duration = Duration::from_secs(3);
+const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(2) };
 
 /// How far an Addon that does not exist yet is on record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,10 +40,9 @@ pub enum Standing {
     Recovered,
 }
 
-/// One ConfigMap. Each Addon that it stands in for holds a reference.
+/// One ConfigMap. Each Addon that it stands in for holds a reference, and the last to let go discards it.
 struct Intent {
     name: String,
-    uid: String,
 }
 
 struct Queued {
@@ -113,21 +114,28 @@ impl Engine {
             while let batch = self.intents.next_batch()
                 && !batch.is_empty()
             {
-                let intent = self.write_intent(&batch).await.map(Arc::new);
-                let is_alone = intent.is_ok() && self.context.peers.is_alone().await.unwrap_or(false);
-                let intent = intent.inspect_err(|error| debug!("cannot write an intent: {error}")).ok();
-                self.resume(batch, intent.as_ref().filter(|_| is_alone));
-                self.let_go_of(intent).await;
+                if self.intents.inner.lock().is_given_up {
+                    self.resume(batch, None);
+                    continue;
+                }
+                let intent =
+                    Arc::new(Intent { name: format!("manifestd-intent-{:016x}", fastrand::u64(..)) });
+                let written = self.write_intent(&intent, &batch).await;
+                let may_act = written.inspect_err(|error| debug!("cannot write an intent: {error}"));
+                self.resume(batch, may_act.unwrap_or(false).then_some(&intent));
+                self.discard(Arc::into_inner(intent)).await;
             }
         }
     }
 
-    async fn write_intent(&self, batch: &[Queued]) -> Result<Intent, ApiError> {
+    /// Says whether this node is alone, now that the intent is there for others to find.
+    async fn write_intent(&self, intent: &Intent, batch: &[Queued]) -> Result<bool, ApiError> {
         let data: Map<_, _> =
             batch.iter().map(|queued| (queued.record.name.clone(), queued.ledger.as_str().into())).collect();
-        let metadata = json!({"generateName": "manifestd-intent-", "labels": {LABEL: "true"}});
+        let metadata = json!({"name": intent.name, "labels": {LABEL: "true"}});
         let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
-        Ok(Intent::of(&self.context.cluster.create(&collection(), &body).await?))
+        self.context.cluster.urgent(DEADLINE).metadata_only().create(&collection(), &body).await?;
+        self.context.peers.is_alone(DEADLINE).await
     }
 
     /// Without an `intent` to act on, each file starts over and writes its Addon first.
@@ -152,26 +160,34 @@ impl Engine {
 
     /// Says that the Addon exists.
     pub async fn redeem(&self, addon: &str) {
-        let owed = self.intents.inner.lock().owed.remove(addon);
-        self.let_go_of(owed.and_then(|(_, intent)| intent)).await;
+        // Under the lock, so that this cannot seem the last reference when a recovery has dropped the others.
+        let spent =
+            self.intents.inner.lock().owed.remove(addon).and_then(|(_, intent)| Arc::into_inner(intent?));
+        self.discard(spent).await;
     }
 
-    /// The last reference deletes the ConfigMap. If that fails, the next connection finds it and tries again.
-    async fn let_go_of(&self, intent: Option<Arc<Intent>>) {
-        if let Some(Intent { name, uid }) = intent.and_then(Arc::into_inner) {
-            let path = Resource::config_maps().path(Some(SYSTEM_NAMESPACE), &name);
-            self.context.cluster.delete(&path, &uid, None).await.ok();
+    /// Keeps trying in the background: an intent that lingers would bring back Addons that were deleted.
+    async fn discard(&self, intent: Option<Intent>) {
+        let (Some(intent), cluster) = (intent, self.context.cluster.clone()) else { return };
+        if intent.delete(&cluster.urgent(DEADLINE)).await.is_ok() {
+            return;
         }
+        tokio::spawn(self.context.shutdown.clone().run_until_cancelled_owned(async move {
+            let mut failures = 0;
+            while intent.delete(&cluster).await.is_err() {
+                sleep(RETRY.delay(failures)).await;
+                failures = failures.saturating_add(1);
+            }
+        }));
     }
 
     /// Takes what the cluster's intents say for Addons that are yet to be written. Goes before any pass.
     pub async fn recover_intents(&self) {
-        self.context.presence.await_term().await;
         let mut found = self.list_intents().await;
         found.sort_by_key(|object| std::cmp::Reverse(fields::created(object)));
         self.intents.inner.lock().owed.clear();
         for object in found {
-            let intent = Arc::new(Intent::of(&object));
+            let intent = Arc::new(Intent { name: fields::name(&object).into() });
             for (name, ledger) in object["data"].as_object().into_iter().flatten() {
                 let Some(origin) = ledger.as_str().and_then(Origin::decode) else { continue };
                 let (mut world, mut intents) = (self.world.lock(), self.intents.inner.lock());
@@ -180,18 +196,22 @@ impl Engine {
                     self.note_record(&mut world, name, Some(Arc::new(Record::unstored(name, origin))), None);
                 }
             }
-            self.let_go_of(Some(intent)).await;
+            self.discard(Arc::into_inner(intent)).await;
         }
     }
 
     async fn list_intents(&self) -> Vec<Value> {
         let (filter, mut failures) = (Filter { labels: Some(LABEL.into()), ..Filter::default() }, 0);
         loop {
-            match self.context.cluster.list(&collection(), &filter).await {
+            self.context.presence.await_term().await;
+            // The term may have begun on another cluster.
+            let listing = async {
+                self.context.peers.find_own_lease().await?;
+                self.context.cluster.list(&collection(), &filter).await
+            };
+            match listing.await {
                 Ok(found) => return found,
-                Err(error) if failures == 3 => {
-                    warn!("cannot list the ConfigMaps of kube-system; retrying: {error}")
-                }
+                Err(error) if failures == 6 => warn!("cannot look for unfinished work; retrying: {error}"),
                 Err(_) => {}
             }
             sleep(RETRY.delay(failures)).await;
@@ -201,8 +221,12 @@ impl Engine {
 }
 
 impl Intent {
-    fn of(object: &Value) -> Self {
-        Self { name: fields::name(object).into(), uid: fields::uid(object).into() }
+    async fn delete(&self, cluster: &Cluster) -> Result<(), ApiError> {
+        let path = Resource::config_maps().path(Some(SYSTEM_NAMESPACE), &self.name);
+        if let Some(live) = cluster.metadata_only().get(&path).await? {
+            cluster.delete(&path, fields::uid(&live), None).await?;
+        }
+        Ok(())
     }
 }
 

@@ -79,10 +79,16 @@ impl Peers {
     }
 
     /// Asks the server whether no other node has a Lease.
-    pub async fn is_alone(&self) -> Result<bool, ApiError> {
+    pub async fn is_alone(&self, deadline: Duration) -> Result<bool, ApiError> {
         let filter = Filter { labels: Some(LABEL.into()), ..Filter::metadata() };
-        let all = self.cluster.list(&leases().collection(Some(SYSTEM_NAMESPACE)), &filter).await?;
+        let all =
+            self.cluster.urgent(deadline).list(&leases().collection(Some(SYSTEM_NAMESPACE)), &filter).await?;
         Ok(!all.iter().any(|lease| self.is_of_another_node(fields::name(lease))))
+    }
+
+    /// Fails unless the server has this node's Lease.
+    pub async fn find_own_lease(&self) -> Result<(), ApiError> {
+        self.cluster.read(&leases().path(Some(SYSTEM_NAMESPACE), &self.own_lease)).await.map(drop)
     }
 
     fn is_of_another_node(&self, lease: &str) -> bool {

@@ -106,3 +106,17 @@ fn each_addon_goes_first_beside_another_node_or_without_an_intent() {
         second.requests().iter().any(|request| request.resource == "configmaps" && request.verb == "delete")
     );
 }
+
+#[test]
+fn an_intent_goes_though_its_deletion_fails_at_first() {
+    let node = node_of(&Cluster::start());
+    let (cluster, proxy) = (&node.cluster, node.cluster.proxy());
+    proxy.inject_when(Fault::Status(500), |request| request.method == "DELETE");
+    node.connect_through(&proxy);
+    write_files(&node, "file");
+    node.start(&[]);
+    node.settle();
+    assert!(!cluster.list(INTENTS).is_empty());
+    proxy.heal();
+    wait_until("the intents to go", || cluster.list(INTENTS).is_empty());
+}
