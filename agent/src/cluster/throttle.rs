@@ -64,3 +64,42 @@ impl Throttle {
         self.slots.available_permits() + self.resting.lock().len() < MOST_IN_FLIGHT / 2
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use futures::future::join_all;
+
+    use super::*;
+
+    /// How many of a flood of requests that never end are sent within `time`.
+    async fn sent_within(throttle: &Throttle, time: Duration) -> usize {
+        let sent = Cell::new(0);
+        let request = || async {
+            sent.set(sent.get() + 1);
+            std::future::pending::<()>().await;
+        };
+        tokio::time::timeout(time, join_all((0..200).map(|_| throttle.run(request())))).await.unwrap_err();
+        sent.get()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn requests_are_bounded_even_when_they_hang() {
+        let throttle = Throttle::new();
+        assert_eq!(sent_within(&throttle, STRAGGLES_AFTER / 2).await, MOST_IN_FLIGHT);
+        assert_eq!(sent_within(&throttle, STRAGGLES_AFTER * 60).await, MOST_IN_FLIGHT + MOST_STRAGGLERS);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn refusals_narrow_the_flow_for_a_while() {
+        let (throttle, pause) = (Throttle::new(), Duration::from_secs(4));
+        for _ in 0..100 {
+            let ((), slot) = throttle.run(async {}).await;
+            throttle.rest(slot, pause);
+        }
+        assert_eq!(sent_within(&throttle, STRAGGLES_AFTER / 2).await, FEWEST_IN_FLIGHT);
+        tokio::time::advance(pause).await;
+        assert_eq!(sent_within(&throttle, STRAGGLES_AFTER / 2).await, MOST_IN_FLIGHT);
+    }
+}

@@ -3,6 +3,7 @@
 mod footprint;
 mod latency;
 mod measure;
+mod recovery;
 mod throughput;
 mod workload;
 
@@ -14,7 +15,7 @@ use manifestd_integration::{Cluster, Options, agent_binary, tools};
 /// A name, what it measures, and how.
 type Row = (&'static str, &'static str, fn(&mut Bench));
 
-const ROWS: [Row; 13] = [
+const ROWS: [Row; 15] = [
     ("file", "One small file, until its object can be read", latency::file),
     ("busy", "The same, while files of five ConfigMaps are applied in bulk", latency::busy),
     ("bulk", "Files of five ConfigMaps, cold and then unchanged", throughput::bulk),
@@ -22,6 +23,8 @@ const ROWS: [Row; 13] = [
     ("change", "One object changed in a big file", latency::change),
     ("drift", "An edited or deleted object, until it is repaired", latency::drift),
     ("chart", "A small chart, until it is Ready", latency::chart),
+    ("failover", "A node ends, until another has repaired drift and installed a chart", recovery::failover),
+    ("outage", "The API server returns, until a file and a chart have caught up", recovery::outage),
     ("memory", "Resident memory at rest", footprint::memory),
     ("rest", "Writes and CPU at rest", footprint::rest),
     ("size", "The stripped binary", footprint::size),

@@ -1,8 +1,9 @@
 //! How long much work takes, each contender on a new cluster.
 
+use std::path::Path;
 use std::time::Instant;
 
-use manifestd_integration::{Node, reference, tools};
+use manifestd_integration::{Node, Value, reference, tools};
 
 use super::Bench;
 use super::measure::{Timed, timed};
@@ -92,10 +93,27 @@ pub fn prometheus(bench: &mut Bench) {
             [kubectl_apply(&cluster, &manifests.join("setup")), wait, kubectl_apply(&cluster, &manifests)];
         steps.into_iter().map(|step| timed(step).seconds).sum()
     };
+    let floor = prometheus_floor(bench, &manifests);
     let node = bench.cluster().node();
     node.copy_in(&manifests, ".");
     let agent = timed(run_once(&node)).seconds;
     bench.show("kubectl, in three steps", kubectl, "s");
+    bench.show("the floor: a bare concurrent client", floor, "s");
     bench.show("run --once", agent, "s");
     bench.judge("against kubectl", agent / kubectl, "x", 0.5);
+}
+
+/// The objects are read beforehand. Each waits for its kind to be served.
+fn prometheus_floor(bench: &Bench, manifests: &Path) -> f64 {
+    let node = bench.cluster().node();
+    let read = node.cli(&["check", "-o", "json", &manifests.to_string_lossy()]).success().stdout;
+    let objects = read.lines().map(|line| line.parse::<Value>().expect("check prints JSON"));
+    let is_setup =
+        |object: &Value| object["kind"] == "Namespace" || object["kind"] == "CustomResourceDefinition";
+    let (setup, rest): (Vec<_>, Vec<_>) = objects.partition(is_setup);
+    let start = Instant::now();
+    for stage in [setup, rest] {
+        concurrently(stage.len(), |index| drop(node.cluster.apply(stage[index].clone())));
+    }
+    start.elapsed().as_secs_f64()
 }

@@ -81,12 +81,17 @@ pub fn bare_apply(cluster: &Cluster, name: &str) {
 
 /// The floor: `count` objects from a concurrent client that does nothing else.
 pub fn bare_apply_all(cluster: &Cluster, count: usize, name: fn(usize) -> String) {
+    concurrently(count, |index| bare_apply(cluster, &name(index)));
+}
+
+/// Calls `send` with each number below `count`, on all connections of the bare client.
+pub fn concurrently(count: usize, send: impl Fn(usize) + Sync) {
     let next = AtomicUsize::new(0);
     thread::scope(|scope| {
         for _ in 0..BARE_CONNECTIONS {
             scope.spawn(|| {
                 let mine = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-                mine.take_while(|index| *index < count).for_each(|index| bare_apply(cluster, &name(index)));
+                mine.take_while(|index| *index < count).for_each(&send);
             });
         }
     });
