@@ -5,9 +5,10 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::process::Command;
 
-use manifestd_integration::*;
 use nix::fcntl::posix_fallocate;
 use nix::sys::statvfs::statvfs;
+
+use crate::{Cluster, Node, Options, Process, Scratch, eventually, is_root, run, wrapped};
 
 pub struct Disk {
     holder: Process,
@@ -45,13 +46,17 @@ impl Disk {
         format!("/proc/{}/root{}/{name}", self.holder.id(), self.mount_point.display()).into()
     }
 
+    /// A node of a new cluster, with its state on this disk.
+    pub fn node(&self) -> Node {
+        let mut node = Cluster::start_with(Options { audit: false, ..Options::default() }).node();
+        node.state_dir = self.path("state");
+        node
+    }
+
     /// Starts the node's agent inside the namespace, with its state on this disk.
     pub fn start_agent(&self, node: &Node, flags: &[&str]) {
         let state = format!("--state-dir={}/state", self.mount_point.display());
-        let (agent, mut entered) = (node.command(&[&["run", &state], flags].concat()), self.enter());
-        entered.env_clear().envs(agent.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        entered.arg(agent.get_program()).args(agent.get_args());
-        node.start_command(entered);
+        node.start_command(wrapped(self.enter(), &node.command(&[&["run", &state], flags].concat())));
     }
 
     fn enter(&self) -> Command {

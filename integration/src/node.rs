@@ -83,15 +83,18 @@ impl Node {
 
     /// Rewrites the kubeconfig with the cluster's own address and the current token.
     pub fn connect(&self) {
-        self.connect_to(self.cluster.url(), &self.name);
+        self.connect_to(self.cluster.url());
     }
 
     pub fn connect_through(&self, proxy: &Proxy) {
-        self.connect_to(proxy.url(), &self.name);
+        self.connect_to(proxy.url());
     }
 
-    pub fn connect_to(&self, server: &str, user: &str) {
-        self.dir.write_private("kubeconfig", self.cluster.kubeconfig_text(server, &self.cluster.token(user)));
+    fn connect_to(&self, server: &str) {
+        self.dir.write_private(
+            "kubeconfig",
+            self.cluster.kubeconfig_text(server, &self.cluster.token(&self.name)),
+        );
     }
 
     /// Sets a variable for the commands and daemons that start from now on.

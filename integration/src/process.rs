@@ -165,3 +165,15 @@ impl Output {
         }
     }
 }
+
+/// `inner` as the last arguments of `outer`, with the environment of `inner` alone.
+pub fn wrapped(mut outer: Command, inner: &Command) -> Command {
+    outer.env_clear().envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    outer.arg(inner.get_program()).args(inner.get_args());
+    outer
+}
+
+/// False for a zombie too.
+pub fn is_running(process: u32) -> bool {
+    fs::read_to_string(format!("/proc/{process}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}

@@ -75,7 +75,7 @@ impl Pass<'_> {
         if writes || !repairs.is_empty() {
             let is_new = self.has_new_content();
             if is_new {
-                self.set_status(applying());
+                self.set_status(Outcome::applying());
             }
             self.checkpoint().await?;
             if is_new && self.engine.queue.depth() <= BACKLOG {
@@ -150,7 +150,7 @@ impl Pass<'_> {
                 return Outcome::failed_for_good("DependencyCycle", cycle.to_string());
             }
             Some(blocked) => return Outcome::new(State::Pending, "DependencyNotReady", blocked.to_string()),
-            None if is_deferring => return applying(),
+            None if is_deferring => return Outcome::applying(),
             None if has_failed_workload => (State::Failed, "Unhealthy"),
             None if !unhealthy.is_empty() => (State::Pending, "Progressing"),
             None => {
@@ -163,8 +163,4 @@ impl Pass<'_> {
         let message = format!("{}: {}", self.view.path, summarize(&problems));
         Outcome { permanent, problems, ..Outcome::new(state, reason, message) }
     }
-}
-
-fn applying() -> Outcome {
-    Outcome::new(State::Pending, "Applying", "being applied")
 }

@@ -210,6 +210,10 @@ impl Pass<'_> {
             false
         });
         if !candidates.is_empty() {
+            // Or the new checksum would stand beside the last content's Ready.
+            if self.applied_sha256 != self.saved.checksum {
+                self.set_status(Outcome::applying());
+            }
             self.checkpoint().await?;
         }
         Ok(candidates)

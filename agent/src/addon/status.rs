@@ -43,6 +43,10 @@ impl Outcome {
         Self { state, reason, message: message.into(), ..Self::default() }
     }
 
+    pub fn applying() -> Self {
+        Self::new(State::Pending, "Applying", "being applied")
+    }
+
     pub fn failed_for_good(reason: &'static str, message: impl Into<String>) -> Self {
         Self { permanent: true, ..Self::new(State::Failed, reason, message) }
     }

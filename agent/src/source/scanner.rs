@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
+use nix::time::ClockId;
 use notify::event::{AccessKind, AccessMode, ModifyKind, RenameMode};
 use notify::{EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::oneshot;
@@ -97,6 +98,11 @@ fn watcher(root: &Path, messages: Sender<Message>) -> Option<RecommendedWatcher>
     // Shows the directory itself being replaced. Without it that only takes longer.
     root.parent().and_then(|parent| watcher.watch(parent, RecursiveMode::NonRecursive).ok());
     Some(watcher)
+}
+
+/// Of this thread. By the clock, a moment without the CPU would pass for a large directory.
+fn cpu_time() -> Duration {
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
 }
 
 impl Scanner {
@@ -205,10 +211,10 @@ impl Scanner {
             self.next_reread = started + REREAD_EVERY;
             self.files.distrust_stamps();
         }
-        let mut stale = std::mem::take(&mut self.watched);
+        let (mut stale, cpu_before) = (std::mem::take(&mut self.watched), cpu_time());
         let listing =
             walk(&self.root.clone(), &mut |folder, inode| self.watch(folder, inode, stale.remove(folder)));
-        let walked = started.elapsed();
+        let walked = cpu_time().saturating_sub(cpu_before);
         for (folder, inode) in stale {
             // A renamed folder has one watch under both names.
             if !self.watched.values().any(|watched| *watched == inode) {

@@ -8,13 +8,11 @@ use serde_json::{Value, json};
 #[derive(Debug, Clone)]
 pub struct Audited {
     pub user: String,
-    pub user_agent: String,
     /// `get`, `list`, `watch`, `create`, `update`, `patch`, `delete` or `deletecollection`.
     pub verb: String,
     pub uri: String,
     /// The plural, such as `configmaps`; empty for discovery.
     pub resource: String,
-    pub subresource: String,
     pub namespace: String,
     pub name: String,
     pub status: u64,
@@ -26,10 +24,6 @@ impl Audited {
         !["get", "list", "watch"].contains(&self.verb.as_str())
             && self.resource != "leases"
             && !self.uri.contains("dryRun=")
-    }
-
-    pub fn is_from_helm(&self) -> bool {
-        self.user_agent.to_lowercase().starts_with("helm")
     }
 }
 
@@ -58,11 +52,9 @@ pub(super) fn read(log: &Path) -> Vec<Audited> {
                 |pointer| entry.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
             Audited {
                 user: text("/user/username"),
-                user_agent: text("/userAgent"),
                 verb: text("/verb"),
                 uri: text("/requestURI"),
                 resource: text("/objectRef/resource"),
-                subresource: text("/objectRef/subresource"),
                 namespace: text("/objectRef/namespace"),
                 name: text("/objectRef/name"),
                 status: entry["responseStatus"]["code"].as_u64().unwrap_or_default(),

@@ -69,9 +69,6 @@ impl Deref for Cluster {
 }
 
 impl Cluster {
-    /// A user that has no rights until a test binds a role to it.
-    pub const UNPRIVILEGED: &str = "unprivileged";
-
     pub fn start() -> Self {
         Self::start_with(Options::default())
     }
@@ -132,7 +129,7 @@ impl Cluster {
         self.0.dir.join("kubeconfig")
     }
 
-    /// The current token of a node's user or of [`UNPRIVILEGED`](Self::UNPRIVILEGED).
+    /// The current token of a node's user.
     pub fn token(&self, user: &str) -> String {
         format!("{user}-{}", self.0.secret.lock())
     }
@@ -262,7 +259,6 @@ impl Cluster {
     fn write_tokens(&self) {
         let line = |token: &str, user: &str, groups: &str| format!("{token},{user},{user},\"{groups}\"\n");
         let mut tokens = line(&self.0.admin_token, "admin", "system:masters");
-        tokens += &line(&self.token(Self::UNPRIVILEGED), Self::UNPRIVILEGED, audit::GROUP);
         for user in (1..=MAX_NODES).map(node_name) {
             tokens += &line(&self.token(&user), &user, &format!("system:masters,{}", audit::GROUP));
         }

@@ -1,7 +1,8 @@
 //! Loopback ports that stay ours while the server on them restarts.
 
 use std::fmt;
-use std::net::TcpListener;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 
@@ -21,6 +22,16 @@ impl Port {
             Some(Self { number, _claim: claim })
         };
         (0..1000).find_map(|_| claim(fastrand::u16(22_000..30_000))).expect("a loopback port is free")
+    }
+
+    /// The whole answer to a plain HTTP GET. Empty if nothing listens.
+    pub fn fetch(&self, path: &str) -> String {
+        let mut answer = String::new();
+        if let Ok(mut stream) = TcpStream::connect(("127.0.0.1", self.number)) {
+            write!(stream, "GET {path} HTTP/1.1\r\nHost: a\r\n\r\n").expect("the request is sent");
+            stream.read_to_string(&mut answer).expect("the answer is text");
+        }
+        answer
     }
 }
 

@@ -31,8 +31,11 @@ fn shows_the_examples_takes_a_file_and_leaves_nothing_behind() {
     let started = children(demo.id());
     demo.signal(Signal::SIGINT);
     demo.wait();
-    let is_alive = |id: &&u32| std::fs::read_link(format!("/proc/{id}/exe")).is_ok();
-    eventually("its processes to end", || started.iter().filter(is_alive).count(), |left| *left == 0);
+    eventually(
+        "its processes to end",
+        || started.iter().filter(|id| is_running(**id)).count(),
+        |left| *left == 0,
+    );
     assert!(started.len() >= 4 && !manifests.exists());
 }
 

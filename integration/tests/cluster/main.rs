@@ -4,6 +4,7 @@ mod addons;
 mod charts;
 mod commands;
 mod demo;
+mod disk_faults;
 mod harness;
 mod packages;
 mod reading;

@@ -69,6 +69,7 @@ fn an_unpacked_chart_gives_one_error_a_file() {
 #[test]
 fn links_are_followed_without_looping() {
     let node = running(&[]);
+    drain(&node);
     let outside = node.dir.join("outside");
     fs::create_dir(&outside).unwrap();
     fs::write(outside.join("linked.yaml"), config_map("linked", "1")).unwrap();
@@ -85,7 +86,11 @@ fn links_are_followed_without_looping() {
     let own = |addon: &&Value| {
         addon["spec"]["source"].as_str().unwrap().starts_with(node.manifests_dir.to_str().unwrap())
     };
-    assert_eq!(node.cluster.list("Addon kube-system").iter().filter(own).count(), 2);
+    assert_eq!(
+        node.cluster.list("Addon kube-system").iter().filter(own).count(),
+        3,
+        "the two, and that of the drain"
+    );
 }
 
 #[test]
@@ -101,6 +106,7 @@ fn content_decides_and_never_the_mtime() {
         drop(file);
         wait_applied(&node.cluster, "mtime", config_map("mtime", value));
     }
+    drain(&node);
     let touch = || {
         File::options()
             .append(true)
@@ -214,9 +220,7 @@ fn an_unreadable_file_fails_alone_and_deletes_nothing() {
     // Root reads anything, unless it gives that right up.
     let mut confined = std::process::Command::new(if is_root() { "setpriv" } else { "env" });
     confined.args(is_root().then_some("--bounding-set=-dac_override,-dac_read_search"));
-    confined.arg(agent.get_program()).args(agent.get_args());
-    confined.envs(agent.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let output = run(&mut confined);
+    let output = run(&mut wrapped(confined, &agent));
     set_mode(0o700);
     output
         .exits(1)

@@ -307,9 +307,30 @@ fn a_directory_that_was_empty_before_the_server_answered_deletes_nothing() {
     node.remove(".keep");
     fs::remove_file(&node.kubeconfig).unwrap();
     node.start(&["--on-file-removal", "prune"]);
-    node.cli(&["wait", "--timeout", "1s"]).exits(1);
+    // Only a daemon that has read its directory answers a wait.
+    wait_until("the empty directory to be seen", || {
+        node.cli(&["wait", "--timeout", "1s"]).text().contains("timed out")
+    });
     node.write("first-to-arrive.yaml", "# nothing\n");
     node.connect();
     drain(&node);
     assert!(node.cluster.exists(&cm("slow-mount")));
+}
+
+#[test]
+fn the_new_checksum_is_not_ready_before_its_prune() {
+    let node = node();
+    let (cluster, proxy) = (&node.cluster, node.cluster.proxy());
+    node.connect_through(&proxy);
+    node.write("late-prune.yaml", config_map("late-prune", "1"));
+    node.once(&[]).success();
+    // Without its Lease the node makes no pass, so its first comes when the prune is already due.
+    proxy.inject_when(Fault::Status(500), |request| request.is_write() && request.path.contains("/leases"));
+    node.write("late-prune.yaml", "# nothing\n");
+    node.start(&[]);
+    wait_until("some seconds of trying", || proxy.hits() > 5);
+    proxy.heal();
+    proxy.inject_when(Fault::Hold, |request| request.method == "DELETE");
+    let saved = cluster.wait_field(&addon("late-prune"), "/spec/checksum", sha256("# nothing\n"));
+    assert_ne!(condition(&saved, "Ready")["status"], "True");
 }

@@ -40,8 +40,8 @@ fn a_rolling_upgrade_applies_once_and_no_restart_rolls_it_back() {
     wait_message(cluster, "rolling", "differs, and is superseded");
     a.wait_log("is superseded by that on");
     b.stop();
-    std::fs::remove_dir_all(&a.state_dir).ok();
     a.kill();
+    std::fs::remove_dir_all(&a.state_dir).unwrap();
     a.start(&[]);
     drain(a);
     assert_eq!(cluster.field(&cm("rolling"), "/data/key"), "v2");
@@ -86,7 +86,8 @@ fn a_removal_or_a_disable_needs_every_live_node() {
     // A restart of the last node that wants it is no reason either.
     c.restart(&[]);
     drain(&a);
-    cluster.wait_field(&addon("quorum"), "/status/node", c.name.as_str());
+    c.settle();
+    assert_eq!(cluster.field(&addon("quorum"), "/status/node"), c.name);
     assert_eq!(cluster.uid(&cm("quorum")), uid);
     c.restart(&["--disable", "quorum"]);
     cluster.wait_gone(&cm("quorum"));

@@ -4,7 +4,8 @@ use super::*;
 
 #[test]
 fn it_follows_an_upgrade_that_removes_apis() {
-    let cluster = Cluster::at_version("1.24.3");
+    require!(tools::pinned(), "needs a conda client for Kubernetes 1.24 and 1.25");
+    let cluster = Cluster::at_version(tools::KUBERNETES_1_24);
     let node = node_of(&cluster);
     let budget = |version| {
         document(object(
@@ -31,7 +32,7 @@ fn it_follows_an_upgrade_that_removes_apis() {
     let path = "/apis/policy/v1/namespaces/default/poddisruptionbudgets/web";
     let uid = cluster.uid(path);
 
-    cluster.swap_api_server("1.25.3");
+    cluster.swap_api_server(tools::KUBERNETES_1_25);
     cluster.wait_not_ready(&addon("budget"), "policy/v1");
     cluster.wait_not_ready(&addon("psp"), "1.25");
     drain(&node);

@@ -143,17 +143,8 @@ fn no_failure_lets_a_secret_out() {
     running.wait_event(&running.chart, "DriftRepaired");
     assert_clean("an event", &json!(running.events(&running.chart)).to_string());
     assert_clean("the output of status", &node.cli(&["status", "-o", "json"]).text());
-    assert_clean(
-        "the metrics",
-        &ureq::get(format!("http://{metrics}/metrics"))
-            .config()
-            .proxy(None)
-            .build()
-            .call()
-            .unwrap()
-            .body_mut()
-            .read_to_string()
-            .unwrap(),
-    );
+    let metrics = metrics.fetch("/metrics");
+    assert!(metrics.contains("manifestd_helm_failures_total"), "{metrics}");
+    assert_clean("the metrics", &metrics);
     assert_clean("the log", &node.log());
 }

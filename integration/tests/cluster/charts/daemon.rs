@@ -6,10 +6,6 @@ use manifestd_integration::*;
 
 use super::bench::*;
 
-fn is_alive(pid: u32) -> bool {
-    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
-}
-
 /// A helm that fails whatever it is asked, so that any use of it shows.
 fn broken_helm() -> &'static str {
     if Path::new("/usr/bin/false").exists() {
@@ -87,7 +83,7 @@ fn an_interrupted_operation_resumes_in_place_and_helm_dies_with_the_daemon() {
         let uid = uid.get_or_insert_with(|| b.uid(&b.own("ConfigMap", "")));
         b.node.signal(signal);
         b.node.wait_exit();
-        wait_until("helm to end", || !is_alive(helm));
+        wait_until("helm to end", || !is_running(helm));
 
         b.node.start(&[&helm_flag(next_helm)]);
         b.wait_object(&b.own("Pod", "-hook"), "be run again", |pod| pod["metadata"]["uid"] != hook);
@@ -162,7 +158,7 @@ fn a_leader_that_is_cut_off_stops_helm_before_another_starts() {
 
     proxy.inject(Fault::Timeout);
     wait_until("the second node to run helm", || !second.children().is_empty());
-    assert!(!is_alive(helm));
+    assert!(!is_running(helm));
     b.wait_object(&b.own("Pod", "-hook"), "be run again", |pod| pod["metadata"]["uid"] != hook);
     b.end_hook("Succeeded");
     assert_eq!(b.ready()["status"]["node"], second.name);

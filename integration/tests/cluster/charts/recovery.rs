@@ -105,7 +105,7 @@ fn abort_waits_for_an_edit_or_an_order(b: &Bench) {
     b.want(&with_service("1.0.0"), json!({"failurePolicy": "abort", "set": {"port": 99999}}));
     b.not_ready("failurePolicy is abort");
     holds_for(A_WHILE, "one revision", || b.history(), |history| history == &["1:failed"]);
-    b.node.cli(&["reconcile", &format!("helmchart/{0}/{0}", b.name)]);
+    b.node.cli(&["reconcile", &format!("helmchart/{0}/{0}", b.name)]).success();
     b.wait_revision("2:failed");
     b.deploy(&with_service("1.0.0"), json!({"failurePolicy": "abort"}));
     assert_eq!(b.history(), ["1:failed", "2:failed", "3:deployed"]);

@@ -117,11 +117,11 @@ fn a_static_archive_is_read_from_disk(b: &Bench) {
     b.ready();
 
     b.node.write_static(&file, simple("2.0.0").archive());
-    b.node.cli(&["reconcile", &format!("helmchart/{0}/{0}", b.name)]);
+    b.node.cli(&["reconcile", &format!("helmchart/{0}/{0}", b.name)]).success();
     b.wait_data("version", "2.0.0");
     b.ready();
     std::fs::remove_file(b.node.static_dir.join(&file)).unwrap();
-    b.node.cli(&["reconcile", &format!("helmchart/{0}/{0}", b.name)]);
+    b.node.cli(&["reconcile", &format!("helmchart/{0}/{0}", b.name)]).success();
     b.wait_note("lacks the static archive");
     b.ready();
 }

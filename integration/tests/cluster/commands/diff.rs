@@ -53,7 +53,9 @@ fn shows_each_kind_of_change_and_makes_none() {
         let text = diff(&node, &[("kinds.yaml", &draft)], &[]).exits(1);
         text.says("deep/kinds.yaml (addon kinds)").says("        one\n  -     two\n  +     2\n");
     });
-    assert!(!format!("{writes:?}").contains("/d-"), "{writes:?}");
+    // Other tests write through this node too.
+    let own = ["d-same", "d-edited", "d-fixed", "d-dropped", "d-new", "d-theirs", "d-kept"];
+    assert!(writes.iter().all(|write| !own.contains(&&*write.name)), "{writes:?}");
 }
 
 #[test]

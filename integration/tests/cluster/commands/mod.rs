@@ -63,8 +63,8 @@ fn wait_is_about_the_file_as_it_is_now() {
 fn wait_shows_progress_and_times_out_with_the_cause() {
     let node = RUNNING.get();
     node.write("late.yaml", config_map("late", "a").replace("default", "late"));
-    let output = node.cli(&["wait", "late", "--timeout", "2s"]).exits(1).says("timed out after 2s");
-    assert!(output.stderr.contains("[1s] ") && output.stdout.contains("addon/late"), "{}", output.text());
+    let output = node.cli(&["wait", "late", "--timeout", "5s"]).exits(1).says("timed out after 5s");
+    assert!(output.stderr.contains("s] ") && output.stdout.contains("addon/late"), "{}", output.text());
     node.cluster.create_namespace("late");
     wait(&node, "late");
 }

@@ -74,6 +74,7 @@ fn the_deb_from_install_to_purge() {
     the_watchdog_restarts_a_stuck_agent(&machine);
 
     machine.sh("echo 'on-file-removal: prune' >>/etc/manifestd/config.yaml; manifestd suspend wrong");
+    cluster.wait_event("Addon kube-system/wrong", "Suspended");
     let (process, store) = (unit(&machine, "MainPID"), "stat -c %i /var/lib/manifestd/state");
     let state = machine.sh(store);
     let writes = node.writes_during(|| drop(machine.sh(&format!("dpkg -i /share/2/*.deb; {WAIT}"))));
