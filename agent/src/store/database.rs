@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
+use nix::sys::prctl;
 use tracing::warn;
 
 use super::state_dir::create_private;
@@ -92,7 +93,7 @@ impl Database {
         create_private(&path.join("values"))?;
         // sled's threads let go of its lock a moment after it is dropped.
         for _ in 0..50 {
-            match without_panic(|| Self::open_once(path)) {
+            match with_drowsy_threads(|| without_panic(|| Self::open_once(path))) {
                 Err(Fault::Busy) => std::thread::sleep(Duration::from_millis(10)),
                 outcome => return outcome,
             }
@@ -103,6 +104,8 @@ impl Database {
     fn open_once(path: &Path) -> Result<Self, Fault> {
         let config = sled::Config::new().path(path.join("sled")).mode(sled::Mode::LowSpace);
         let db = config.cache_capacity(1 << 20).flush_every_ms(None).open()?;
+        // In a new store this is what starts the threads.
+        db.flush()?;
         let seal = db.get(SEAL_KEY)?.and_then(|bytes| {
             let (commits, total) = bytes.split_first_chunk()?;
             Some(Seal {
@@ -225,6 +228,17 @@ fn checksum(key: &[u8], value: &[u8]) -> u128 {
         .finalize_xof()
         .fill(&mut short);
     u128::from_be_bytes(short)
+}
+
+/// sled starts seven threads when it first needs one, and each then wakes every second to find no work. They inherit
+/// this timer slack, which lets those timeouts come late. Work still wakes them at once.
+fn with_drowsy_threads<T>(work: impl FnOnce() -> T) -> T {
+    const SLACK: Duration = Duration::from_secs(60);
+    const DEFAULT: libc::c_ulong = 0;
+    prctl::set_timerslack(SLACK.as_nanos().try_into().unwrap_or(libc::c_ulong::MAX)).ok();
+    let result = work();
+    prctl::set_timerslack(DEFAULT).ok();
+    result
 }
 
 /// sled asserts on some kinds of damage.

@@ -24,7 +24,7 @@ const ROWS: [Row; 15] = [
     ("drift", "An edited or deleted object, until it is repaired", latency::drift),
     ("chart", "A small chart, until it is Ready", latency::chart),
     ("failover", "A node ends, until another has repaired drift and installed a chart", recovery::failover),
-    ("outage", "The API server returns, until a file and a chart have caught up", recovery::outage),
+    ("outage", "The API server is launched again, until a file and a chart have caught up", recovery::outage),
     ("memory", "Resident memory at rest", footprint::memory),
     ("rest", "Writes and CPU at rest", footprint::rest),
     ("size", "The stripped binary", footprint::size),

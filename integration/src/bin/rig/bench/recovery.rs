@@ -46,9 +46,11 @@ pub fn outage(bench: &mut Bench) {
     cluster.stop_api_server();
     write("after");
     sleep(OUTAGE);
-    cluster.start_api_server();
+    // From the launch: the server answers before it calls itself ready.
     let start = Instant::now();
+    cluster.start_api_server();
+    bench.show("until the server is ready", start.elapsed().as_secs_f64(), "s");
     let is_current = |name| cluster.field(&format!("{CONFIG_MAPS}/{name}"), "/data/key") == "after";
     wait_until("the agent to catch up", || ["plain", "app"].into_iter().all(is_current));
-    bench.judge("from the server being ready", start.elapsed().as_secs_f64(), "s", 10.0);
+    bench.judge("until the agent has caught up too", start.elapsed().as_secs_f64(), "s", 10.0);
 }
