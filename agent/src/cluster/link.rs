@@ -56,7 +56,9 @@ impl Cluster {
                 }
                 _ => {}
             }
-            sleep(RETRY).await;
+            if doubted || self.link().outage.is_some() {
+                sleep(RETRY).await;
+            }
             if self.link().outage.is_none() {
                 doubted = timeout(CHECK_CREDENTIALS, self.0.doubt.notified()).await.is_ok();
             }

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Notify;
-use tokio::time::timeout;
+use tokio::time::sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::print::{Print, Seen};
@@ -140,7 +140,8 @@ impl Kind {
     async fn follow(self: Arc<Self>, cluster: Cluster, resource: Resource) {
         loop {
             for _ in 0..MOST_GATHERS {
-                if timeout(GATHER, self.relist.notified()).await.is_err() {
+                sleep(GATHER).await;
+                if self.relist.notified().now_or_never().is_none() {
                     break;
                 }
             }

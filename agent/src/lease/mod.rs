@@ -15,7 +15,7 @@ use crate::digest::Digest;
 const DURATION: Duration = Duration::from_secs(15);
 /// How long a holder carries on after its last renewal. The rest of `DURATION` is its time to stop helm.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
-const RENEW_EVERY: Duration = Duration::from_secs(4);
+const RENEW_EVERY: Duration = Duration::from_secs(5);
 
 const LABEL: &str = "manifestd.io/lease";
 const HELM_LEASE: &str = "manifestd-helm";

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use nix::time::ClockId;
 use notify::event::{AccessKind, AccessMode, ModifyKind, RenameMode};
 use notify::{EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::oneshot;
@@ -23,9 +22,10 @@ use crate::store::Store;
 const SETTLE: Duration = Duration::from_millis(20);
 /// How often to look at an unfinished file, or for a directory that is missing.
 const POLL: Duration = Duration::from_secs(1);
-/// The periodic rescan takes at most this share of a core, within `RESCAN_EVERY`.
-const RESCAN_SHARE: u32 = 3000;
+/// The least and the most time between rescans.
 const RESCAN_EVERY: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(120));
+/// For each file and folder. Keeps rescans near a hundredth of a percent of a core.
+const RESCAN_PAUSE: Duration = Duration::from_millis(100);
 /// Some writes change no timestamp: through mmap, or on another host.
 const REREAD_EVERY: Duration = Duration::from_secs(15 * 60);
 /// A write that is never closed, such as truncate(2), stops counting after this.
@@ -98,11 +98,6 @@ fn watcher(root: &Path, messages: Sender<Message>) -> Option<RecommendedWatcher>
     // Shows the directory itself being replaced. Without it that only takes longer.
     root.parent().and_then(|parent| watcher.watch(parent, RecursiveMode::NonRecursive).ok());
     Some(watcher)
-}
-
-/// Of this thread. By the clock, a moment without the CPU would pass for a large directory.
-fn cpu_time() -> Duration {
-    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
 }
 
 impl Scanner {
@@ -211,10 +206,10 @@ impl Scanner {
             self.next_reread = started + REREAD_EVERY;
             self.files.distrust_stamps();
         }
-        let (mut stale, cpu_before) = (std::mem::take(&mut self.watched), cpu_time());
+        let mut stale = std::mem::take(&mut self.watched);
         let listing =
             walk(&self.root.clone(), &mut |folder, inode| self.watch(folder, inode, stale.remove(folder)));
-        let walked = cpu_time().saturating_sub(cpu_before);
+        let entries = listing.files.len() + listing.directory.devices.len();
         for (folder, inode) in stale {
             // A renamed folder has one watch under both names.
             if !self.watched.values().any(|watched| *watched == inode) {
@@ -230,7 +225,9 @@ impl Scanner {
                 self.files.look(&file, found, self.is_seen_writing(&file));
             }
         }
-        let pause = (walked * RESCAN_SHARE).clamp(RESCAN_EVERY.0, RESCAN_EVERY.1);
+        let pause = RESCAN_PAUSE
+            .saturating_mul(entries.try_into().unwrap_or(u32::MAX))
+            .clamp(RESCAN_EVERY.0, RESCAN_EVERY.1);
         self.next_scan = Instant::now() + if listing.directory.failure.is_some() { POLL } else { pause };
         let is_news = *self.directory != listing.directory;
         self.report(&listing.directory);
