@@ -27,7 +27,7 @@ const MOST_OBJECTS: usize = 100;
 const MOST_BYTES: usize = 128 << 10;
 const GATHER: Duration = Duration::from_millis(10);
 /// Files that hold no ConfigMap must not wait long for one.
-const DEADLINE: Duration = Duration::from_secs(3);
+const DEADLINE: Duration = Duration::from_secs(5);
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(2) };
 
 /// How far an Addon that does not exist yet is on record.

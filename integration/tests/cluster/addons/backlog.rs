@@ -21,8 +21,10 @@ fn killed_in_a_backlog() -> Node {
     node.connect_through(&proxy);
     write_files(&node, "file");
     node.start(&[]);
-    wait_until("most objects to exist", || cluster.list("ConfigMap default").len() >= FILES / 2);
+    let refusals = || node.cli(&["status"]).stdout.matches("cannot update the Addon").count();
+    eventually("each file to have got as far as it can", refusals, |refusals| *refusals == FILES);
     node.kill();
+    assert!(cluster.list("ConfigMap default").len() >= FILES / 2);
     node.connect();
     assert!(cluster.list("Addon kube-system").is_empty() && !cluster.list(INTENTS).is_empty());
     node

@@ -41,11 +41,9 @@ fn it_follows_an_upgrade_that_removes_apis() {
     assert_eq!(cluster.uid(path), uid);
     cluster.patch(path, json!({"spec": {"minAvailable": 2}}));
     cluster.wait_field(path, "/spec/minAvailable", 1);
-    assert!(
-        node.log().contains("v1.24.3 to v1.25.3") && node.log().matches("repaired ").count() == 1,
-        "{}",
-        node.log()
-    );
+    node.wait_log("repaired PodDisruptionBudget");
+    let log = node.log();
+    assert!(log.contains("v1.24.3 to v1.25.3") && log.matches("repaired ").count() == 1, "{log}");
 }
 
 #[test]
