@@ -9,12 +9,17 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::id::api_root;
-use super::{ApiError, Cluster, Resource, escape, group_of};
+use super::{ApiError, Cluster, Resource, escape, fields, group_of};
+use crate::health::{Health, judge};
 
 /// For how long "not served" and errors are believed: one request then serves a whole file.
 const MISS_HOLDS: Duration = Duration::from_millis(20);
 /// An aggregated API that hangs must not hold up the rest of a file for long.
 const DEADLINE: Duration = Duration::from_secs(10);
+/// A small server takes long over large CRDs.
+const ESTABLISHING: Duration = Duration::from_secs(45);
+/// How often to ask whether a CRD that is not served yet has been turned down.
+const LOOK_AT_CRD: Duration = Duration::from_secs(3);
 
 struct Listing {
     fetched: Instant,
@@ -76,7 +81,7 @@ impl Cluster {
         self.0.discovery.0.lock().retain(|api_version, _| group_of(api_version) != group);
     }
 
-    /// Waits, for a few seconds at most, until every version of a CRD that was just applied is served.
+    /// Waits until every version of a CRD that was just applied is served, unless that is hopeless or overdue.
     pub async fn await_established(&self, crd: &Value) {
         let spec = &crd["spec"];
         let (Some(group), Some(kind)) = (spec["group"].as_str(), spec["names"]["kind"].as_str()) else {
@@ -84,16 +89,26 @@ impl Cluster {
         };
         let versions =
             spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
-        let deadline = Instant::now() + Duration::from_secs(10);
-        let mut pause = MISS_HOLDS;
+        let (started, mut pause, mut look_after) = (Instant::now(), MISS_HOLDS, LOOK_AT_CRD);
         for version in versions.filter_map(|version| version["name"].as_str()) {
             let api_version = format!("{group}/{version}");
-            while !matches!(self.resolve(&api_version, kind).await, Ok(Some(_))) && Instant::now() < deadline
-            {
+            while !matches!(self.resolve(&api_version, kind).await, Ok(Some(_))) {
+                if started.elapsed() > look_after {
+                    look_after += LOOK_AT_CRD;
+                    if started.elapsed() > ESTABLISHING || !self.may_get_established(fields::name(crd)).await
+                    {
+                        return;
+                    }
+                }
                 tokio::time::sleep(pause).await;
                 pause = (pause + pause / 4).min(Duration::from_millis(250));
             }
         }
+    }
+
+    async fn may_get_established(&self, crd: &str) -> bool {
+        let live = self.read(&Resource::crds().path(None, crd)).await;
+        live.is_ok_and(|live| !fields::is_terminating(&live) && !matches!(judge(&live), Health::Failed(_)))
     }
 }
 

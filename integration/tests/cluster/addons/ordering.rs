@@ -106,3 +106,17 @@ fn wait_judges_a_deployment_by_its_pods() {
     app["spec"]["replicas"] = 0.into();
     apply(&node, "awaited", document(app));
 }
+
+#[test]
+fn a_crd_whose_names_are_taken_does_not_hold_up_its_file() {
+    let node = running(&[]);
+    apply(&node, "names-first", document(crd("taken.test")));
+    let mut rival = crd("taken.test");
+    rival["metadata"]["name"] = "gadgets.taken.test".into();
+    rival["spec"]["names"] = json!({"kind": "Gadget", "plural": "gadgets", "singular": "widget"});
+    apply(&node, "names-second", document(rival) + &config_map("names-second", "1"));
+    let rival = node.cluster.object("CustomResourceDefinition gadgets.taken.test");
+    assert_eq!(condition(&rival, "NamesAccepted")["status"], "False");
+    let looks = |request: &&Audited| request.verb == "get" && request.name == "gadgets.taken.test";
+    assert!(node.requests().iter().filter(looks).count() < 10);
+}
