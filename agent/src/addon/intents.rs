@@ -16,7 +16,8 @@ use tracing::{debug, warn};
 
 use super::engine::{BULK_PASSES, Engine};
 use super::record::{Origin, Record};
-use crate::cluster::{ApiError, Cluster, Filter, Resource, SYSTEM_NAMESPACE, fields};
+use super::registry::{config_map_path, config_maps};
+use crate::cluster::{ApiError, Cluster, Filter, fields};
 use crate::queue::{Backoff, Priority};
 use crate::source::RelPath;
 
@@ -134,7 +135,7 @@ impl Engine {
             batch.iter().map(|queued| (queued.record.name.clone(), queued.ledger.as_str().into())).collect();
         let metadata = json!({"name": intent.name, "labels": {LABEL: "true"}});
         let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
-        self.context.cluster.urgent(DEADLINE).metadata_only().create(&collection(), &body).await?;
+        self.context.cluster.urgent(DEADLINE).metadata_only().create(&config_maps(), &body).await?;
         self.context.peers.is_alone(DEADLINE).await
     }
 
@@ -207,7 +208,7 @@ impl Engine {
             // The term may have begun on another cluster.
             let listing = async {
                 self.context.peers.find_own_lease().await?;
-                self.context.cluster.list(&collection(), &filter).await
+                self.context.cluster.list(&config_maps(), &filter).await
             };
             match listing.await {
                 Ok(found) => return found,
@@ -222,14 +223,10 @@ impl Engine {
 
 impl Intent {
     async fn delete(&self, cluster: &Cluster) -> Result<(), ApiError> {
-        let path = Resource::config_maps().path(Some(SYSTEM_NAMESPACE), &self.name);
+        let path = config_map_path(&self.name);
         if let Some(live) = cluster.metadata_only().get(&path).await? {
             cluster.delete(&path, fields::uid(&live), None).await?;
         }
         Ok(())
     }
-}
-
-fn collection() -> String {
-    Resource::config_maps().collection(Some(SYSTEM_NAMESPACE))
 }

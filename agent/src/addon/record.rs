@@ -64,7 +64,7 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// `None` if `ledger` is none.
+    /// `None` if the text does not hold a ledger.
     pub fn decode(ledger: &str) -> Option<Self> {
         #[derive(Deserialize)]
         struct Header {

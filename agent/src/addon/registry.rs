@@ -23,8 +23,13 @@ fn path_of(name: &str) -> String {
     addons().path(Some(SYSTEM_NAMESPACE), name)
 }
 
-fn shard_path(shard: &str) -> String {
-    Resource::config_maps().path(Some(SYSTEM_NAMESPACE), shard)
+/// Where shards and intents are kept.
+pub fn config_maps() -> String {
+    Resource::config_maps().collection(Some(SYSTEM_NAMESPACE))
+}
+
+pub fn config_map_path(name: &str) -> String {
+    Resource::config_maps().path(Some(SYSTEM_NAMESPACE), name)
 }
 
 pub async fn fetch(cluster: &Cluster, name: &str) -> Result<Option<Record>, ApiError> {
@@ -41,7 +46,7 @@ pub async fn load(cluster: &Cluster, addon: &Value) -> Result<Record, ApiError> 
     for shard in &ledger.shards {
         // A shard is missing if a later version of the Addon replaced it, or if someone deleted it. Its objects
         // are then not pruned, and those still declared are tracked again by the next pass.
-        let stored = cluster.get(&shard_path(shard)).await?.unwrap_or_default();
+        let stored = cluster.get(&config_map_path(shard)).await?.unwrap_or_default();
         let part: Inventory =
             serde_json::from_str(stored["data"][SHARD_KEY].as_str().unwrap_or("{}")).unwrap_or_default();
         ledger.objects.0.extend(part.0);
@@ -120,9 +125,8 @@ async fn encode_ledger(
     let entries: Vec<_> = objects.0.iter().collect();
     let owner = Digest::of(name).to_string();
     for chunk in entries.chunks(SHARD_ENTRIES) {
-        let text =
-            json!(Inventory(chunk.iter().map(|(id, entry)| ((*id).clone(), (*entry).clone())).collect()))
-                .to_string();
+        let part = Inventory(chunk.iter().map(|(id, entry)| ((*id).clone(), (*entry).clone())).collect());
+        let text = serde_json::to_string(&part).unwrap_or_default();
         // Named by content: a shard never changes, and one that is already there needs no write.
         let shard = format!("manifestd-inventory-{}", Digest::of(format!("{name}\n{text}")));
         let is_intact = |before: &Ledger| {
@@ -131,7 +135,7 @@ async fn encode_ledger(
         if !before.is_some_and(is_intact) {
             let body = json!({"apiVersion": "v1", "kind": "ConfigMap",
                 "metadata": {"name": shard, "labels": {SHARD_LABEL: owner}}, "data": {SHARD_KEY: text}});
-            cluster.apply(&shard_path(&shard), MANAGER, &body).await?;
+            cluster.apply(&config_map_path(&shard), MANAGER, &body).await?;
         }
         ledger.shards.push(shard);
     }
@@ -142,9 +146,9 @@ async fn encode_ledger(
 
 async fn sweep_shards(cluster: &Cluster, name: &str, keep: &[String]) -> Result<(), ApiError> {
     let filter = Filter { labels: Some(format!("{SHARD_LABEL}={}", Digest::of(name))), ..Filter::metadata() };
-    for shard in cluster.list(&Resource::config_maps().collection(Some(SYSTEM_NAMESPACE)), &filter).await? {
+    for shard in cluster.list(&config_maps(), &filter).await? {
         if !keep.iter().any(|kept| kept == fields::name(&shard)) {
-            cluster.delete(&shard_path(fields::name(&shard)), fields::uid(&shard), None).await?;
+            cluster.delete(&config_map_path(fields::name(&shard)), fields::uid(&shard), None).await?;
         }
     }
     Ok(())

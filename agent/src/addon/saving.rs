@@ -9,31 +9,42 @@ use super::record::{Origin, Record};
 use super::registry;
 
 impl Pass<'_> {
-    /// The Addon as this pass would have it.
-    fn draft(&self) -> Record {
-        let source = match self.is_driver() && self.has_file() || self.saved.source.is_empty() {
+    fn source(&self) -> String {
+        match self.is_driver() && self.has_file() || self.saved.source.is_empty() {
             true => format!("{}/{}", self.engine.context.settings.manifests_dir.display(), self.view.path),
             false => self.saved.source.clone(),
-        };
+        }
+    }
+
+    /// The Addon as this pass would have it.
+    fn draft(&self) -> Record {
         Record {
             name: self.saved.name.clone(),
             stored: self.saved.stored.clone(),
             suspended: self.saved.suspended,
-            source,
+            source: self.source(),
             checksum: self.applied_sha256.clone(),
             origin: Origin::Ours(self.ledger.clone()),
             status: self.status.clone(),
         }
     }
 
+    /// Whether `draft` would give what is saved, without copying the ledger to find out.
+    fn is_as_saved(&self) -> bool {
+        self.saved.ledger() == Some(&self.ledger)
+            && self.saved.status == self.status
+            && self.saved.checksum == self.applied_sha256
+            && self.saved.source == self.source()
+    }
+
     /// Writes the Addon, if anything in it has changed. True if it wrote.
     pub async fn save(&mut self) -> Result<bool, Stop> {
-        let (context, saved, record) = (&self.engine.context, &self.saved, self.draft());
+        let (context, saved) = (&self.engine.context, &self.saved);
         let is_behind = self.is_driver() && saved.is_behind(self.schemas.own_addon);
-        if record == **saved && saved.stored.is_some() && !is_behind {
+        if self.is_as_saved() && saved.stored.is_some() && !is_behind {
             return Ok(false);
         }
-        self.saved = match registry::save(&context.cluster, saved, record, self.schemas).await {
+        self.saved = match registry::save(&context.cluster, saved, self.draft(), self.schemas).await {
             Err(error) if error.is_conflict() || (error.is_not_found() && saved.stored.is_some()) => {
                 return Err(self.refresh().await);
             }

@@ -3,6 +3,7 @@
 use super::{Action, Change, Preview};
 use crate::cluster::ObjectId;
 use crate::manifest::{Object, kinds};
+use crate::subject::Subject;
 
 impl Preview<'_> {
     /// What a HelmChart or HelmChartConfig would change in its release.
@@ -22,7 +23,7 @@ impl Preview<'_> {
             value["metadata"]["namespace"] = namespace.into();
             Some(value)
         };
-        let subject = format!("helmchart/{namespace}/{}", object.name);
+        let subject = Subject::Chart { namespace: namespace.into(), name: object.name.to_string() };
         let rendering = async {
             let chart = match drafted("HelmChart") {
                 Some(_) if &*object.kind != "HelmChart" => None,
@@ -48,7 +49,7 @@ impl Preview<'_> {
                         _ => Action::Change,
                     };
                     Change {
-                        chart: Some(subject.clone()),
+                        chart: Some(subject.to_string()),
                         before: change.before,
                         after: change.after,
                         ..Change::new(action, change.id)

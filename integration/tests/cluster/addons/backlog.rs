@@ -99,7 +99,7 @@ fn each_addon_goes_first_beside_another_node_or_without_an_intent() {
     // Its watch of the Leases is silent, so only the look after writing the intent can show it the first node.
     let (second, proxy) = (node_of(&cluster), cluster.proxy());
     proxy.inject_when(Fault::Hold, |request| {
-        let is_whole = !request.headers.iter().any(|(_, value)| value.contains("PartialObjectMetadata"));
+        let is_whole = !request.header("accept").contains("PartialObjectMetadata");
         request.method == "GET" && request.path.contains("/leases?") && is_whole
     });
     second.connect_through(&proxy);

@@ -64,7 +64,9 @@ fn wait_shows_progress_and_times_out_with_the_cause() {
     let node = RUNNING.get();
     node.write("late.yaml", config_map("late", "a").replace("default", "late"));
     let output = node.cli(&["wait", "late", "--timeout", "5s"]).exits(1).says("timed out after 5s");
-    assert!(output.stderr.contains("s] ") && output.stdout.contains("addon/late"), "{}", output.text());
+    let elapsed = |line: &str| line.strip_prefix('[')?.split_once("s] ")?.0.parse::<u64>().ok();
+    let shows_progress = output.stderr.lines().filter_map(elapsed).any(|seconds| seconds >= 1);
+    assert!(shows_progress && output.stdout.contains("addon/late"), "{}", output.text());
     node.cluster.create_namespace("late");
     wait(&node, "late");
 }
