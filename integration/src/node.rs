@@ -71,7 +71,8 @@ impl Node {
             static_dir: dir.join("static"),
             kubeconfig: dir.join("kubeconfig"),
             dir,
-            env: Mutex::default(),
+            // The default of ten seconds would slow every test that prunes.
+            env: Mutex::new(vec![("MANIFESTD_PRUNE_DELAY".into(), "1s".into())]),
         };
         for folder in [&node.manifests_dir, &node.static_dir] {
             fs::create_dir(folder).expect("the temporary folder is writable");
