@@ -2,13 +2,13 @@
 
 #![no_main]
 
-#[path = "../agent/src/digest.rs"]
+#[path = "../../agent/src/digest.rs"]
 mod digest;
-#[path = "../agent/src/manifest/mod.rs"]
+#[path = "../../agent/src/manifest/mod.rs"]
 mod manifest;
-#[path = "../agent/src/settings.rs"]
+#[path = "../../agent/src/settings.rs"]
 mod settings;
-#[path = "../agent/src/subject.rs"]
+#[path = "../../agent/src/subject.rs"]
 mod subject;
 
 use std::collections::BTreeMap;
