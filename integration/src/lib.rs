@@ -14,6 +14,7 @@
 //! Everything here panics on failure, which prints the logs of the agents that the thread has used.
 
 mod api;
+mod binaries;
 mod chart;
 mod cluster;
 mod disk;
@@ -29,6 +30,7 @@ pub mod tools;
 mod wait;
 
 pub use api::{Api, Reply, Watch, condition};
+pub use binaries::{agent_binary, example_binary, has_release, released_binary};
 pub use chart::{Chart, ChartRepo};
 pub use cluster::{Audited, Cluster, Options, Snapshot};
 pub use disk::Disk;
@@ -39,7 +41,7 @@ pub use net::port::Port;
 pub use net::proxy::{Fault, Proxy};
 pub use net::webhook::Webhook;
 pub use nix::sys::signal::Signal;
-pub use node::{Node, agent_binary};
+pub use node::Node;
 pub use process::{Output, Process, children, is_running, run, wrapped};
 pub use registry::Registry;
 pub use report::{is_root, reference, show_on_failure, skipped, unmet};

@@ -1,47 +1,20 @@
 //! One server's folders and its agent.
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
-use std::{env, fs};
 
 use nix::sys::signal::Signal;
 use parking_lot::Mutex;
-use serde_json::Value;
 
 use crate::process::{die_with_parent, read_log};
 use crate::scratch::write_with_parents;
-use crate::{Audited, Cluster, Output, Process, Proxy, Scratch, eventually, run, show_on_failure, tools};
+use crate::{
+    Audited, Cluster, Output, Process, Proxy, Scratch, agent_binary, eventually, run, show_on_failure, tools,
+};
 
 pub(crate) const SYSTEM_PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
-
-/// `$MANIFESTD_BIN`, or else the debug binary of this checkout, which cargo brings up to date first.
-pub fn agent_binary() -> &'static Path {
-    static BINARY: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("MANIFESTD_BIN") {
-        Some(path) => {
-            fs::canonicalize(&path).unwrap_or_else(|error| panic!("MANIFESTD_BIN={path:?}: {error}"))
-        }
-        None => build_agent(),
-    });
-    &BINARY
-}
-
-fn build_agent() -> PathBuf {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo.current_dir(crate::project_root());
-    cargo.args(["build", "--bin", "manifestd", "--message-format=json-render-diagnostics"]);
-    // Cargo set these for us. Build scripts that watch them would run again, and rebuild half the tree.
-    for (name, _) in env::vars_os() {
-        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
-            cargo.env_remove(name);
-        }
-    }
-    let messages = run(&mut cargo).success().stdout;
-    let executable =
-        |line| serde_json::from_str::<Value>(line).ok()?["executable"].as_str().map(PathBuf::from);
-    messages.lines().find_map(executable).expect("cargo names the binary")
-}
 
 /// A node with folders and a user of its own. Dropping it kills its agent.
 pub struct Node {
@@ -57,6 +30,7 @@ pub struct Node {
     /// Holds all of the above, and whatever else a test needs.
     pub dir: Scratch,
     env: Mutex<Vec<(String, OsString)>>,
+    binary: Mutex<Option<PathBuf>>,
 }
 
 impl Node {
@@ -73,6 +47,7 @@ impl Node {
             dir,
             // The default of ten seconds would slow every test that prunes.
             env: Mutex::new(vec![("MANIFESTD_PRUNE_DELAY".into(), "1s".into())]),
+            binary: Mutex::default(),
         };
         for folder in [&node.manifests_dir, &node.static_dir] {
             fs::create_dir(folder).expect("the temporary folder is writable");
@@ -101,6 +76,11 @@ impl Node {
     /// Sets a variable for the commands and daemons that start from now on.
     pub fn set_env(&self, name: &str, value: impl Into<OsString>) {
         self.env.lock().push((name.into(), value.into()));
+    }
+
+    /// Sets the agent for the commands and daemons that start from now on.
+    pub fn set_binary(&self, binary: &Path) {
+        *self.binary.lock() = Some(binary.into());
     }
 
     /// The path of a file in the manifests directory.
@@ -146,7 +126,7 @@ impl Node {
     /// folders, kubeconfig and name, and the daemon's clients its state directory, unless `args` has them.
     pub fn command(&self, args: &[&str]) -> Command {
         show_on_failure(&self.log_path());
-        let mut command = Command::new(agent_binary());
+        let mut command = Command::new(self.binary.lock().as_deref().unwrap_or_else(|| agent_binary()));
         let path = format!("{}:{SYSTEM_PATH}", tools::helm().with_file_name("").display());
         command.env_clear().env("PATH", path).env("HOME", self.dir.join("home")).current_dir(&*self.dir);
         command.env("KUBECONFIG", &self.kubeconfig).envs(self.env.lock().iter().cloned()).args(args);

@@ -12,8 +12,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 pub use audit::Audited;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use servers::Servers;
 
 use crate::net::pki::random_secret;
@@ -239,6 +240,18 @@ impl Cluster {
     pub fn restore(&self, snapshot: &Snapshot) {
         copy_tree(&snapshot.0.join("data"), &self.wipe());
         self.start_api_server();
+    }
+
+    /// Writes an object straight into etcd, at `/registry/KEY`. Unlike a create, this keeps its UID, its times, its
+    /// field managers and its status.
+    pub fn plant(&self, key: &str, object: &Value) {
+        let url = format!("http://{}/v3/kv/put", self.0.servers.lock().etcd_port);
+        let [key, value] =
+            [format!("/registry/{key}"), object.to_string()].map(|it| BASE64_STANDARD.encode(it));
+        let put = crate::net::pki::client(&self.pki().ca)
+            .post(url)
+            .send(json!({"key": key, "value": value}).to_string());
+        assert_eq!(put.expect("etcd answers").status(), 200, "the status of etcd's answer");
     }
 
     /// Puts a new, empty cluster at the same address, with the same credentials.

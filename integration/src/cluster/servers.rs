@@ -13,7 +13,7 @@ pub(super) struct Servers {
     etcd: Option<Process>,
     pub options: Options,
     pub api_port: Port,
-    etcd_port: Port,
+    pub etcd_port: Port,
     peer_port: Port,
     dir: PathBuf,
     data: Scratch,
