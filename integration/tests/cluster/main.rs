@@ -8,5 +8,6 @@ mod disk_faults;
 mod harness;
 mod packages;
 mod reading;
+mod released;
 mod service;
 mod soak;

@@ -1,0 +1,20 @@
+//! The example of a program with the agent inside.
+
+use super::*;
+
+#[test]
+fn the_example_applies_files_answers_commands_and_stops() {
+    let example = example_binary("embed");
+    let node = Cluster::start().node();
+    node.write("app.yaml", config_map("app", "%{CLUSTER_DOMAIN}%"));
+    node.write("chart.yaml", Chart::simple("simple", "1.0.0").helm_chart("chart", json!({})));
+    node.set_binary(&example);
+    node.start_command(node.command(&[node.dir.to_str().unwrap()]));
+    node.set_binary(agent_binary());
+    node.settle();
+    assert_eq!(node.cluster.field(&cm("app"), "/data/key"), "cluster.local");
+    assert!(node.cluster.exists(&cm("chart")));
+    node.signal(Signal::SIGINT);
+    assert_eq!(node.wait_exit(), Some(0));
+    assert!(node.cluster.exists(&cm("app")));
+}
