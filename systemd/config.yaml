@@ -22,6 +22,9 @@
 # What becomes of the objects of a removed file: keep or prune.
 #on-file-removal: keep
 
+# Nothing is deleted until the directory has not changed for this long. At most 5m.
+#prune-delay: 10s
+
 # What to do when a live object departs from its manifest: correct, warn or off.
 #drift: correct
 

@@ -3,22 +3,26 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::addon::Addons;
-use crate::board::{Board, Report, State};
-use crate::cluster::crds::Crds;
-use crate::cluster::{Cluster, Events, Surface};
-use crate::context::{Context, Failure};
+use crate::chart::Charts;
+use crate::cluster::{Cluster, Events, follow_api_changes, keep_connected};
+use crate::context::Context;
 use crate::control::{self, Control};
-use crate::drift::Watches;
-use crate::helm::Charts;
-use crate::lease::{Holder, Peers};
-use crate::metrics::Metrics;
+use crate::nodes::{Holder, Peers};
+use crate::objects::Objects;
+use crate::objects::drift::Watches;
+use crate::owner::Owner;
+use crate::runtime::{self, Priority, Queue, Topic, Turn, Vitals};
+use crate::schemas::Crds;
 use crate::settings::{HelmExecutor, Settings};
+use crate::source::Source;
+use crate::status::{Board, Metrics, Report, State};
 use crate::store::{StateDir, Store};
 
 /// How long a stop waits for helm to end. Shorter than a Lease lasts.
@@ -76,31 +80,38 @@ impl Agent {
         )]
         rustls::crypto::ring::default_provider().install_default().ok();
         let cluster = Cluster::default();
-        let peers = Peers::new(cluster.clone(), &settings.node_name);
-        let node_lease = Holder::of_node(&cluster, &peers, &settings.node_name);
-        let helm_lease = Holder::of_helm(&cluster, &peers, &settings.node_name);
-        let shutdown = CancellationToken::new();
+        let former_name = control::last_known_status(&settings.state_dir).map(|status| status.node);
+        let peers = Peers::new(cluster.clone(), &settings.node_name, former_name.as_deref());
+        let node_lease = Holder::of_node(&cluster, &peers, &settings);
+        let helm_lease = Holder::of_helm(&node_lease);
+        let (shutdown, queue, (source, unstarted)) =
+            (CancellationToken::new(), Queue::default(), Source::new(settings.prune_delay));
         let context = Context {
             events: Events::new(cluster.clone(), &settings.node_name),
-            watches: Watches::new(cluster.clone(), shutdown.clone()),
+            objects: Objects::new(
+                Watches::new(cluster.clone(), shutdown.clone()),
+                queue.clone(),
+                source.clone(),
+            ),
+            board: Board::new(queue.clone()),
+            queue,
+            source,
             settings: Arc::new(settings),
             store: Store::open(&state_dir),
             cluster,
             crds: Crds::default(),
-            surface: Surface::default(),
-            board: Board::default(),
             metrics: Metrics::default(),
             peers,
             presence: node_lease.leadership.clone(),
             leadership: helm_lease.leadership.clone(),
             tasks: TaskTracker::new(),
             shutdown,
-            failure: Failure::default(),
+            vitals: Vitals::default(),
         };
         let mut leases = vec![node_lease];
         leases.extend((context.settings.helm_executor != HelmExecutor::None).then_some(helm_lease));
-        let addons = Addons::start(&context).map_err(StartError::from_cause)?;
-        let charts = Charts::start(context.clone());
+        let addons = Addons::start(&context, unstarted).map_err(StartError::from_cause)?;
+        let charts = Charts::start(&context);
         let control = Control { context, addons, charts };
         control.start(monitors);
         let agent = Self { control, leases, disconnect: CancellationToken::new(), _state_dir: state_dir };
@@ -109,24 +120,44 @@ impl Agent {
     }
 
     fn connect(&self) {
-        let Context { settings, cluster, crds, surface, events, peers, failure, .. } = &self.control.context;
+        let context @ Context { settings, cluster, crds, events, peers, queue, vitals, .. } =
+            &self.control.context;
         let until = || self.disconnect.clone();
-        tokio::spawn(failure.guard(
+        tokio::spawn(vitals.guard(
             "connection",
             until(),
-            cluster.clone().keep_connected(settings.kubeconfig.clone()),
+            keep_connected(cluster.clone(), settings.kubeconfig.clone()),
         ));
-        tokio::spawn(failure.guard("events", until(), events.clone().keep_sending()));
-        tokio::spawn(failure.guard("Lease watch", until(), peers.clone().keep_watching()));
+        tokio::spawn(vitals.guard("events", until(), events.clone().keep_sending()));
+        tokio::spawn(vitals.guard("Lease watch", until(), peers.clone().keep_watching()));
         for lease in &self.leases {
-            tokio::spawn(failure.guard("Lease", until(), lease.clone().keep_holding()));
+            tokio::spawn(vitals.guard("Lease", until(), lease.clone().keep_holding()));
         }
-        self.control
-            .context
-            .spawn_vital("CRD installer", crds.clone().keep_installed(cluster.clone(), settings.adopt));
-        self.control
-            .context
-            .spawn_vital("discovery", surface.clone().keep_watching(cluster.clone(), crds.clone()));
+        context.spawn_vital("CRD installer", crds.clone().keep_installed(cluster.clone(), settings.adopt));
+        let (crds, listeners) = (crds.clone(), queue.clone());
+        let tell = move |topic: Topic| {
+            if let Topic::Group(group) = &topic {
+                crds.changed(group);
+            }
+            listeners.notify(topic);
+        };
+        context.spawn_vital("discovery", follow_api_changes(cluster.clone(), tell));
+        for priority in [Priority::Fresh, Priority::Background] {
+            let Control { addons, charts, .. } = self.control.clone();
+            let pass = move |Turn { owner, retry_now }| match owner {
+                Owner::File(path) => addons.pass(path, retry_now).boxed(),
+                Owner::Chart(chart) => charts.pass(chart, retry_now).boxed(),
+            };
+            context.spawn_vital(
+                "work loop",
+                runtime::work(
+                    queue.clone(),
+                    priority,
+                    (context.tasks.clone(), context.shutdown.clone()),
+                    pass,
+                ),
+            );
+        }
     }
 
     /// Reads every file again, and retries whatever failed.
@@ -145,6 +176,9 @@ impl Agent {
         if let Some(outage) = self.control.context.cluster.link().outage {
             return format!("waiting for the API server: {outage}");
         }
+        if self.control.context.presence.is_duplicate() {
+            return crate::nodes::duplicate_message(&self.control.context.settings.node_name);
+        }
         let tally = self.control.context.board.tally();
         let count =
             |wanted| tally.iter().filter(|((_, state), _)| *state == wanted).map(|(_, n)| n).sum::<usize>();
@@ -156,24 +190,24 @@ impl Agent {
         )
     }
 
-    /// Waits until everything is Ready or has failed for good, for at most `limit`.
+    /// Declares the deploy complete, and waits until everything is Ready or has failed for good, for at most `limit`.
     ///
     /// # Errors
     /// One line for each addon and chart that is not Ready.
     pub async fn converge(&self, limit: Duration) -> Result<(), Vec<String>> {
         let board = &self.control.context.board;
         let settled = async {
-            self.control.addons.catch_up().await;
-            board.settled().await;
+            let (unheard, _) = tokio::sync::mpsc::channel(1);
+            control::wait(&self.control, &[], &unheard).await.ok();
             // A config or a Secret that was just applied may not have reached its chart yet.
             self.control.charts.recheck_all();
-            board.settled().await;
+            control::wait(&self.control, &[], &unheard).await.ok();
         };
         timeout(limit, settled).await.ok();
         let line = |report: &Report| format!("{}: {}", report.subject(), report.message);
         let mut reasons: Vec<_> =
             board.reports().iter().filter(|report| report.state.is_finding()).map(line).collect();
-        if !board.is_listed() {
+        if !board.is_listed() || self.control.context.presence.is_duplicate() {
             reasons.insert(0, self.summary());
         }
         reasons.extend(self.control.addons.directory_failure());
@@ -182,7 +216,7 @@ impl Agent {
 
     /// Resolves if a part of the agent dies, with its name. The program should then exit and be restarted.
     pub async fn failed(&self) -> &'static str {
-        self.control.context.failure.happened().await
+        self.control.context.vitals.failed().await
     }
 
     /// Ends the work in progress, helm included, and releases this node's Leases.
@@ -192,7 +226,7 @@ impl Agent {
         context.tasks.close();
         let work_ended = timeout(STOP_WORK, context.tasks.wait()).await.is_ok();
         // Only now, so that it holds the outcome of the passes that were under way.
-        self.control.save_status().await;
+        control::save_status(&self.control).await;
         let is_connected = context.cluster.link().outage.is_none();
         if is_connected {
             timeout(STOP_REQUESTS, context.events.flushed()).await.ok();
@@ -211,6 +245,7 @@ impl Agent {
 impl Drop for Agent {
     fn drop(&mut self) {
         self.control.context.shutdown.cancel();
+        self.control.context.source.stop();
         self.disconnect.cancel();
     }
 }

@@ -2,28 +2,31 @@
 
 use std::sync::Arc;
 
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::board::Board;
-use crate::cluster::crds::Crds;
-use crate::cluster::{Cluster, Events, Surface};
-use crate::drift::Watches;
-use crate::lease::{Leadership, Peers};
-use crate::metrics::Metrics;
+use crate::cluster::{Cluster, Events};
+use crate::nodes::{Leadership, Peers};
+use crate::objects::drift::Guard;
+use crate::objects::{Objects, Signature, Writer};
+use crate::owner::Owner;
+use crate::runtime::{Queue, Vitals};
+use crate::schemas::Crds;
 use crate::settings::Settings;
+use crate::source::Source;
+use crate::status::{Board, Metrics};
 use crate::store::Store;
 
 #[derive(Clone)]
 pub struct Context {
     pub settings: Arc<Settings>,
     pub store: Store,
+    pub source: Source,
     pub cluster: Cluster,
     pub crds: Crds,
-    pub surface: Surface,
     pub events: Events,
-    pub watches: Watches,
+    pub objects: Objects,
+    pub queue: Queue,
     pub board: Board,
     pub metrics: Metrics,
     pub peers: Peers,
@@ -34,42 +37,16 @@ pub struct Context {
     /// Work that must end before the Leases are released. It watches `shutdown`.
     pub tasks: TaskTracker,
     pub shutdown: CancellationToken,
-    pub failure: Failure,
+    pub vitals: Vitals,
 }
 
 impl Context {
     /// Runs a loop until shutdown, when it is dropped. If it ends sooner, the agent fails.
     pub fn spawn_vital(&self, name: &'static str, work: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.failure.guard(name, self.shutdown.clone(), work));
-    }
-}
-
-/// The name of the vital task that died, if one has.
-#[derive(Clone, Default)]
-pub struct Failure(watch::Sender<Option<&'static str>>);
-
-impl Failure {
-    pub async fn happened(&self) -> &'static str {
-        self.0.subscribe().wait_for(Option::is_some).await.ok().and_then(|name| *name).unwrap_or_default()
+        self.tasks.spawn(self.vitals.guard(name, self.shutdown.clone(), work));
     }
 
-    pub fn has_happened(&self) -> bool {
-        self.0.borrow().is_some()
-    }
-
-    /// Runs `work` until `stop`, and records a failure if it ends or panics before.
-    pub fn guard<F: Future<Output = ()>>(
-        &self,
-        name: &'static str,
-        stop: CancellationToken,
-        work: F,
-    ) -> impl Future<Output = ()> + use<F> {
-        let failure = self.0.clone();
-        let work = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(work));
-        async move {
-            if stop.run_until_cancelled(work).await.is_some() && !stop.is_cancelled() {
-                failure.send_replace(Some(name));
-            }
-        }
+    pub fn writer<'a>(&'a self, owner: &'a Owner, signature: &'a Signature, guard: &'a Guard) -> Writer<'a> {
+        Writer { drift: self.settings.drift, ..self.objects.writer(&self.cluster, owner, signature, guard) }
     }
 }

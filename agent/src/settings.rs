@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,8 @@ pub struct Settings {
     pub disable: Vec<String>,
     /// What becomes of the objects of a removed file.
     pub on_file_removal: FileRemoval,
+    /// For how long the directory must not have changed before anything is deleted. At most five minutes.
+    pub prune_delay: Duration,
     /// What to do about drift, where no annotation says otherwise.
     pub drift: DriftMode,
     /// Fills `%{NAME}%` in manifests.
@@ -51,6 +54,7 @@ impl Default for Settings {
             node_name: host.to_string_lossy().to_lowercase(),
             disable: Vec::new(),
             on_file_removal: FileRemoval::Keep,
+            prune_delay: Duration::from_secs(10),
             drift: DriftMode::Correct,
             vars: BTreeMap::new(),
             helm_binary: None,

@@ -1,11 +1,12 @@
 //! Which copy of a file is in force when several nodes have one, and which node acts on it. Pure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::inventory::is_false;
-use crate::lease::Liveness;
+use crate::nodes::Liveness;
+use crate::objects::{Unknown, is_false};
 
 /// How many earlier winners are remembered, so that a new node with an old file rolls nothing back.
 const REMEMBERED: usize = 32;
@@ -47,6 +48,11 @@ pub struct NodeCopy {
     /// The operator ran `prune`.
     #[serde(skip_serializing_if = "is_false")]
     pub confirmed: bool,
+    /// The names of others' objects that this copy might want, and that are therefore not pruned.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub holds: BTreeSet<Arc<str>>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
 }
 
 /// The copies of all nodes. Stored on the Addon.

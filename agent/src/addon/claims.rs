@@ -1,143 +1,153 @@
-//! Which file has the right to an object. Reads the world, and changes nothing.
+//! What a file and its Addon tell the index of objects. Pure.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::arbiter::{NodeCopy, Role, Stance};
+use super::catalog::Catalog;
 use super::naming::disabled_by;
-use super::world::World;
+use super::record::Ledger;
+use super::view::View;
 use crate::cluster::ObjectId;
-use crate::lease::{Liveness, Peers};
-use crate::manifest::kinds;
+use crate::desired::{Condition, File};
+use crate::manifest::{Object, kinds};
+use crate::nodes::Liveness;
+use crate::objects::{Claims, Hold, Index, Scope};
+use crate::owner::RelPath;
 use crate::settings::Settings;
-use crate::source::{Condition, RelPath};
 
-pub struct Claims<'a> {
-    pub world: &'a World,
-    pub settings: &'a Settings,
-    pub peers: &'a Peers,
-    /// The file that asks.
-    pub path: &'a RelPath,
+/// In a ledger, stands for every name.
+const ANYTHING: &str = "*";
+const MOST_NAMES: usize = 200;
+
+pub fn claims(
+    catalog: &Catalog,
+    path: &RelPath,
+    settings: &Settings,
+    liveness: impl Fn(&str) -> Liveness,
+) -> Claims {
+    let Some(place) = catalog.places.get(path) else { return Claims::default() };
+    let (me, ledger) = (&settings.node_name, catalog.ledger(path));
+    let is_disabled =
+        disabled_by(&settings.disable, path, place.name.as_deref().unwrap_or_default()).is_some();
+    let is_skipped = catalog.directory.skipped_by(path).is_some();
+    let file = place.file.as_ref().filter(|_| !is_disabled);
+    let revision = file.and_then(|file| file.revision.as_ref());
+    let copies = ledger.map(|ledger| &ledger.copies);
+    let is_superseded = |copy: &NodeCopy| {
+        copy.checksum.as_ref() == revision.map(|it| &it.checksum)
+            && copies.is_some_and(|it| !it.holds_winner(copy))
+    };
+    let applies_here = !is_skipped
+        && catalog.record(path).is_none_or(|record| !record.suspended)
+        && !copies.and_then(|copies| copies.nodes.get(me)).is_some_and(is_superseded);
+    let declared = revision.map(|revision| revision.objects.clone()).unwrap_or_default();
+    let tracked = ledger.map(|ledger| ledger.objects.clone()).unwrap_or_default();
+
+    let inputs = declared
+        .iter()
+        .filter(|it| applies_here && (it.is(kinds::HELM_CHART) || it.is(kinds::HELM_CHART_CONFIG)));
+    let unapplied = inputs.filter_map(|object| {
+        let [_, id] = ObjectId::in_either_scope(object);
+        id.chart().filter(|_| tracked.0.get(&id).is_none_or(|entry| entry.digest != Some(object.digest)))
+    });
+    let under_way = tracked
+        .0
+        .iter()
+        .filter(|(_, entry)| entry.pending && !entry.dropped)
+        .filter_map(|(id, _)| id.chart());
+    // A node that is down may only be restarting, so its holds stay for as long as its copy counts.
+    let counts = |copy: &NodeCopy| {
+        copy.broken || copy.stance == Stance::Skipped || copies.is_some_and(|it| it.holds_winner(copy))
+    };
+    let others = copies
+        .into_iter()
+        .flat_map(|it| &it.nodes)
+        .filter(|(node, copy)| *node != me && !copy.holds.is_empty() && counts(copy));
+    let remote = others.map(|(node, copy)| Hold {
+        cause: format!("{path} on node {node}, which cannot be applied, might want it"),
+        scope: if copy.holds.contains(ANYTHING) { Scope::Anything } else { Scope::Named(copy.holds.clone()) },
+    });
+    let is_alive = |node: &str| if node == me { Liveness::Live } else { liveness(node) };
+    Claims {
+        holds: file.and_then(|file| local_hold(path, file, is_skipped)).into_iter().chain(remote).collect(),
+        is_wanted: copies.is_some_and(|copies| copies.wanted_by(is_alive).next().is_some()),
+        is_unsettled: place.settled_revision != place.revision,
+        unapplied_charts: unapplied.chain(under_way).collect(),
+        inputs: Vec::new(),
+        applies_here,
+        declared,
+        tracked,
+    }
 }
 
-/// What other files say of an object that the asking one has dropped.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Elsewhere {
-    Unwanted,
-    /// This file declares it, and has yet to apply it.
-    Declared(RelPath),
-    TakenOver(RelPath),
+fn local_hold(path: &RelPath, file: &File, is_skipped: bool) -> Option<Hold> {
+    let state = match &file.condition {
+        Condition::Empty => return None,
+        Condition::Good | Condition::Unreadable(_) | Condition::Dangling(_) if is_skipped => "is skipped",
+        Condition::Good => return None,
+        Condition::Unfinished => "is half written",
+        Condition::Broken(_) => "is broken",
+        Condition::Unreadable(_) | Condition::Dangling(_) => "cannot be read",
+    };
+    Some(match &file.mentions {
+        Some(words) => Hold {
+            cause: format!("{path}, which {state}, mentions its name"),
+            scope: Scope::Mentioned(words.clone()),
+        },
+        None if is_skipped => return None,
+        None => Hold { cause: format!("{path} {state}, and might declare it"), scope: Scope::Anything },
+    })
 }
 
-impl Claims<'_> {
-    /// The file that has a better right to `id`. `held` if the asking file has it and never let go.
-    pub fn rival(&self, id: &ObjectId, held: bool) -> Option<RelPath> {
-        let mut holders =
-            self.world.holders(id).filter(|(other, entry)| !entry.dropped && self.is_wanted_somewhere(other));
-        // Two can only both hold it after a race, which the order of their paths settles.
-        let holder = holders
-            .find(|(other, _)| *other != self.path && (!held || *other < self.path))
-            .map(|(other, _)| other);
-        let earlier =
-            || self.world.declarers(id).find(|other| !held && *other < self.path && self.applies_here(other));
-        holder.or_else(earlier).cloned()
+/// The names of others' objects that this node's copy might want, beyond what the ledger shows. Other nodes know
+/// of them only from the ledger. `None` if there can be none.
+pub fn holds_to_publish(
+    index: &Index,
+    view: &View,
+    ledger: &Ledger,
+    me: &str,
+    role: Option<&Role>,
+) -> Option<BTreeSet<Arc<str>>> {
+    let file = view.file.as_ref().filter(|_| view.disabled_by.is_none())?;
+    let hold = local_hold(&view.path, file, view.directory.skipped_by(&view.path).is_some());
+    if file.condition == Condition::Unfinished {
+        return ledger.copies.nodes.get(me).map(|copy| copy.holds.clone());
     }
-
-    pub fn elsewhere(&self, id: &ObjectId) -> Elsewhere {
-        let mut holders =
-            self.world.holders(id).filter(|(other, entry)| *other != self.path && !entry.dropped);
-        let declarer =
-            || self.world.declarers(id).find(|other| *other != self.path && !self.is_disabled(other));
-        match holders.next() {
-            Some((other, entry)) if !entry.pending => Elsewhere::TakenOver(other.clone()),
-            Some((other, _)) => Elsewhere::Declared(other.clone()),
-            None => declarer().cloned().map_or(Elsewhere::Unwanted, Elsewhere::Declared),
-        }
-    }
-
-    /// The other files whose text may declare what their parsed content does not show, or that are on hold.
-    pub fn unclear_files(&self) -> Vec<RelPath> {
-        let is_unclear = |path: &RelPath, condition: &Condition| {
-            !matches!(condition, Condition::Good | Condition::Empty) || self.is_on_hold(path)
-        };
-        let files = self
-            .world
-            .places
-            .iter()
-            .filter_map(|(path, place)| Some((path, &place.file.as_ref()?.condition)));
-        let unclear = files.filter(|(path, condition)| {
-            *path != self.path && is_unclear(path, condition) && !self.is_disabled(path)
-        });
-        unclear.map(|(path, _)| path.clone()).collect()
-    }
-
-    /// Something still tracked or declared that would go down with the Namespace or CRD `id`.
-    pub fn dependent(
-        &self,
-        id: &ObjectId,
-        live: &serde_json::Value,
-        is_gone: impl Fn(&ObjectId) -> bool,
-    ) -> Option<String> {
-        let is_namespace = id.is(kinds::NAMESPACE);
-        let needs_it = |namespace: Option<&str>, group: &str, kind: &str| {
-            if is_namespace {
-                namespace == Some(&id.name)
-            } else {
-                live["spec"]["group"] == group && live["spec"]["names"]["kind"] == kind
-            }
-        };
-        let tracked = self
-            .world
-            .tracked()
-            .filter(|other| {
-                needs_it(other.namespace.as_deref(), &other.group, &other.kind) && !is_gone(other)
-            })
-            .min();
-        let manifests = self
-            .world
-            .places
-            .keys()
-            .filter(|path| !self.is_disabled(path))
-            .filter_map(|path| self.world.manifest(path));
-        let declared = || {
-            manifests.flat_map(|manifest| &manifest.objects).find(|object| {
-                let is_chart = is_namespace && object.is(kinds::HELM_CHART);
-                needs_it(object.namespace.as_deref(), object.group(), &object.kind)
-                    || (is_chart && object.value()["spec"]["targetNamespace"] == *id.name)
-            })
-        };
-        tracked
-            .map(ToString::to_string)
-            .or_else(|| declared().map(|object| format!("{} {}", object.kind, object.name)))
-    }
-
-    /// Whether `other` has changed, and its pass has not finished.
-    pub fn is_unsettled(&self, other: &RelPath) -> bool {
-        self.world.places.get(other).is_some_and(|place| place.settled_revision != place.revision)
-    }
-
-    fn is_wanted_somewhere(&self, path: &RelPath) -> bool {
-        let liveness = |node: &str| {
-            if node == self.settings.node_name { Liveness::Live } else { self.peers.liveness(node) }
-        };
-        self.world.ledger(path).is_some_and(|ledger| ledger.copies.wanted_by(liveness).next().is_some())
-    }
-
-    fn applies_here(&self, path: &RelPath) -> bool {
-        let copies = self.world.ledger(path).map(|ledger| &ledger.copies);
-        let local = self.world.manifest(path).map(|manifest| &manifest.checksum);
-        let is_superseded = copies.is_some_and(|copies| {
-            copies
+    let owner = (&view.path).into();
+    let objects = file
+        .revision
+        .iter()
+        .flat_map(|revision| revision.objects.iter())
+        .filter(|_| role != Some(&Role::Superseded));
+    let is_anothers = |object: &&Object| {
+        let ids = ObjectId::in_either_scope(object);
+        !ids.iter().any(|id| ledger.objects.0.contains_key(id))
+            && ids.iter().any(|id| index.holders(id).any(|(other, _)| *other != owner))
+    };
+    let mut names: BTreeSet<_> = objects.filter(is_anothers).map(|object| object.name.clone()).collect();
+    match hold.map(|hold| hold.scope) {
+        Some(Scope::Anything) => return Some([ANYTHING.into()].into()),
+        // What was published stays, or each start would take it back until all owners are known.
+        Some(scope) => {
+            let earlier = ledger
+                .copies
                 .nodes
-                .get(&self.settings.node_name)
-                .is_some_and(|copy| copy.checksum.as_ref() == local && !copies.holds_winner(copy))
-        });
-        !is_superseded && !self.is_on_hold(path) && !self.is_disabled(path)
+                .get(me)
+                .into_iter()
+                .flat_map(|copy| &copy.holds)
+                .filter(|name| &***name != ANYTHING);
+            names.extend(
+                index
+                    .tracked_by_others(&owner)
+                    .map(|id| &id.name)
+                    .chain(earlier)
+                    .filter(|name| scope.covers(name))
+                    .cloned(),
+            );
+        }
+        None if names.is_empty() => return None,
+        None => {}
     }
-
-    fn is_on_hold(&self, path: &RelPath) -> bool {
-        self.world.directory.skipped_by(path).is_some()
-            || self.world.record(path).is_some_and(|record| record.suspended)
-    }
-
-    fn is_disabled(&self, path: &RelPath) -> bool {
-        let name = self.world.places.get(path).and_then(|place| place.name.as_deref());
-        disabled_by(&self.settings.disable, path, name.unwrap_or_default()).is_some()
-    }
+    Some(if names.len() > MOST_NAMES { [ANYTHING.into()].into() } else { names })
 }

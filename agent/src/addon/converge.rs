@@ -1,166 +1,163 @@
-//! Makes the cluster match a file.
+//! The work of the node that drives an addon: apply what the file declares, then prune what it does not.
 
-use std::collections::HashSet;
+use super::arbiter::Role;
+use super::draft::{Draft, Stop};
+use super::memory::Memory;
+use super::plan::{self, Wait};
+use super::report::{self, Tally};
+use super::run::Run;
+use super::status::Outcome;
+use super::view::View;
+use crate::cluster::Event;
+use crate::desired::{Condition, Revision};
+use crate::objects::drift::Guard;
+use crate::objects::prune::{Pruner, Pruning};
+use crate::objects::{Effect, Leave, Signature, Terms, Verdict, Writer};
+use crate::runtime::Requeue;
+use crate::text::some_of;
 
-use tokio::time::Instant;
+pub async fn converge(
+    role: &Role,
+    draft: &mut Draft<'_>,
+    view: &View,
+    guard: &Guard,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Result<Outcome, Stop> {
+    let (engine, name, schemas) = (draft.engine, draft.saved.name.clone(), draft.schemas);
+    let context = &engine.context;
+    let (owner, signature) = ((&view.path).into(), Signature::Addon(name.clone()));
+    let writer = &Writer {
+        may_write: &|| engine.is_in_charge_of(&name),
+        finish: &|id, body| crate::chart::prepare_for_apply(id, body, &context.settings, schemas),
+        ..context.writer(&owner, &signature, guard)
+    };
+    let outcome = match view.revision(&draft.ledger, &context.settings.node_name) {
+        _ if *role != Role::Apply => retire(role, writer, draft, view, memory, requeue).await?,
+        Some(revision) => apply(revision, writer, draft, view, memory, requeue).await?,
+        None => return Ok(report::of_broken_file(view).unwrap_or_default()),
+    };
+    guard.retain(|id| draft.ledger.objects.0.contains_key(id));
+    guard.next_turn().inspect(|delay| requeue.after(*delay));
+    Ok(outcome)
+}
 
-use super::engine::{BACKLOG, BULK_PASSES};
-use super::fault::Severity;
-use super::order::Stage;
-use super::pass::{Pass, Stop};
-use super::plan::{Gate, Tally};
-use super::prune::Hold;
-use super::status::{Outcome, summarize};
-use crate::board::{Blocked, State};
-use crate::cluster::{Event, ObjectId};
-use crate::manifest::Object;
-use crate::settings::DriftMode;
-use crate::source::{Condition, Manifest};
-use crate::text::count;
-
-impl Pass<'_> {
-    pub async fn converge(&mut self) -> Result<Outcome, Stop> {
-        let Some(manifest) = self.manifest() else { return Ok(self.broken_outcome().unwrap_or_default()) };
-        for (id, entry) in &self.memory.unsaved {
-            self.ledger.objects.0.entry(id.clone()).and_modify(|saved| *saved = entry.clone());
-        }
-        let dropped = self.mark_dropped(manifest);
-        let (gate, mut tally) = (self.gate(manifest), Tally::default());
-        let (foundations, rest): (Vec<_>, Vec<_>) =
-            manifest.objects.iter().partition(|object| Stage::of_object(object) == Stage::Foundations);
-        let (started, order) = (Instant::now(), &self.engine.order);
-        let mut wrote = self.round(&foundations, &gate, &mut tally).await?;
-        order.tried(&self.view.path, Stage::Foundations);
-        order.await_foundations(&self.view.path, &manifest.objects).await;
-        wrote |= self.round(&rest, &gate, &mut tally).await?;
-        order.tried(&self.view.path, Stage::Workloads);
-        if wrote {
-            self.engine.context.metrics.apply_seconds.observe(started.elapsed().as_secs_f64());
-        }
-        if wrote && self.view.is_bulk && self.engine.queue.depth() > BULK_PASSES {
-            return Err(Stop::Deferred);
-        }
-        // Nothing is recorded on half the facts, so that a restart with nothing changed writes nothing.
-        if tally.awaits_listing || (tally.is_deferring && self.has_no_news()) {
-            return Err(Stop::Undecided);
-        }
-        self.tidy(manifest, &tally);
-        let is_clean = tally.faults.is_empty() && tally.blocked.is_none() && !tally.is_deferring;
-        if is_clean {
-            self.applied_sha256.clone_from(&manifest.sha256);
-        }
-        let hold = match self.condition() {
-            Some(Condition::Good) if is_clean => self.doubt().map_or(Hold::None, Hold::Because),
-            Some(Condition::Good) if tally.is_deferring => Hold::Briefly,
-            Some(Condition::Good) => Hold::Because("the rest of the file has not applied".into()),
-            Some(Condition::Unfinished) => Hold::Because("the file is being written".into()),
-            _ => Hold::Because("the file is broken".into()),
-        };
-        let pruning = self.prune(hold, &dropped).await?;
-        let mut outcome = self.broken_outcome().unwrap_or_else(|| self.judge(manifest, tally));
-        pruning.add_to(&mut outcome);
-        outcome.notes.extend(self.dissent());
-        outcome.drift = self.memory.guard.notes();
-        if let Some(delay) = self.memory.guard.next_turn() {
-            self.again_at(Instant::now() + delay);
-        }
-        Ok(outcome)
+async fn apply(
+    revision: &Revision,
+    writer: &Writer<'_>,
+    draft: &mut Draft<'_>,
+    view: &View,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Result<Outcome, Stop> {
+    for (id, entry) in draft.unsaved.clone() {
+        draft.objects().0.entry(id).and_modify(|saved| *saved = entry);
     }
-
-    /// Whether it wrote any object.
-    async fn round(&mut self, objects: &[&Object], gate: &Gate, tally: &mut Tally) -> Result<bool, Stop> {
-        let plan = self.plan(objects, gate, tally).await;
-        let repairs = self.examine(plan.checks, tally).await;
-        let writes = !plan.writes.is_empty();
-        if writes || !repairs.is_empty() {
-            let is_new = self.has_new_content();
-            if is_new {
-                self.set_status(Outcome::applying());
-            }
-            self.checkpoint().await?;
-            if is_new && self.engine.queue.depth() <= BACKLOG {
-                self.emit(Event::normal(
-                    "ApplyingManifest",
-                    format!("Applying manifest at {:?}", self.saved.source),
-                ));
-            }
-            self.write(plan.writes, repairs, tally).await?;
+    plan::mark_dropped(&revision.objects, draft.objects());
+    let tally = Run { writer, view, draft, memory, requeue, tally: Tally::default() }
+        .apply(&revision.objects)
+        .await?;
+    memory.untried_from = tally.untried_from;
+    // Nothing is recorded on half the facts, so that a restart with nothing changed writes nothing.
+    let has_news = tally.has_written
+        || !tally.faults.is_empty()
+        || draft.saved.ledger().is_none_or(|it| it.objects != draft.ledger.objects);
+    if tally.waits.contains(&Wait::Listing)
+        || (tally.is_deferring() && !has_news && view.condition() == Some(&Condition::Good))
+    {
+        return Err(Stop::Undecided);
+    }
+    let is_clean = tally.faults.is_empty() && tally.waits.is_empty();
+    if is_clean {
+        draft.applied_sha256.clone_from(&revision.sha256);
+    }
+    let device =
+        draft.ledger.copies.nodes.get(&draft.engine.context.settings.node_name).and_then(|copy| copy.device);
+    let leave = match (view.condition(), view.directory.doubt(&view.path, device)) {
+        (Some(Condition::Good), None) if is_clean => {
+            view.leave(&draft.ledger, &draft.engine.context.settings.node_name)
         }
-        self.prove(plan.unproven, tally).await;
-        Ok(writes)
-    }
-
-    /// Needs no discovery, so an object whose API is away is never taken for dropped.
-    fn mark_dropped(&mut self, manifest: &Manifest) -> Vec<ObjectId> {
-        let mut declared = HashSet::new();
-        for object in &manifest.objects {
-            let namespaces = [None, Some(object.namespace_or_default())];
-            declared.extend(
-                namespaces.map(|namespace| (object.group(), &*object.kind, namespace, &*object.name)),
-            );
+        (Some(Condition::Good), Some(doubt)) if is_clean => {
+            Leave::Withheld(format!("{doubt}; confirm with `manifestd prune {}`", draft.saved.name))
         }
-        let mut dropped = Vec::new();
-        for (id, entry) in &mut self.ledger.objects.0 {
-            if !declared.contains(&(&*id.group, &*id.kind, id.namespace.as_deref(), &*id.name)) {
-                entry.dropped = true;
-                dropped.push(id.clone());
-            }
+        (Some(Condition::Good), _) if tally.is_deferring() => Leave::Soon,
+        (Some(Condition::Good), _) => Leave::Withheld("the rest of the file has not applied".into()),
+        (Some(Condition::Unfinished), _) => Leave::Withheld("the file is being written".into()),
+        _ => Leave::Withheld("the file is broken".into()),
+    };
+    let pruning = prune(leave, writer, draft, memory, requeue).await?;
+    let mut outcome =
+        report::of_broken_file(view).unwrap_or_else(|| tally.outcome(view, revision.objects.len()));
+    report::add_pruning(&mut outcome, pruning);
+    outcome.notes.extend(report::dissent(draft));
+    outcome.drift = writer.guard.notes();
+    Ok(outcome)
+}
+
+/// For an addon that is disabled or has no file.
+async fn retire(
+    role: &Role,
+    writer: &Writer<'_>,
+    draft: &mut Draft<'_>,
+    view: &View,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Result<Outcome, Stop> {
+    draft.objects().0.values_mut().for_each(|entry| entry.dropped = true);
+    memory.setbacks.clear();
+    draft.unsaved.clear();
+    let leave = if *role == Role::Keep {
+        Leave::Withheld("its file is gone".into())
+    } else {
+        view.leave(&draft.ledger, &draft.engine.context.settings.node_name)
+    };
+    let mut pruning = prune(leave, writer, draft, memory, requeue).await?;
+    pruning.notes.retain(|_| *role != Role::Keep);
+    let mut outcome = report::retiring(role, draft, view);
+    report::add_pruning(&mut outcome, pruning);
+    Ok(outcome)
+}
+
+async fn prune(
+    leave: Leave,
+    writer: &Writer<'_>,
+    draft: &mut Draft<'_>,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Result<Pruning, Stop> {
+    if draft.ledger.objects.dropped().next().is_none() {
+        memory.pruner = Pruner::default();
+        return Ok(Pruning::default());
+    }
+    let (terms, context) = (Terms { leave, includes_protected: false }, &draft.engine.context);
+    let mut changes = memory.pruner.judge(writer, draft.objects(), &terms).await;
+    if Pruner::has_work(&changes) {
+        // Or the new checksum would stand beside the last content's Ready.
+        if draft.applied_sha256 != draft.saved.checksum {
+            draft.set_status(Outcome::applying());
         }
-        dropped
+        draft.checkpoint().await?;
+        memory.pruner.carry_out(writer, &draft.ledger.objects, &terms, &mut changes).await;
     }
-
-    /// Forgets what concerned objects that are gone from the file.
-    fn tidy(&mut self, manifest: &Manifest, tally: &Tally) {
-        let is_watched =
-            |object: &&Object| self.drift_mode(object) != DriftMode::Off || object.directives.wait;
-        let watched: HashSet<_> =
-            manifest.objects.iter().filter(is_watched).map(|object| object.digest).collect();
-        let (memory, objects) = (&mut *self.memory, &self.ledger.objects.0);
-        memory.troubles.retain(|id, _| tally.planned.contains_key(id));
-        memory.deferring.retain(|id, _| tally.planned.contains_key(id));
-        memory.guard.retain(|id| {
-            objects.contains_key(id) && tally.planned.get(id).is_none_or(|digest| watched.contains(digest))
-        });
+    changes.iter().filter_map(|change| change.tell(&context.metrics)).for_each(|event| draft.emit(event));
+    let deleted = changes.iter().filter(|change| matches!(change.effect, Effect::Deleted(_)));
+    if let list = some_of(deleted.map(|change| &change.id), 10)
+        && !list.is_empty()
+    {
+        let message =
+            format!("Deleting what the manifest at {:?} no longer declares: {list}", draft.saved.source);
+        draft.emit(Event::normal("DeletingManifest", message));
     }
-
-    pub fn has_no_news(&self) -> bool {
-        !self.has_new_content() && self.saved.stored.is_some() && self.saved.ledger() == Some(&self.ledger)
+    let mut pruning = memory.pruner.record(writer, draft.objects(), &terms, &changes, requeue);
+    for change in changes.iter().filter(|change| change.id.is(crate::manifest::kinds::HELM_CHART)) {
+        // Other deletions are not waited for: a finalizer can hold them for good.
+        pruning.is_uninstalling |=
+            matches!(change.effect, Effect::Deleted(Some(_)) | Effect::Judged(Verdict::Terminating(_)));
+        change.id.chart().filter(|_| change.is_gone()).inspect(|chart| context.board.unexpect_chart(chart));
     }
-
-    fn has_new_content(&self) -> bool {
-        self.status.content != self.ledger.copies.winner.as_deref().unwrap_or_default()
+    let said = [&draft.saved.status.problems, &draft.saved.status.notes];
+    for note in pruning.failures.iter().filter(|note| !said.iter().any(|said| said.contains(note))) {
+        tracing::warn!(object = note.object, "{note}");
     }
-
-    fn doubt(&self) -> Option<String> {
-        let device = self.ledger.copies.nodes.get(self.node())?.device;
-        let doubt = self.view.directory.doubt(&self.view.path, device)?;
-        Some(format!("{doubt}; confirm with `manifestd prune {}`", self.saved.name))
-    }
-
-    fn judge(&self, manifest: &Manifest, tally: Tally) -> Outcome {
-        let Tally { mut faults, is_deferring, blocked, unhealthy, has_failed_workload, .. } = tally;
-        // What cannot succeed goes first: it needs the operator.
-        faults
-            .sort_by_key(|(severity, _)| (*severity != Severity::Permanent, *severity == Severity::Waiting));
-        let only = |wanted| faults.iter().all(|(severity, _)| *severity == wanted);
-        let (state, reason) = match &blocked {
-            _ if !only(Severity::Waiting) => (State::Failed, "ApplyManifestFailed"),
-            _ if !faults.is_empty() => (State::Pending, "Waiting"),
-            Some(cycle @ Blocked::Cycle(_)) => {
-                return Outcome::failed_for_good("DependencyCycle", cycle.to_string());
-            }
-            Some(blocked) => return Outcome::new(State::Pending, "DependencyNotReady", blocked.to_string()),
-            None if is_deferring => return Outcome::applying(),
-            None if has_failed_workload => (State::Failed, "Unhealthy"),
-            None if !unhealthy.is_empty() => (State::Pending, "Progressing"),
-            None => {
-                let message = format!("{} applied", count(manifest.objects.len(), "object"));
-                return Outcome::new(State::Ready, "AppliedManifest", message);
-            }
-        };
-        let permanent = state == State::Failed && only(Severity::Permanent) && !is_deferring;
-        let problems: Vec<_> = faults.into_iter().map(|(_, note)| note).chain(unhealthy).collect();
-        let message = format!("{}: {}", self.view.path, summarize(&problems));
-        Outcome { permanent, problems, ..Outcome::new(state, reason, message) }
-    }
+    Ok(pruning)
 }

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, HashMap};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::fault::Trouble;
-use super::inventory::{Entry, Inventory};
 use crate::cluster::ObjectId;
 use crate::digest::Digest;
-use crate::drift::{Guard, Seen};
-use crate::source::RelPath;
+use crate::objects::drift::{Guard, Seen};
+use crate::objects::prune::Pruner;
+use crate::objects::{Entry, Inventory, Stage};
+use crate::owner::RelPath;
+use crate::runtime::{Failure, Setback};
 use crate::store::{Store, Table};
 
 /// The value of an addon in the store, under its path.
@@ -31,64 +32,51 @@ impl Remembered {
     }
 }
 
-/// A dropped object that stays for now.
-pub struct Remaining {
-    pub message: String,
-    pub is_terminating: bool,
-    /// It stays for a reason outside the object, so each pass judges it again.
-    pub is_held: bool,
-}
-
+#[derive(Default)]
 pub struct Memory {
-    pub guard: Guard,
     /// From an earlier run. Each is handed to the guard once.
     pub seen_before: BTreeMap<Digest, Seen>,
     stored: Digest,
-    pub troubles: HashMap<ObjectId, Trouble>,
+    pub setbacks: HashMap<ObjectId, Setback>,
+    /// Of the Addon itself.
+    pub setback: Option<Setback>,
     /// Results of writes that the Addon does not have yet.
     pub unsaved: HashMap<ObjectId, Entry>,
-    pub remaining: HashMap<ObjectId, Remaining>,
-    /// Since when each object has let another file go first.
-    pub deferring: HashMap<ObjectId, Instant>,
-    /// Since when no live node has wanted the addon.
-    pub removing_since: Option<Instant>,
+    pub pruner: Pruner,
+    /// The first stage that the last pass left for other files to go first.
+    pub untried_from: Option<Stage>,
     /// Of the connection that all this was learned on.
     pub epoch: u64,
-    /// The last outcome that was logged.
-    pub said: Digest,
+    said: Digest,
 }
 
 impl Memory {
-    pub fn new(guard: Guard, remembered: Remembered) -> Self {
-        Self {
-            guard,
-            stored: Digest::of_json(&remembered),
-            seen_before: remembered.seen,
-            troubles: HashMap::new(),
-            unsaved: HashMap::new(),
-            remaining: HashMap::new(),
-            deferring: HashMap::new(),
-            removing_since: None,
-            epoch: 0,
-            said: Digest::default(),
-        }
+    pub fn new(remembered: Remembered) -> Self {
+        Self { stored: Digest::of_json(&remembered), seen_before: remembered.seen, ..Self::default() }
     }
 
     /// For when this node stops driving the addon.
     pub fn let_go(&mut self) {
-        self.guard.retain(|_| false);
-        self.seen_before.clear();
-        self.troubles.clear();
-        self.unsaved.clear();
-        self.remaining.clear();
-        self.deferring.clear();
+        *self = Self { stored: self.stored, epoch: self.epoch, said: self.said, ..Self::default() };
     }
 
-    pub fn store(&mut self, store: &Store, path: &RelPath, name: &str, objects: &Inventory) {
+    /// Whether this differs from what was last logged.
+    pub fn is_news(&mut self, what: Digest) -> bool {
+        std::mem::replace(&mut self.said, what) != what
+    }
+
+    /// Returns when to try again.
+    pub fn set_back(&mut self, failure: Failure) -> Instant {
+        let pace = failure.outlook;
+        let setback = Setback::after(self.setback.as_ref(), failure, Digest::default(), pace);
+        self.setback.insert(setback).due
+    }
+
+    pub fn store(&mut self, store: &Store, guard: &Guard, path: &RelPath, name: &str, objects: &Inventory) {
         let in_order = objects.0.iter().filter(|(id, entry)| {
-            !entry.dropped && !entry.pending && !self.guard.is_drifting(id) && !self.troubles.contains_key(id)
+            !entry.dropped && !entry.pending && !guard.is_drifting(id) && !self.setbacks.contains_key(id)
         });
-        let seen = in_order.filter_map(|(id, entry)| Some((entry.digest?, self.guard.seen(id)?))).collect();
+        let seen = in_order.filter_map(|(id, entry)| Some((entry.digest?, guard.seen(id)?))).collect();
         let value = serde_json::to_vec(&Remembered { name: name.into(), seen }).unwrap_or_default();
         if std::mem::replace(&mut self.stored, Digest::of(&value)) != self.stored {
             store.put(Table::Addons, path.as_str().into(), value);

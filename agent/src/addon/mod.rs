@@ -1,107 +1,113 @@
 //! Keeps each file's objects in the cluster. One addon is one file, and one pass is one look at it.
+//!
+//! `triggers` and the directory bring news to the `engine`. A `turn` runs a `pass`, in which the `arbiter` gives
+//! this node a role. The node in charge makes a `plan`, lets `run` carry it out, and prunes.
 
-mod adopt;
 mod arbiter;
+mod catalog;
 mod claims;
-mod commands;
-mod concurrently;
+pub mod commands;
 mod converge;
-pub mod diff;
+mod draft;
 mod engine;
-mod examine;
-mod execute;
-mod fault;
 mod intents;
-mod inventory;
 mod memory;
+mod moves;
 mod naming;
 mod order;
 mod pass;
-mod plan;
-mod prove;
-mod prune;
-mod put;
+pub mod plan;
 mod record;
-mod registry;
-mod replace;
-mod saving;
+mod report;
+mod repository;
+mod rescue;
+mod run;
 mod status;
 mod takeover;
-mod telling;
 mod triggers;
-mod verdict;
-mod worker;
-mod world;
+mod turn;
+mod view;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use engine::{BULK_PASSES, Engine};
-use memory::Remembered;
+use engine::Engine;
+pub use run::discover;
 
 use crate::context::Context;
-use crate::queue::Priority;
-use crate::source::Source;
-
-/// Every request has a deadline, so a pass that takes longer than this is stuck.
-const STUCK: Duration = Duration::from_secs(60 * 60);
+use crate::desired::Stage;
+use crate::objects::Inventory;
+use crate::owner::RelPath;
+use crate::runtime::{Priority, Requeue};
+use crate::source::Unstarted;
 
 /// A handle on the running engine.
 #[derive(Clone)]
 pub struct Addons(Arc<Engine>);
 
+/// What a preview needs to know of a path.
+#[derive(Default)]
+pub struct Standing {
+    pub addon: Option<String>,
+    pub inventory: Arc<Inventory>,
+    /// Why changes to it would wait.
+    pub hold: Option<String>,
+}
+
 impl Addons {
     /// Blocks while it reads the store.
-    pub fn start(context: &Context) -> std::io::Result<Self> {
-        let engine = Arc::new(Engine::new(context.clone(), Remembered::load_all(&context.store)));
+    pub fn start(context: &Context, source: Unstarted) -> std::io::Result<Self> {
+        let (engine, settings) = (Arc::new(Engine::new(context.clone())), &context.settings);
         let receiver = Arc::downgrade(&engine);
         let deliver = move |update| {
             if let Some(engine) = receiver.upgrade() {
-                engine.deliver(update);
+                engine.deliver(update)
             }
         };
-        let source = Source::start(context.settings.clone(), context.store.clone(), deliver)?;
-        engine.source.get_or_init(|| source.clone());
-        let shutdown = context.shutdown.clone();
-        context.tasks.spawn(async move {
-            shutdown.cancelled().await;
-            source.stop();
-        });
-        context.spawn_vital("Addon watch", engine.clone().follow_addons());
-        context.spawn_vital("node watch", engine.clone().follow_peers());
-        context.spawn_vital("kind watch", engine.clone().follow_surface());
-        context.spawn_vital("dependency watch", engine.clone().follow_dependencies());
-        context.spawn_vital("intent writer", engine.clone().keep_writing_intents());
-        // Separate lanes, so that neither a backlog nor files that wait for a CRD can keep other work from starting.
-        for (lowest, width) in [(Priority::Urgent, 8), (Priority::Normal, 16), (Priority::Idle, BULK_PASSES)]
-        {
-            context.spawn_vital("work loop", engine.clone().lane(lowest, width));
-        }
+        source.start(
+            settings.manifests_dir.clone(),
+            Stage::start(settings.vars.clone(), context.store.clone(), deliver)?,
+        )?;
+        context.spawn_vital("Addon watch", triggers::follow_addons(engine.clone()));
+        context.spawn_vital("node watch", triggers::follow_nodes(engine.clone()));
         Ok(Self(engine))
+    }
+
+    pub fn pass(&self, path: RelPath, retry_now: bool) -> impl Future<Output = Requeue> + use<> {
+        turn::take_turn(self.0.clone(), path, retry_now)
     }
 
     /// Reads every file again, and retries whatever failed.
     pub fn rescan(&self) {
-        self.0.source().reread();
-        self.0.retry_where(|_| true);
+        self.0.context.source.reread();
+        self.paths().iter().for_each(|path| self.0.context.queue.retry_now(path, Priority::Background));
     }
 
-    /// Returns once the board shows as pending every file that differs from what was applied.
-    pub async fn catch_up(&self) {
-        self.0.source().catch_up().await;
+    /// Of every file, and of every Addon without one.
+    pub fn paths(&self) -> Vec<RelPath> {
+        self.0.catalog.lock().places.keys().cloned().collect()
     }
 
-    pub async fn is_healthy(&self) -> bool {
-        self.0.source().ping().await && self.0.queue.longest_turn() < STUCK
-    }
-
-    /// How many addons are due or being worked on.
-    pub fn queue_depth(&self) -> usize {
-        self.0.queue.depth()
+    pub fn standing(&self, path: &RelPath) -> Standing {
+        let catalog = self.0.catalog.lock();
+        let addon = catalog.places.get(path).and_then(|place| place.name.clone());
+        let disabled =
+            naming::disabled_by(&self.0.context.settings.disable, path, addon.as_deref().unwrap_or_default());
+        let skipped =
+            || catalog.directory.skipped_by(path).map(|mark| format!("it is skipped by {mark}.skip"));
+        let suspended =
+            || catalog.record(path).filter(|record| record.suspended).map(|_| "it is suspended".into());
+        Standing {
+            hold: disabled
+                .map(|entry| format!("it is disabled by --disable {entry}"))
+                .or_else(skipped)
+                .or_else(suspended),
+            inventory: catalog.ledger(path).map(|ledger| ledger.objects.clone()).unwrap_or_default(),
+            addon,
+        }
     }
 
     /// Why the manifests directory cannot be read, if it cannot.
     pub fn directory_failure(&self) -> Option<String> {
-        self.0.world.lock().directory.failure.clone()
+        self.0.catalog.lock().directory.failure.clone()
     }
 }

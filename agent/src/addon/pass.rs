@@ -1,321 +1,233 @@
 //! One pass over one addon: decide this node's role, play it, and record the outcome.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
-use tracing::info;
+use tracing::{info, warn};
 
-use super::arbiter::{Local, Role};
-use super::claims::Claims;
+use super::arbiter::{NodeCopy, Role};
+use super::draft::{Draft, Stop, refresh};
 use super::engine::Engine;
 use super::memory::Memory;
-use super::naming::disabled_by;
 use super::record::{Ledger, Origin, Record};
-use super::status::{Outcome, Status};
-use super::world::Orders;
-use super::{registry, takeover};
-use crate::board::{Report, State};
-use crate::cluster::crds::Schemas;
-use crate::cluster::{ApiError, Event, Need};
-use crate::settings::FileRemoval;
-use crate::source::{Condition, Directory, File, Manifest, RelPath};
+use super::status::{AddonStatus, Outcome};
+use super::view::View;
+use super::{claims, converge, moves, report, repository, takeover};
+use crate::desired::Condition;
+use crate::digest::Digest;
+use crate::nodes::Liveness;
+use crate::objects::drift::Guard;
+use crate::runtime::{Requeue, Topic};
+use crate::status::{Report, State};
+use crate::text::count;
 
 /// Editors save by moving the old file away first.
 const ABSENCE_GRACE: Duration = Duration::from_millis(200);
+/// A file that stays unfinished this long is worth a line in the log.
+const SLOW_WRITER: Duration = Duration::from_secs(5);
 
-/// Why a pass ended early.
-#[derive(Debug)]
-pub enum Stop {
-    /// What it was based on has changed. The next pass starts from the new state.
-    Overtaken,
-    /// Its bookkeeping can wait until other files are applied.
-    Deferred,
-    /// It waits for its intent to be written, and is woken then.
-    Intending,
-    /// It lacks facts that are on their way, and is woken by them.
-    Undecided,
-    Request(ApiError),
-}
-
-impl From<ApiError> for Stop {
-    fn from(error: ApiError) -> Self {
-        Self::Request(error)
+/// `None` if there is nothing left to report on.
+pub async fn pass(
+    engine: &Engine,
+    view: &View,
+    guard: &Guard,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Result<Option<Report>, Stop> {
+    let saved = view.record.clone();
+    let mut ledger = match &saved.origin {
+        Origin::Ours(ledger) => ledger.clone(),
+        Origin::Foreign { .. } if view.file.is_none() => return Ok(None),
+        Origin::Foreign { kinds } => {
+            let objects = takeover::inventory(&engine.context.cluster, &saved.name, kinds).await?;
+            if view.directory.skipped_by(&view.path).is_none() {
+                info!("taking over the Addon, with {}", count(objects.0.len(), "object"));
+            }
+            Ledger { objects: objects.into(), ..Ledger::new(view.path.clone()) }
+        }
+        Origin::Unusable(_) => {
+            guard.retain(|_| false);
+            return stand_off(engine, &saved, memory, requeue).await.map(Some);
+        }
+    };
+    if !view.has_file() && view.changed.elapsed() < ABSENCE_GRACE {
+        requeue.at(view.changed + ABSENCE_GRACE);
+        return Err(Stop::Undecided);
     }
+    let schemas = engine.context.crds.installed().await;
+    moves::follow(engine, view, &ledger, schemas).await?;
+    forget_nodes(engine, view, &mut ledger).await?;
+    let (status, applied_sha256, has_file) = (saved.status.clone(), saved.checksum.clone(), view.has_file());
+    let mut unsaved = std::mem::take(&mut memory.unsaved);
+    let mut draft =
+        Draft { engine, schemas, saved, ledger, status, applied_sha256, unsaved: &mut unsaved, has_file };
+    let report = play(&mut draft, view, guard, memory, requeue).await;
+    memory.unsaved = unsaved;
+    report
 }
 
-/// The world as it was when the pass began.
-pub struct View {
-    pub path: RelPath,
-    pub file: Option<File>,
-    pub directory: Arc<Directory>,
-    pub revision: u64,
-    pub changed: Instant,
-    pub arrived_later: bool,
-    /// Why the file's absence was in doubt at some time since it was last there.
-    pub doubt: Option<String>,
-    pub orders: Orders,
-    pub is_bulk: bool,
-}
-
-/// What a pass asks of the engine when it ends.
-#[derive(Default)]
-pub struct Wishes {
-    pub again_at: Option<Instant>,
-    /// The next retry of something that failed.
-    pub retry_at: Option<Instant>,
-    pub needs: BTreeSet<Need>,
-    pub waits_on_others: bool,
-}
-
-pub struct Pass<'a> {
-    pub engine: &'a Engine,
-    pub view: &'a View,
-    pub memory: &'a mut Memory,
-    pub wishes: &'a mut Wishes,
-    /// The Addon as the cluster has it.
-    pub saved: Arc<Record>,
-    /// The working copies of its parts.
-    pub ledger: Ledger,
-    pub status: Status,
-    pub applied_sha256: String,
-    pub schemas: Schemas,
-}
-
-impl<'a> Pass<'a> {
-    /// `None` if there is nothing left to report on.
-    pub async fn run(
-        engine: &'a Engine,
-        view: &'a View,
-        saved: Arc<Record>,
-        memory: &'a mut Memory,
-        wishes: &'a mut Wishes,
-    ) -> Result<Option<Report>, Stop> {
-        let ledger = match &saved.origin {
-            Origin::Ours(ledger) => ledger.clone(),
-            Origin::Foreign { .. } if view.file.is_none() => return Ok(None),
-            Origin::Foreign { kinds } => {
-                let mut ledger = Ledger::new(view.path.clone());
-                ledger.objects = takeover::inventory(&engine.context.cluster, &saved.name, kinds).await?;
-                if view.directory.skipped_by(&view.path).is_none() {
-                    info!(
-                        "taking over the Addon, with {}",
-                        crate::text::count(ledger.objects.0.len(), "object")
-                    );
-                }
-                ledger
-            }
-            Origin::Newer(_) => {
-                let message = "a newer manifestd wrote this Addon, so it is left alone; upgrade this node";
-                let mut status = Status::default();
-                status.set(Outcome::failed_for_good("NewerFormat", message));
-                return Ok(Some(status.report(&saved.name)));
-            }
-        };
-        let schemas = engine.context.crds.installed().await;
-        let (status, applied_sha256) = (saved.status.clone(), saved.checksum.clone());
-        Self { engine, view, memory, wishes, saved, ledger, status, applied_sha256, schemas }.play().await
+async fn play(
+    draft: &mut Draft<'_>,
+    view: &View,
+    guard: &Guard,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Result<Option<Report>, Stop> {
+    let context = &draft.engine.context;
+    let me = &context.settings.node_name;
+    let is_unfinished = view.condition() == Some(&Condition::Unfinished);
+    if is_unfinished && view.revision(&draft.ledger, me).is_none() {
+        return Ok(Some(unfinished(draft, view, memory, requeue)));
     }
-
-    async fn play(mut self) -> Result<Option<Report>, Stop> {
-        if !self.has_file() && self.view.changed.elapsed() < ABSENCE_GRACE {
-            self.again_at(self.view.changed + ABSENCE_GRACE);
-            return Err(Stop::Undecided);
+    let role = (!draft.saved.suspended).then(|| view.arbitrate(&mut draft.ledger, context));
+    let is_undecided = hangs_on_undecided_node(draft, role.as_ref());
+    let is_working = draft.is_driver() && matches!(role, Some(Role::Apply | Role::Keep | Role::Remove));
+    let outcome = match &role {
+        Some(role) if is_working => converge::converge(role, draft, view, guard, memory, requeue).await?,
+        role => {
+            guard.retain(|_| false);
+            draft.unsaved.clear();
+            memory.let_go();
+            report::standing_by(role.as_ref(), draft, view)
         }
-        let is_unfinished = self.condition() == Some(&Condition::Unfinished);
-        if is_unfinished && self.manifest().is_none() {
-            return Ok(Some(self.unfinished_report()));
-        }
-        let role = if self.saved.suspended { None } else { Some(self.arbitrate()) };
-        self.honour_intent(role.as_ref()).await?;
-        if role != Some(Role::Remove) {
-            self.memory.removing_since = None;
-        }
-        let is_undecided = self.hangs_on_undecided_node(role.as_ref());
-        let is_working = self.is_driver() && matches!(role, Some(Role::Apply | Role::Keep | Role::Remove));
-        let outcome = match &role {
-            Some(Role::Apply) => self.converge().await?,
-            Some(role @ (Role::Keep | Role::Remove)) if is_working => self.retire(role).await?,
-            role => self.standing_by(role.as_ref()),
-        };
-        if !is_working {
-            self.memory.let_go();
-        }
-        if self.is_spent(role.as_ref()) {
-            return self.close(outcome).await;
-        }
-        if role.is_some() && !self.ledger.copies.nodes.contains_key(self.node()) {
-            return Ok(Some(self.local_report(outcome)));
-        }
-        self.accept_device();
-        let speaks = if role.is_none() { self.speaks_for_suspended() } else { self.is_driver() }
-            && !is_unfinished
-            && !is_undecided;
-        let before = self.saved.status.clone();
-        if speaks {
-            self.set_status(outcome.clone());
-        }
-        self.save().await?;
-        self.memory.store(
-            &self.engine.context.store,
-            &self.view.path,
-            &self.saved.name,
-            &self.ledger.objects,
-        );
-        if is_unfinished {
-            return Ok(Some(self.unfinished_report()));
-        }
-        self.announce(&outcome, speaks.then_some(&before));
-        let mirrors = speaks || (role == Some(Role::Follow) && outcome.state != State::Failed);
-        let report = if mirrors { self.mirrored_report() } else { self.local_report(outcome) };
-        Ok(Some(Report { busy: report.busy || is_undecided, ..report }))
+    };
+    if is_spent(draft, role.as_ref()) {
+        draft.delete().await?;
+        draft.saved.stored.as_ref().inspect(|_| info!("removed the Addon: nothing of it is left"));
+        return Ok(view.file.is_some().then(|| report::local(draft, outcome)));
     }
-
-    /// Whether this node stands by for one that may turn out to be gone. `run --once` must wait for that.
-    fn hangs_on_undecided_node(&self, role: Option<&Role>) -> bool {
-        let copies = &self.ledger.copies;
-        let is_undecided =
-            |node: &String| node != self.node() && self.engine.context.peers.is_undecided(node);
-        match role {
-            Some(Role::Outvoted(node)) => is_undecided(node),
-            Some(Role::Follow) => copies.driver.as_ref().is_some_and(is_undecided),
-            Some(Role::Superseded) if copies.nodes.get(self.node()).is_some_and(|copy| copy.candidate) => {
-                copies.nodes.iter().any(|(node, copy)| copies.holds_winner(copy) && is_undecided(node))
-            }
-            _ => false,
-        }
+    if role.is_some() && !draft.ledger.copies.nodes.contains_key(me) {
+        return Ok(Some(report::local(draft, outcome)));
     }
-
-    fn arbitrate(&mut self) -> Role {
-        let (view, context) = (self.view, &self.engine.context);
-        let device = self.ledger.copies.nodes.get(self.node()).and_then(|copy| copy.device);
-        let local = if self.disabled_by().is_some() {
-            Local::Disabled { has_file: self.has_file() || view.orders.prune }
-        } else if view.directory.skipped_by(&view.path).is_some() {
-            Local::Skipped
-        } else if self.has_file() {
-            Local::File {
-                checksum: self.manifest().map(|manifest| manifest.checksum.as_str()),
-                broken: matches!(self.condition(), Some(Condition::Broken(_) | Condition::Unreadable(_))),
-                arrived_later: view.arrived_later,
-                take: view.orders.take,
-            }
-        } else {
-            let prune = context.settings.on_file_removal == FileRemoval::Prune;
-            Local::Absent {
-                prune,
-                doubt: view.doubt.clone().or_else(|| view.directory.doubt(&view.path, device)),
-                confirmed: view.orders.prune,
-            }
-        };
-        let (me, has_file) = (self.node(), self.has_file());
-        let role = self.ledger.copies.arbitrate(me, local, |node| context.peers.liveness(node));
-        if let Some(copy) = self
-            .ledger
-            .copies
-            .nodes
-            .get_mut(me)
-            .filter(|copy| has_file && (copy.device.is_none() || view.orders.prune))
-        {
+    let holds = claims::holds_to_publish(&context.objects.index(), view, &draft.ledger, me, role.as_ref());
+    let has_dropped = draft.ledger.objects.dropped().next().is_some();
+    if let Some(copy) = draft.ledger.copies.nodes.get_mut(me) {
+        holds.as_ref().inspect(|_| requeue.on(Topic::Claims));
+        copy.holds = holds.unwrap_or_default();
+        // A new file system is recorded only when no prune is pending.
+        if view.condition() == Some(&Condition::Good) && !has_dropped {
             copy.device = view.directory.device(&view.path);
         }
-        role
     }
+    let is_live = |node: &String| context.peers.liveness(node) == Liveness::Live;
+    let is_unspoken = role.is_none()
+        && draft.status.state != State::Suspended
+        && !draft.ledger.copies.driver.as_ref().is_some_and(is_live);
+    let speaks = (draft.is_driver() || is_unspoken) && !is_unfinished && !is_undecided;
+    let before = draft.saved.status.clone();
+    if speaks {
+        draft.set_status(outcome.clone());
+    }
+    draft.save().await?;
+    memory.store(&context.store, guard, &view.path, &draft.saved.name, &draft.ledger.objects);
+    if is_unfinished {
+        return Ok(Some(unfinished(draft, view, memory, requeue)));
+    }
+    let is_new_here = memory.is_news(Digest::of_json(&(
+        outcome.reason,
+        &outcome.message,
+        &outcome.notes,
+        &draft.status.content,
+    )));
+    report::announce(draft, &outcome, speaks.then_some(&before), is_new_here);
+    let mirrors = speaks || (role == Some(Role::Follow) && outcome.state != State::Failed);
+    let report = if mirrors { report::mirrored(draft, view) } else { report::local(draft, outcome) };
+    Ok(Some(Report { busy: report.busy || is_undecided, ..report }))
+}
 
-    /// Another device is believed once that can delete nothing.
-    fn accept_device(&mut self) {
-        if self.condition() == Some(&Condition::Good)
-            && !self.ledger.objects.0.values().any(|entry| entry.dropped)
-            && let Some(copy) = self.ledger.copies.nodes.get_mut(&self.engine.context.settings.node_name)
+/// For an Addon whose ledger cannot be used. Nothing of it is touched.
+async fn stand_off(
+    engine: &Engine,
+    saved: &Record,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Result<Report, Stop> {
+    let (context, mut status) =
+        (&engine.context, AddonStatus { problems: Vec::new(), ..saved.status.clone() });
+    let Origin::Unusable(unusable) = &saved.origin else { return Err(Stop::Overtaken) };
+    let failure = &unusable.failure;
+    if memory.is_news(Digest::of(&failure.message)) {
+        warn!("{failure}");
+    }
+    if !failure.is_permanent() {
+        if memory.setback.as_ref().is_some_and(|setback| setback.due <= tokio::time::Instant::now()) {
+            memory.set_back(failure.clone());
+            return Err(refresh(engine, &saved.name).await);
+        }
+        let due = memory.setback.as_ref().map(|setback| setback.due);
+        requeue.at(due.unwrap_or_else(|| memory.set_back(failure.clone())));
+    }
+    status.set(Outcome {
+        permanent: failure.is_permanent(),
+        ..Outcome::new(State::Failed, failure.reason, &failure.message)
+    });
+    // Another node that is at work may well understand it.
+    let is_free =
+        |node: &String| *node == context.settings.node_name || context.peers.liveness(node) == Liveness::Gone;
+    if status != saved.status && unusable.driver.as_ref().is_some_and(is_free) {
+        repository::set_status(&context.cluster, saved, status.clone(), context.crds.installed().await)
+            .await?;
+    }
+    Ok(status.report(&saved.name))
+}
+
+/// Takes the nodes that no longer have a Lease out of the ledger. The last one leaves its objects to this node, to keep.
+async fn forget_nodes(engine: &Engine, view: &View, ledger: &mut Ledger) -> Result<(), Stop> {
+    let (me, copies) = (&engine.context.settings.node_name, &mut ledger.copies);
+    for node in copies.nodes.keys().filter(|node| *node != me).cloned().collect::<Vec<_>>() {
+        if engine.context.peers.is_forgotten(&node).await? {
+            copies.nodes.remove(&node);
+            copies.driver.take_if(|driver| *driver == node);
+            if copies.nodes.is_empty() && !view.has_file() {
+                let doubt = Some(format!("only the node {node} had the file, and that is gone"));
+                copies.nodes.insert(me.clone(), NodeCopy { doubt, ..NodeCopy::default() });
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether this node stands by for one that may turn out to be gone. `run --once` must wait for that.
+fn hangs_on_undecided_node(draft: &Draft<'_>, role: Option<&Role>) -> bool {
+    let (copies, context) = (&draft.ledger.copies, &draft.engine.context);
+    let me = &context.settings.node_name;
+    let is_undecided = |node: &String| node != me && context.peers.is_undecided(node);
+    match role {
+        Some(Role::Outvoted(node)) => is_undecided(node),
+        Some(Role::Follow) => copies.driver.as_ref().is_some_and(is_undecided),
+        Some(Role::Superseded) if copies.nodes.get(me).is_some_and(|copy| copy.candidate) => {
+            copies.nodes.iter().any(|(node, copy)| copies.holds_winner(copy) && is_undecided(node))
+        }
+        _ => false,
+    }
+}
+
+/// Whether the Addon has no file anywhere and no objects.
+fn is_spent(draft: &Draft<'_>, role: Option<&Role>) -> bool {
+    let (is_empty, is_stored) = (draft.ledger.objects.0.is_empty(), draft.saved.stored.is_some());
+    let me = &draft.engine.context.settings.node_name;
+    match role {
+        // A node that is down keeps its holds until it is forgotten.
+        _ if is_stored
+            && draft.ledger.copies.nodes.iter().any(|(node, copy)| node != me && !copy.holds.is_empty()) =>
         {
-            copy.device = self.view.directory.device(&self.view.path);
+            false
         }
-    }
-
-    /// Whether the Addon has no file anywhere and no objects.
-    fn is_spent(&self, role: Option<&Role>) -> bool {
-        let is_gone =
-            |node: &String| self.engine.context.peers.liveness(node) == crate::lease::Liveness::Gone;
-        match role {
-            Some(Role::Keep | Role::Remove) if self.is_driver() => {
-                // Deleting the Addon of a removed file is the way to let its objects go.
-                self.ledger.objects.0.is_empty() || (self.saved.stored.is_none() && role == Some(&Role::Keep))
-            }
-            Some(Role::Bystander) | None if self.saved.stored.is_none() => !self.has_file(),
-            Some(Role::Outvoted(_) | Role::Keep | Role::Remove) => self.saved.stored.is_none(),
-            Some(Role::Bystander) => {
-                self.ledger.objects.0.is_empty() && self.ledger.copies.nodes.keys().all(is_gone)
-            }
-            _ => false,
+        // Deleting the Addon of a removed file is the way to let its objects go.
+        Some(Role::Keep | Role::Remove) if draft.is_driver() => {
+            is_empty || (!is_stored && role == Some(&Role::Keep))
         }
+        Some(Role::Bystander) | None if !is_stored => !draft.has_file,
+        Some(Role::Outvoted(_) | Role::Keep | Role::Remove) => !is_stored,
+        _ => false,
     }
+}
 
-    async fn close(self, outcome: Outcome) -> Result<Option<Report>, Stop> {
-        if self.saved.stored.is_some() {
-            match registry::delete(&self.engine.context.cluster, &self.saved).await {
-                Err(error) if error.is_conflict() => return Err(self.refresh().await),
-                deleted => deleted?,
-            }
-            info!("removed the Addon: nothing of it is left");
-        }
-        self.engine.set_record(&self.saved.name, None, Some(&self.view.path));
-        self.memory.let_go();
-        Ok(self.view.file.is_some().then(|| self.local_report(outcome)))
+fn unfinished(draft: &Draft<'_>, view: &View, memory: &mut Memory, requeue: &mut Requeue) -> Report {
+    let message = format!("{} is still being written, and is read once its writer closes it", view.path);
+    if view.changed.elapsed() < SLOW_WRITER {
+        requeue.at(view.changed + SLOW_WRITER);
+    } else if memory.is_news(Digest::of(&message)) {
+        info!("{message}");
     }
-
-    pub fn set_status(&mut self, outcome: Outcome) {
-        self.status.node = self.node().into();
-        self.status.content = self.ledger.copies.winner.clone().unwrap_or_default();
-        self.status.objects = self.ledger.objects.0.len();
-        self.status.set(outcome);
-    }
-
-    pub fn emit(&self, event: Event) {
-        self.engine.context.events.emit(self.saved.regarding(), event);
-    }
-
-    pub fn again_at(&mut self, when: Instant) {
-        self.wishes.again_at = Some(self.wishes.again_at.map_or(when, |sooner| sooner.min(when)));
-    }
-
-    pub fn with_claims<T>(&self, ask: impl FnOnce(&Claims<'_>) -> T) -> T {
-        self.engine.with_claims(&self.view.path, ask)
-    }
-
-    pub fn node(&self) -> &'a str {
-        &self.engine.context.settings.node_name
-    }
-
-    pub fn is_driver(&self) -> bool {
-        self.ledger.copies.driver.as_deref() == Some(self.node())
-    }
-
-    fn speaks_for_suspended(&self) -> bool {
-        let is_live =
-            |node: &String| self.engine.context.peers.liveness(node) == crate::lease::Liveness::Live;
-        self.is_driver()
-            || (self.status.state != State::Suspended
-                && !self.ledger.copies.driver.as_ref().is_some_and(is_live))
-    }
-
-    pub fn condition(&self) -> Option<&'a Condition> {
-        self.view.file.as_ref().map(|file| &file.condition)
-    }
-
-    pub fn has_file(&self) -> bool {
-        self.condition().is_some_and(|condition| *condition != Condition::Empty)
-    }
-
-    pub fn manifest(&self) -> Option<&'a Manifest> {
-        let recorded = self.ledger.copies.nodes.get(self.node()).and_then(|copy| copy.checksum.as_ref());
-        // The store can be behind the cluster, and must not roll it back.
-        let is_in_force =
-            |manifest: &&Manifest| !manifest.is_from_store || recorded == Some(&manifest.checksum);
-        self.view.file.as_ref()?.manifest.as_deref().filter(is_in_force)
-    }
-
-    pub fn disabled_by(&self) -> Option<&'a str> {
-        disabled_by(&self.engine.context.settings.disable, &self.view.path, &self.saved.name)
-    }
+    report::local(draft, Outcome::new(State::Pending, "BeingWritten", message))
 }

@@ -1,16 +1,18 @@
 //! An Addon object, decoded.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::arbiter::Copies;
-use super::inventory::Inventory;
-use super::status::Status;
+use super::status::AddonStatus;
 use crate::cluster::{Regarding, Resource, SYSTEM_NAMESPACE, fields};
-use crate::marks;
-use crate::source::RelPath;
+use crate::objects::marks;
+use crate::objects::{Inventory, Unknown};
+use crate::owner::RelPath;
+use crate::runtime::Failure;
 
 const API_VERSION: &str = "k3s.cattle.io/v1";
 pub const STATE_KEY: &str = "manifestd.io/state";
@@ -25,26 +27,23 @@ pub fn addons() -> Resource {
 /// All that the cluster must know for any node to prune or take over.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ledger {
-    format: u32,
+    pub format: u32,
     pub path: RelPath,
     #[serde(flatten)]
     pub copies: Copies,
     #[serde(default)]
-    pub objects: Inventory,
+    pub objects: Arc<Inventory>,
     /// The ConfigMaps that hold `objects` when it is too large for an annotation.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shards: Vec<String>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
 }
 
 impl Ledger {
     pub fn new(path: RelPath) -> Self {
-        Self {
-            format: FORMAT,
-            path,
-            copies: Copies::default(),
-            objects: Inventory::default(),
-            shards: Vec::new(),
-        }
+        let (copies, objects, shards, unknown) = Default::default();
+        Self { format: FORMAT, path, copies, objects, shards, unknown }
     }
 
     pub fn encode(&self) -> String {
@@ -59,22 +58,37 @@ pub enum Origin {
     Foreign {
         kinds: String,
     },
-    /// Written in a format that this version does not know.
-    Newer(RelPath),
+    Unusable(Unusable),
+}
+
+/// A ledger that cannot be understood or fetched. Its objects are all left as they are.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Unusable {
+    pub path: RelPath,
+    /// Who may say so in the Addon's status.
+    pub driver: Option<String>,
+    pub failure: Failure,
 }
 
 impl Origin {
     /// `None` if the text does not hold a ledger.
     pub fn decode(ledger: &str) -> Option<Self> {
-        #[derive(Deserialize)]
-        struct Header {
-            format: u32,
-            path: RelPath,
-        }
-        match serde_json::from_str::<Header>(ledger).ok()? {
-            header if header.format > FORMAT => Some(Self::Newer(header.path)),
-            _ => serde_json::from_str(ledger).ok().map(Self::Ours),
-        }
+        let unclear = match serde_json::from_str::<Ledger>(ledger) {
+            Ok(ledger) if ledger.format <= FORMAT => return Some(Self::Ours(ledger)),
+            other => other.err().map(|error| crate::text::brief(&error.to_string(), 200)).unwrap_or_default(),
+        };
+        let header: Value = serde_json::from_str(ledger).ok()?;
+        let (path, driver) = (header["path"].as_str()?.into(), header["driver"].as_str().map(String::from));
+        Some(Self::Unusable(if header["format"].as_u64() > Some(FORMAT.into()) {
+            let message = "a newer manifestd wrote this Addon, so it is left alone; upgrade this node";
+            Unusable { path, driver: None, failure: Failure::invalid("NewerFormat", message) }
+        } else {
+            let way_out = "upgrade this node, correct the annotation, or delete the Addon to start afresh";
+            let message = format!(
+                "{path}: the Addon's {STATE_KEY} is unclear, so its objects are left alone: {unclear}; {way_out}"
+            );
+            Unusable { path, driver, failure: Failure::invalid("UnclearLedger", message) }
+        }))
     }
 }
 
@@ -96,7 +110,7 @@ pub struct Record {
     pub checksum: String,
     pub suspended: bool,
     pub origin: Origin,
-    pub status: Status,
+    pub status: AddonStatus,
 }
 
 impl Record {
@@ -112,7 +126,7 @@ impl Record {
             checksum: String::new(),
             suspended: false,
             origin,
-            status: Status::default(),
+            status: AddonStatus::default(),
         }
     }
 
@@ -123,7 +137,7 @@ impl Record {
         });
         let status = match fields::annotation(addon, marks::STATUS) {
             Some(text) => serde_json::from_str(text),
-            None => Status::deserialize(&addon["status"]),
+            None => AddonStatus::deserialize(&addon["status"]),
         };
         let text = |key: &str| addon["spec"][key].as_str().unwrap_or_default().to_owned();
         Self {
@@ -137,11 +151,11 @@ impl Record {
         }
     }
 
-    /// The object with `state` as its ledger. Nulls clear what an earlier write left, in a merge patch.
-    pub fn encode(&self, state: &str, has_status_field: bool) -> Value {
+    /// The object, without its ledger. Nulls clear what an earlier write left, in a merge patch.
+    pub fn encode(&self, has_status_field: bool) -> Value {
         let mut addon = json!({
             "apiVersion": API_VERSION, "kind": "Addon",
-            "metadata": {"name": self.name, "annotations": {STATE_KEY: state}},
+            "metadata": {"name": self.name},
             "spec": {"source": self.source, "checksum": self.checksum},
         });
         if !has_status_field {
@@ -166,14 +180,14 @@ impl Record {
     pub fn ledger(&self) -> Option<&Ledger> {
         match &self.origin {
             Origin::Ours(ledger) => Some(ledger),
-            Origin::Foreign { .. } | Origin::Newer(_) => None,
+            Origin::Foreign { .. } | Origin::Unusable(_) => None,
         }
     }
 
     /// The file that it stands for. For a foreign Addon, only one below `root`.
     pub fn path(&self, root: &Path) -> Option<RelPath> {
         match &self.origin {
-            Origin::Ours(Ledger { path, .. }) | Origin::Newer(path) => Some(path.clone()),
+            Origin::Ours(Ledger { path, .. }) | Origin::Unusable(Unusable { path, .. }) => Some(path.clone()),
             Origin::Foreign { .. } => {
                 let source = Path::new(&self.source);
                 let below = |root: &Path| source.strip_prefix(root).ok()?.to_str().map(RelPath::from);
@@ -236,8 +250,22 @@ mod tests {
     }
 
     #[test]
+    fn fields_of_a_newer_agent_are_written_back() {
+        let state = FORMAT_1
+            .replace("\"uid\"", "\"a\":1,\"uid\"")
+            .replace("\"stance\"", "\"b\":[2],\"stance\"")
+            .replacen('{', "{\"c\":{},", 1);
+        let Origin::Ours(ledger) = origin(&state) else { panic!("not decoded") };
+        assert_eq!(ledger.encode().parse::<Value>().unwrap(), state.parse::<Value>().unwrap());
+    }
+
+    #[test]
     fn an_unknown_ledger_is_not_guessed_at() {
-        assert_eq!(origin(r#"{"format":2,"path":"a.yaml","objects":7}"#), Origin::Newer("a.yaml".into()));
+        let newer = (r#"{"format":2,"path":"apps/web.yaml","objects":7}"#.into(), "NewerFormat");
+        for (state, reason) in [newer, (FORMAT_1.replace("kept", "parked"), "UnclearLedger")] {
+            let Origin::Unusable(unusable) = origin(&state) else { panic!("{state} was used") };
+            assert_eq!((unusable.path.as_str(), unusable.failure.reason), ("apps/web.yaml", reason));
+        }
         assert_eq!(origin("{"), Origin::Foreign { kinds: String::new() });
     }
 }

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::board::{Note, Report, State};
 use crate::cluster::conditions::{Condition, Conditions};
+use crate::runtime::Note;
+use crate::status::{Report, State};
 use crate::text::{brief, some_of};
 
 const MESSAGE_BYTES: usize = 1500;
@@ -11,7 +12,7 @@ const MESSAGE_BYTES: usize = 1500;
 /// Every field is always written, so that a merge patch replaces it whole.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Status {
+pub struct AddonStatus {
     pub observed_generation: i64,
     pub conditions: Conditions,
     pub state: State,
@@ -63,7 +64,7 @@ pub fn summarize(notes: &[Note]) -> String {
     }
 }
 
-impl Status {
+impl AddonStatus {
     pub fn set(&mut self, outcome: Outcome) {
         let Outcome { state, reason, message, permanent, busy, mut problems, notes, drift } = outcome;
         let ready = match state {

@@ -1,9 +1,10 @@
 //! Builds the inventory of an Addon that k3s's deploy controller made.
 
-use super::adopt::{has_controller, is_k3s, k3s_owner};
-use super::inventory::{Entry, Inventory};
+use crate::cluster::discovery::resolve_any_version;
 use crate::cluster::fields::{self, Managed};
 use crate::cluster::{ApiError, Cluster, Filter, SYSTEM_NAMESPACE};
+use crate::objects::adopt::{has_controller, is_k3s, k3s_owner};
+use crate::objects::{Entry, Inventory};
 
 /// `kinds` is k3s's record of them: `/v1, Kind=ConfigMap;apps/v1, Kind=Deployment`.
 pub async fn inventory(cluster: &Cluster, addon: &str, kinds: &str) -> Result<Inventory, ApiError> {
@@ -11,7 +12,7 @@ pub async fn inventory(cluster: &Cluster, addon: &str, kinds: &str) -> Result<In
     let mut inventory = Inventory::default();
     for (api_version, kind) in kinds.split(';').filter_map(|kind| kind.split_once(", Kind=")) {
         let Some(resource) =
-            cluster.resolve_any_version(api_version.trim().trim_start_matches('/'), kind.trim()).await?
+            resolve_any_version(cluster, api_version.trim().trim_start_matches('/'), kind.trim()).await?
         else {
             continue;
         };

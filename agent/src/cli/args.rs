@@ -86,7 +86,7 @@ pub enum Command {
         #[command(flatten)]
         client: ClientOptions,
     },
-    /// Delete what an addon without a file left behind
+    /// Delete what a removed file left behind, or what a hold keeps from being pruned
     ///
     /// Lists the objects and asks first. Protected kinds, and objects that someone else made, stay.
     Prune {
@@ -98,9 +98,9 @@ pub enum Command {
         #[command(flatten)]
         addon: Target,
     },
-    /// Print a completion script for a shell
+    /// Fingerprint a completion script for a shell
     Completions { shell: clap_complete::Shell },
-    /// Print the man page
+    /// Fingerprint the man page
     Man,
     /// The entry point of the job image
     #[command(hide = true)]

@@ -14,8 +14,8 @@ use super::client::{ClientError, ask};
 use super::output::{Colour, paint, say, say_json};
 use super::yaml::yaml;
 use super::{Exit, Outcome, files};
-use crate::addon::diff::{Action, Change, Draft, FileDiff};
 use crate::control::{Reply, Request};
+use crate::preview::{Action, Change, Draft, FileDiff};
 
 /// Charts have to be fetched and rendered.
 const PATIENCE: Duration = Duration::from_secs(15 * 60);

@@ -68,7 +68,7 @@ fn dispatch(command: Command) -> Outcome {
         }
         Command::Completions { shell } => manual::completions(shell),
         Command::Man => manual::man_page(),
-        Command::JobEntry { args } => crate::helm::job_entry(&args).then_some(()).ok_or(Exit::Finding),
+        Command::JobEntry { args } => crate::chart::job_entry(&args).then_some(()).ok_or(Exit::Finding),
     }
 }
 

@@ -41,6 +41,9 @@ pub struct RunOptions {
     /// What becomes of the objects of a removed or empty file
     #[arg(long, env = "MANIFESTD_ON_FILE_REMOVAL", value_name = "ACTION", default_value = "keep")]
     on_file_removal: FileRemoval,
+    /// Delete nothing until the directory has not changed for this long; `manifestd wait` ends that early
+    #[arg(long, env = "MANIFESTD_PRUNE_DELAY", value_name = "TIME", default_value = "10s", value_parser = prune_delay)]
+    prune_delay: Duration,
     /// What to do when a live object departs from its manifest
     #[arg(long, env = "MANIFESTD_DRIFT", value_name = "MODE", default_value = "correct")]
     drift: DriftMode,
@@ -81,6 +84,7 @@ impl RunOptions {
             node_name: self.node_name.clone().unwrap_or(preset.node_name),
             disable: disable.map(Into::into).collect(),
             on_file_removal: self.on_file_removal,
+            prune_delay: self.prune_delay,
             drift: self.drift,
             vars: self.vars.to_map(),
             helm_binary: self.helm_binary.clone(),
@@ -138,6 +142,10 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
     let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
     parsed.map(|duration| duration.min(YEAR)).map_err(|_| "write it like 90s, 5m or 1h30m")
+}
+
+fn prune_delay(text: &str) -> Result<Duration, &'static str> {
+    Some(duration(text)?).filter(|delay| *delay <= crate::source::LONGEST_WAIT).ok_or("it can be at most 5m")
 }
 
 /// `:9464` is every address, as in Go.

@@ -11,8 +11,8 @@ use super::client::{ClientError, ask};
 use super::output::{remark, say, say_json};
 use super::wait::{Followed, follow, gave_up};
 use super::{Exit, Outcome};
-use crate::board::Note;
 use crate::control::{Reply, Request};
+use crate::runtime::Note;
 use crate::text::{count, printable};
 
 const PATIENCE: Duration = Duration::from_secs(120);

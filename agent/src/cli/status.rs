@@ -9,8 +9,8 @@ use super::args::Format;
 use super::client::{ClientError, ask};
 use super::output::{Colour, paint, remark, say, say_json, table};
 use super::{Exit, Outcome};
-use crate::board::{Kind, Report, State};
-use crate::control::{self, Reply, Request, Status};
+use crate::control::{self, Overview, Reply, Request};
+use crate::status::{Kind, Report, State};
 use crate::text::{brief, printable};
 
 /// `status NAME` has the whole message.
@@ -52,7 +52,7 @@ pub fn status(state_dir: &Path, name: Option<String>, format: Format) -> Outcome
     if status.is_ready() { Ok(()) } else { Err(Exit::Finding) }
 }
 
-pub fn mention_obstacles(status: &Status) {
+pub fn mention_obstacles(status: &Overview) {
     status.obstacles.iter().for_each(|obstacle| remark(format_args!("manifestd: {}", printable(obstacle))));
 }
 

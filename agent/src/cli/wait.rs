@@ -9,8 +9,8 @@ use super::client::{Client, ClientError};
 use super::output::{remark, say, say_json};
 use super::status::{mention_obstacles, overview};
 use super::{Exit, Outcome};
-use crate::board::State;
-use crate::control::{Reply, Request, Status};
+use crate::control::{Overview, Reply, Request};
+use crate::status::State;
 use crate::text::{brief, count};
 
 const RECONNECT: Duration = Duration::from_millis(50);
@@ -46,7 +46,7 @@ pub fn gave_up(timeout: Duration) -> Exit {
 
 pub struct Followed {
     /// After a timeout, only what was still awaited.
-    pub status: Status,
+    pub status: Overview,
     pub timed_out: bool,
 }
 
@@ -100,7 +100,7 @@ impl Progress {
         }
     }
 
-    fn show(&mut self, latest: &Result<Status, ClientError>) {
+    fn show(&mut self, latest: &Result<Overview, ClientError>) {
         if Instant::now() < self.due {
             return;
         }

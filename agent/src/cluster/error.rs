@@ -2,6 +2,8 @@
 
 use serde::Deserialize;
 
+use crate::runtime::Failure;
+
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum ApiError {
     /// No answer came. The request may or may not have been carried out.
@@ -9,13 +11,13 @@ pub enum ApiError {
     Unreachable(String),
     /// The message can quote the request: pass it through a `Redactor` if that held secrets.
     #[error("{}", .0.message)]
-    Refused(Box<Status>),
+    Refused(Box<Refusal>),
 }
 
 /// The server's account of a refusal.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-pub struct Status {
+pub struct Refusal {
     pub code: u16,
     pub reason: String,
     pub message: String,
@@ -38,9 +40,19 @@ pub struct Cause {
     pub message: String,
 }
 
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        if error.code().is_none_or(|code| matches!(code, 401 | 429 | 500..)) {
+            Self::outage(error)
+        } else {
+            Self::retry("ApiError", error)
+        }
+    }
+}
+
 impl ApiError {
     pub(super) fn from_response(code: http::StatusCode, body: &[u8]) -> Self {
-        let mut status: Status = serde_json::from_slice(body).unwrap_or_default();
+        let mut status: Refusal = serde_json::from_slice(body).unwrap_or_default();
         status.code = code.as_u16();
         if status.message.is_empty() {
             let text = crate::text::brief(String::from_utf8_lossy(body).trim(), 200);
@@ -49,7 +61,7 @@ impl ApiError {
         Self::Refused(Box::new(status))
     }
 
-    pub fn status(&self) -> Option<&Status> {
+    pub fn status(&self) -> Option<&Refusal> {
         match self {
             Self::Refused(status) => Some(status),
             Self::Unreachable(_) => None,

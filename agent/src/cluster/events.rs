@@ -9,7 +9,6 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use tokio::time::Instant;
 
 use super::{ApiError, Cluster, MANAGER, Resource};
 use crate::text::brief;
@@ -59,19 +58,11 @@ pub struct Events {
     node: Arc<str>,
     unsent: Arc<Mutex<VecDeque<(Regarding, Event)>>>,
     has_work: watch::Sender<bool>,
-    /// Until then only warnings are sent.
-    backlog_until: Arc<Mutex<Instant>>,
 }
 
 impl Events {
     pub fn new(cluster: Cluster, node: &str) -> Self {
-        Self {
-            cluster,
-            node: node.into(),
-            unsent: Arc::default(),
-            has_work: watch::Sender::new(false),
-            backlog_until: Arc::new(Mutex::new(Instant::now())),
-        }
+        Self { cluster, node: node.into(), unsent: Arc::default(), has_work: watch::Sender::new(false) }
     }
 
     pub fn emit(&self, regarding: Regarding, event: Event) {
@@ -82,11 +73,6 @@ impl Events {
         }
         unsent.push_back((regarding, event));
         self.has_work.send_replace(true);
-    }
-
-    /// Says that much work is waiting, so that routine events hold back for a moment.
-    pub fn yield_to_backlog(&self) {
-        *self.backlog_until.lock() = Instant::now() + Duration::from_millis(200);
     }
 
     /// Waits until every event so far was sent.
@@ -105,15 +91,8 @@ impl Events {
                 let batch: Vec<_> = {
                     let mut unsent = self.unsent.lock();
                     self.has_work.send_replace(!unsent.is_empty());
-                    let is_backlogged = *self.backlog_until.lock() > Instant::now();
-                    let mut batch = Vec::new();
-                    while batch.len() < BATCH
-                        && let Some(next) =
-                            unsent.iter().position(|(_, event)| event.warning || !is_backlogged)
-                    {
-                        batch.extend(unsent.remove(next));
-                    }
-                    batch
+                    let count = unsent.len().min(BATCH);
+                    unsent.drain(..count).collect()
                 };
                 if batch.is_empty() {
                     break;

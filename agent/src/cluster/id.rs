@@ -6,7 +6,8 @@ use std::sync::Arc;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::manifest::Object;
-use crate::manifest::kinds::GroupKind;
+use crate::manifest::kinds::{self, GroupKind};
+use crate::subject::ChartName;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
@@ -41,15 +42,30 @@ impl ObjectId {
         }
     }
 
+    /// The two that it may be, where discovery is not at hand: cluster-scoped, and namespaced.
+    pub fn in_either_scope(object: &Object) -> [Self; 2] {
+        [None, Some(object.namespace_or_default().into())]
+            .map(|namespace| Self { namespace, ..Self::as_written(object) })
+    }
+
     pub fn is(&self, GroupKind { group, kind }: GroupKind) -> bool {
         &*self.group == group && &*self.kind == kind
     }
 
-    /// Whether `object` declares this identity. Needs no discovery, as the identity knows its scope.
-    pub fn is_declared_by(&self, object: &Object) -> bool {
-        self.name == object.name
-            && object.is(GroupKind { group: &self.group, kind: &self.kind })
-            && self.namespace.as_deref().is_none_or(|ours| ours == object.namespace_or_default())
+    pub fn of_chart(ChartName { namespace, name }: &ChartName) -> Self {
+        let GroupKind { group, kind } = kinds::HELM_CHART;
+        Self {
+            group: group.into(),
+            kind: kind.into(),
+            namespace: Some((**namespace).into()),
+            name: (**name).into(),
+        }
+    }
+
+    /// The chart that this HelmChart or HelmChartConfig is for.
+    pub fn chart(&self) -> Option<ChartName> {
+        let is_input = self.is(kinds::HELM_CHART) || self.is(kinds::HELM_CHART_CONFIG);
+        is_input.then(|| ChartName::new(self.namespace.as_deref().unwrap_or("default"), &self.name))
     }
 
     /// Kinds whose deletion takes data or other objects along.

@@ -38,91 +38,86 @@ pub(super) struct Connection {
     pub client: kube::Client,
 }
 
-impl Cluster {
-    /// Runs for the agent's life.
-    pub async fn keep_connected(self, kubeconfig: Option<PathBuf>) {
-        let mut probed = Instant::now();
-        let mut doubted = true;
-        loop {
-            let reloaded = self.reload(kubeconfig.clone()).await;
-            let is_down = self.link().outage.is_some();
-            match reloaded {
-                // A kubeconfig that is being rewritten is no reason to drop a working connection.
-                Err(cause) if is_down => self.report_outage(cause),
-                Ok(true) => self.probe(true).await,
-                _ if doubted || is_down || probed.elapsed() > CHECK_SERVER => {
-                    probed = Instant::now();
-                    self.probe(false).await;
-                }
-                _ => {}
+/// Runs for the agent's life.
+pub async fn keep_connected(cluster: Cluster, kubeconfig: Option<PathBuf>) {
+    let cluster = &cluster;
+    let mut probed = Instant::now();
+    let mut doubted = true;
+    loop {
+        let reloaded = reload(cluster, kubeconfig.clone()).await;
+        let is_down = cluster.link().outage.is_some();
+        match reloaded {
+            // A kubeconfig that is being rewritten is no reason to drop a working connection.
+            Err(cause) if is_down => report_outage(cluster, cause),
+            Ok(true) => probe(cluster, true).await,
+            _ if doubted || is_down || probed.elapsed() > CHECK_SERVER => {
+                probed = Instant::now();
+                probe(cluster, false).await;
             }
-            if doubted || self.link().outage.is_some() {
-                sleep(RETRY).await;
-            }
-            if self.link().outage.is_none() {
-                doubted = timeout(CHECK_CREDENTIALS, self.0.doubt.notified()).await.is_ok();
-            }
+            _ => {}
+        }
+        if doubted || cluster.link().outage.is_some() {
+            sleep(RETRY).await;
+        }
+        if cluster.link().outage.is_none() {
+            doubted = timeout(CHECK_CREDENTIALS, cluster.0.doubt.notified()).await.is_ok();
         }
     }
+}
 
-    /// Whether the credentials changed.
-    async fn reload(&self, kubeconfig: Option<PathBuf>) -> Result<bool, String> {
-        let loading = tokio::task::spawn_blocking(move || Credentials::load(kubeconfig.as_deref()));
-        let credentials = loading.await.map_err(|error| error.to_string())??;
-        let known = self.credentials().ok();
-        let changed = known.as_deref() != Some(&credentials);
-        // After an outage the pooled connections may be dead without knowing it.
-        if changed || self.link().outage.is_some() {
-            let client = credentials.client().await?;
-            *self.0.connection.write() = Some(Connection { credentials: Arc::new(credentials), client });
-        }
-        if changed && known.is_some() {
-            info!("the kubeconfig changed; reconnecting");
-        }
-        Ok(changed)
+/// Whether the credentials changed.
+async fn reload(cluster: &Cluster, kubeconfig: Option<PathBuf>) -> Result<bool, String> {
+    let loading = tokio::task::spawn_blocking(move || Credentials::load(kubeconfig.as_deref()));
+    let credentials = loading.await.map_err(|error| error.to_string())??;
+    let known = cluster.credentials().ok();
+    let changed = known.as_deref() != Some(&credentials);
+    // After an outage the pooled connections may be dead without knowing it.
+    if changed || cluster.link().outage.is_some() {
+        let client = credentials.client().await?;
+        *cluster.0.connection.write() = Some(Connection { credentials: Arc::new(credentials), client });
     }
+    if changed && known.is_some() {
+        info!("the kubeconfig changed; reconnecting");
+    }
+    Ok(changed)
+}
 
-    async fn probe(&self, reconnected: bool) {
-        let cluster = self.urgent(PROBE_DEADLINE);
-        let answers =
-            futures::try_join!(cluster.read("/version"), cluster.read("/api/v1/namespaces/kube-system"));
-        let server = match answers {
-            Ok((version, namespace)) => Server {
-                version: version["gitVersion"].as_str().unwrap_or_default().into(),
-                uid: namespace["metadata"]["uid"].as_str().unwrap_or_default().into(),
-            },
-            Err(error) => {
-                let address = self.credentials().map(|found| found.server.clone()).unwrap_or_default();
-                return self.report_outage(format!("{address}: {error}"));
-            }
-        };
-        let before = self.link();
-        if before.outage.is_none() && before.server == server && !reconnected {
-            return;
+async fn probe(cluster: &Cluster, reconnected: bool) {
+    let urgent = cluster.urgent(PROBE_DEADLINE);
+    let answers = futures::try_join!(urgent.read("/version"), urgent.read("/api/v1/namespaces/kube-system"));
+    let server = match answers {
+        Ok((version, namespace)) => Server {
+            version: version["gitVersion"].as_str().unwrap_or_default().into(),
+            uid: namespace["metadata"]["uid"].as_str().unwrap_or_default().into(),
+        },
+        Err(error) => {
+            let address = cluster.credentials().map(|found| found.server.clone()).unwrap_or_default();
+            return report_outage(cluster, format!("{address}: {error}"));
         }
-        if before.epoch > 0 && before.server.uid != server.uid {
-            warn!("the cluster was replaced; applying everything afresh");
-        } else if before.epoch > 0 && before.server.version != server.version {
-            info!(
-                "Kubernetes went from {} to {}; verifying everything",
-                before.server.version, server.version
-            );
-        } else {
-            info!("connected to Kubernetes {}", server.version);
-        }
-        self.0.discovery.clear();
-        self.0.link.send_replace(Link { epoch: before.epoch + 1, server, outage: None });
+    };
+    let before = cluster.link();
+    if before.outage.is_none() && before.server == server && !reconnected {
+        return;
     }
+    if before.epoch > 0 && before.server.uid != server.uid {
+        warn!("the cluster was replaced; applying everything afresh");
+    } else if before.epoch > 0 && before.server.version != server.version {
+        info!("Kubernetes went from {} to {}; verifying everything", before.server.version, server.version);
+    } else {
+        info!("connected to Kubernetes {}", server.version);
+    }
+    cluster.0.discovery.clear();
+    cluster.0.link.send_replace(Link { epoch: before.epoch + 1, server, outage: None });
+}
 
-    fn report_outage(&self, cause: String) {
-        let cause = crate::text::brief(&cause, 600);
-        self.0.link.send_if_modified(|link| {
-            let is_news = link.outage.as_ref() != Some(&cause);
-            if is_news {
-                warn!("waiting for the API server: {cause}");
-                link.outage = Some(cause);
-            }
-            is_news
-        });
-    }
+fn report_outage(cluster: &Cluster, cause: String) {
+    let cause = crate::text::brief(&cause, 600);
+    cluster.0.link.send_if_modified(|link| {
+        let is_news = link.outage.as_ref() != Some(&cause);
+        if is_news {
+            warn!("waiting for the API server: {cause}");
+            link.outage = Some(cause);
+        }
+        is_news
+    });
 }

@@ -1,16 +1,14 @@
 //! Everything that talks to the API server. Objects are plain JSON, and paths come from a `Resource`.
 
+mod api_changes;
 pub mod conditions;
-pub mod crds;
 mod credentials;
-mod discovery;
+pub mod discovery;
 mod error;
 mod events;
 pub mod fields;
 mod id;
 mod link;
-mod quirks;
-mod surface;
 mod throttle;
 mod transport;
 mod watch;
@@ -24,14 +22,13 @@ use parking_lot::RwLock;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch as channel};
 
+pub use api_changes::follow_api_changes;
 pub use credentials::Credentials;
 pub use error::{ApiError, Cause};
 pub use events::{Event, Events, Regarding};
 pub use id::{ObjectId, Resource, escape, group_of};
-pub use link::{Link, Server};
-pub use quirks::normalize;
-pub use surface::{Need, Surface};
-pub use watch::{Change, Filter};
+pub use link::{Link, Server, keep_connected};
+pub use watch::{Change, Filter, watch};
 
 /// The field manager of everything that the agent writes in its own name.
 pub const MANAGER: &str = "manifestd";
@@ -101,6 +98,10 @@ impl Cluster {
         self.accepting(METADATA)
     }
 
+    pub fn is_dry_run(&self) -> bool {
+        self.1.dry_run
+    }
+
     fn accepting(&self, accept: &'static str) -> Self {
         Self(self.0.clone(), Manner { accept, ..self.1 })
     }
@@ -127,7 +128,7 @@ impl Cluster {
 
     /// Like `get`, but a missing object is an error.
     pub async fn read(&self, path: &str) -> Result<Value, ApiError> {
-        self.send(Method::GET, path, JSON, Bytes::new()).await
+        transport::send(self, Method::GET, path, JSON, Bytes::new()).await
     }
 
     pub async fn get(&self, path: &str) -> Result<Option<Value>, ApiError> {
@@ -189,7 +190,9 @@ impl Cluster {
             "preconditions": {"uid": uid, "resourceVersion": version},
             "dryRun": self.1.dry_run.then_some(["All"]),
         });
-        let answer = absent_is_none(self.send(Method::DELETE, path, JSON, options.to_string().into()).await)?;
+        let answer = absent_is_none(
+            transport::send(self, Method::DELETE, path, JSON, options.to_string().into()).await,
+        )?;
         Ok(answer.filter(fields::is_terminating))
     }
 
@@ -203,7 +206,14 @@ impl Cluster {
     ) -> Result<Value, ApiError> {
         let joint = if path.contains('?') { '&' } else { '?' };
         let dry_run = if self.1.dry_run { "&dryRun=All" } else { "" };
-        self.send(method, &format!("{path}{joint}fieldManager={manager}{dry_run}"), media, encode(body)).await
+        transport::send(
+            self,
+            method,
+            &format!("{path}{joint}fieldManager={manager}{dry_run}"),
+            media,
+            encode(body),
+        )
+        .await
     }
 }
 

@@ -11,71 +11,69 @@ use super::{ApiError, Cluster};
 
 const ATTEMPTS_WHEN_THROTTLED: u32 = 3;
 
-impl Cluster {
-    /// `media` is the type of `body`.
-    pub(super) async fn send(
-        &self,
-        method: Method,
-        path: &str,
-        media: &str,
-        body: Bytes,
-    ) -> Result<Value, ApiError> {
-        let mut attempts = 0;
-        loop {
-            attempts += 1;
-            let request = http::Request::builder().method(&method).uri(path);
-            let request = request.header(ACCEPT, self.1.accept).header(CONTENT_TYPE, media);
-            // Boxed, or every future that makes a request would be as large as this one.
-            let exchange = Box::pin(self.exchange(request, body.clone()));
-            let (answer, slot) =
-                if self.1.throttled { self.0.throttle.run(exchange).await } else { (exchange.await, None) };
-            let (head, bytes) = answer.inspect_err(|_| self.0.doubt.notify_one())?;
-            if head.status.is_success() {
-                let malformed = |_| ApiError::Unreachable(format!("its answer to {path} is not JSON"));
-                return serde_json::from_slice(&bytes).map_err(malformed);
-            }
-            if head.status == StatusCode::UNAUTHORIZED {
-                self.0.doubt.notify_one();
-            }
-            if head.status == StatusCode::TOO_MANY_REQUESTS && self.1.throttled {
-                let asked = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-                let pause = Duration::from_secs(asked.unwrap_or(1).clamp(1, 10));
-                self.0.throttle.rest(slot, pause * 4);
-                if attempts < ATTEMPTS_WHEN_THROTTLED {
-                    tokio::time::sleep(pause).await;
-                    continue;
-                }
-            }
-            return Err(ApiError::from_response(head.status, &bytes));
+/// `media` is the type of `body`.
+pub(super) async fn send(
+    cluster: &Cluster,
+    method: Method,
+    path: &str,
+    media: &str,
+    body: Bytes,
+) -> Result<Value, ApiError> {
+    let mut attempts = 0;
+    loop {
+        attempts += 1;
+        let request = http::Request::builder().method(&method).uri(path);
+        let request = request.header(ACCEPT, cluster.1.accept).header(CONTENT_TYPE, media);
+        // Boxed, or every future that makes a request would be as large as this one.
+        let exchange = Box::pin(exchange(cluster, request, body.clone()));
+        let (answer, slot) =
+            if cluster.1.throttled { cluster.0.throttle.run(exchange).await } else { (exchange.await, None) };
+        let (head, bytes) = answer.inspect_err(|_| cluster.0.doubt.notify_one())?;
+        if head.status.is_success() {
+            let malformed = |_| ApiError::Unreachable(format!("its answer to {path} is not JSON"));
+            return serde_json::from_slice(&bytes).map_err(malformed);
         }
+        if head.status == StatusCode::UNAUTHORIZED {
+            cluster.0.doubt.notify_one();
+        }
+        if head.status == StatusCode::TOO_MANY_REQUESTS && cluster.1.throttled {
+            let asked = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+            let pause = Duration::from_secs(asked.unwrap_or(1).clamp(1, 10));
+            cluster.0.throttle.rest(slot, pause * 4);
+            if attempts < ATTEMPTS_WHEN_THROTTLED {
+                tokio::time::sleep(pause).await;
+                continue;
+            }
+        }
+        return Err(ApiError::from_response(head.status, &bytes));
     }
+}
 
-    async fn exchange(
-        &self,
-        request: http::request::Builder,
-        body: Bytes,
-    ) -> Result<(http::response::Parts, Bytes), ApiError> {
-        let lost = |error: &dyn std::error::Error| ApiError::Unreachable(root_cause(error));
-        let mut link = self.0.link.subscribe();
-        let epoch = link.borrow().epoch;
-        let client = self.connection()?.client;
-        let request = request.body(body.into()).map_err(|error| lost(&error))?;
-        let round_trip = async {
-            let (head, body) = client.send(request).await?.into_parts();
-            Ok::<_, kube::Error>((head, body.collect_bytes().await?))
-        };
-        // A request that hangs through an outage must not delay the catching up.
-        let outlived = async {
-            link.wait_for(|link| link.outage.is_some()).await.ok();
-            link.wait_for(|link| link.epoch > epoch).await.ok();
-        };
-        tokio::select! {
-            answer = tokio::time::timeout(self.1.deadline, round_trip) => match answer {
-                Ok(answer) => answer.map_err(|error| lost(&error)),
-                Err(_) => Err(ApiError::Unreachable(format!("no answer in {} s", self.1.deadline.as_secs()))),
-            },
-            () = outlived => Err(ApiError::Unreachable("the connection was lost".into())),
-        }
+async fn exchange(
+    cluster: &Cluster,
+    request: http::request::Builder,
+    body: Bytes,
+) -> Result<(http::response::Parts, Bytes), ApiError> {
+    let lost = |error: &dyn std::error::Error| ApiError::Unreachable(root_cause(error));
+    let mut link = cluster.0.link.subscribe();
+    let epoch = link.borrow().epoch;
+    let client = cluster.connection()?.client;
+    let request = request.body(body.into()).map_err(|error| lost(&error))?;
+    let round_trip = async {
+        let (head, body) = client.send(request).await?.into_parts();
+        Ok::<_, kube::Error>((head, body.collect_bytes().await?))
+    };
+    // A request that hangs through an outage must not delay the catching up.
+    let outlived = async {
+        link.wait_for(|link| link.outage.is_some()).await.ok();
+        link.wait_for(|link| link.epoch > epoch).await.ok();
+    };
+    tokio::select! {
+        answer = tokio::time::timeout(cluster.1.deadline, round_trip) => match answer {
+            Ok(answer) => answer.map_err(|error| lost(&error)),
+            Err(_) => Err(ApiError::Unreachable(format!("no answer in {} s", cluster.1.deadline.as_secs()))),
+        },
+        () = outlived => Err(ApiError::Unreachable("the connection was lost".into())),
     }
 }
 

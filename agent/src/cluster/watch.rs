@@ -12,14 +12,13 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{debug, warn};
 
 use super::{Cluster, Resource};
-use crate::queue::Backoff;
+use crate::runtime::Outlook;
 
 /// Small pages keep memory flat however many objects of others there are.
 const SMALLEST_PAGE: usize = 250;
 const LARGEST_PAGE: usize = 4000;
 /// For each page etcd counts all that is left, so at one size of page a listing takes quadratic time.
 const PAGES: usize = 12;
-const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(5) };
 /// Every watch starts over this often, which makes up for any event that was lost.
 const RESYNC: Duration = Duration::from_secs(30 * 60);
 const FAILURES_BEFORE_WARNING: u32 = 8;
@@ -71,12 +70,10 @@ struct Session {
     changes: BoxStream<'static, Result<Change, watcher::Error>>,
 }
 
-impl Cluster {
-    /// Never ends. Waits quietly while the server or the kind is away.
-    pub fn watch(&self, resource: Resource, filter: Filter) -> BoxStream<'static, Change> {
-        let watch = Watch { cluster: self.clone(), resource, filter, failures: 0, session: None };
-        stream::unfold(watch, |mut watch| async move { Some((watch.next().await, watch)) }).boxed()
-    }
+/// Never ends. Waits quietly while the server or the kind is away.
+pub fn watch(cluster: &Cluster, resource: Resource, filter: Filter) -> BoxStream<'static, Change> {
+    let watch = Watch { cluster: cluster.clone(), resource, filter, failures: 0, session: None };
+    stream::unfold(watch, |mut watch| async move { Some((watch.next().await, watch)) }).boxed()
 }
 
 impl Watch {
@@ -123,7 +120,7 @@ impl Watch {
     async fn open(&mut self) -> Option<Session> {
         if self.failures > 0 {
             tokio::select! {
-                () = sleep(RETRY.delay(self.failures - 1)) => {}
+                () = sleep(Outlook::Outage.delay(self.failures - 1)) => {}
                 _ = self.cluster.connected_after(self.cluster.link().epoch) => {}
             }
         }

@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::Control;
-use crate::metrics::Readings;
+use crate::status::Readings;
 use crate::text::printable;
 
 /// Anyone who reaches the port can connect, so each gets little time and little room.
@@ -85,11 +85,13 @@ async fn ailments(control: &Control) -> Vec<String> {
 }
 
 fn readings(control: &Control) -> Readings {
-    let Control { context, addons, charts } = control;
+    let Control { context, addons, .. } = control;
+    let busy = context.queue.busy();
+    let chart_queue = busy.iter().filter(|owner| owner.is_chart()).count();
     Readings {
         states: context.board.tally(),
-        addon_queue: addons.queue_depth(),
-        chart_queue: charts.queue_depth(),
+        addon_queue: busy.len() - chart_queue,
+        chart_queue,
         is_helm_leader: context.leadership.term().is_some(),
         is_connected: context.cluster.link().outage.is_none(),
         is_directory_readable: addons.directory_failure().is_none(),

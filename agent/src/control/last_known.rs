@@ -6,51 +6,50 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use super::{Control, Status};
+use super::{Control, Overview};
 
 const NAME: &str = "status.json";
 const PAUSE: Duration = Duration::from_secs(1);
 /// A larger status is saved less often.
 const PAUSE_PER_ITEM: Duration = Duration::from_micros(500);
 
-pub fn load(state_dir: &Path) -> Option<Status> {
+pub fn load(state_dir: &Path) -> Option<Overview> {
     let status = serde_json::from_slice(&fs::read(state_dir.join(NAME)).ok()?).ok()?;
-    Some(Status { running: false, ..status })
+    Some(Overview { running: false, ..status })
 }
 
-impl Control {
-    /// Saves shortly after each change, until shutdown.
-    pub(super) async fn keep_status_saved(self) {
-        let mut changes = self.context.board.changes();
-        let mut pause = PAUSE;
-        loop {
-            let due = async {
-                changes.changed().await.ok();
-                tokio::time::sleep(pause).await;
-                changes.mark_unchanged();
-            };
-            if self.context.shutdown.run_until_cancelled(due).await.is_none() {
-                return;
-            }
-            pause = PAUSE + PAUSE_PER_ITEM * self.save_status().await as u32;
+/// Saves shortly after each change, until shutdown.
+pub(super) async fn keep_status_saved(control: Control) {
+    let control = &control;
+    let mut changes = control.context.board.changes();
+    let mut pause = PAUSE;
+    loop {
+        let due = async {
+            changes.changed().await.ok();
+            tokio::time::sleep(pause).await;
+            changes.mark_unchanged();
+        };
+        if control.context.shutdown.run_until_cancelled(due).await.is_none() {
+            return;
         }
-    }
-
-    /// Returns how many items it saved.
-    pub async fn save_status(&self) -> usize {
-        // A partial list says less than the one from the last run.
-        if !self.context.board.is_listed() {
-            return 0;
-        }
-        let (status, settings) = (self.status(), self.context.settings.clone());
-        let items = status.items.len();
-        // The store reports a directory that cannot be written.
-        tokio::task::spawn_blocking(move || save(&settings.state_dir, &status)).await.ok();
-        items
+        pause = PAUSE + PAUSE_PER_ITEM * save_status(control).await as u32;
     }
 }
 
-fn save(state_dir: &Path, status: &Status) -> io::Result<()> {
+/// Returns how many items it saved.
+pub async fn save_status(control: &Control) -> usize {
+    // A partial list says less than the one from the last run.
+    if !control.context.board.is_listed() {
+        return 0;
+    }
+    let (status, settings) = (control.status(), control.context.settings.clone());
+    let items = status.items.len();
+    // The store reports a directory that cannot be written.
+    tokio::task::spawn_blocking(move || save(&settings.state_dir, &status)).await.ok();
+    items
+}
+
+fn save(state_dir: &Path, status: &Overview) -> io::Result<()> {
     let draft = state_dir.join(NAME).with_extension("new");
     let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
     file.write_all(&serde_json::to_vec(status)?)?;

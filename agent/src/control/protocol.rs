@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::addon::diff::{Draft, FileDiff};
-use crate::board::{Kind, Note, Report};
+use crate::preview::{Draft, FileDiff};
+use crate::runtime::Note;
+use crate::status::{Kind, Report};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
@@ -37,8 +38,8 @@ pub enum Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     /// What a wait is waiting for. More replies follow.
-    Progress(Status),
-    Status(Status),
+    Progress(Overview),
+    Status(Overview),
     /// With the subjects that it was done to.
     Done(Vec<String>),
     /// The objects that a prune would delete, and those it would not, with the reason.
@@ -54,7 +55,7 @@ pub enum Reply {
 /// The output of `status -o json`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Status {
+pub struct Overview {
     /// False for the last known state of a daemon that is down.
     pub running: bool,
     pub node: String,
@@ -65,7 +66,7 @@ pub struct Status {
     pub items: Vec<Report>,
 }
 
-impl Status {
+impl Overview {
     pub fn is_ready(&self) -> bool {
         self.running
             && self.obstacles.is_empty()
@@ -132,9 +133,9 @@ mod tests {
             charts: vec!["helmchart/a/web".into()],
             ..Report::default()
         };
-        let status = Status {
+        let status = Overview {
             items: vec![addon, chart("a", "web"), chart("a", "db"), chart("b", "db")],
-            ..Status::default()
+            ..Overview::default()
         };
         let select = |name: &str| {
             let subjects = |reports: Vec<Report>| {

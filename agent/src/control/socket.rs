@@ -89,7 +89,9 @@ async fn converse(control: Control, mut stream: UnixStream) -> io::Result<()> {
     let (replies, mut outbox) = mpsc::channel(1);
     let work = async move {
         let reply = match request {
-            Ok(request) => control.answer(request, &replies).await.unwrap_or_else(Reply::Refused),
+            Ok(request) => {
+                super::commands::answer(&control, request, &replies).await.unwrap_or_else(Reply::Refused)
+            }
             Err(_) => Reply::Refused(
                 "the daemon does not understand the request; restart it if it was upgraded".into(),
             ),

@@ -1,9 +1,11 @@
 //! The `manifestd.io/` annotations.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
-use super::Directives;
 use crate::settings::DriftMode;
+use crate::subject::Subject;
 
 const PREFIX: &str = "manifestd.io/";
 const KEYS: [&str; 9] = [
@@ -17,6 +19,20 @@ const KEYS: [&str; 9] = [
     "replace",
     "wait",
 ];
+
+/// What the `manifestd.io/` annotations of an object ask for.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Directives {
+    /// Also `Some(false)` for k3s's label `objectset.rio.cattle.io/prune: "false"`.
+    pub prune: Option<bool>,
+    pub replace: Option<bool>,
+    pub drift: Option<DriftMode>,
+    /// JSON pointers.
+    pub drift_ignore: Vec<String>,
+    pub create_only: bool,
+    pub depends_on: BTreeSet<Subject>,
+    pub wait: bool,
+}
 
 impl Directives {
     /// Reads the annotations in an object's `metadata`. Unknown keys are passed over.

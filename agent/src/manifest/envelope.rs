@@ -59,11 +59,9 @@ pub(super) fn parse_json<'a, T: Deserialize<'a>>(json: &'a str, at: Position) ->
     serde_json::from_str(json).map_err(|_| ParseError::too_deep(at))
 }
 
-impl Object {
-    /// Checks and cleans one object, as [`parse`](super::parse) does.
-    pub fn from_value(value: Value, position: Position) -> Result<Self, ParseError> {
-        Envelope::open(&value.to_string(), position)?.into_object(&mut Vec::new())
-    }
+/// Checks and cleans one object, as [`parse`](super::parse) does.
+pub fn object_of(value: &Value) -> Result<Object, ParseError> {
+    Envelope::open(&value.to_string(), Position::START)?.into_object(&mut Vec::new())
 }
 
 impl<'a> Envelope<'a> {

@@ -10,6 +10,7 @@ mod envelope;
 mod error;
 mod json;
 pub mod kinds;
+mod mentions;
 mod object;
 #[cfg(test)]
 mod properties;
@@ -28,8 +29,11 @@ use serde_json::Value;
 
 use builder::{Builder, Document};
 pub use decode::text;
+pub use directives::Directives;
+pub use envelope::object_of;
 pub use error::{ParseError, Warning};
-pub use object::{Directives, Object, Position};
+pub use mentions::Mentions;
+pub use object::{Object, Position};
 pub use removed::removed_api;
 
 pub const MAX_FILE_BYTES: usize = 64 << 20;

@@ -1,16 +1,14 @@
 //! One Kubernetes object as a file declares it.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Directives;
 use super::kinds::GroupKind;
 use crate::digest::Digest;
-use crate::settings::DriftMode;
-use crate::subject::Subject;
 
 /// A place in a file, counted from 1.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,20 +36,6 @@ impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.line, self.column)
     }
-}
-
-/// What the `manifestd.io/` annotations of an object ask for.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Directives {
-    /// Also `Some(false)` for k3s's label `objectset.rio.cattle.io/prune: "false"`.
-    pub prune: Option<bool>,
-    pub replace: Option<bool>,
-    pub drift: Option<DriftMode>,
-    /// JSON pointers.
-    pub drift_ignore: Vec<String>,
-    pub create_only: bool,
-    pub depends_on: BTreeSet<Subject>,
-    pub wait: bool,
 }
 
 /// A declared object. The body is compact JSON, a tenth of the size of a parsed tree.

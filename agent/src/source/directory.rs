@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::RelPath;
+use crate::owner::RelPath;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Directory {
@@ -27,6 +27,11 @@ impl Directory {
     /// The device of the nearest folder above `path` that exists.
     pub fn device(&self, path: &RelPath) -> Option<u64> {
         path.folders().chain([""]).find_map(|folder| self.devices.get(folder).copied())
+    }
+
+    /// Whether `path` lies in a folder that cannot be listed.
+    pub fn hides(&self, path: &RelPath) -> bool {
+        path.folders().any(|folder| self.blind_spots.contains_key(folder))
     }
 
     /// Whether `doubt` has nothing to say of any path, devices aside.

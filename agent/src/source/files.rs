@@ -1,58 +1,57 @@
-//! What is known of each file, and what a new look changes about it. Content decides.
+//! What is known of each file, and whether a new look changes that. Content decides.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
-use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::read::{self, Stamp};
-use super::scanner::Message;
-use super::walk::Found;
-use super::{Condition, File, Manifest, RelPath};
+use super::walk::{Found, Obstacle};
+use super::{Content, Directory, Quiet, Reader};
 use crate::digest::Digest;
-use crate::manifest::ParseError;
-use crate::settings::Settings;
-use crate::store::{Store, Table};
+use crate::owner::RelPath;
 
 /// Two writes this close can leave the same timestamps on some file systems.
 const STAMP_RESOLUTION: Duration = Duration::from_secs(2);
-/// Larger files are parsed on a thread of their own, so that they delay no others.
-const LARGE_FILE: usize = 2 << 20;
+/// A script may write a file in several steps, and close it between them.
+const WRITTEN_IN_PLACE: Duration = Duration::from_secs(1);
+
+/// What the events say of a file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Activity {
+    Unknown,
+    RenamedIn,
+    /// It was written, and not closed since.
+    Open,
+    /// It was touched a moment ago, and is not to be read yet.
+    Settling,
+}
 
 struct Known {
-    file: File,
-    /// Of the bytes that `file` stands for, or that are being parsed.
-    digest: Option<Digest>,
+    /// Of the bytes, or of why there are none.
+    digest: Digest,
+    /// Whether it was whole, and if so whether it was skipped.
+    whole: Option<bool>,
     /// With when it was first seen.
     stamp: Option<(Stamp, Instant)>,
     /// Whether the same stamp means the same bytes.
     stamp_is_proof: bool,
 }
 
-pub(super) struct Parsed {
-    path: RelPath,
-    digest: Digest,
-    bytes: Vec<u8>,
-    result: Result<Manifest, ParseError>,
-}
-
 pub(super) struct Files {
-    settings: Arc<Settings>,
-    store: Store,
-    scanner: Sender<Message>,
-    /// Large files take turns, which bounds the memory that parsing takes.
-    large_parse: Arc<parking_lot::Mutex<()>>,
+    reader: Box<dyn Reader>,
+    quiet: Quiet,
     known: BTreeMap<RelPath, Known>,
-    changed: BTreeSet<RelPath>,
-    unfinished: Vec<RelPath>,
+    has_news: bool,
+    /// To look at again, since no event may come for them.
+    pub unfinished: Vec<RelPath>,
 }
 
 impl Files {
-    pub fn new(settings: Arc<Settings>, store: Store, scanner: Sender<Message>) -> Self {
-        let (known, changed, unfinished) = Default::default();
-        Self { settings, store, scanner, large_parse: Arc::default(), known, changed, unfinished }
+    pub fn new(reader: Box<dyn Reader>, quiet: Quiet) -> Self {
+        Self { reader, quiet, known: BTreeMap::new(), has_news: true, unfinished: Vec::new() }
     }
 
     pub fn contains(&self, path: &RelPath) -> bool {
@@ -61,17 +60,9 @@ impl Files {
 
     pub fn retain(&mut self, exists: impl Fn(&RelPath) -> bool) {
         for (path, _) in self.known.extract_if(.., |path, _| !exists(path)) {
-            self.store.remove(Table::Contents, key(&path));
-            self.changed.insert(path);
-        }
-    }
-
-    /// Drops the stored content of files that went while the agent was down.
-    pub fn sweep_store(&self) {
-        for (key, _) in self.store.entries(Table::Contents) {
-            if !self.contains(&RelPath::from(&*String::from_utf8_lossy(&key))) {
-                self.store.remove(Table::Contents, key);
-            }
+            self.quiet.disturb();
+            self.has_news = true;
+            self.reader.changed(path, None);
         }
     }
 
@@ -79,121 +70,62 @@ impl Files {
         self.known.values_mut().for_each(|known| known.stamp_is_proof = false);
     }
 
-    pub fn look(&mut self, path: &RelPath, found: Found, seen_writing: bool) {
+    pub fn look(&mut self, root: &Path, path: &RelPath, found: Found, activity: Activity, is_skipped: bool) {
         let stamp = found.as_ref().ok().map(Stamp::of);
         let before = self.known.get(path);
         let same_since = before.and_then(|known| known.stamp).filter(|(known, _)| Some(*known) == stamp);
-        if same_since.is_some() && before.is_some_and(|known| known.stamp_is_proof) {
+        if same_since.is_some() && before.is_some_and(|it| it.stamp_is_proof && it.whole == Some(is_skipped))
+        {
             return;
         }
-        let known_digest = before.and_then(|known| known.digest);
-        let on_disk = self.settings.manifests_dir.join(path.as_str());
-        let bytes = match found.and_then(|meta| read::finished(&on_disk, &meta, seen_writing)) {
-            Ok(Some(bytes)) => bytes,
-            Ok(None) => return self.set_unfinished(path),
-            Err(cause) => return self.set(path, Condition::Unreadable(cause), None, None),
+        let content = content(&root.join(path.as_str()), found, activity, is_skipped);
+        let (digest, whole) = match &content {
+            Content::Whole { bytes, .. } => (Digest::of(bytes), Some(is_skipped)),
+            Content::Partial(bytes) => (Digest::of(bytes), None),
+            Content::Unreadable(cause) | Content::Dangling(cause) => (Digest::of(cause), None),
         };
-        let digest = Digest::of(&bytes);
-        if known_digest != Some(digest) {
-            self.parse(path, digest, bytes);
+        if matches!(content, Content::Partial(_)) {
+            self.unfinished.push(path.clone());
         }
-        if let Some(known) = self.known.get_mut(path) {
-            known.stamp = same_since.or(stamp.map(|stamp| (stamp, Instant::now())));
-            known.stamp_is_proof = same_since.is_some_and(|(_, since)| since.elapsed() > STAMP_RESOLUTION);
+        // The mere closing of a file is no change, or it would undo a `manifestd wait` that came just before.
+        if before.is_none_or(|known| known.digest != digest) {
+            self.quiet.disturb();
         }
+        if before.is_none_or(|known| (known.digest, known.whole) != (digest, whole)) {
+            self.has_news = true;
+            self.reader.changed(path.clone(), Some(content));
+        }
+        let stamp = same_since.or(stamp.map(|stamp| (stamp, Instant::now())));
+        let stamp_is_proof = same_since.is_some_and(|(_, since)| since.elapsed() > STAMP_RESOLUTION);
+        self.known.insert(path.clone(), Known { digest, whole, stamp, stamp_is_proof });
     }
 
-    pub fn set_unfinished(&mut self, path: &RelPath) {
-        self.set(path, Condition::Unfinished, None, None);
-        self.unfinished.push(path.clone());
-    }
-
-    fn parse(&mut self, path: &RelPath, digest: Digest, bytes: Vec<u8>) {
-        let is_blank =
-            |byte: &u8| byte.is_ascii_whitespace() || matches!(byte, 0 | 0xbb | 0xbf | 0xef | 0xfe | 0xff);
-        if bytes.iter().all(is_blank) && crate::manifest::text(&bytes, &BTreeMap::new()).trim().is_empty() {
-            self.store.remove(Table::Contents, key(path));
-            return self.set(path, Condition::Empty, Some(digest), None);
+    pub fn publish(&mut self, directory: &Arc<Directory>, has_changed: bool) {
+        if has_changed {
+            self.quiet.disturb();
         }
-        let (is_large, settings, owned_path) =
-            (bytes.len() > LARGE_FILE, self.settings.clone(), path.clone());
-        let parse = move || Parsed {
-            result: Manifest::parse(&bytes, &settings.vars),
-            path: owned_path,
-            digest,
-            bytes,
-        };
-        if !is_large {
-            return self.record(parse());
+        if std::mem::take(&mut self.has_news) || has_changed {
+            self.reader.publish(directory.clone());
         }
-        let (scanner, turn) = (self.scanner.clone(), self.large_parse.clone());
-        let spawned = std::thread::Builder::new().name("parse".into()).spawn(move || {
-            let _turn = turn.lock();
-            scanner.send(Message::Parsed(parse())).ok();
-        });
-        match spawned {
-            Ok(_) => self.set(path, Condition::Unfinished, Some(digest), None),
-            Err(_) => self.set_unfinished(path),
-        }
-    }
-
-    /// Takes the result for a large file, unless the file has changed again.
-    pub fn accept(&mut self, parsed: Parsed) {
-        if self.known.get(&parsed.path).is_some_and(|known| known.digest == Some(parsed.digest)) {
-            self.record(parsed);
-        }
-    }
-
-    fn record(&mut self, Parsed { path, digest, bytes, result }: Parsed) {
-        match result {
-            Ok(manifest) => {
-                if self.contains(&path)
-                    || self.store.get(Table::Contents, &key(&path)).as_ref() != Some(&bytes)
-                {
-                    self.store.put(Table::Contents, key(&path), bytes);
-                }
-                self.set(&path, Condition::Good, Some(digest), Some(Arc::new(manifest)));
-            }
-            Err(error) => self.set(&path, Condition::Broken(error), Some(digest), None),
-        }
-    }
-
-    fn set(
-        &mut self,
-        path: &RelPath,
-        condition: Condition,
-        digest: Option<Digest>,
-        parsed: Option<Arc<Manifest>>,
-    ) {
-        let before = self.known.get(path);
-        if before.is_some_and(|known| known.file.condition == condition && known.digest == digest) {
-            return;
-        }
-        let last_good = || match before {
-            _ if condition == Condition::Empty => None,
-            Some(known) => known.file.manifest.clone(),
-            None => {
-                let stored = self.store.get(Table::Contents, &key(path))?;
-                let manifest = Manifest::parse(&stored, &self.settings.vars).ok()?;
-                Some(Arc::new(Manifest { is_from_store: true, ..manifest }))
-            }
-        };
-        let file = File { manifest: parsed.or_else(last_good), condition, since: Instant::now() };
-        self.known.insert(path.clone(), Known { file, digest, stamp: None, stamp_is_proof: false });
-        self.changed.insert(path.clone());
-    }
-
-    /// The files to look at again, since no event may come for them.
-    pub fn take_unfinished(&mut self) -> Vec<RelPath> {
-        std::mem::take(&mut self.unfinished)
-    }
-
-    pub fn take_changes(&mut self) -> Vec<(RelPath, Option<File>)> {
-        let with_file = |path: RelPath| (path.clone(), self.known.get(&path).map(|known| known.file.clone()));
-        std::mem::take(&mut self.changed).into_iter().map(with_file).collect()
     }
 }
 
-fn key(path: &RelPath) -> Vec<u8> {
-    path.as_str().into()
+fn content(path: &Path, found: Found, activity: Activity, is_skipped: bool) -> Content {
+    let meta = match found {
+        Ok(meta) => meta,
+        Err(Obstacle::Unreadable(cause)) => return Content::Unreadable(cause),
+        Err(Obstacle::Dangling(cause)) => return Content::Dangling(cause),
+    };
+    let finished = match activity {
+        Activity::Settling => Ok(None),
+        _ => read::finished(path, &meta, activity == Activity::Open),
+    };
+    let age = meta.modified().ok().and_then(|written| written.elapsed().ok()).unwrap_or_default();
+    let hold =
+        if activity == Activity::RenamedIn { Duration::ZERO } else { WRITTEN_IN_PLACE.saturating_sub(age) };
+    match finished {
+        Ok(Some(bytes)) => Content::Whole { bytes, settles_at: Instant::now() + hold, is_skipped },
+        Ok(None) => Content::Partial(read::as_it_is(path)),
+        Err(cause) => Content::Unreadable(cause),
+    }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, Sender};
 use std::time::Duration;
 
 use notify::event::{AccessKind, AccessMode, ModifyKind, RenameMode};
@@ -12,11 +12,10 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use super::files::{Files, Parsed};
-use super::walk::{Inode, is_manifest_name, walk};
-use super::{Directory, RelPath, Update};
-use crate::settings::Settings;
-use crate::store::Store;
+use super::files::{Activity, Files};
+use super::walk::{Found, Inode, is_manifest_name, walk};
+use super::{Directory, Reader, Source};
+use crate::owner::RelPath;
 
 /// How long a written file must be left alone before it is read.
 const SETTLE: Duration = Duration::from_millis(20);
@@ -33,25 +32,21 @@ const WRITER_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) enum Message {
     Event(notify::Result<notify::Event>),
-    Parsed(Parsed),
     CatchUp(oneshot::Sender<()>),
     Ping(oneshot::Sender<()>),
     Reread,
     Stop,
 }
 
-type Deliver = Box<dyn FnMut(Update) + Send>;
-
 struct Scanner {
     root: PathBuf,
     files: Files,
     directory: Arc<Directory>,
-    deliver: Deliver,
     watcher: Option<RecommendedWatcher>,
     watched: HashMap<PathBuf, Inode>,
     warned_of_watches: bool,
-    /// When to look at single files.
-    due: BTreeMap<RelPath, Instant>,
+    /// When to look at single files, and whether they were renamed in.
+    due: BTreeMap<RelPath, (Instant, bool)>,
     /// Files that were written and not yet closed.
     writing: HashMap<RelPath, Instant>,
     next_scan: Instant,
@@ -60,20 +55,17 @@ struct Scanner {
 }
 
 pub(super) fn spawn(
-    settings: Arc<Settings>,
-    store: Store,
-    deliver: Deliver,
-) -> std::io::Result<Sender<Message>> {
-    let (sender, messages) = channel();
-    let own = sender.clone();
+    root: PathBuf,
+    source: Source,
+    messages: Receiver<Message>,
+    reader: Box<dyn Reader>,
+) -> std::io::Result<()> {
     std::thread::Builder::new().name("source".into()).spawn(move || {
-        let root = settings.manifests_dir.clone();
         let scanner = Scanner {
-            watcher: watcher(&root, own.clone()),
-            files: Files::new(settings, store, own),
+            watcher: watcher(&root, source.messages),
+            files: Files::new(reader, source.quiet),
             root,
             directory: Arc::default(),
-            deliver,
             watched: HashMap::new(),
             warned_of_watches: false,
             due: BTreeMap::new(),
@@ -84,7 +76,7 @@ pub(super) fn spawn(
         };
         scanner.run(&messages);
     })?;
-    Ok(sender)
+    Ok(())
 }
 
 fn watcher(root: &Path, messages: Sender<Message>) -> Option<RecommendedWatcher> {
@@ -103,14 +95,12 @@ fn watcher(root: &Path, messages: Sender<Message>) -> Option<RecommendedWatcher>
 impl Scanner {
     fn run(mut self, messages: &Receiver<Message>) {
         self.scan();
-        self.files.sweep_store();
         loop {
-            let wake_at = self.due.values().copied().fold(self.next_scan, Instant::min);
+            let wake_at = self.due.values().map(|(due, _)| *due).fold(self.next_scan, Instant::min);
             let first = messages.recv_timeout(wake_at.saturating_duration_since(Instant::now())).ok();
             for message in first.into_iter().chain(messages.try_iter().take(10_000)) {
                 match message {
                     Message::Event(event) => self.note(event),
-                    Message::Parsed(parsed) => self.files.accept(parsed),
                     Message::Ping(done) => drop(done.send(())),
                     Message::CatchUp(done) => {
                         self.waiting.push(done);
@@ -157,7 +147,7 @@ impl Scanner {
                     Some(false) => drop(self.writing.remove(&file)),
                     None => {}
                 }
-                self.due.insert(file, Instant::now() + settle);
+                self.due.insert(file, (Instant::now() + settle, settle.is_zero()));
             } else if is_manifest || self.shapes_the_tree(path, text.unwrap_or_default()) {
                 self.scan_within(SETTLE);
             }
@@ -172,15 +162,21 @@ impl Scanner {
             || path.symlink_metadata().is_ok_and(|meta| meta.is_dir() || meta.is_symlink())
     }
 
-    fn is_seen_writing(&self, file: &RelPath) -> bool {
-        self.writing.get(file).is_some_and(|written| written.elapsed() < WRITER_PATIENCE)
+    fn look(&mut self, file: &RelPath, found: Found, is_renamed_in: bool) {
+        let activity = match self.writing.get(file) {
+            _ if self.due.contains_key(file) => Activity::Settling,
+            Some(written) if written.elapsed() < WRITER_PATIENCE => Activity::Open,
+            _ if is_renamed_in => Activity::RenamedIn,
+            _ => Activity::Unknown,
+        };
+        self.files.look(&self.root, file, found, activity, self.directory.skipped_by(file).is_some());
     }
 
     fn look_at_due_files(&mut self) {
         let now = Instant::now();
-        let mut due: Vec<_> = self.due.extract_if(.., |_, due| *due <= now).collect();
+        let mut due: Vec<_> = self.due.extract_if(.., |_, (due, _)| *due <= now).collect();
         due.sort_by_key(|(_, due)| *due);
-        for (file, _) in due {
+        for (file, (_, is_renamed_in)) in due {
             let path = self.root.join(file.as_str());
             let folder = file.folders().next().unwrap_or_default();
             let is_plain = self.directory.has_entries
@@ -188,9 +184,7 @@ impl Scanner {
                 && !self.directory.blind_spots.contains_key(file.as_str())
                 && self.directory.skips.contains(file.as_str()) == path.with_added_extension("skip").exists();
             match path.metadata() {
-                Ok(meta) if is_plain && meta.is_file() => {
-                    self.files.look(&file, Ok(meta), self.is_seen_writing(&file))
-                }
+                Ok(meta) if is_plain && meta.is_file() => self.look(&file, Ok(meta), is_renamed_in),
                 // Only a scan can tell what an absence means.
                 _ => self.scan_within(Duration::ZERO),
             }
@@ -218,21 +212,16 @@ impl Scanner {
         }
         self.writing.retain(|file, _| listing.files.contains_key(file));
         self.files.retain(|file| listing.files.contains_key(file));
+        let before = std::mem::replace(&mut self.directory, Arc::new(listing.directory));
         for (file, found) in listing.files {
-            if self.due.contains_key(&file) {
-                self.files.set_unfinished(&file);
-            } else {
-                self.files.look(&file, found, self.is_seen_writing(&file));
-            }
+            self.look(&file, found, false);
         }
         let pause = RESCAN_PAUSE
             .saturating_mul(entries.try_into().unwrap_or(u32::MAX))
             .clamp(RESCAN_EVERY.0, RESCAN_EVERY.1);
-        self.next_scan = Instant::now() + if listing.directory.failure.is_some() { POLL } else { pause };
-        let is_news = *self.directory != listing.directory;
-        self.report(&listing.directory);
-        self.directory = Arc::new(listing.directory);
-        self.publish(is_news);
+        self.next_scan = Instant::now() + if self.directory.failure.is_some() { POLL } else { pause };
+        self.report(&before);
+        self.publish(before != self.directory);
         for done in self.waiting.drain(..) {
             done.send(()).ok();
         }
@@ -255,29 +244,26 @@ impl Scanner {
         }
     }
 
-    fn report(&self, next: &Directory) {
-        match (&self.directory.failure, &next.failure) {
+    fn report(&self, before: &Directory) {
+        match (&before.failure, &self.directory.failure) {
             (before, Some(failure)) if before.as_ref() != Some(failure) => {
                 warn!("{failure}; nothing is deleted")
             }
             (Some(_), None) => info!("the manifests directory is back"),
             _ => {}
         }
-        for (path, cause) in &next.blind_spots {
+        for (path, cause) in &self.directory.blind_spots {
             // A manifest reports on its own Addon.
-            if !self.directory.blind_spots.contains_key(path) && !self.files.contains(&path.as_str().into()) {
+            if !before.blind_spots.contains_key(path) && !self.files.contains(&path.as_str().into()) {
                 warn!(file = %path, "{path} {cause}");
             }
         }
     }
 
     fn publish(&mut self, directory_changed: bool) {
-        for file in self.files.take_unfinished() {
-            self.due.entry(file).or_insert_with(|| Instant::now() + POLL);
+        for file in self.files.unfinished.drain(..) {
+            self.due.entry(file).or_insert_with(|| (Instant::now() + POLL, false));
         }
-        let files = self.files.take_changes();
-        if directory_changed || !files.is_empty() {
-            (self.deliver)(Update { files, directory: self.directory.clone() });
-        }
+        self.files.publish(&self.directory, directory_changed);
     }
 }

@@ -8,7 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Directory, RelPath};
+use super::Directory;
+use crate::owner::RelPath;
 
 /// Links between folders can multiply the paths without ever forming a loop.
 const MOST_FOLDERS: usize = 100_000;
@@ -16,7 +17,13 @@ const MOST_FOLDERS: usize = 100_000;
 pub(super) type Inode = (u64, u64);
 
 /// A manifest's metadata, or why it cannot be read.
-pub(super) type Found = Result<Metadata, String>;
+pub(super) type Found = Result<Metadata, Obstacle>;
+
+pub(super) enum Obstacle {
+    Unreadable(String),
+    /// A link that leads nowhere, and is not named like a manifest.
+    Dangling(String),
+}
 
 #[derive(Default)]
 pub(super) struct Listing {
@@ -33,11 +40,13 @@ pub(super) fn is_manifest_name(name: &OsStr) -> bool {
 /// The files that the agent would take from `root`, each with the reason if it would not open it.
 pub fn list(root: &Path) -> Result<Vec<(RelPath, Option<String>)>, String> {
     let Listing { files, directory } = walk(root, &mut |_, _| {});
-    let obstacle = |found: Found| {
-        found.map_or_else(Some, |meta| (!meta.is_file()).then(|| super::read::IRREGULAR.into()))
+    let obstacle = |(path, found)| match found {
+        Found::Ok(meta) => Some((path, (!meta.is_file()).then(|| super::read::IRREGULAR.into()))),
+        Err(Obstacle::Unreadable(cause)) => Some((path, Some(cause))),
+        Err(Obstacle::Dangling(_)) => None,
     };
     let taken = files.into_iter().filter(|(path, _)| directory.skipped_by(path).is_none());
-    let taken = taken.map(|(path, found)| (path, obstacle(found))).collect();
+    let taken = taken.filter_map(obstacle).collect();
     directory.failure.map_or(Ok(taken), Err)
 }
 
@@ -103,6 +112,10 @@ impl Walk<'_> {
             directory.skips.insert(skipped.into());
             return;
         }
+        if let Err(cause) = &found {
+            // It may be a folder. Under a manifest's name it is reported as one below.
+            self.listing.files.insert(relative.as_str().into(), Err(Obstacle::Dangling(cause.clone())));
+        }
         let found = match found {
             _ if text.is_none() => Err("has a name that is not plain UTF-8 text; rename it".into()),
             Ok(meta) if is_folder && self.trail.contains(&inode(&meta)) => {
@@ -110,9 +123,13 @@ impl Walk<'_> {
             }
             Ok(meta) if is_folder => match self.folder(path, &relative, &meta) {
                 Ok(()) => return,
+                // Removed since it was found.
+                Err(error) if error.kind() == io::ErrorKind::NotFound && !path.exists() => return,
                 Err(error) => {
                     let cause = format!("is a folder that cannot be listed: {error}");
-                    self.listing.files.insert(relative.as_str().into(), Err(cause.clone()));
+                    self.listing
+                        .files
+                        .insert(relative.as_str().into(), Err(Obstacle::Unreadable(cause.clone())));
                     Err(cause)
                 }
             },
@@ -122,7 +139,7 @@ impl Walk<'_> {
             self.listing.directory.blind_spots.insert(relative.clone(), cause.clone());
         }
         if is_manifest_name(name) {
-            self.listing.files.insert(relative.as_str().into(), found);
+            self.listing.files.insert(relative.as_str().into(), found.map_err(Obstacle::Unreadable));
         }
     }
 }

@@ -178,7 +178,7 @@ fn editors_rsync_and_mounted_config_maps_are_followed() {
 
 #[test]
 fn odd_files_each_fail_alone_and_their_names_stay_text() {
-    let node = node();
+    let node = lone_node();
     run(std::process::Command::new("mkfifo").arg(node.path("odd-fifo.yaml"))).success();
     symlink("/dev/zero", node.path("odd-device.yaml")).unwrap();
     symlink("nowhere", node.path("odd-dangling.yaml")).unwrap();
@@ -206,7 +206,7 @@ fn odd_files_each_fail_alone_and_their_names_stay_text() {
 #[test]
 fn an_unreadable_file_fails_alone_and_deletes_nothing() {
     use std::os::unix::fs::PermissionsExt;
-    let node = node();
+    let node = lone_node();
     node.write("locked.yaml", config_map("locked", "1"));
     node.write("locked-folder/locked-in.yaml", config_map("locked-in", "1"));
     node.once(&[]).success();

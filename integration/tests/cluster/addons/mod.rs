@@ -23,6 +23,11 @@ fn node() -> Node {
     node_of(&CLUSTER.get())
 }
 
+/// For a test that leaves an unreadable file behind, which holds the prunes of its whole cluster.
+fn lone_node() -> Node {
+    node_of(&Cluster::start())
+}
+
 fn node_of(cluster: &Cluster) -> Node {
     let node = cluster.node();
     node.set_env("MANIFESTD_HELM_EXECUTOR", "none");

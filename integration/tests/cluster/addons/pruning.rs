@@ -66,7 +66,7 @@ fn disabling_deletes_by_inventory_whatever_the_file_says_now() {
 #[test]
 fn an_empty_missing_or_dangling_source_deletes_nothing_until_the_operator_says_so() {
     let flags = ["--on-file-removal", "prune"];
-    let node = node();
+    let node = lone_node();
     let elsewhere = node.dir.join("elsewhere");
     fs::create_dir(&elsewhere).unwrap();
     fs::write(elsewhere.join("behind-link.yaml"), config_map("behind-link", "1")).unwrap();

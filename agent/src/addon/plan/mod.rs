@@ -1,0 +1,213 @@
+//! Decides what to do about each object of a file. Pure: it is given facts, and returns steps.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::cluster::{ApiError, ObjectId, Resource};
+use crate::manifest::{Object, kinds};
+use crate::objects::drift::Suspicion;
+use crate::objects::{Entry, Index, Inventory, Right, Target};
+use crate::owner::Owner;
+use crate::runtime::{Failure, Setback};
+use crate::settings::DriftMode;
+
+/// An object that moves between files is in both for a moment. That is no clash yet.
+pub const MOVE_GRACE: Duration = Duration::from_millis(100);
+/// A file waits no longer than this for others. It then tries, and is woken when what it lacks appears.
+pub const ORDER_PATIENCE: Duration = Duration::from_secs(60);
+
+/// What discovery says of each apiVersion and kind.
+pub type Kinds<'a> = HashMap<(&'a str, &'a str), Result<Option<Resource>, ApiError>>;
+
+pub struct Facts<'a> {
+    pub owner: &'a Owner,
+    pub inventory: &'a Inventory,
+    pub index: &'a Index,
+    pub kinds: &'a Kinds<'a>,
+    pub setbacks: &'a HashMap<ObjectId, Setback>,
+    /// What the watch says of an object. `None` while there is nothing to compare that with.
+    pub suspicion: &'a dyn Fn(&ObjectId) -> Option<Suspicion>,
+    /// Whether an unmet `depends-on` holds the object back.
+    pub is_blocked: &'a dyn Fn(&Object) -> bool,
+    /// Whether other files have untried content that goes before the object.
+    pub must_wait: &'a dyn Fn(&Object) -> bool,
+    pub drift: DriftMode,
+    pub now: Instant,
+    /// Since the file changed.
+    pub age: Duration,
+    /// It cannot be the first part of a file that is being written.
+    pub has_settled: bool,
+    /// No deploy is going on.
+    pub is_quiet: bool,
+}
+
+#[derive(Debug)]
+pub struct Step<'a> {
+    pub object: &'a Object,
+    pub id: ObjectId,
+    pub action: Action<'a>,
+}
+
+#[derive(Debug)]
+pub enum Action<'a> {
+    Write(Target<'a>),
+    /// It is applied, and may have drifted.
+    Check(Target<'a>),
+    InOrder(Target<'a>),
+    Wait(Wait),
+    /// Its last attempt failed, and the next is not due.
+    BackOff,
+    Fail(Failure),
+    /// Another owner keeps it.
+    Clash(Owner, Failure),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wait {
+    /// For the watch to show the object.
+    Listing,
+    Dependency,
+    /// For other files to go first.
+    Order,
+    /// For the file that has the object to let go.
+    Move,
+    /// For the file to be complete.
+    Settling,
+    /// For the deploy to be over.
+    Quiet,
+}
+
+/// Marks what is on record and not among `objects`. Needs no discovery, so an object whose API is away stays.
+pub fn mark_dropped(objects: &[Object], inventory: &mut Inventory) {
+    let mut declared = HashSet::new();
+    for object in objects {
+        let namespaces = [None, Some(object.namespace_or_default())];
+        declared
+            .extend(namespaces.map(|namespace| (object.group(), &*object.kind, namespace, &*object.name)));
+    }
+    let is_declared =
+        |id: &ObjectId| declared.contains(&(&*id.group, &*id.kind, id.namespace.as_deref(), &*id.name));
+    inventory.0.iter_mut().for_each(|(id, entry)| entry.dropped |= !is_declared(id));
+}
+
+/// One step for each object. An exact repetition gets none.
+pub fn plan<'a>(objects: &[&'a Object], facts: &Facts<'_>) -> Vec<Step<'a>> {
+    let (mut first, mut steps) = (HashMap::new(), Vec::new());
+    for &object in objects {
+        let served = facts.kinds.get(&(&*object.api_version, &*object.kind)).unwrap_or(&Ok(None));
+        let Ok(Some(resource)) = served else {
+            let action = match served {
+                Ok(_) if (facts.is_blocked)(object) => Action::Wait(Wait::Dependency),
+                Ok(_) if (facts.must_wait)(object) && facts.age < ORDER_PATIENCE => Action::Wait(Wait::Order),
+                _ => Action::Fail(Target::unserved(object, served.as_ref().err())),
+            };
+            steps.push(Step { object, id: ObjectId::as_written(object), action });
+            continue;
+        };
+        let id = resource.id_of(object);
+        let action = match first.get(&id) {
+            Some(digest) if *digest == object.digest => continue,
+            Some(_) => {
+                let message = format!(
+                    "it is declared twice in this file; remove the one at line {}",
+                    object.position.line
+                );
+                Action::Fail(Failure::invalid("ApplyManifestFailed", message))
+            }
+            None => {
+                first.insert(id.clone(), object.digest);
+                claim(object, resource, &id, facts)
+                    .map_or_else(|refusal| *refusal, |target| act(target, facts))
+            }
+        };
+        steps.push(Step { object, id, action });
+    }
+    steps
+}
+
+/// The object with its entry, if this file has the right to it. One that moves here brings its entry along.
+fn claim<'a>(
+    object: &'a Object,
+    resource: &Resource,
+    id: &ObjectId,
+    facts: &Facts<'_>,
+) -> Result<Target<'a>, Box<Action<'a>>> {
+    let own = facts.inventory.0.get(id);
+    // Until the fields of the release are its own, it counts as borrowed.
+    let from_release = || Entry { borrowed: true, ..Entry::default() };
+    let (entry, inherits) = match facts.index.right(facts.owner, id, Some(object), own) {
+        Right::Own | Right::Share(_) => (own.cloned().unwrap_or_default(), false),
+        Right::Take(Owner::File(_), moved) => (Entry { pending: true, ..moved }, false),
+        Right::TakeWhenQuiet(_) if !facts.is_quiet => return Err(Action::Wait(Wait::Quiet).into()),
+        Right::Take(Owner::Chart(_), _) | Right::TakeWhenQuiet(_) => (from_release(), true),
+        Right::Undecided(_) => return Err(Action::Wait(Wait::Move).into()),
+        Right::Clash(first, field) => {
+            if facts.age < MOVE_GRACE {
+                return Err(Action::Wait(Wait::Move).into());
+            }
+            let failure =
+                Failure::invalid("ApplyManifestFailed", crate::objects::clash(&first, field.as_deref()));
+            return Err(Action::Clash(first, failure).into());
+        }
+    };
+    let (api_version, pinned) = (object.api_version.clone(), object.directives.prune == Some(false));
+    let entry = Entry { api_version, pinned, dropped: false, awaits: Default::default(), ..entry };
+    Ok(Target { object, resource: resource.clone(), id: id.clone(), entry, inherits })
+}
+
+fn act<'a>(target: Target<'a>, facts: &Facts<'_>) -> Action<'a> {
+    let Target { object, id, entry, .. } = &target;
+    let is_applied = entry.digest == Some(object.digest) && !entry.pending;
+    let (suspicion, setback) = ((facts.suspicion)(id), facts.setbacks.get(id));
+    // A change to the live object can be the way out.
+    let has_changed = suspicion.is_some_and(|suspicion| suspicion != Suspicion::None);
+    let changes_a_chart =
+        || (entry.uid.is_some() && id.is(kinds::HELM_CHART)) || facts.index.is_chart_input(id);
+    match suspicion {
+        _ if !is_applied && (facts.is_blocked)(object) => Action::Wait(Wait::Dependency),
+        _ if !is_applied && (facts.must_wait)(object) && facts.age < ORDER_PATIENCE => {
+            Action::Wait(Wait::Order)
+        }
+        _ if !is_applied && !facts.has_settled && changes_a_chart() => Action::Wait(Wait::Settling),
+        _ if setback.is_some_and(|it| it.holds_back(object.digest, facts.now)) && !has_changed => {
+            Action::BackOff
+        }
+        _ if !is_applied => Action::Write(target),
+        _ if object.directives.drift.unwrap_or(facts.drift) == DriftMode::Off => Action::InOrder(target),
+        Some(Suspicion::None) if setback.is_none() => Action::InOrder(target),
+        None if setback.is_none() && !target.resource.watchable => Action::InOrder(target),
+        Some(Suspicion::Undecided) => Action::Wait(Wait::Listing),
+        _ => Action::Check(target),
+    }
+}
+
+/// Puts into `inventory` what has to be on record before any of `steps` is carried out.
+pub fn write_ahead(steps: &[Step<'_>], inventory: &mut Inventory) {
+    for Step { object, id, action } in steps {
+        match action {
+            Action::Write(target) => {
+                drop(inventory.0.insert(id.clone(), Entry { pending: true, ..target.entry.clone() }))
+            }
+            Action::Check(target) | Action::InOrder(target) => {
+                drop(inventory.0.insert(id.clone(), target.entry.clone()))
+            }
+            // What it has borrowed from a release stays on record, so that it is given back.
+            Action::Clash(first, _)
+                if !first.is_chart() || inventory.0.get(id).is_some_and(|it| it.uid.is_none()) =>
+            {
+                inventory.0.remove(id);
+            }
+            _ => drop(
+                inventory
+                    .0
+                    .entry(id.clone())
+                    .and_modify(|entry| entry.pinned = object.directives.prune == Some(false)),
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

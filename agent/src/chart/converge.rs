@@ -1,0 +1,63 @@
+//! The one loop that brings a release to its inputs: observe, decide, take one action.
+
+use super::executor::Executor;
+use super::holdings::Holdings;
+use super::release::{Action, History, Release};
+use super::wanted::Wanted;
+use crate::runtime::{Failure, Note, Result};
+
+/// Who decides whether an action is taken now, and hears how it went.
+pub trait Supervisor {
+    async fn permit(
+        &mut self,
+        action: Action,
+        history: &History,
+        wanted: &Wanted,
+        holdings: &Holdings,
+    ) -> Result<()>;
+    /// `outcome` holds no secret.
+    fn conclude(&mut self, action: Action, outcome: Result<Vec<Note>>) -> Result<()>;
+}
+
+/// Returns the history once it is deployed at `wanted`.
+pub async fn converge(
+    release: &Release,
+    wanted: &mut Wanted,
+    holdings: &mut Holdings,
+    executor: &mut Executor<'_>,
+    supervisor: &mut impl Supervisor,
+) -> Result<History> {
+    // An attempt is followed by one more look, for what the policy does about it.
+    let mut attempted = None;
+    loop {
+        let (history, action) = release.plan(wanted).await?;
+        if let Some(failure) = history.standstill(action, wanted) {
+            return Err(failure.redacted(&wanted.redactor()));
+        }
+        let outcome = match (action, attempted.take()) {
+            (Action::Nothing, _) => return Ok(history),
+            (Action::Rollback, _) | (_, None) => {
+                supervisor.permit(action, &history, wanted, holdings).await?;
+                executor.carry_out(action, release, &history, wanted, holdings).await
+            }
+            (_, Some(Err(failure))) => return Err(failure),
+            (_, Some(Ok(()))) => {
+                let message = "helm reported success, but the release is not deployed at these inputs";
+                return supervisor
+                    .conclude(action, Err(Failure::retry("NotDeployed", message)))
+                    .map(|()| history);
+            }
+        };
+        let outcome = match outcome {
+            Err(failure) if executor.is_at_work() || release.helm.is_stopped() => return Err(failure),
+            Err(failure) => {
+                supervisor.conclude(action, Err(failure.redacted(&release.redactor(&history, wanted).await)))
+            }
+            notes => supervisor.conclude(action, notes),
+        };
+        if action == Action::Rollback {
+            return outcome.map(|()| history);
+        }
+        (attempted, wanted.policy.retry_now) = (Some(outcome), false);
+    }
+}

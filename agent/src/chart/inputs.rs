@@ -1,0 +1,237 @@
+//! Reads everything that a HelmChart refers to. Secrets are fetched one by one, and not kept.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::Value;
+
+use super::package::{Access, Source};
+use super::release::Policy;
+use super::spec::{self, Driver, FailurePolicy, Overrides, Spec, from_word};
+use super::values::{self, Values};
+use super::wanted::Wanted;
+use crate::cluster::{Cluster, ObjectId, Resource, fields};
+use crate::manifest::Directives;
+use crate::runtime::{Failure, Note, Result};
+use crate::settings::{DriftMode, Settings};
+use crate::text::{is_dns_subdomain, printable};
+
+pub const MISSING_REFERENCE: &str = "ReferenceMissing";
+const LONGEST_RELEASE_NAME: usize = 53;
+
+/// A HelmChart, decoded.
+pub struct Declared<'a> {
+    pub object: &'a Value,
+    pub spec: Spec,
+    pub directives: Directives,
+}
+
+impl<'a> Declared<'a> {
+    pub fn read(object: &'a Value) -> Result<Self> {
+        let invalid = |cause: String| Failure::invalid("InvalidSpec", cause);
+        let mut spec: Spec = spec::decode("HelmChart", object)?;
+        values::restore_set(object, &mut spec.set);
+        let target = target_namespace(object);
+        if fields::name(object).len() > LONGEST_RELEASE_NAME {
+            return Err(invalid("the name is longer than the 53 characters that a release may have".into()));
+        } else if !is_dns_subdomain(target) || target.contains('.') || target.len() > 63 {
+            return Err(invalid(format!("spec.targetNamespace {target:?} is not a valid namespace name")));
+        } else if spec.helm_version == "v2" {
+            return Err(invalid("Helm 2 is not supported; remove spec.helmVersion".into()));
+        }
+        Ok(Self { object, spec, directives: Directives::read(&object["metadata"]).map_err(invalid)? })
+    }
+
+    pub fn drift_mode(&self, settings: &Settings) -> DriftMode {
+        self.directives.drift.unwrap_or(settings.drift)
+    }
+}
+
+pub fn namespace(chart: &Value) -> &str {
+    chart["metadata"]["namespace"].as_str().unwrap_or("default")
+}
+
+pub fn target_namespace(chart: &Value) -> &str {
+    chart["spec"]["targetNamespace"].as_str().filter(|name| !name.is_empty()).unwrap_or(namespace(chart))
+}
+
+/// The chart's config and the Secrets that either names, whether or not they exist.
+pub async fn sources_of_values(cluster: &Cluster, chart: &Value) -> Result<Vec<ObjectId>> {
+    let id = |resource: Resource, name: &Value| {
+        resource.id_of_live(&serde_json::json!({"metadata": {"namespace": namespace(chart), "name": name}}))
+    };
+    let config = id(super::configs(), &chart["metadata"]["name"]);
+    let live = cluster.get(&super::configs().path_of(&config)).await?.unwrap_or_default();
+    let named = [chart, &live].into_iter().flat_map(|object| fields::items(&object["spec"]["valuesSecrets"]));
+    Ok(named.map(|secret| id(Driver::Secret.resource(), &secret["name"])).chain([config]).collect())
+}
+
+/// Reads the inputs of one chart. What it learns on the way stays useful after a failure.
+pub struct Reader<'a> {
+    cluster: &'a Cluster,
+    namespace: &'a str,
+    /// The Secrets and ConfigMaps that were looked for.
+    pub referenced: Vec<(Resource, String)>,
+    /// The sources of values, lowest precedence first.
+    pub layers: Vec<String>,
+    pub notes: Vec<Note>,
+    all: Values,
+    /// Without the Secrets whose updates are ignored.
+    tracked: Values,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(cluster: &'a Cluster, namespace: &'a str) -> Self {
+        let (referenced, layers, notes, all, tracked) = Default::default();
+        Self { cluster, namespace, referenced, layers, notes, all, tracked }
+    }
+
+    pub async fn read(
+        &mut self,
+        chart: &Declared<'_>,
+        config: Option<&Value>,
+        settings: &Settings,
+    ) -> Result<Wanted> {
+        let (spec, own) = (&chart.spec, &chart.spec.overrides);
+        let config: Overrides = spec::decode("HelmChartConfig", config.unwrap_or(&Value::Null))?;
+        let source = Source::of(spec)?;
+        self.add_layers("HelmChart", own).await?;
+        self.add_layers("HelmChartConfig", &config).await?;
+        for (key, value) in &spec.set {
+            self.all.set(key, value)?;
+            self.tracked.set(key, value)?;
+        }
+        self.layers.extend((!spec.set.is_empty()).then(|| "HelmChart set".into()));
+
+        // The published CRD fills in `reinstall` on every config, so there it says nothing.
+        let overriding = config.failure_policy.filter(|policy| *policy != FailurePolicy::Reinstall);
+        let mut wanted = Wanted {
+            static_archive: match &source {
+                Source::Static(path) => {
+                    Some(Source::read_static(&settings.static_dir, path, &settings.node_name))
+                }
+                _ => None,
+            },
+            access: match source {
+                Source::Content(_) | Source::Static(_) => Access::default(),
+                _ => self.access(spec).await?,
+            },
+            source,
+            values: std::mem::take(&mut self.all),
+            hash: String::new(),
+            declared_in: self.namespace.into(),
+            create_namespace: spec.create_namespace,
+            take_ownership: spec.take_ownership,
+            server_side: config.server_side.or(own.server_side).unwrap_or_default(),
+            force_conflicts: config.force_conflicts.or(own.force_conflicts).unwrap_or(true),
+            timeout: spec::timeout(&spec.timeout)?,
+            policy: Policy {
+                failure_policy: overriding.or(own.failure_policy).unwrap_or_default(),
+                on_failure: fields::annotation(chart.object, "manifestd.io/on-failure").and_then(from_word),
+                retry_now: false,
+            },
+            prune_protected: chart.directives.prune == Some(true),
+            undo_foreign_revisions: chart.drift_mode(settings) == DriftMode::Correct,
+        };
+        wanted.seal(&self.tracked);
+        Ok(wanted)
+    }
+
+    async fn add_layers(&mut self, kind: &str, spec: &Overrides) -> Result<()> {
+        if !spec.values_content.is_empty() {
+            let name = format!("{kind} valuesContent");
+            self.add(values::parse(&name, spec.values_content.as_bytes())?, name, true);
+        }
+        if !spec.values.is_null() {
+            let name = format!("{kind} values");
+            self.add(values::structured(&name, spec.values.clone())?, name, true);
+        }
+        for entry in spec.values_secrets.iter().filter(|entry| !entry.keys.is_empty()) {
+            let field = format!("the {kind}'s valuesSecrets");
+            let secret = match self.fetch(Driver::Secret.resource(), &entry.name, &field).await {
+                Err(failure) if entry.ignore_updates && failure.reason == MISSING_REFERENCE => continue,
+                secret => secret?,
+            };
+            for key in &entry.keys {
+                let name = format!("{kind} Secret {} key {}", entry.name, printable(key));
+                match data(&secret, key) {
+                    Some(text) => self.add(values::parse(&name, &text)?, name, !entry.ignore_updates),
+                    None if entry.ignore_updates => {}
+                    None => return Err(lacks(&entry.name, &format!("the key {key:?} that {field} names"))),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, layer: Value, name: String, tracked: bool) {
+        // In a Secret, the keys are secret data too.
+        let named = |key: &String| {
+            if name.contains(" Secret ") { "a key".into() } else { format!("the key {key:?}") }
+        };
+        self.notes.extend(values::dotted_keys(&layer).next().map(|key| {
+            Note::new(
+                &name,
+                format!("{} has a dot, which Helm takes literally; nest it, or use spec.set", named(key)),
+            )
+        }));
+        if tracked {
+            self.tracked.merge(layer.clone());
+        }
+        self.all.merge(layer);
+        self.layers.push(name);
+    }
+
+    async fn access(&mut self, spec: &Spec) -> Result<Access> {
+        let mut access = Access {
+            pass_credentials: spec.auth_pass_credentials,
+            insecure: spec.insecure_skip_tls_verify,
+            plain_http: spec.plain_http,
+            ..Access::default()
+        };
+        access.trust(spec.repo_ca.as_bytes());
+        if let Some(name) = spec.repo_ca_config_map.name() {
+            let map = self.fetch(Resource::config_maps(), name, "spec.repoCAConfigMap").await?;
+            let entries = map["data"].as_object().into_iter().flat_map(|data| data.values());
+            entries.filter_map(Value::as_str).for_each(|pem| access.trust(pem.as_bytes()));
+        }
+        if let Some(name) = spec.auth_secret.name() {
+            let secret = self.fetch(Driver::Secret.resource(), name, "spec.authSecret").await?;
+            if !access.authenticate(|key| data(&secret, key)) {
+                return Err(lacks(name, "username and password, or tls.crt and tls.key"));
+            }
+        }
+        if let Some(name) = spec.docker_registry_secret.name() {
+            let secret = self.fetch(Driver::Secret.resource(), name, "spec.dockerRegistrySecret").await?;
+            if !access.use_docker_config(&data(&secret, ".dockerconfigjson").unwrap_or_default()) {
+                return Err(lacks(name, "a .dockerconfigjson with auths"));
+            }
+        }
+        Ok(access)
+    }
+
+    async fn fetch(&mut self, resource: Resource, name: &str, field: &str) -> Result<Value> {
+        let (kind, namespace) = (resource.kind.clone(), self.namespace);
+        if !is_dns_subdomain(name) {
+            return Err(Failure::invalid(
+                "InvalidSpec",
+                format!("{name:?} in {field} is not a valid {kind} name"),
+            ));
+        }
+        let path = resource.path(Some(namespace), name);
+        self.referenced.push((resource, name.into()));
+        self.cluster.get(&path).await?.ok_or_else(|| {
+            Failure::retry(
+                MISSING_REFERENCE,
+                format!("the {kind} {namespace}/{name} of {field} does not exist; create it"),
+            )
+        })
+    }
+}
+
+fn lacks(secret: &str, what: &str) -> Failure {
+    Failure::retry(MISSING_REFERENCE, format!("the Secret {secret} lacks {what}"))
+}
+
+fn data(secret: &Value, key: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()
+}

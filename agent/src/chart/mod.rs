@@ -1,0 +1,155 @@
+//! Keeps each HelmChart's release at its inputs.
+//!
+//! `triggers` queue a `pass` for each chart that something touched. `inputs` turns the chart into a `Wanted`
+//! release, and `converge` observes the `release`, decides, and has an `Executor` take one action.
+
+mod attempts;
+mod claim;
+mod converge;
+mod executor;
+mod follow;
+mod holdings;
+pub mod inputs;
+mod job;
+mod package;
+mod pass;
+mod process;
+mod reconcile;
+pub mod release;
+mod reporter;
+mod spec;
+mod status;
+mod target;
+mod triggers;
+mod uninstall;
+mod values;
+mod wanted;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use self::follow::Follows;
+pub use self::holdings::{Holdings, PRUNE_REQUEST};
+pub use self::job::job_entry;
+use self::pass::Memo;
+use self::process::Helm;
+use self::release::Release;
+use self::spec::{API_VERSION, Driver};
+use crate::cluster::{ObjectId, Resource, fields};
+use crate::context::Context;
+use crate::manifest::kinds;
+use crate::runtime::{Priority, Requeue};
+use crate::schemas::Schemas;
+use crate::settings::{HelmExecutor, Settings};
+use crate::subject::ChartName;
+
+/// The field manager of the claim, the finalizer and the status. An apply of the chart's file leaves them be.
+const WRITER: &str = "manifestd-helm";
+
+pub fn charts() -> Resource {
+    Resource::namespaced(API_VERSION, "HelmChart", "helmcharts")
+}
+
+pub fn configs() -> Resource {
+    Resource::namespaced(API_VERSION, "HelmChartConfig", "helmchartconfigs")
+}
+
+pub fn path_of(chart: &ChartName) -> String {
+    charts().path(Some(&chart.namespace), &chart.name)
+}
+
+/// Of a HelmChart or a HelmChartConfig.
+pub fn name_of(object: &Value) -> ChartName {
+    ChartName::new(inputs::namespace(object), fields::name(object))
+}
+
+/// Readies a HelmChart from the agent's files. It arrives claimed, so that a helm-controller beside the
+/// agent never starts on it, and its `set` fits the CRD that is in force.
+pub fn prepare_for_apply(id: &ObjectId, chart: &mut Value, settings: &Settings, schemas: Schemas) {
+    if schemas.own_helm_chart || !id.is(kinds::HELM_CHART) {
+        return;
+    }
+    values::fit_published_schema(chart);
+    let is_spoken_for =
+        [claim::MANAGED_BY, claim::UNMANAGED].iter().any(|key| fields::annotation(chart, key).is_some());
+    if settings.helm_executor != HelmExecutor::None && !is_spoken_for {
+        values::merge(chart, json!({"metadata": {"annotations": {claim::MANAGED_BY: claim::US}}}));
+    }
+}
+
+/// What is kept of a chart that exists. The chart itself is read afresh by each pass.
+struct Known {
+    first_seen: Instant,
+    held_by_helm_controller: bool,
+    /// The operator asked for another try.
+    retry_now: bool,
+    /// Cancelled when the chart is deleted.
+    deleted: CancellationToken,
+    /// Out while a pass runs.
+    memo: Option<Memo>,
+}
+
+/// The running chart controller.
+pub struct Charts {
+    context: Context,
+    helm: Helm,
+    known: Mutex<HashMap<ChartName, Known>>,
+    follows: Follows,
+}
+
+impl Charts {
+    pub fn start(context: &Context) -> Arc<Self> {
+        let helm = Helm::new(context.settings.helm_binary.clone(), context.settings.state_dir.join("helm"));
+        let charts = Arc::new(Self {
+            context: context.clone(),
+            helm,
+            known: Mutex::default(),
+            follows: Follows::default(),
+        });
+        context.spawn_vital("HelmChart watch", triggers::follow_charts(charts.clone()));
+        context.spawn_vital("HelmChartConfig watch", triggers::follow_configs(charts.clone()));
+        context.spawn_vital("Helm Lease watch", triggers::follow_leader(charts.clone()));
+        charts
+    }
+
+    pub fn pass(
+        self: &Arc<Self>,
+        chart: ChartName,
+        retry_now: bool,
+    ) -> impl Future<Output = Requeue> + use<> {
+        pass::take_turn(self.clone(), chart, retry_now)
+    }
+
+    /// Tries again now, whatever the backoff or the failure policy.
+    pub fn reconcile(&self, chart: &ChartName) {
+        self.known.lock().entry(chart.clone()).and_modify(|known| known.retry_now = true);
+        self.context.queue.add(chart, Priority::Fresh);
+    }
+
+    /// Has every chart read its inputs again. For one who just wrote a config or a Secret, and cannot wait for
+    /// the watches.
+    pub fn recheck_all(&self) {
+        self.known.lock().keys().for_each(|chart| self.context.queue.add(chart, Priority::Fresh));
+    }
+
+    /// Its helm ends when `stop` is cancelled.
+    pub fn release(&self, name: &str, namespace: &str, driver: Driver, stop: &CancellationToken) -> Release {
+        let (cluster, helm) = (self.context.cluster.clone(), self.helm.until(stop.clone()));
+        Release { cluster, helm, name: name.into(), namespace: namespace.into(), driver }
+    }
+
+    /// Charts of the same name in other namespaces, which could mean the same release.
+    fn namesakes(&self, chart: &ChartName) -> Vec<ChartName> {
+        self.known
+            .lock()
+            .keys()
+            .filter(|other| other.name == chart.name && *other != chart)
+            .cloned()
+            .collect()
+    }
+}

@@ -1,0 +1,214 @@
+//! Finds the helm binary and runs it, confined.
+
+mod sandbox;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::sync::{Mutex, Semaphore};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+pub use self::sandbox::Sandbox;
+use crate::runtime::{Failure, Outlook, Result};
+
+const OLDEST: (u32, u32) = (3, 17);
+/// How many processes may be starting at once. One that has run for `STARTING` is waiting for a hook or
+/// a server, and makes room.
+const SLOTS: usize = 4;
+const STARTING: Duration = Duration::from_secs(2);
+/// Helm records a SIGTERM in the release within this time.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+const LONGEST_OUTPUT: u64 = 128 << 20;
+const LONGEST_ERROR: u64 = 4 << 20;
+
+/// Tells a binary from the one that replaced it: device, inode and change time.
+type Identity = (u64, u64, i64);
+
+#[derive(Clone)]
+pub struct Helm {
+    shared: Arc<Shared>,
+    stop: CancellationToken,
+}
+
+struct Shared {
+    configured: Option<PathBuf>,
+    work_dir: PathBuf,
+    slots: Semaphore,
+    major: Mutex<Option<(Identity, u32)>>,
+}
+
+/// One run of helm. Its arguments are public on the node, so they hold no value and no credential.
+pub struct Run {
+    /// The reason to give if it fails.
+    pub reason: &'static str,
+    pub args: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub limit: Duration,
+}
+
+impl Run {
+    pub fn new(reason: &'static str, limit: Duration, args: &[&str]) -> Self {
+        Self { reason, args: args.iter().map(|arg| (*arg).into()).collect(), env: Vec::new(), limit }
+    }
+
+    /// Joined to its flag, a value is never read as another flag.
+    pub fn flag(&mut self, name: &str, value: impl std::fmt::Display) -> &mut Self {
+        self.args.push(format!("--{name}={value}"));
+        self
+    }
+
+    /// Ends the flags.
+    pub fn operands(&mut self, operands: &[&str]) -> &mut Self {
+        self.args.extend(["--"].iter().chain(operands).map(|operand| (*operand).into()));
+        self
+    }
+}
+
+pub struct Output {
+    status: ExitStatus,
+    pub stdout: Vec<u8>,
+    stderr: Vec<u8>,
+}
+
+impl Output {
+    pub fn into_result(self, reason: &'static str) -> Result<Vec<u8>> {
+        if self.status.success() {
+            return Ok(self.stdout);
+        }
+        let cause = cause(&String::from_utf8_lossy(&self.stderr));
+        Err(Failure::retry(reason, cause.unwrap_or_else(|| format!("helm ended with {}", self.status))))
+    }
+}
+
+impl Helm {
+    pub fn new(configured: Option<PathBuf>, work_dir: PathBuf) -> Self {
+        // What a killed daemon left behind holds values and credentials.
+        Sandbox::sweep(&work_dir);
+        let shared = Shared { configured, work_dir, slots: Semaphore::new(SLOTS), major: Mutex::default() };
+        Self { shared: Arc::new(shared), stop: CancellationToken::new() }
+    }
+
+    /// The same helm, whose processes end when `stop` is cancelled.
+    pub fn until(&self, stop: CancellationToken) -> Self {
+        Self { shared: self.shared.clone(), stop }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stop.is_cancelled()
+    }
+
+    pub fn sandbox(&self) -> Result<Sandbox> {
+        Ok(Sandbox::new(&self.shared.work_dir)?)
+    }
+
+    fn locate(&self) -> Result<(PathBuf, Identity)> {
+        let on_path = |name: &Path| -> Vec<_> {
+            let path = std::env::var_os("PATH").unwrap_or_default();
+            std::env::split_paths(&path).filter(|dir| dir.is_absolute()).map(|dir| dir.join(name)).collect()
+        };
+        let bundled = || Some(std::env::current_exe().ok()?.parent()?.join("../lib/manifestd/helm"));
+        let (candidates, missing) = match &self.shared.configured {
+            Some(name) if name.parent() == Some(Path::new("")) => {
+                (on_path(name), format!("no {name:?} on PATH"))
+            }
+            Some(path) => (vec![path.clone()], format!("no program at {path:?}")),
+            None => {
+                (bundled().into_iter().chain(on_path("helm".as_ref())).collect(), "no helm on PATH".into())
+            }
+        };
+        let program = |path: PathBuf| {
+            let file = path.metadata().ok().filter(|file| file.is_file() && file.mode() & 0o111 != 0)?;
+            Some((path, (file.dev(), file.ino(), file.ctime())))
+        };
+        candidates.into_iter().find_map(program).ok_or_else(|| unusable(format!("there is {missing}")))
+    }
+
+    /// Whether this is Helm 4 or later. Each binary is asked once.
+    pub async fn is_v4(&self) -> Result<bool> {
+        let (path, identity) = self.locate()?;
+        let mut known = self.shared.major.lock().await;
+        if let Some((_, major)) = known.filter(|(known, _)| *known == identity) {
+            return Ok(major >= 4);
+        }
+        let run = Run::new("HelmMissing", Duration::from_secs(30), &["version", "--template={{.Version}}"]);
+        let text = String::from_utf8_lossy(&self.run(&self.sandbox()?, run).await?).into_owned();
+        let mut numbers = text.trim().trim_start_matches('v').split('.').map(|part| part.parse().ok());
+        let version = numbers.next().flatten().zip(numbers.next().flatten()).filter(|found| *found >= OLDEST);
+        let (major, _) = version.ok_or_else(|| unusable(format!("{path:?} is version {text:.40}")))?;
+        *known = Some((identity, major));
+        Ok(major >= 4)
+    }
+
+    /// Returns what helm printed. The message of a failure can quote values.
+    pub async fn run(&self, sandbox: &Sandbox, run: Run) -> Result<Vec<u8>> {
+        let reason = run.reason;
+        self.output(sandbox, run).await?.into_result(reason)
+    }
+
+    /// Fails only if helm did not run to its end.
+    pub async fn output(&self, sandbox: &Sandbox, run: Run) -> Result<Output> {
+        let (program, _) = self.locate()?;
+        let stopped = || Failure::waiting("Interrupted", "helm was stopped; the operation will resume");
+        let mut slot =
+            Some(self.stop.run_until_cancelled(self.shared.slots.acquire()).await.ok_or_else(stopped)?);
+        tracing::debug!("running helm {}", run.args.join(" "));
+        let mut confined = sandbox.spawn(&program, &run.args, run.env).await?;
+        let child = &mut confined.child;
+        let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+        let finished = async {
+            tokio::try_join!(child.wait(), read(stdout, LONGEST_OUTPUT), read(stderr, LONGEST_ERROR))
+        };
+        let overdue = async {
+            sleep(STARTING).await;
+            slot = None;
+            sleep(run.limit.saturating_sub(STARTING)).await;
+        };
+        let failure = tokio::select! {
+            finished = finished => {
+                let (status, stdout, stderr) = finished?;
+                return Ok(Output { status, stdout, stderr });
+            }
+            () = overdue => Failure::retry(run.reason, format!("helm timed out after {}s; raise spec.timeout if it needs longer", run.limit.as_secs())),
+            () = self.stop.cancelled() => stopped(),
+        };
+        if let Some(pid) = child.id().and_then(|pid| pid.try_into().ok()) {
+            kill(Pid::from_raw(pid), Signal::SIGTERM).ok();
+            if timeout(LAST_WORDS, child.wait()).await.is_err() {
+                child.kill().await.ok();
+            }
+        }
+        Err(failure)
+    }
+}
+
+fn unusable(cause: String) -> Failure {
+    let way_out =
+        "install Helm 3.17 or later (https://helm.sh/docs/intro/install/), or name it with --helm-binary";
+    Failure::new(Outlook::Refused, "HelmMissing", format!("{cause}; {way_out}"))
+}
+
+async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Some(pipe) = pipe {
+        pipe.take(limit).read_to_end(&mut bytes).await?;
+    }
+    Ok(bytes)
+}
+
+/// Helm's error, without the warnings before it.
+fn cause(stderr: &str) -> Option<String> {
+    let error = stderr.strip_prefix("Error: ").or_else(|| Some(stderr.split_once("\nError: ")?.1));
+    if error.is_none() && ["out of memory", "cannot allocate memory"].iter().any(|sign| stderr.contains(sign))
+    {
+        return Some("helm ran out of memory; it may use 1 GiB".into());
+    }
+    let error = error.or_else(|| stderr.lines().next())?.trim();
+    Some(error.to_owned()).filter(|error| !error.is_empty())
+}

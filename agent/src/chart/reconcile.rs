@@ -1,0 +1,316 @@
+//! Brings the release of a chart that is wanted to its inputs, and then tends its objects.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::Instant;
+use tracing::info;
+
+use super::attempts::{Attempts, Supervision};
+use super::converge::converge;
+use super::executor::Executor;
+use super::follow::Followed;
+use super::holdings::{Holdings, PRUNE_REQUEST, kept_for_good};
+use super::inputs::{Declared, Reader, sources_of_values, target_namespace};
+use super::job::{Jobs, Verb};
+use super::pass::{Memo, Next, Setting};
+use super::release::{self, CLASH, History, Record, Release};
+use super::reporter::Reporter;
+use super::spec::FailurePolicy;
+use super::wanted::Wanted;
+use super::{claim, configs, target};
+use crate::cluster::{discovery, fields};
+use crate::digest::Digest;
+use crate::objects::drift::{Guard, Suspicion, inspect, repair};
+use crate::objects::health::{Health, assess};
+use crate::objects::{Effect, Leave, Right, Target, Terms, Writer, clash, contested, marks};
+use crate::runtime::{Failure, Note, Outlook, Requeue, Result, Topic};
+use crate::settings::DriftMode;
+use crate::status::State;
+use crate::text::brief;
+
+pub const NOT_HEALTHY: &str = "NotHealthy";
+/// Nothing reports a change to a static archive.
+const STATIC_RECHECK: Duration = Duration::from_secs(30);
+
+pub async fn reconcile(
+    setting: &Setting<'_>,
+    reporter: &mut Reporter<'_>,
+    memo: &mut Memo,
+    next: &mut Next,
+) -> Result<()> {
+    let (context, object) = (reporter.context, reporter.chart.clone());
+    if claim::was_helm_controllers(&object) {
+        Jobs::of(&context.cluster, setting.name).remove_all().await?;
+        info!("taking the chart over from helm-controller");
+    }
+    if let Some(patch) = claim::taking(&object) {
+        reporter.patch(&patch).await?;
+    }
+    let (mut holdings, earlier_guard) = (Holdings::of(&context.objects, &object), memo.guard.take());
+    let declared = async {
+        let chart = Declared::read(&object)?;
+        let release = setting.release(target_namespace(&object), chart.spec.driver);
+        target::check_clash(setting, &object, &release)
+            .await
+            .inspect_err(|_| context.objects.claim(&holdings.owner(), Default::default()))?;
+        target::track(setting, reporter, &release).await.map(|()| (chart, release))
+    };
+    let declared: Result<_> = declared.await;
+    // Also for a chart that is suspended or invalid: its release has its objects all the same.
+    let release = target::of_status(setting, &object, &reporter.status);
+    if !declared.as_ref().is_err_and(|failure| failure.reason == target::RELEASE_CLASH) {
+        next.followed.push(Followed::Records(release.driver));
+        holdings.inputs = sources_of_values(&context.cluster, &object).await?;
+    }
+    if fields::annotation(&object, marks::SUSPEND) == Some("true") {
+        observe(&release, &mut holdings).await.ok();
+        reporter.status.set_suspended();
+        return Ok(());
+    }
+    let (chart, release) = match declared {
+        Err(failure) if failure.reason == "InvalidSpec" => {
+            return observe(&release, &mut holdings).await.and(Err(failure));
+        }
+        declared => declared?,
+    };
+    let found = observe(&release, &mut holdings).await?;
+    let careful = memo.attempts.setback.is_some() || reporter.before.state() == State::Failed;
+    let mut executor = Executor::of(context, setting.name, &object, &chart.spec, careful);
+    let pursuit = async {
+        let mut wanted = read_inputs(&chart, reporter, &mut memo.attempts, next).await?;
+        pursue(&chart, &release, &mut wanted, &mut holdings, &mut executor, reporter, &mut memo.attempts)
+            .await
+    };
+    let outcome = unless_deleted(setting, pursuit).await;
+    let history = match &outcome {
+        Err(failure)
+            if failure.outlook == Outlook::Outage || executor.is_at_work() || setting.stop.is_cancelled() =>
+        {
+            return outcome.map(drop);
+        }
+        Ok(history) if history.number() == found.number() => found,
+        // New inputs that cannot be deployed leave the last revision in force.
+        _ => observe(&release, &mut holdings).await?,
+    };
+    reporter.status.note_history(&history);
+    if history.latest.is_some() {
+        memo.recorded.clone_from(&holdings.recorded);
+    }
+    let Some(deployed) = history.deployed() else { return outcome.map(drop) };
+
+    let terms = (deployed.uid().to_owned(), chart.directives.clone());
+    let guard = earlier_guard.filter(|(_, earlier)| *earlier == terms).map(|(guard, _)| guard);
+    let (guard, (_, own)) =
+        memo.guard.insert((guard.unwrap_or_else(|| Guard::new(&context.objects, holdings.owner())), terms));
+    let (owner, signature) = (holdings.owner(), release.signature());
+    let writer = &Writer {
+        drift: chart.drift_mode(&context.settings),
+        ignore: &own.drift_ignore,
+        may_write: &|| !setting.stop.is_cancelled(),
+        ..context.writer(&owner, &signature, guard)
+    };
+    let objects = holdings.declared.clone();
+    let (targets, clashes) = targets(writer, &objects, &holdings, reporter).await?;
+    repair_drift(writer, &targets, deployed, reporter, &mut next.requeue).await;
+    outcome?;
+    memo.attempts.clear();
+    reporter.status.set_deployed();
+    release::sweep(&release, &history, &mut holdings).await?;
+    holdings.set_wanted([]);
+    let is_ordered = fields::annotation(&object, PRUNE_REQUEST).is_some();
+    let terms = Terms {
+        leave: if is_ordered { Leave::Ordered } else { Leave::Granted },
+        includes_protected: chart.directives.prune == Some(true),
+    };
+    let (changes, pruning) = holdings.prune(writer, &mut memo.pruner, &terms, &mut next.requeue).await?;
+    let kept = changes
+        .iter()
+        .filter_map(kept_for_good)
+        .map(|note| Note::new(note.object, format!("the chart no longer has it; {}", note.message)));
+    let kept: Vec<_> = kept.collect();
+    reporter.tell_changes(&changes);
+    reporter.tell(&kept);
+    reporter.status.left_alone.extend(kept);
+    reporter.note(pruning.notes);
+    if is_ordered && !pruning.is_due && !context.objects.index().is_leaving(setting.name) {
+        reporter.patch(&json!({"metadata": {"annotations": {PRUNE_REQUEST: null}}})).await?;
+    }
+    let was_ready = reporter.before.state() == State::Ready
+        && (reporter.before.revision, reporter.before.observed_generation)
+            == (history.number(), reporter.status.observed_generation);
+    if !clashes.is_empty() {
+        return Err(Failure::of_objects(Outlook::Invalid, CLASH, clashes));
+    } else if !pruning.failures.is_empty() {
+        return Err(Failure::of_objects(Outlook::Retry, "PruneFailed", pruning.failures));
+    } else if chart.directives.wait && !was_ready {
+        await_health(writer, &targets, &mut next.requeue)
+            .await
+            .map_err(|failure| failure.redacted(&deployed.redactor()))?;
+    }
+    let message = format!(
+        "revision {}, of chart version {}, is deployed",
+        deployed.revision.number,
+        deployed.body.chart_version()
+    );
+    match pruning.is_due {
+        true => reporter.status.set_not_ready(
+            super::status::PRUNING,
+            &format!("{message}; what it dropped goes once the directory is quiet, or at `manifestd wait`"),
+        ),
+        false => reporter.status.set_ready(&message),
+    }
+    Ok(())
+}
+
+/// Reads the release, and tells the index what it has.
+async fn observe(release: &Release, holdings: &mut Holdings) -> Result<History> {
+    let history = release.history().await?;
+    holdings.set_contents(&release.all_contents(&history).await?);
+    holdings.publish();
+    Ok(history)
+}
+
+async fn read_inputs(
+    chart: &Declared<'_>,
+    reporter: &mut Reporter<'_>,
+    attempts: &mut Attempts,
+    next: &mut Next,
+) -> Result<Wanted> {
+    let (context, namespace) = (reporter.context, &reporter.name.namespace);
+    let config = context.cluster.get(&configs().path(Some(namespace), &reporter.name.name)).await?;
+    let mut reader = Reader::new(&context.cluster, namespace);
+    let wanted = reader.read(chart, config.as_ref(), &context.settings).await;
+    let followed = |(resource, name)| Followed::Object { resource, namespace: namespace.clone(), name };
+    next.followed.extend(reader.referenced.into_iter().map(followed));
+    reporter.status.notes.extend(reader.notes);
+    reporter.status.value_layers = reader.layers;
+
+    let mut wanted = wanted?;
+    if let Some(archive) = &wanted.static_archive {
+        next.requeue.after(STATIC_RECHECK);
+        reporter.status.notes.extend(archive.as_ref().err().map(|missing| Note::new("spec.chart", missing)));
+    }
+    let (generation, policy) =
+        (reporter.status.observed_generation, (wanted.policy.failure_policy, wanted.policy.on_failure));
+    let inputs = Digest::of_json(&(&wanted.hash, &wanted.access, &wanted.values, generation, policy));
+    let edited = attempts.see_inputs(inputs) || reporter.before.observed_generation != generation;
+    attempts.retry_now |= edited && wanted.policy.failure_policy == FailurePolicy::Abort;
+    wanted.policy.retry_now = attempts.retry_now;
+    Ok(wanted)
+}
+
+async fn pursue(
+    chart: &Declared<'_>,
+    release: &Release,
+    wanted: &mut Wanted,
+    holdings: &mut Holdings,
+    executor: &mut Executor<'_>,
+    reporter: &mut Reporter<'_>,
+    attempts: &mut Attempts,
+) -> Result<History> {
+    let (context, job) = (reporter.context, executor.job_name(Verb::Install));
+    if job.is_none() && reporter.status.job_name.is_some() {
+        Jobs::of(&context.cluster, reporter.name).remove_all().await?;
+        reporter.status.set_job(None);
+    }
+    // A Job's revisions cannot be told from a stranger's.
+    wanted.undo_foreign_revisions &= job.is_none();
+    if let Some((uid, failure)) = executor.await_idle(release, wanted).await?
+        && std::mem::replace(&mut attempts.judged_job, uid.clone()) != uid
+    {
+        return Err(attempts.set_back(failure, &context.cluster, &context.metrics));
+    }
+    let mut supervision = Supervision { chart, release, attempts, reporter, job, started: Instant::now() };
+    converge(release, wanted, holdings, executor, &mut supervision).await
+}
+
+/// Stops helm if the chart is deleted meanwhile, or the deletion would wait for every hook.
+async fn unless_deleted<T>(setting: &Setting<'_>, work: impl Future<Output = T>) -> T {
+    let deleted =
+        setting.charts.known.lock().get(setting.name).map(|known| known.deleted.clone()).unwrap_or_default();
+    let mut work = std::pin::pin!(work);
+    if let Some(done) = deleted.run_until_cancelled(&mut work).await {
+        return done;
+    }
+    setting.stop.cancel();
+    work.await
+}
+
+/// The objects of the release that are its own to tend, and those that another owner keeps from it.
+async fn targets<'a>(
+    writer: &Writer<'_>,
+    objects: &'a [crate::manifest::Object],
+    holdings: &Holdings,
+    reporter: &mut Reporter<'_>,
+) -> Result<(Vec<Target<'a>>, Vec<Note>)> {
+    let (mut targets, mut clashes, mut notes) = (Vec::new(), Vec::new(), Vec::new());
+    for object in objects {
+        let Some(resource) = discovery::resolve(writer.cluster, &object.api_version, &object.kind).await?
+        else {
+            continue;
+        };
+        let (id, index) = (resource.id_of(object), writer.objects.index());
+        let entry = holdings.recorded.0.get(&id).cloned().unwrap_or_default();
+        notes.extend(index.contender(writer.owner, &id).map(|other| Note::new(&id, contested(&other))));
+        match index.right(writer.owner, &id, Some(object), Some(&entry)) {
+            Right::Clash(first, field) if !index.is_leaving(&holdings.name) => {
+                clashes.push(Note::new(&id, clash(&first, field.as_deref())))
+            }
+            Right::Clash(..) | Right::Share(_) | Right::Undecided(_) => writer.guard.forget(&id),
+            _ => targets.push(Target { object, resource, id, entry, inherits: false }),
+        }
+    }
+    reporter.note(notes);
+    Ok((targets, clashes))
+}
+
+/// Repairs make no revision.
+async fn repair_drift(
+    writer: &Writer<'_>,
+    targets: &[Target<'_>],
+    deployed: &Record,
+    reporter: &mut Reporter<'_>,
+    requeue: &mut Requeue,
+) {
+    let is_suspect = |target: &&Target<'_>| {
+        writer.guard.watch(&target.resource, &target.id, None);
+        !matches!(writer.guard.suspicion(&target.id), Suspicion::None | Suspicion::Undecided)
+    };
+    let guarded = targets.iter().filter(|target| writer.drift_mode(target.object) != DriftMode::Off);
+    let (mut changes, mut repairs) = inspect(writer, guarded.filter(is_suspect).cloned().collect()).await;
+    changes.extend(repair(writer, &mut repairs).await);
+    reporter.tell_changes(&changes);
+    let mut notes = Vec::new();
+    for change in changes {
+        match change.effect {
+            Effect::Failed(failure) if failure.outlook != Outlook::Waiting => {
+                let message = brief(&deployed.redactor().redact(&failure.message), 600);
+                notes.push(Note::new(&change.id, format!("cannot be checked or repaired: {message}")));
+                writer.guard.begin(&change.id);
+                requeue.after(Outlook::Retry.delay(5));
+            }
+            Effect::Failed(_) => requeue.on(Topic::Api),
+            Effect::Skipped => requeue.after(Outlook::Outage.delay(0)),
+            _ => {}
+        }
+    }
+    reporter
+        .tell(&Vec::from_iter(notes.iter().filter(|note| !reporter.before.notes.contains(note)).cloned()));
+    notes.extend(writer.guard.notes());
+    reporter.status.set_drift(&notes);
+    writer.guard.next_turn().inspect(|delay| requeue.after(*delay));
+}
+
+async fn await_health(writer: &Writer<'_>, targets: &[Target<'_>], requeue: &mut Requeue) -> Result<()> {
+    let (mut problems, mut failure) = (Vec::new(), (Outlook::Waiting, NOT_HEALTHY));
+    for (target, health) in targets.iter().zip(assess(writer, targets, requeue).await) {
+        if matches!(health, Health::Failed(_)) {
+            failure = (Outlook::Retry, "Unhealthy");
+        }
+        if let Health::Progressing(why) | Health::Failed(why) = health {
+            problems.push(Note::new(&target.id, why));
+        }
+    }
+    if problems.is_empty() { Ok(()) } else { Err(Failure::of_objects(failure.0, failure.1, problems)) }
+}

@@ -1,0 +1,119 @@
+//! Sorts Helm's errors, which are only text, by what would cure them.
+
+use crate::runtime::{Failure, Outlook};
+
+/// Why a revision failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// The cluster refused an object, or a hook failed.
+    Rejected,
+    /// A hook took longer than the timeout.
+    Timeout,
+    /// Another manager owns a field.
+    Conflict,
+    /// An interruption, an outage, or anything that is not known to be the chart's fault.
+    Passing,
+}
+
+/// The reason of a failure that a new CRD may end.
+pub const MISSING_KIND: &str = "MissingKind";
+
+const OUTAGE: &[&str] = &[
+    "cluster unreachable",
+    "dial tcp",
+    "connection reset",
+    "failed calling webhook",
+    "an error on the server",
+    "internal error occurred",
+    "unable to handle the request",
+    "etcdserver:",
+    "context canceled",
+];
+const CONFLICT: &[&str] = &["conflict with \"", "conflicts with \""];
+const TIMEOUT: &[&str] = &["timed out waiting", "context deadline exceeded"];
+const INVALID_OBJECT: &[&str] = &[
+    " is invalid",
+    "failed to create typed patch object",
+    "cannot be handled as a",
+    "error validating data",
+];
+const DENIED: &[&str] = &["is forbidden", "denied the request", "denied request", "already exists"];
+const HOOK_FAILED: &[&str] = &["backofflimitexceeded", "deadlineexceeded", "job failed", "status: failed"];
+const INVALID_CHART: &[&str] = &[
+    "parse error",
+    "execution error at",
+    "executing \"",
+    "values don't meet the specifications",
+    "chart requires kubeversion",
+    "validation: chart.",
+    "missing in charts/ directory",
+    "library charts are not installable",
+];
+
+fn has(text: &str, signs: &[&str]) -> bool {
+    let text = text.to_lowercase();
+    signs.iter().any(|sign| text.contains(sign))
+}
+
+impl Cause {
+    pub fn of(error: &str) -> Self {
+        let pod_failed = has(error, &["* pod ", ": pod "]) && error.trim_end().ends_with(" failed");
+        if has(error, OUTAGE) {
+            Self::Passing
+        } else if has(error, CONFLICT) {
+            Self::Conflict
+        } else if pod_failed || [INVALID_OBJECT, DENIED, HOOK_FAILED].iter().any(|signs| has(error, signs)) {
+            Self::Rejected
+        } else if has(error, TIMEOUT) {
+            Self::Timeout
+        } else {
+            Self::Passing
+        }
+    }
+}
+
+/// Adds the outlook and the way out to an error from helm.
+pub fn explain(mut failure: Failure) -> Failure {
+    if failure.outlook != Outlook::Retry {
+        return failure;
+    }
+    let error = &failure.message;
+    match Cause::of(error) {
+        _ if has(error, INVALID_CHART) => failure.outlook = Outlook::Refused,
+        _ if has(error, &["cluster unreachable"]) => failure.reason = "ClusterUnreachable",
+        _ if has(error, &["no matches for kind"]) => failure.reason = MISSING_KIND,
+        Cause::Rejected if has(error, INVALID_OBJECT) => {
+            if has(error, &["failed to create typed patch object"]) {
+                failure.message.push_str(
+                    "; correct the chart, or set spec.serverSide to \"false\", which is more lenient",
+                );
+            }
+            failure.outlook = Outlook::Refused;
+        }
+        Cause::Timeout => failure.message.push_str("; raise spec.timeout if the hook needs longer"),
+        Cause::Conflict => failure.message.push_str("; set spec.forceConflicts to take the fields"),
+        Cause::Rejected | Cause::Passing => {}
+    }
+    failure
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_known_faults_of_the_chart_count_against_it() {
+        for (error, expected) in [
+            (r#"Release "a" failed: Service "a" is invalid: spec.ports[0].port"#, Cause::Rejected),
+            ("pre-install: 1 error occurred:\n\t* job a failed: BackoffLimitExceeded", Cause::Rejected),
+            ("pre-install: 1 error occurred:\n\t* pod a failed\n\n", Cause::Rejected),
+            ("post-upgrade hooks failed: timed out waiting for the condition", Cause::Timeout),
+            (r#"Apply failed with 1 conflict: conflict with "kubectl" using apps/v1"#, Cause::Conflict),
+            (r#"Upgrade "a" failed: context canceled"#, Cause::Passing),
+            ("Internal error occurred: failed calling webhook: context deadline exceeded", Cause::Passing),
+            ("whatever a proxy says", Cause::Passing),
+        ] {
+            assert_eq!(Cause::of(error), expected, "{error}");
+        }
+    }
+}

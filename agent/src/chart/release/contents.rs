@@ -1,0 +1,147 @@
+//! The objects in a release's manifest.
+
+use futures::future::try_join_all;
+use serde_json::Value;
+
+use super::Release;
+use super::record::Hook;
+use crate::cluster::discovery::{resolve, resolve_any_version};
+use crate::cluster::{ObjectId, Resource, fields, group_of};
+use crate::manifest::{Object, documents, object_of, removed_api};
+use crate::objects::{Entry, Target};
+use crate::runtime::Result;
+
+/// One rendered object.
+#[derive(Clone)]
+pub struct Item {
+    pub id: ObjectId,
+    /// Its kind, at its own version if that is served, else at another. `None` if the kind is gone.
+    pub resource: Option<Resource>,
+    pub object: Value,
+    /// As helm rendered it, if it was a document of its own.
+    text: Option<String>,
+}
+
+impl Item {
+    pub fn path(&self) -> Option<String> {
+        Some(self.resource.as_ref()?.path_of(&self.id))
+    }
+
+    /// As the object layer takes it, in the namespace where it lands.
+    pub fn declared(&self) -> Option<Object> {
+        Some(Object { namespace: self.id.namespace.clone(), ..object_of(&self.object).ok()? })
+    }
+
+    /// `object` is what `declared` returned.
+    pub fn target<'a>(&self, object: &'a Object) -> Option<Target<'a>> {
+        let resource = self.resource.clone().filter(|_| self.is_served())?;
+        Some(Target { object, resource, id: self.id.clone(), entry: Entry::default(), inherits: false })
+    }
+
+    /// Whether the server still has its apiVersion.
+    pub fn is_served(&self) -> bool {
+        self.resource.as_ref().is_some_and(|resource| self.object["apiVersion"] == *resource.api_version)
+    }
+
+    /// For a stored manifest. An apiVersion that was removed becomes one that helm can look up.
+    fn document(&self) -> Option<String> {
+        let resource = self.resource.as_ref()?;
+        self.text.clone().filter(|_| self.is_served()).or_else(|| {
+            let mut object = self.object.clone();
+            object["apiVersion"] = (*resource.api_version).into();
+            // With a comment in front, helm does not take the whole manifest for JSON.
+            Some(format!("# Rewritten by manifestd\n{object}"))
+        })
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Contents {
+    pub items: Vec<Item>,
+    /// Documents that could not be read here. They are passed on as they are.
+    opaque: Vec<String>,
+}
+
+impl Contents {
+    pub fn contains(&self, id: &ObjectId) -> bool {
+        self.items.iter().any(|item| item.id == *id)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.opaque.is_empty()
+    }
+
+    /// Adds the objects that are not here yet.
+    pub fn include(&mut self, other: Self) {
+        let known: std::collections::HashSet<_> = self.items.iter().map(|item| item.id.clone()).collect();
+        self.items.extend(other.items.into_iter().filter(|item| !known.contains(&item.id)));
+    }
+
+    /// A manifest of the objects whose kinds exist.
+    pub fn manifest(&self) -> String {
+        let documents = self.items.iter().filter_map(Item::document).chain(self.opaque.iter().cloned());
+        documents.map(|document| format!("---\n{document}\n")).collect()
+    }
+}
+
+pub async fn of(release: &Release, manifest: &str) -> Result<Contents> {
+    let mut contents = Contents::default();
+    for text in manifest.strip_prefix("---\n").unwrap_or(manifest).split("\n---\n") {
+        let Ok(read) = documents(text) else {
+            contents.opaque.push(text.into());
+            continue;
+        };
+        let is_alone = matches!(&read[..], [only] if !only["items"].is_array());
+        for object in read.into_iter().flat_map(flatten) {
+            let item = item(release, object, is_alone.then(|| text.into())).await?;
+            contents.items.extend(item);
+        }
+    }
+    Ok(contents)
+}
+
+pub async fn of_hooks(release: &Release, hooks: impl IntoIterator<Item = &Hook>) -> Result<Contents> {
+    let manifests: Vec<_> = hooks.into_iter().map(|hook| hook.manifest.as_str()).collect();
+    of(release, &manifests.join("\n---\n")).await
+}
+
+async fn item(release: &Release, object: Value, text: Option<String>) -> Result<Option<Item>> {
+    let (Some(api_version), Some(kind)) = (object["apiVersion"].as_str(), object["kind"].as_str()) else {
+        return Ok(None);
+    };
+    if fields::name(&object).is_empty() {
+        return Ok(None);
+    }
+    let mut resource = resolve_any_version(&release.cluster, api_version, kind).await?;
+    if resource.is_none()
+        && let Some(successor) = removed_api(api_version, kind).and_then(|removed| removed.replacement)
+    {
+        resource = resolve(&release.cluster, successor, kind).await?;
+    }
+    let namespace = object["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty());
+    let is_namespaced = resource.as_ref().is_none_or(|resource| resource.namespaced);
+    let id = ObjectId {
+        group: resource.as_ref().map_or_else(|| group_of(api_version).into(), |known| known.group.clone()),
+        kind: kind.into(),
+        namespace: is_namespaced.then(|| namespace.unwrap_or(&release.namespace).into()),
+        name: fields::name(&object).into(),
+    };
+    Ok(Some(Item { id, resource, object, text }))
+}
+
+/// Those of `items` that exist, each with what is in the cluster.
+pub async fn live<'a>(release: &Release, items: &'a [Item]) -> Result<Vec<(&'a Item, Value)>> {
+    let mut reads = Vec::new();
+    for (item, path) in items.iter().filter_map(|item| Some((item, item.path()?))) {
+        reads.push(async move { release.cluster.get(&path).await.map(|live| Some((item, live?))) });
+    }
+    Ok(try_join_all(reads).await?.into_iter().flatten().collect())
+}
+
+fn flatten(mut object: Value) -> Vec<Value> {
+    let is_list = object["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+    match object.get_mut("items") {
+        Some(Value::Array(items)) if is_list => std::mem::take(items).into_iter().flat_map(flatten).collect(),
+        _ => vec![object],
+    }
+}

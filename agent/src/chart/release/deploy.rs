@@ -1,0 +1,226 @@
+//! Installs, upgrades and rolls back.
+
+use super::cause::explain;
+use super::prepare::{Cleared, apply_crds, clear_the_way, spare};
+use super::record::{
+    Body, DECLARED_IN_LABEL, HASH_LABEL, MADE_LABEL, RevisionStatus, TOOK_OVER_LABEL, TRIMMED_LABEL, made,
+};
+use super::{Action, HISTORY, History, Release, Removal, contents, uninstall};
+use crate::chart::holdings::Holdings;
+use crate::chart::package::{Archive, Hints, fetch};
+use crate::chart::process::Run;
+use crate::chart::wanted::Wanted;
+use crate::objects::drift::Guard;
+use crate::runtime::{Failure, Note, Result};
+
+pub const ROLLED_BACK: &str = "; rolled back";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    DryRun,
+    Plain,
+    TakingOver,
+}
+
+/// One install or upgrade.
+pub(super) struct Operation<'a> {
+    pub release: &'a Release,
+    pub wanted: &'a Wanted,
+    pub history: &'a History,
+    pub archive: &'a Archive,
+    pub is_upgrade: bool,
+}
+
+/// Carries out `Install`, `Upgrade` or `Reinstall`. `careful` says that the last try went wrong.
+/// Returns remarks on what it kept or left out.
+pub async fn deploy(
+    release: &Release,
+    action: Action,
+    history: &History,
+    wanted: &Wanted,
+    holdings: &mut Holdings,
+    careful: bool,
+) -> Result<Vec<Note>> {
+    // Before anything is removed for a reinstall.
+    let (archive, _) = futures::try_join!(load(release, history, wanted), release.helm.is_v4())?;
+    let (mut notes, mut history, none) = (Vec::new(), history, History::default());
+    if action == Action::Reinstall {
+        let (owner, signature, guard) = (holdings.owner(), release.signature(), Guard::blind());
+        let writer = holdings.objects().writer(&release.cluster, &owner, &signature, &guard);
+        let (mut removal, kept) =
+            Removal::at_once(&writer, &release.all_contents(history).await?.items, false, wanted.timeout)
+                .await;
+        uninstall(release, history, &mut removal).await?;
+        (notes, history) = (kept, &none);
+    }
+    if archive.hints.outside_schema {
+        notes.push(Note::new("values.schema.json", "not checked, as it refers to other files or URLs"));
+    }
+    let operation =
+        Operation { release, wanted, history, archive: &archive, is_upgrade: action == Action::Upgrade };
+    notes.extend(apply_crds(&operation, holdings).await?);
+    notes.extend(operation.run(careful || action == Action::Reinstall, holdings).await?);
+    Ok(notes)
+}
+
+/// What deploying would render. Nothing is changed.
+pub async fn render(release: &Release, history: &History, wanted: &Wanted) -> Result<Body> {
+    let archive = load(release, history, wanted).await?;
+    let is_upgrade = history.ever_deployed();
+    Operation { release, wanted, history, archive: &archive, is_upgrade }.dry_run().await
+}
+
+async fn load(release: &Release, history: &History, wanted: &Wanted) -> Result<Archive> {
+    // A version is chosen once for the same inputs.
+    let earlier = history.latest.as_ref().filter(|record| {
+        record.revision.is_ours() && wanted.has_hash(record.revision.hash()) && !wanted.policy.retry_now
+    });
+    let bytes = match (wanted.local_archive()?, earlier) {
+        (Some(bytes), _) => bytes,
+        (None, None) => fetch(&release.helm, &wanted.source, &wanted.access, wanted.timeout).await?,
+        (None, Some(record)) => {
+            let source = wanted.source.pinned(&record.body.chart_version());
+            fetch(&release.helm, &source, &wanted.access, wanted.timeout).await?
+        }
+    };
+    tokio::task::spawn_blocking(|| Archive::open(bytes)).await.map_err(std::io::Error::other)?
+}
+
+/// Returns to the last deployed revision, and says what had failed.
+pub async fn roll_back(
+    release: &Release,
+    history: &History,
+    wanted: &Wanted,
+    holdings: &mut Holdings,
+) -> Failure {
+    let mut failure = history.failure(wanted).unwrap_or_else(|| Failure::retry("UpgradeFailed", "it failed"));
+    match run_rollback(release, history, wanted, holdings).await {
+        Ok(()) => failure.message += ROLLED_BACK,
+        Err(second) => failure.message += &format!("; the rollback failed too: {second}"),
+    }
+    failure
+}
+
+async fn run_rollback(
+    release: &Release,
+    history: &History,
+    wanted: &Wanted,
+    holdings: &mut Holdings,
+) -> Result<()> {
+    let (Some(target), Some(failed)) = (history.last_deployed(), &history.latest) else { return Ok(()) };
+    // Helm deletes what only the failed revision has.
+    let (restored, stays) = (release.read(target).await?.body, release.make_upgradable(history).await?);
+    let mut added = contents::of(release, &failed.body.manifest()).await?.items;
+    added.retain(|item| !stays.contains(&item.id));
+    if !history.took_over() {
+        let (owner, signature, guard) = (holdings.owner(), release.signature(), Guard::blind());
+        let writer = holdings.objects().writer(&release.cluster, &owner, &signature, &guard);
+        let (removal, _) = Removal::at_once(&writer, &added, false, wanted.timeout).await;
+        added.retain(|item| !removal.dooms(item));
+    }
+    holdings.set_wanted([]);
+    holdings.leave_over(&added);
+    spare(release, Some(&failed.revision), &added, holdings).await?;
+
+    let sandbox = release.helm.sandbox()?;
+    let mut run = release.command(&sandbox, "rollback", wanted.timeout, restored.hooks().len())?;
+    choose_apply_method(release, &mut run, wanted, restored.is_applied_server_side()).await?;
+    run.flag("history-max", HISTORY).operands(&[&release.name, &target.number.to_string()]);
+    release.helm.run(&sandbox, run).await.map(drop).map_err(explain)
+}
+
+/// Always spelled out: Helm 4 refuses to force conflicts where `auto` means a client-side apply.
+async fn choose_apply_method(
+    release: &Release,
+    run: &mut Run,
+    wanted: &Wanted,
+    server_side: bool,
+) -> Result<()> {
+    if release.helm.is_v4().await? {
+        run.flag("server-side", server_side).flag("force-conflicts", server_side && wanted.force_conflicts);
+    }
+    Ok(())
+}
+
+impl Operation<'_> {
+    /// A first install takes one helm process, unless a dry run could find something.
+    async fn run(&self, careful: bool, holdings: &mut Holdings) -> Result<Vec<Note>> {
+        let Self { release, wanted, history, archive, is_upgrade } = *self;
+        let mut hints = Hints::default();
+        hints.add(&wanted.values.tree().to_string());
+        release.make_upgradable(history).await?;
+        self.cap_history().await?;
+        if !(careful
+            || is_upgrade
+            || wanted.take_ownership
+            || hints.lasting_kinds
+            || archive.hints.lasting_kinds)
+        {
+            match self.helm(Mode::Plain).await {
+                // Helm has changed nothing.
+                Err(failure) if failure.message.contains("exists and cannot be imported") => {}
+                result => return result.map(|_| Vec::new()),
+            }
+        }
+        let Cleared { took_over, untidy, whole_manifest } =
+            clear_the_way(self, &self.dry_run().await?, holdings).await?;
+        let outcome = self.helm(if took_over { Mode::TakingOver } else { Mode::Plain }).await;
+        // For a later rollback, and for as long as it is the revision in force.
+        if let Some((manifest, base)) = whole_manifest.zip(history.base()) {
+            let mut record = release.read(base).await?;
+            record.body.set("manifest", manifest);
+            record.set_label(TRIMMED_LABEL, "");
+            release.write(&record).await?;
+        }
+        outcome?;
+        super::tidy::tidy(release, &untidy, holdings).await
+    }
+
+    async fn dry_run(&self) -> Result<Body> {
+        serde_json::from_slice(&self.helm(Mode::DryRun).await?)
+            .map_err(|_| Failure::retry("RenderFailed", "helm's dry run printed no release"))
+    }
+
+    async fn helm(&self, mode: Mode) -> Result<Vec<u8>> {
+        let Self { release, wanted, history, archive, is_upgrade } = *self;
+        let sandbox = release.helm.sandbox()?;
+        let verb = if is_upgrade { "upgrade" } else { "install" };
+        let mut run = release.command(&sandbox, verb, wanted.timeout, archive.hints.hooks)?;
+        let (number, dry_run) = (history.number().unwrap_or(0).saturating_add(1), mode == Mode::DryRun);
+        let made = made(number, &wanted.hash);
+        let took_over =
+            if mode == Mode::TakingOver { format!(",{TOOK_OVER_LABEL}={number}") } else { String::new() };
+        let (hash, declared_in) = (&wanted.hash, &wanted.declared_in);
+        run.flag(
+            "labels",
+            format!("{HASH_LABEL}={hash},{MADE_LABEL}={made},{DECLARED_IN_LABEL}={declared_in}{took_over}"),
+        );
+        run.flag("values", sandbox.write("values.json", wanted.values.file())?);
+        run.flag("skip-crds", true).flag("skip-schema-validation", archive.hints.outside_schema);
+        // A dry run is to show the objects, whoever has them.
+        run.flag("take-ownership", wanted.take_ownership || dry_run);
+        if is_upgrade {
+            // Without this, no values would mean the old ones.
+            run.flag("reset-values", true).flag("history-max", HISTORY);
+        } else {
+            run.flag("replace", history.latest.is_some()).flag("create-namespace", wanted.create_namespace);
+        }
+        choose_apply_method(release, &mut run, wanted, history.is_server_side(wanted)).await?;
+        if dry_run {
+            run.flag("dry-run", "server").flag("output", "json");
+        }
+        run.operands(&[&release.name, &sandbox.write("chart.tgz", archive.prepared_for(&wanted.values)?)?]);
+        release.helm.run(&sandbox, run).await.map_err(explain)
+    }
+
+    /// `helm install` has no limit of its own. The first revision stays: it dates the release.
+    async fn cap_history(&self) -> Result<()> {
+        let excess = (self.history.earlier.len() + 2).saturating_sub(HISTORY);
+        let failed =
+            self.history.earlier.iter().skip(1).filter(|revision| revision.status == RevisionStatus::Failed);
+        for revision in failed.take(if self.is_upgrade { 0 } else { excess }) {
+            self.release.delete_record(revision).await?;
+        }
+        Ok(())
+    }
+}

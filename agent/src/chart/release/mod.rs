@@ -1,0 +1,320 @@
+//! One Helm release: observe it, decide, act. The local executor and the job image both work through this.
+
+mod cause;
+pub mod contents;
+mod decide;
+mod deploy;
+mod prepare;
+mod record;
+mod remove;
+mod tidy;
+
+use std::time::Duration;
+
+use self::cause::Cause;
+pub use self::cause::MISSING_KIND;
+use self::cause::explain;
+pub use self::contents::{Contents, Item};
+pub use self::decide::{Action, Policy};
+use self::decide::{Observed, decide};
+pub use self::deploy::{ROLLED_BACK, deploy, render, roll_back};
+pub use self::prepare::{CLASH, rights, spare};
+pub use self::record::{DECLARED_IN_LABEL, Record, RevisionStatus};
+use self::record::{Revision, TOOK_OVER_LABEL, WAS_DEPLOYED_LABEL};
+pub use self::remove::{Removal, obstacles, ready_for_helm_uninstall, running_hook, sweep, uninstall};
+use super::process::{Helm, Run, Sandbox};
+use super::spec::{Driver, ServerSide, word};
+use super::wanted::Wanted;
+use crate::cluster::{Cluster, Filter, Resource, fields};
+use crate::objects::Signature;
+use crate::objects::marks::HELM;
+use crate::redact::Redactor;
+use crate::runtime::{Failure, Outlook, Result};
+
+pub const MISSING_NAMESPACE: &str = "NamespaceMissing";
+/// How many revisions are kept.
+const HISTORY: usize = 10;
+/// How long an operation that someone else began is left alone.
+const COURTESY: Duration = Duration::from_secs(15);
+/// The time that helm gets besides its waits for hooks.
+const WORKING_TIME: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct Release {
+    pub cluster: Cluster,
+    pub helm: Helm,
+    pub name: String,
+    pub namespace: String,
+    pub driver: Driver,
+}
+
+#[derive(Default)]
+pub struct History {
+    /// Oldest first, without the latest.
+    earlier: Vec<Revision>,
+    pub latest: Option<Record>,
+}
+
+impl History {
+    fn revisions(&self) -> impl DoubleEndedIterator<Item = &Revision> {
+        self.earlier.iter().chain(self.latest.iter().map(|record| &record.revision))
+    }
+
+    pub fn number(&self) -> Option<u64> {
+        self.latest.as_ref().map(|record| record.revision.number)
+    }
+
+    fn last_deployed(&self) -> Option<&Revision> {
+        self.revisions().rfind(|revision| revision.status == RevisionStatus::Deployed)
+    }
+
+    /// The revision that helm compares an upgrade with.
+    pub fn base(&self) -> Option<&Revision> {
+        self.last_deployed().or(self.revisions().next_back())
+    }
+
+    fn ever_deployed(&self) -> bool {
+        self.revisions().any(|revision| {
+            matches!(revision.status, RevisionStatus::Deployed | RevisionStatus::Superseded)
+                || revision.label(WAS_DEPLOYED_LABEL).is_some()
+        })
+    }
+
+    /// Whether Helm 4 is to apply the next revision server-side.
+    pub fn is_server_side(&self, wanted: &Wanted) -> bool {
+        match wanted.server_side {
+            ServerSide::Auto => {
+                self.latest.as_ref().is_none_or(|latest| latest.body.is_applied_server_side())
+            }
+            chosen => chosen == ServerSide::True,
+        }
+    }
+
+    pub fn is_deployed_at(&self, wanted: &Wanted) -> bool {
+        self.deployed().is_some_and(|latest| latest.revision.is_at(wanted))
+    }
+
+    /// The latest revision, if it is deployed.
+    pub fn deployed(&self) -> Option<&Record> {
+        self.latest.as_ref().filter(|latest| latest.revision.status == RevisionStatus::Deployed)
+    }
+
+    /// Whether a revision since the last deployed one took over objects.
+    fn took_over(&self) -> bool {
+        let since = self.revisions().rev().take_while(|revision| revision.status != RevisionStatus::Deployed);
+        since.into_iter().any(|revision| revision.is_marked(TOOK_OVER_LABEL))
+    }
+
+    /// Why a release stays as it is, for the two actions that do nothing and are no success.
+    pub fn standstill(&self, action: Action, wanted: &Wanted) -> Option<Failure> {
+        match action {
+            Action::Wait => {
+                Some(Failure::waiting("OperationInProgress", "another helm operation has just begun"))
+            }
+            Action::Abort => self.failure(wanted).map(|mut failure| {
+                failure.message += "; failurePolicy is abort, so edit the chart or run `manifestd reconcile`";
+                Failure { outlook: Outlook::Invalid, ..failure }
+            }),
+            _ => None,
+        }
+    }
+
+    /// Helm's account of why the wanted inputs failed, if they were the last to be tried.
+    pub fn failure(&self, wanted: &Wanted) -> Option<Failure> {
+        let Record { revision, body } = self.latest.as_ref()?;
+        let reason = if self.ever_deployed() { "UpgradeFailed" } else { "InstallFailed" };
+        let failed = revision.status == RevisionStatus::Failed && wanted.has_hash(revision.hash());
+        failed.then(|| explain(Failure::retry(reason, body.description())))
+    }
+}
+
+impl Release {
+    pub async fn history(&self) -> Result<History> {
+        let mut earlier = self.revisions().await?;
+        let latest = match earlier.pop() {
+            Some(latest) => Some(self.read(&latest).await?),
+            None => None,
+        };
+        Ok(History { earlier, latest })
+    }
+
+    pub async fn exists(&self) -> Result<bool> {
+        Ok(!self.revisions().await?.is_empty())
+    }
+
+    async fn revisions(&self) -> Result<Vec<Revision>> {
+        let filter = Filter { labels: Some(format!("owner=helm,name={}", self.name)), ..Filter::metadata() };
+        let listed =
+            self.cluster.list(&self.driver.resource().collection(Some(&self.namespace)), &filter).await?;
+        let mut revisions: Vec<_> = listed.into_iter().filter_map(Revision::of).collect();
+        revisions.sort_by_key(|revision| revision.number);
+        Ok(revisions)
+    }
+
+    fn path(&self, revision: &Revision) -> String {
+        self.driver.resource().path(Some(&self.namespace), fields::name(&revision.object))
+    }
+
+    async fn read(&self, revision: &Revision) -> Result<Record> {
+        Record::decode(self.cluster.read(&self.path(revision)).await?, self.driver).ok_or_else(|| {
+            let record = self.driver.resource().id_of_live(&revision.object);
+            Failure::retry("DamagedRelease", format!("the release record {record} is damaged; delete it"))
+        })
+    }
+
+    async fn write(&self, record: &Record) -> Result<()> {
+        let written = self.cluster.replace(&self.path(&record.revision), &record.encode(self.driver)?).await;
+        written
+            .map(drop)
+            .map_err(|error| Failure::from(error).during(format!("cannot update {}", record.name())))
+    }
+
+    /// The history, and what to do next. An operation that died is unlocked on the way.
+    pub async fn plan(&self, wanted: &Wanted) -> Result<(History, Action)> {
+        loop {
+            let mut history = self.history().await?;
+            let action = decide(self.observe(&history, wanted).await?, wanted.policy);
+            let (Action::Unlock, Some(record)) = (action, &mut history.latest) else {
+                return Ok((history, action));
+            };
+            let (number, status) = (record.revision.number, record.revision.status);
+            tracing::info!("revision {number} was left {}; resuming", word(status));
+            if matches!(
+                status,
+                RevisionStatus::Uninstalling
+                    | RevisionStatus::PendingUpgrade
+                    | RevisionStatus::PendingRollback
+            ) {
+                record.set_label(WAS_DEPLOYED_LABEL, "true");
+            }
+            record.set_status(RevisionStatus::Failed, "the operation was interrupted");
+            self.write(record).await?;
+        }
+    }
+
+    async fn observe(&self, history: &History, wanted: &Wanted) -> Result<Option<Observed>> {
+        let Some(Record { revision, body }) = &history.latest else { return Ok(None) };
+        let (status, ever_deployed) = (revision.status, history.ever_deployed());
+        let could_be_reinstalled = status == RevisionStatus::Failed && !ever_deployed;
+        Ok(Some(Observed {
+            status,
+            at_wanted_inputs: revision.is_at(wanted)
+                && !(wanted.undo_foreign_revisions && revision.is_foreign()),
+            cause: Cause::of(&body.description()),
+            // Only the holder of the Lease runs helm, so a revision of ours is not being worked on.
+            may_be_running: (!revision.is_ours() || status == RevisionStatus::Uninstalling)
+                && revision.age() < COURTESY,
+            ever_deployed,
+            took_over_objects: wanted.take_ownership
+                || history.took_over()
+                || (could_be_reinstalled && self.holds_older_objects(history, &body.manifest()).await?),
+            can_roll_back: history.last_deployed().is_some(),
+        }))
+    }
+
+    /// Whether any of its objects, or any revision, was there before the agent first tried to install.
+    async fn holds_older_objects(&self, history: &History, manifest: &str) -> Result<bool> {
+        let Some(first) = history.revisions().next().filter(|first| first.is_ours()) else { return Ok(true) };
+        let contents = contents::of(self, manifest).await?;
+        Ok(contents::live(self, &contents.items)
+            .await?
+            .iter()
+            .any(|(_, live)| fields::created(live) < fields::created(&first.object)))
+    }
+
+    /// For errors of an operation on `history`, which can quote the old values as well as the new.
+    pub async fn redactor(&self, history: &History, wanted: &Wanted) -> Redactor {
+        let mut redactor = wanted.redactor();
+        if let Some(base) = history.base()
+            && let Ok(record) = self.read(base).await
+        {
+            redactor.add_values(&record.body.values());
+        }
+        redactor
+    }
+
+    /// Labels the latest revision as made from `hash`, for a job image that does not.
+    pub async fn vouch_for(&self, latest: &Record, hash: &str) -> Result<()> {
+        self.label(&latest.revision, record::HASH_LABEL, hash).await
+    }
+
+    async fn label(&self, revision: &Revision, key: &str, value: &str) -> Result<()> {
+        let label = serde_json::json!({"metadata": {"labels": {key: value}}});
+        Ok(self.cluster.patch(&self.path(revision), HELM, &label).await.map(drop)?)
+    }
+
+    async fn delete_record(&self, revision: &Revision) -> Result<()> {
+        Ok(self.cluster.delete(&self.path(revision), fields::uid(&revision.object), None).await.map(drop)?)
+    }
+
+    pub fn signature(&self) -> Signature {
+        Signature::Release { namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+
+    /// The record of `revision`, which `history` may have already.
+    async fn record_in(&self, history: &History, revision: &Revision) -> Result<Record> {
+        match history.latest.as_ref().filter(|latest| latest.revision.number == revision.number) {
+            Some(latest) => Ok(latest.clone()),
+            None => self.read(revision).await,
+        }
+    }
+
+    /// The objects of the last deployed revision and of all that were tried since.
+    pub async fn all_contents(&self, history: &History) -> Result<Contents> {
+        let since = history.last_deployed().map_or(0, |revision| revision.number);
+        let mut all = Contents::default();
+        let is_current =
+            |revision: &&Revision| revision.number >= since && revision.status != RevisionStatus::Uninstalled;
+        for revision in history.revisions().rev().filter(is_current).collect::<Vec<_>>() {
+            all.include(contents::of(self, &self.record_in(history, revision).await?.body.manifest()).await?);
+        }
+        Ok(all)
+    }
+
+    /// What helm would compare an upgrade with.
+    pub async fn stored_contents(&self, history: &History) -> Result<Contents> {
+        let Some(base) = history.base() else { return Ok(Contents::default()) };
+        contents::of(self, &self.record_in(history, base).await?.body.manifest()).await
+    }
+
+    /// Helm cannot upgrade from a manifest that names a removed API, so those become served ones. Returns the objects.
+    pub async fn make_upgradable(&self, history: &History) -> Result<Contents> {
+        let contents = self.stored_contents(history).await?;
+        if let Some(base) = history.base().filter(|_| !contents.items.iter().all(Item::is_served)) {
+            let mut record = self.read(base).await?;
+            record.body.set("manifest", contents.manifest());
+            self.write(&record).await?;
+        }
+        Ok(contents)
+    }
+
+    pub async fn check_namespace(&self, wanted: &Wanted) -> Result<()> {
+        let name = &self.namespace;
+        let wait = |why| Err(Failure::waiting(MISSING_NAMESPACE, format!("the namespace {name} {why}")));
+        match self.cluster.get(&Resource::namespaces().path(None, name)).await? {
+            Some(live) if fields::is_terminating(&live) => wait("is being deleted"),
+            None if !wanted.create_namespace => {
+                wait("does not exist; create it, or set spec.createNamespace")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A helm command on this release. It gets the cluster's credentials and no proxy.
+    fn command(&self, sandbox: &Sandbox, verb: &str, timeout: Duration, hooks: usize) -> Result<Run> {
+        let reason = match verb {
+            "install" => "InstallFailed",
+            "upgrade" => "UpgradeFailed",
+            "rollback" => "RollbackFailed",
+            _ => "UninstallFailed",
+        };
+        // The timeout is for each hook, of which a template can make several.
+        let waits = u32::try_from(hooks).unwrap_or(u32::MAX).clamp(1, 50);
+        let mut run = Run::new(reason, timeout * waits + WORKING_TIME, &[verb]);
+        // As a flag, so that helm fails rather than fall back to any other cluster.
+        run.flag("kubeconfig", sandbox.write("kubeconfig", &self.cluster.credentials()?.kubeconfig)?);
+        run.flag("namespace", &self.namespace).flag("timeout", format!("{}ms", timeout.as_millis().max(1)));
+        run.env.push(("HELM_DRIVER".into(), word(self.driver)));
+        Ok(run)
+    }
+}

@@ -1,0 +1,117 @@
+//! The loops that bring news to the chart controller. Each only puts charts on the queue.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use serde_json::Value;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{Charts, Holdings, Known, claim, configs, name_of};
+use crate::cluster::{Change, Filter, fields, watch};
+use crate::runtime::Priority;
+use crate::status::{Kind, Report};
+use crate::subject::ChartName;
+
+pub async fn follow_charts(charts: Arc<Charts>) {
+    let context = &charts.context;
+    context.crds.installed().await;
+    let mut changes = watch(&context.cluster, super::charts(), Filter::metadata());
+    // Passes wait for the end of a listing, as claims depend on all charts.
+    let mut listed: Option<HashSet<ChartName>> = None;
+    while let Some(change) = changes.next().await {
+        match change {
+            Change::Listing => listed = Some(HashSet::new()),
+            Change::Present(chart) => match (remember(&charts, &chart), &mut listed) {
+                (_, Some(listed)) => drop(listed.insert(name_of(&chart))),
+                (true, None) => charts.recheck_all(),
+                (false, None) => touch_with_namesakes(&charts, &name_of(&chart)),
+            },
+            Change::Deleted(chart) => forget(&charts, &name_of(&chart)),
+            Change::Listed => {
+                let present = listed.take().unwrap_or_default();
+                let gone: Vec<_> =
+                    charts.known.lock().keys().filter(|name| !present.contains(name)).cloned().collect();
+                gone.iter().for_each(|name| forget(&charts, name));
+                context.objects.update_index(|index| {
+                    index.unread_charts.is_none() && index.unread_charts.replace(present).is_none()
+                });
+                charts.recheck_all();
+                context.board.set_listed(Kind::HelmChart);
+            }
+            Change::Broken => {}
+        }
+    }
+}
+
+fn touch_with_namesakes(charts: &Charts, name: &ChartName) {
+    charts
+        .namesakes(name)
+        .iter()
+        .chain([name])
+        .for_each(|name| charts.context.queue.add(name, Priority::Fresh));
+}
+
+/// Says whether helm-controller let go of the chart, which may free others.
+fn remember(charts: &Charts, chart: &Value) -> bool {
+    let (context, name) = (&charts.context, name_of(chart));
+    let held = fields::annotation(chart, claim::MANAGED_BY) == Some(claim::HELM_CONTROLLER);
+    let mut known = charts.known.lock();
+    let known = known.entry(name.clone()).or_insert_with(|| {
+        // Until its first pass, this much is known of it.
+        Holdings::of(&context.objects, chart).publish();
+        let message = "no node has run helm for it yet".into();
+        context.board.publish(Report { reason: "Pending".into(), message, ..Report::of_chart(&name) });
+        Known {
+            first_seen: Instant::now(),
+            held_by_helm_controller: held,
+            retry_now: false,
+            deleted: CancellationToken::new(),
+            memo: None,
+        }
+    });
+    if fields::is_terminating(chart) {
+        known.deleted.cancel();
+    } else if known.deleted.is_cancelled() {
+        known.deleted = CancellationToken::new();
+    }
+    std::mem::replace(&mut known.held_by_helm_controller, held) && !held && !context.settings.adopt
+}
+
+fn forget(charts: &Charts, name: &ChartName) {
+    let forgotten = charts.known.lock().remove(name);
+    // Its pass finds nothing, and clears up.
+    touch_with_namesakes(charts, name);
+    if forgotten.is_some_and(|known| known.held_by_helm_controller) {
+        charts.recheck_all();
+    }
+}
+
+pub async fn follow_configs(charts: Arc<Charts>) {
+    charts.context.crds.installed().await;
+    let mut changes = watch(&charts.context.cluster, configs(), Filter::metadata());
+    while let Some(change) = changes.next().await {
+        match change {
+            Change::Present(config) | Change::Deleted(config)
+                if charts.known.lock().contains_key(&name_of(&config)) =>
+            {
+                charts.context.queue.add(&name_of(&config), Priority::Fresh);
+            }
+            Change::Listed => charts.recheck_all(),
+            _ => {}
+        }
+    }
+}
+
+pub async fn follow_leader(charts: Arc<Charts>) {
+    let context = &charts.context;
+    let (mut own, mut others, mut leader) = (context.leadership.changes(), context.peers.changes(), None);
+    loop {
+        let is_news = tokio::select! {
+            _ = own.changed() => true,
+            _ = others.changed() => std::mem::replace(&mut leader, context.peers.helm_leader()) != leader,
+        };
+        is_news.then(|| charts.recheck_all());
+    }
+}

@@ -1,0 +1,127 @@
+//! Merges a chart's layers of values into one tree, which reaches helm in a private file.
+
+mod integers;
+pub use integers::retyping_template;
+mod published;
+pub mod set;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+pub use self::published::{fit_published_schema, restore_set};
+use self::set::Path;
+use crate::manifest;
+use crate::runtime::{Failure, Result};
+
+/// Values, so no `Debug`.
+#[derive(Clone, Serialize)]
+pub struct Values {
+    tree: Value,
+    /// Where `set` put an integer. Helm reads every other number as a float.
+    integers: Vec<Path>,
+}
+
+impl Default for Values {
+    fn default() -> Self {
+        Self { tree: Value::Object(Map::new()), integers: Vec::new() }
+    }
+}
+
+impl Values {
+    pub fn tree(&self) -> &Value {
+        &self.tree
+    }
+
+    /// As a values file: JSON that is also YAML, which allows some characters only escaped.
+    pub fn file(&self) -> bytes::Bytes {
+        crate::cluster::encode(&self.tree)
+    }
+
+    /// Lays `layer` over what is there, as `helm --values` does.
+    pub fn merge(&mut self, layer: Value) {
+        merge(&mut self.tree, layer);
+    }
+
+    /// Lays an entry of `spec.set` over what is there.
+    pub fn set(&mut self, key: &str, value: &Value) -> Result<()> {
+        let invalid =
+            |cause| Failure::invalid("InvalidValues", format!("the key {key:?} in spec.set {cause}"));
+        let path = Path::parse(key).map_err(invalid)?;
+        let value = set::typed(value);
+        path.find_integers(&value, &mut self.integers);
+        merge(path.make(&mut self.tree).map_err(invalid)?, value);
+        Ok(())
+    }
+
+    /// The integers of `set` that no later entry replaced.
+    pub fn integers(&self) -> impl Iterator<Item = (&Path, i64)> {
+        self.integers.iter().filter_map(|path| Some((path, path.get(&self.tree)?.as_i64()?)))
+    }
+}
+
+/// Reads one layer. `name` says where it came from.
+pub fn parse(name: &str, text: &[u8]) -> Result<Value> {
+    let invalid = |cause| Failure::invalid("InvalidValues", format!("{name} is not valid YAML: {cause}"));
+    let text = str::from_utf8(text).map_err(|_| invalid("it is not UTF-8".into()))?;
+    let documents = manifest::documents(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| invalid(error.to_string()))?;
+    let mut layer = Value::Object(Map::new());
+    for document in documents {
+        merge(&mut layer, structured(name, document)?);
+    }
+    Ok(layer)
+}
+
+/// Checks that a layer is a map.
+pub fn structured(name: &str, layer: Value) -> Result<Value> {
+    match layer {
+        Value::Null => Ok(Value::Object(Map::new())),
+        Value::Object(_) => Ok(layer),
+        _ => Err(Failure::invalid("InvalidValues", format!("{name} must be a map of values"))),
+    }
+}
+
+/// Top-level keys that look like paths. Helm takes them literally, so they most likely do nothing.
+pub fn dotted_keys(layer: &Value) -> impl Iterator<Item = &String> {
+    layer.as_object().into_iter().flat_map(Map::keys).filter(|key| key.contains('.'))
+}
+
+pub fn merge(below: &mut Value, above: Value) {
+    match (below, above) {
+        (Value::Object(below), Value::Object(above)) => {
+            for (key, value) in above {
+                merge(below.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (below, above) => *below = above,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn maps_merge_and_all_else_replaces() {
+        let mut values = Values::default();
+        values.merge(parse("a", b"m: {a: 1, b: 2}\nl: [{x: 1, z: 2}, 2]\nk: 1\n---\nd: 1").unwrap());
+        values.merge(parse("b", b"m: {b: 3}\nk: null").unwrap());
+        values.set("l[0].x", &json!(5)).unwrap();
+        values.set("m", &json!({"c": [7]})).unwrap();
+        let expected =
+            json!({"m": {"a": 1, "b": 3, "c": [7]}, "l": [{"x": 5, "z": 2}, 2], "k": null, "d": 1});
+        assert_eq!(values.tree(), &expected);
+        let integers: Vec<_> = values.integers().map(|(path, number)| format!("{path}={number}")).collect();
+        assert_eq!(integers, ["l[0].x=5", "m.c[0]=7"]);
+    }
+
+    #[test]
+    fn a_bad_layer_is_named_and_not_quoted() {
+        for text in ["a: [hunter2", "hunter2", "a: *hunter2", "a: !!int hunter2"] {
+            let message = parse("the layer", text.as_bytes()).unwrap_err().message;
+            assert!(message.starts_with("the layer") && !message.contains("hunter2"), "{message}");
+        }
+    }
+}

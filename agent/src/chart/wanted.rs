@@ -1,0 +1,71 @@
+//! What a release should be: a HelmChart with everything that it refers to read in.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::package::{Access, Source};
+use super::release::Policy;
+use super::spec::ServerSide;
+use super::values::Values;
+use crate::digest::Digest;
+use crate::redact::Redactor;
+use crate::runtime::Result;
+
+pub struct Wanted {
+    pub source: Source,
+    /// The content of a static archive, or why this node does not have it.
+    pub static_archive: Option<Result<Bytes>>,
+    pub access: Access,
+    pub values: Values,
+    /// Stands for the inputs, and labels each revision that is made from them.
+    pub hash: String,
+    /// The namespace of the HelmChart.
+    pub declared_in: String,
+    pub create_namespace: bool,
+    pub take_ownership: bool,
+    pub server_side: ServerSide,
+    pub force_conflicts: bool,
+    pub timeout: Duration,
+    pub policy: Policy,
+    /// Objects of protected kinds may be deleted.
+    pub prune_protected: bool,
+    /// A revision that someone else made on top of ours is to be undone.
+    pub undo_foreign_revisions: bool,
+}
+
+impl Wanted {
+    /// Sets `hash` from what decides the content of a release, and from nothing that only says how to get
+    /// there. `values` leaves out the Secrets whose updates are ignored.
+    pub fn seal(&mut self, values: &Values) {
+        let manner = (self.take_ownership, self.server_side, self.force_conflicts);
+        self.hash = Digest::of_json(&(&self.source, values, manner)).to_string();
+        if let Some(Ok(archive)) = &self.static_archive {
+            self.hash = format!("{}-{}", self.hash, Digest::of(archive).suffix());
+        }
+    }
+
+    /// A node that lacks a static archive accepts a release made from any.
+    pub fn has_hash(&self, hash: &str) -> bool {
+        hash == self.hash || (matches!(self.static_archive, Some(Err(_))) && hash.starts_with(&self.hash))
+    }
+
+    /// The archive, unless it has to be fetched.
+    pub fn local_archive(&self) -> Result<Option<Bytes>> {
+        match &self.source {
+            Source::Content(content) => Ok(Some(content.clone())),
+            _ => self.static_archive.clone().transpose(),
+        }
+    }
+
+    pub fn redactor(&self) -> Redactor {
+        let mut redactor = Redactor::default();
+        redactor.add_values(self.values.tree());
+        self.access.hide_in(&mut redactor);
+        if let Source::Repo { url, .. } | Source::Url(url) = &self.source {
+            redactor.add_url(url);
+        }
+        super::package::proxy_variables().iter().for_each(|(_, url)| redactor.add_url(url));
+        redactor
+    }
+}

@@ -1,0 +1,304 @@
+//! Brings objects to what their owner says: creates, adopts, updates or replaces them.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::adopt::{self, Adoption};
+use super::quirks::apply_manifest;
+use super::yielding::{may_yield, yield_to_others};
+use super::{Change, Effect, Entry, Signature, Stage, Target, Writer, await_established, marks, replace};
+use crate::cluster::{ApiError, ONLY_IF_ABSENT, fields};
+use crate::manifest::kinds;
+use crate::runtime::{Failure, Outlook, concurrently};
+
+/// Someone else can write between a fetch and the write that is based on it.
+const ATTEMPTS: usize = 4;
+/// The reason of a replacement that waits for its file to come to rest.
+pub const UNSETTLED: &str = "BeingWritten";
+
+/// Concurrently within a stage, and stage after stage. Returns a change for each of `targets`, which it sorts.
+/// Without `may_replace`, an object that would have to be deleted first waits.
+pub async fn apply(writer: &Writer<'_>, targets: &mut [Target<'_>], may_replace: bool) -> Vec<Change> {
+    targets.sort_by_key(|target| Stage::of(&target.id));
+    let mut changes = Vec::new();
+    for stage in targets.chunk_by(|a, b| Stage::of(&a.id) == Stage::of(&b.id)) {
+        // Boxed, so that thousands of waiting writes take no room.
+        changes.extend(
+            concurrently(stage, |target| Box::pin(Apply { writer, target, may_replace }.run())).await,
+        );
+    }
+    changes
+}
+
+/// A refusal that the next attempt may get past, or a failure that is final for this pass.
+pub(super) enum Obstacle {
+    Request(ApiError),
+    Failure(Failure),
+}
+
+impl From<ApiError> for Obstacle {
+    fn from(error: ApiError) -> Self {
+        Self::Request(error)
+    }
+}
+
+impl Obstacle {
+    fn new(outlook: Outlook, message: impl std::fmt::Display) -> Self {
+        Self::Failure(Failure::new(outlook, "ApplyManifestFailed", message))
+    }
+
+    /// What fails for good is retried when the live object changes, so its present state is noted.
+    pub async fn into_change(self, writer: &Writer<'_>, target: &Target<'_>) -> Change {
+        let failure = match self {
+            _ if !(writer.may_write)() => return Change::new(&target.id, Effect::Skipped),
+            Self::Request(error) => writer.explain(target, &error),
+            Self::Failure(failure) => failure,
+        };
+        let mut sides = None;
+        if failure.outlook == Outlook::Invalid {
+            writer.guard.begin(&target.id);
+            if let Ok(live) = writer.cluster.get(&target.path()).await {
+                writer.guard.accept_as_found(&target.id, live.as_ref());
+                sides = live
+                    .filter(|_| writer.cluster.is_dry_run())
+                    .map(|live| Box::new((Some(live), writer.body(target, target.entry.borrowed))));
+            }
+        }
+        Change { sides, ..Change::new(&target.id, Effect::Failed(failure)) }
+    }
+}
+
+/// Whose `live` is; `None` if the inventory has settled that. Takes over a predecessor's fields, and returns
+/// the object as it then is.
+pub(super) async fn adopt(
+    writer: &Writer<'_>,
+    target: &Target<'_>,
+    live: Value,
+) -> Result<(Value, Option<Adoption>), Obstacle> {
+    let Target { object, entry, inherits, .. } = target;
+    if writer.signature.is_release()
+        || (entry.digest.is_some() && entry.uid.as_deref() == Some(fields::uid(&live)))
+    {
+        return Ok((live, None));
+    }
+    if let Some(owner) =
+        adopt::k3s_owner(&live).filter(|owner| writer.objects.index().foreign_addons.contains(*owner))
+    {
+        let message = format!(
+            "clash: it belongs to the Addon {owner} of another controller; remove it from one of the two"
+        );
+        return Err(Obstacle::new(Outlook::Invalid, message));
+    }
+    let release = Signature::release_of(&live);
+    if let Some(Signature::Release { name, .. }) = &release
+        && writer
+            .objects
+            .index()
+            .unread_charts
+            .as_ref()
+            .is_none_or(|unread| unread.iter().any(|chart| chart.name == *name))
+    {
+        return Err(Obstacle::new(
+            Outlook::Waiting,
+            format!("it belongs to the release {name}, which is still being read"),
+        ));
+    }
+    let adoption = if *inherits && release.is_some() { Adoption::Inherited } else { adopt::adoption(&live) };
+    if adoption != Adoption::Inherited || object.directives.create_only || writer.cluster.is_dry_run() {
+        return Ok((live, Some(adoption)));
+    }
+    let patch = adopt::inheritance(&live, &object.api_version, writer.signature);
+    Ok((writer.cluster.patch(&target.path(), writer.signature.manager(), &patch).await?, Some(adoption)))
+}
+
+/// What the server has after a write.
+struct Written {
+    effect: Effect,
+    /// At least its metadata. `None` for a Job that has run and is gone.
+    live: Option<Value>,
+    before: Option<Value>,
+    borrowed: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Apply<'a> {
+    writer: &'a Writer<'a>,
+    target: &'a Target<'a>,
+    may_replace: bool,
+}
+
+impl Apply<'_> {
+    async fn run(self) -> Change {
+        let Self { writer, target: Target { object, id, entry, .. }, .. } = self;
+        writer.guard.begin(id);
+        let Written { effect, live, before, borrowed } = match self.write().await {
+            Ok(written) => written,
+            Err(obstacle) => return obstacle.into_change(writer, self.target).await,
+        };
+        match &live {
+            Some(live) if effect != Effect::Unchanged => writer.guard.accept_applied(id, live),
+            live => writer.guard.accept_as_found(id, live.as_ref()),
+        }
+        let is_dry_run = writer.cluster.is_dry_run();
+        if id.is(kinds::CRD) && !is_dry_run {
+            await_established(writer.cluster, &object.value()).await;
+        }
+        let entry = Entry {
+            api_version: object.api_version.clone(),
+            uid: live.as_ref().map(|live| fields::uid(live).into()).or_else(|| entry.uid.clone()),
+            digest: Some(object.digest),
+            borrowed,
+            pinned: entry.pinned,
+            healthy: entry.healthy && effect == Effect::Unchanged,
+            unknown: entry.unknown.clone(),
+            ..Entry::default()
+        };
+        let generation = live.as_ref().and_then(fields::generation);
+        let sides = live.filter(|_| is_dry_run).map(|after| Box::new((before, after)));
+        Change { entry: Some(entry), generation, sides, ..Change::new(id, effect) }
+    }
+
+    async fn write(self) -> Result<Written, Obstacle> {
+        let mut outcome = Ok(None);
+        for attempt in usize::from(self.writer.cluster.is_dry_run())..=ATTEMPTS {
+            if !(self.writer.may_write)() {
+                break;
+            }
+            outcome = if attempt == 0 { self.unfetched().await } else { self.fetched().await.map(Some) };
+            match &outcome {
+                Err(Obstacle::Request(error)) if error.is_conflict() => {}
+                Ok(None) => {}
+                _ => break,
+            }
+        }
+        outcome?.ok_or_else(|| Obstacle::new(Outlook::Outage, "this node is no longer in charge"))
+    }
+
+    /// The usual cases take one request, whose precondition fails if things are not as recorded.
+    async fn unfetched(self) -> Result<Option<Written>, Obstacle> {
+        let Self { writer, target: target @ Target { object, id, entry, .. }, .. } = self;
+        let Some(uid) = &entry.uid else { return self.create(Effect::Created, false).await.map(Some) };
+        let mut body = writer.body(target, entry.borrowed);
+        if entry.digest.is_none()
+            || object.directives.create_only
+            || may_yield(id, &writer.ignored(object), &body)
+        {
+            return Ok(None);
+        }
+        body["metadata"]["uid"] = (**uid).into();
+        match apply_manifest(writer.cluster, &target.path(), writer.signature.manager(), &body).await {
+            Ok(live) if replace::stays_headless(id, &body, &live) || fields::is_terminating(&live) => {
+                Ok(None)
+            }
+            Ok(live) => Ok(Some(Written {
+                effect: Effect::Updated,
+                live: Some(live),
+                before: None,
+                borrowed: entry.borrowed,
+            })),
+            Err(error) if error.code() == Some(422) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn fetched(self) -> Result<Written, Obstacle> {
+        let Self { writer, target: target @ Target { object, entry, .. }, .. } = self;
+        let Some(live) = writer.cluster.get(&target.path()).await? else {
+            if entry.digest == Some(object.digest) && target.cleans_up_after_itself() {
+                return Ok(Written {
+                    effect: Effect::Unchanged,
+                    live: None,
+                    before: None,
+                    borrowed: entry.borrowed,
+                });
+            }
+            return self.create(Effect::Created, entry.borrowed && entry.uid.is_some()).await;
+        };
+        if fields::is_terminating(&live) {
+            return Err(Obstacle::new(
+                Outlook::Waiting,
+                "it is being deleted, and is created again once it is gone",
+            ));
+        }
+        let (mut live, adoption) = adopt(writer, target, live).await?;
+        let borrowed = adoption.map_or(entry.borrowed, |adoption| adoption == Adoption::Borrowed);
+        if object.directives.create_only {
+            // It has moved here from another file.
+            if let (Some(_), Signature::Addon(name)) = (writer.signature.found_on(&live), writer.signature)
+                && !writer.signature.is_on(&live)
+            {
+                let patch = json!({"metadata": {"annotations": {marks::ADDON: name}}});
+                live = writer.cluster.patch(&target.path(), writer.signature.manager(), &patch).await?;
+            }
+            return Ok(Written { effect: Effect::Unchanged, live: Some(live), before: None, borrowed });
+        }
+        let adopted = adoption.filter(|adoption| *adoption != Adoption::Ours);
+        let written = self.update(&live, borrowed, adopted.map_or(Effect::Updated, Effect::Adopted)).await?;
+        Ok(Written { before: Some(live), ..written })
+    }
+
+    async fn update(self, live: &Value, borrowed: bool, effect: Effect) -> Result<Written, Obstacle> {
+        let Self { writer, target: target @ Target { object, id, .. }, .. } = self;
+        let (manager, mut body) = (writer.signature.manager(), writer.body(target, borrowed));
+        if yield_to_others(writer.cluster, manager, id, &writer.ignored(object), &mut body, live).await? {
+            body["metadata"]["resourceVersion"] = fields::version(live).into();
+        }
+        body["metadata"]["uid"] = fields::uid(live).into();
+        let changed = match apply_manifest(writer.cluster, &target.path(), manager, &body).await {
+            Ok(applied) if !replace::stays_headless(id, &body, &applied) => {
+                return Ok(Written { effect, live: Some(applied), before: None, borrowed });
+            }
+            Ok(_) if object.directives.replace == Some(true) => "spec.clusterIP".into(),
+            Ok(_) => {
+                let message = "it stays headless, as clusterIP: None cannot be taken away; put that line back, or set \
+                               manifestd.io/replace: \"true\"";
+                return Err(Obstacle::new(Outlook::Invalid, message));
+            }
+            Err(error) => replace::immutable_fields(&error).ok_or(error)?,
+        };
+        self.replace(live, changed, borrowed).await
+    }
+
+    async fn replace(self, live: &Value, changed: String, borrowed: bool) -> Result<Written, Obstacle> {
+        let Self { writer: Writer { cluster, signature, .. }, target, may_replace } = self;
+        replace::allowed(&target.id, &target.object.directives, borrowed, live, signature)
+            .map_err(|why| Obstacle::new(Outlook::Invalid, format!("{changed} is immutable, and {why}")))?;
+        let collection = target.resource.collection(target.id.namespace.as_deref());
+        let body = self.writer.body(target, borrowed);
+        match cluster.dry_run().create(&format!("{collection}?fieldValidation=Strict"), &body).await {
+            Err(error) if !replace::only_old_object_is_in_the_way(&error, live) => return Err(error.into()),
+            _ if !may_replace => {
+                return Err(Obstacle::Failure(Failure::waiting(UNSETTLED, "its file is being written")));
+            }
+            _ if cluster.is_dry_run() => {
+                return Ok(Written {
+                    effect: Effect::Replaced(changed),
+                    live: Some(body),
+                    before: None,
+                    borrowed,
+                });
+            }
+            _ => {}
+        }
+        let mut lingering = cluster.delete(&target.path(), fields::uid(live), None).await?;
+        for pause in (0..8).map(|round| Duration::from_millis(10 << round)) {
+            if lingering.is_none() {
+                break;
+            }
+            tokio::time::sleep(pause).await;
+            lingering = cluster.get(&target.path()).await?.filter(fields::is_terminating);
+        }
+        self.create(Effect::Replaced(changed), borrowed).await
+    }
+
+    async fn create(self, effect: Effect, borrowed: bool) -> Result<Written, Obstacle> {
+        let Self { writer, target, .. } = self;
+        let mut body = writer.body(target, borrowed);
+        let shown = writer.cluster.is_dry_run().then(|| body.clone());
+        body["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
+        let live =
+            writer.cluster.metadata_only().apply(&target.path(), writer.signature.manager(), &body).await?;
+        Ok(Written { effect, live: shown.or(Some(live)), before: None, borrowed })
+    }
+}

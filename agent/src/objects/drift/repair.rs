@@ -1,0 +1,135 @@
+//! The one drift loop: look at what may have drifted, then put it back.
+
+use serde_json::Value;
+
+use super::examine::{Examination, Finding, examine};
+use super::{Response, Suspicion};
+use crate::cluster::{MANAGER, fields};
+use crate::objects::adopt::Adoption;
+use crate::objects::apply::{Obstacle, adopt};
+use crate::objects::quirks::apply_manifest;
+use crate::objects::{Change, Effect, Entry, Signature, Target, Writer, marks};
+use crate::runtime::concurrently;
+use crate::settings::DriftMode;
+
+pub struct Repair<'a> {
+    pub target: Target<'a>,
+    finding: Finding,
+}
+
+/// Compares `targets` with the cluster. Returns a change for each, and those to repair. The change for an object
+/// that has to be made anew has a pending entry, since its next UID is not on record.
+pub async fn inspect<'a>(writer: &Writer<'_>, targets: Vec<Target<'a>>) -> (Vec<Change>, Vec<Repair<'a>>) {
+    let looks = concurrently(&targets, |target| Box::pin(look(writer, target))).await;
+    let (mut changes, mut repairs) = (Vec::new(), Vec::new());
+    for (target, looked) in targets.into_iter().zip(looks) {
+        let (mut entry, finding) = match looked {
+            Ok(looked) => looked,
+            Err(obstacle) => {
+                changes.push(obstacle.into_change(writer, &target).await);
+                continue;
+            }
+        };
+        let (id, mode, mut effect) = (target.id.clone(), writer.drift_mode(target.object), Effect::Unchanged);
+        match finding.map(|finding| (writer.guard.respond(&id, &finding, mode), finding)) {
+            Some((Response::Repair, finding)) => {
+                let target = Target { entry: entry.clone(), ..target };
+                if finding.is_deletion() {
+                    (entry.pending, entry.digest) = (true, None);
+                }
+                effect = Effect::Repairing;
+                repairs.push(Repair { target, finding });
+            }
+            Some((Response::Report, finding)) => {
+                let why = if mode == DriftMode::Warn {
+                    "drift is set to warn"
+                } else {
+                    "repairs keep being undone"
+                };
+                effect = Effect::Drifted(format!("{finding}; left for now, as {why}"));
+            }
+            Some((Response::Leave, _)) | None => {}
+        }
+        changes.push(Change { entry: Some(entry), ..Change::new(&id, effect) });
+    }
+    (changes, repairs)
+}
+
+/// The entry is another if someone has made the object anew.
+async fn look(writer: &Writer<'_>, target: &Target<'_>) -> Result<(Entry, Option<Finding>), Obstacle> {
+    let (guard, id, mut entry) = (writer.guard, &target.id, target.entry.clone());
+    let was_cut_short = guard.suspicion(id) == Suspicion::Missing { unfinished: true };
+    guard.begin(id);
+    let mut live = writer.cluster.get(&target.path()).await?;
+    if let Some(found) = live.take_if(|_| writer.drift_mode(target.object) == DriftMode::Correct) {
+        let (found, adoption) = adopt(writer, target, found).await?;
+        entry.borrowed |= adoption == Some(Adoption::Borrowed);
+        entry.uid = Some(fields::uid(&found).into());
+        live = Some(found);
+    }
+    let is_left = match &live {
+        Some(live) => target.object.directives.create_only || is_anothers(writer.signature, live),
+        None => !was_cut_short && target.cleans_up_after_itself(),
+    };
+    if is_left {
+        guard.accept_as_found(id, live.as_ref());
+        return Ok((entry, None));
+    }
+    let (body, ignored) = (writer.body(target, entry.borrowed), writer.ignored(target.object));
+    let finding =
+        match examine(writer.cluster, writer.signature.manager(), target, &body, &ignored, live).await? {
+            Examination::Drifted(finding) if !undoes_own_write(writer, target, &finding) => Some(finding),
+            Examination::Drifted(finding) => {
+                guard.leave(id, finding.seen);
+                None
+            }
+            Examination::InOrder(seen) => {
+                guard.accept_in_order(id, seen);
+                None
+            }
+        };
+    Ok((entry, finding))
+}
+
+/// Another release has taken it.
+fn is_anothers(signature: &Signature, live: &Value) -> bool {
+    signature.is_release() && signature.found_on(live).is_some_and(|signer| signer != *signature)
+}
+
+/// An upgrade changes or remakes a borrowed object before the index hears of that. The clash then follows.
+fn undoes_own_write(writer: &Writer<'_>, target: &Target<'_>, finding: &Finding) -> bool {
+    let is_lent = || {
+        writer
+            .objects
+            .index()
+            .holders(&target.id)
+            .any(|(owner, entry)| owner.is_chart() && !entry.dropped && !entry.bundled)
+    };
+    writer.signature.manager() == MANAGER
+        && target.entry.borrowed
+        && (finding.is_deletion() || finding.is_by(marks::HELM))
+        && is_lent()
+}
+
+pub async fn repair(writer: &Writer<'_>, repairs: &mut [Repair<'_>]) -> Vec<Change> {
+    repairs.sort_by_key(|repair| crate::objects::Stage::of(&repair.target.id));
+    concurrently(repairs, |repair| Box::pin(repair_one(writer, repair))).await
+}
+
+async fn repair_one(writer: &Writer<'_>, Repair { target, finding }: &Repair<'_>) -> Change {
+    if !(writer.may_write)() {
+        return Change::new(&target.id, Effect::Skipped);
+    }
+    writer.guard.begin(&target.id);
+    match apply_manifest(writer.cluster, &target.path(), writer.signature.manager(), &finding.remedy).await {
+        Ok(live) => {
+            writer.guard.accept_repaired(&target.id, &live);
+            let entry = Some(Entry { uid: Some(fields::uid(&live).into()), ..target.entry.clone() });
+            let effect = Effect::Repaired(finding.to_string());
+            Change { entry, generation: fields::generation(&live), ..Change::new(&target.id, effect) }
+        }
+        // It changed again, and is looked at again.
+        Err(error) if error.is_conflict() => Change::new(&target.id, Effect::Skipped),
+        Err(error) => Obstacle::from(error).into_change(writer, target).await,
+    }
+}

@@ -1,0 +1,143 @@
+//! Everything that is done to a live object, for files and charts alike. Knows neither controller.
+//!
+//! `index` says who wants what, and `verdict` whether something may be deleted. The verbs are `apply`, `prune`,
+//! `drift` and `health`. Each works on behalf of a [`Writer`], and returns what it changed.
+
+pub mod adopt;
+mod agreement;
+pub mod apply;
+mod change;
+mod crd;
+pub mod drift;
+pub mod health;
+mod index;
+mod inventory;
+pub mod marks;
+pub mod prune;
+mod quirks;
+mod replace;
+mod stage;
+mod verdict;
+mod writer;
+mod yielding;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+
+pub use change::{Change, Effect};
+pub use crd::await_established;
+pub use index::{Claims, Demand, Hold, Index, Right, Scope};
+pub use inventory::{Entry, Inventory, Unknown, is_false};
+pub use marks::Signature;
+pub use stage::Stage;
+pub use verdict::{Leave, Terms, Verdict, prune_mark};
+pub use writer::{Target, Writer};
+
+use self::drift::{Guard, Watches};
+use crate::cluster::Cluster;
+use crate::owner::Owner;
+use crate::runtime::{Priority, Queue, Topic};
+use crate::settings::DriftMode;
+use crate::source::Source;
+use crate::subject::ChartName;
+
+/// What all owners share.
+#[derive(Clone)]
+pub struct Objects {
+    index: Arc<Mutex<Index>>,
+    watches: Watches,
+    queue: Queue,
+    source: Source,
+}
+
+impl Objects {
+    pub fn new(watches: Watches, queue: Queue, source: Source) -> Self {
+        Self { index: Arc::default(), watches, queue, source }
+    }
+
+    /// For a Job, which has no directory and knows of no other owner.
+    pub fn alone(cluster: &Cluster) -> Self {
+        let objects = Self::new(
+            Watches::new(cluster.clone(), Default::default()),
+            Queue::default(),
+            Source::new(Default::default()).0,
+        );
+        objects.index().unread_charts = Some(Default::default());
+        objects
+    }
+
+    /// A copy for a preview. Claims on it wake nobody, and no deploy is under way.
+    pub fn detached(&self) -> Self {
+        let index = Arc::new(Mutex::new(self.index().settled()));
+        Self { index, queue: Queue::default(), source: Source::new(Default::default()).0, ..self.clone() }
+    }
+
+    /// A writer with nothing special about it.
+    pub fn writer<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+        owner: &'a Owner,
+        signature: &'a Signature,
+        guard: &'a Guard,
+    ) -> Writer<'a> {
+        let drift = DriftMode::Correct;
+        Writer {
+            objects: self,
+            cluster,
+            owner,
+            signature,
+            guard,
+            drift,
+            ignore: &[],
+            may_write: &|| true,
+            finish: &|_, _| {},
+        }
+    }
+
+    /// Whether no deploy is going on, or one has for too long.
+    pub fn is_quiet(&self) -> bool {
+        self.source.quiet.pending(self.source.quiet.began()).is_none()
+    }
+
+    /// The undeployed charts of the deploy that is going on, which may want what `owner` drops.
+    pub fn charts_under_way(&self, owner: &Owner) -> BTreeSet<ChartName> {
+        let began = self.source.quiet.began();
+        self.index().charts_under_way(owner, began)
+    }
+
+    /// No other lock may be taken while this is held.
+    pub fn index(&self) -> MutexGuard<'_, Index> {
+        self.index.lock()
+    }
+
+    /// Records what `owner` wants and holds, and wakes the others that this concerns.
+    pub fn claim(&self, owner: &Owner, claims: Claims) {
+        let Some(concerned) = self.index().set(owner, claims) else { return };
+        concerned.into_iter().for_each(|other| self.queue.add(other, Priority::Background));
+        self.queue.notify(Topic::Claims);
+    }
+
+    /// Changes what else the index knows. `change` says whether that was news.
+    pub fn update_index(&self, change: impl FnOnce(&mut Index) -> bool) {
+        if change(&mut self.index()) {
+            self.queue.notify(Topic::Claims);
+        }
+    }
+}
+
+/// What the second owner of an object is told.
+pub fn clash(first: &Owner, field: Option<&str>) -> String {
+    match field {
+        Some(field) => format!(
+            "clash: {first} declares it too, with another {field}, and keeps it; make the two agree, or remove it from one"
+        ),
+        None => format!("clash: {first} declares it too, and keeps it; remove it from one of the two"),
+    }
+}
+
+/// What the first is told.
+pub fn contested(second: &Owner) -> String {
+    format!("{second} wants it too, and is kept from it")
+}

@@ -1,0 +1,119 @@
+//! On whose behalf a verb works, and on what.
+
+use serde_json::Value;
+
+use super::drift::Guard;
+use super::quirks::normalize;
+use super::{Entry, Objects, Signature};
+use crate::cluster::{ApiError, Cluster, ObjectId, Resource, discovery};
+use crate::manifest::{Object, kinds, removed_api};
+use crate::owner::Owner;
+use crate::redact::Redactor;
+use crate::runtime::{Failure, Outlook};
+use crate::settings::DriftMode;
+use crate::text::brief;
+
+const FAILED: &str = "ApplyManifestFailed";
+
+pub struct Writer<'a> {
+    pub objects: &'a Objects,
+    /// On a dry-run handle, the verbs store nothing and say what they would do.
+    pub cluster: &'a Cluster,
+    pub owner: &'a Owner,
+    pub signature: &'a Signature,
+    pub guard: &'a Guard,
+    /// The owner's `drift` and `drift-ignore`, for objects that have none of their own.
+    pub drift: DriftMode,
+    pub ignore: &'a [String],
+    /// Asked before each write, since a long pass can outlast this node's right to it.
+    pub may_write: &'a (dyn Fn() -> bool + Sync),
+    /// The last touch to a body before it is sent.
+    pub finish: &'a (dyn Fn(&ObjectId, &mut Value) + Sync),
+}
+
+/// An object that its owner has the right to write.
+#[derive(Debug, Clone)]
+pub struct Target<'a> {
+    pub object: &'a Object,
+    pub resource: Resource,
+    pub id: ObjectId,
+    /// As it was before this pass.
+    pub entry: Entry,
+    /// A release has let go of it, so that release's fields and marks go too.
+    pub inherits: bool,
+}
+
+impl Target<'_> {
+    pub fn path(&self) -> String {
+        self.resource.path_of(&self.id)
+    }
+
+    /// Whether the cluster removes the object by itself once it has run.
+    pub fn cleans_up_after_itself(&self) -> bool {
+        self.object.is(kinds::JOB) && self.object.value()["spec"]["ttlSecondsAfterFinished"].is_number()
+    }
+
+    /// For an object whose kind `discovery` did not find.
+    pub fn unserved(Object { api_version, kind, .. }: &Object, error: Option<&ApiError>) -> Failure {
+        let advice = "install its CRD, or correct kind and apiVersion";
+        match (error, removed_api(api_version, kind)) {
+            (Some(error), _) => {
+                Failure::outage(brief(&format!("cannot discover {api_version}: {error}"), 900))
+            }
+            (None, Some(removed)) => Failure::invalid(FAILED, format!("{api_version} {kind}: {removed}")),
+            (None, None) => Failure::waiting(
+                FAILED,
+                format!("the cluster serves no kind {kind} in {api_version}; {advice}"),
+            ),
+        }
+    }
+}
+
+impl Writer<'_> {
+    /// What is sent.
+    pub fn body(&self, target: &Target<'_>, borrowed: bool) -> Value {
+        let mut body = target.object.value();
+        normalize(&mut body, &target.id);
+        self.signature.sign(&mut body, target.object.digest, borrowed);
+        (self.finish)(&target.id, &mut body);
+        body
+    }
+
+    pub fn drift_mode(&self, object: &Object) -> DriftMode {
+        object.directives.drift.unwrap_or(self.drift)
+    }
+
+    pub fn ignored(&self, object: &Object) -> Vec<String> {
+        [&object.directives.drift_ignore[..], self.ignore].concat()
+    }
+
+    /// Puts a refusal into words, with the way out. The server may quote what was sent.
+    pub fn explain(&self, target: &Target<'_>, error: &ApiError) -> Failure {
+        if error.missing_namespace() {
+            let namespace = target.id.namespace.as_deref().unwrap_or_default();
+            let state = if error.is_not_found() {
+                "does not exist; declare it in a file"
+            } else {
+                "is being deleted"
+            };
+            return Failure::waiting("NamespaceMissing", format!("the namespace {namespace} {state}"));
+        }
+        let text = error.to_string();
+        let plain = text
+            .strip_prefix("failed to create typed patch object (")
+            .and_then(|rest| rest.split_once("): "));
+        let text =
+            Redactor::for_object(&target.object.value()).redact(plain.map_or(&text, |(_, cause)| cause));
+        let origin = if self.signature.is_release() { "chart" } else { "file" };
+        let (outlook, message) = match error.code() {
+            _ if error.is_permanent() => (Outlook::Invalid, format!("{text}; correct the {origin}")),
+            Some(404) => {
+                discovery::forget_group(self.cluster, &target.id.group);
+                (Outlook::Waiting, format!("its kind is not served: {text}"))
+            }
+            Some(400 | 403 | 422) => (Outlook::Retry, text),
+            _ => (Outlook::Outage, text),
+        };
+        Failure::new(outlook, FAILED, brief(&message, 900))
+    }
+}

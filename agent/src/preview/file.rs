@@ -1,0 +1,144 @@
+//! What a file's plan would do, carried out on a handle that stores nothing.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::placing::Placed;
+use super::{Action, Change, Scene, shown};
+use crate::addon::discover;
+use crate::addon::plan::{self, Facts};
+use crate::cluster::ObjectId;
+use crate::manifest::{Object, kinds};
+use crate::objects::adopt::Adoption;
+use crate::objects::drift::Guard;
+use crate::objects::{self, Effect, Leave, Signature, Terms, Writer, apply};
+use crate::settings::{DriftMode, FileRemoval};
+
+/// The changes to the objects that `draft` declares, and to those that it drops.
+pub async fn changes(scene: &Scene<'_>, draft: &Placed) -> (Vec<Change>, Vec<Change>) {
+    let (context, owner, guard) = (scene.context, (&draft.path).into(), Guard::blind());
+    let (signature, schemas) = (
+        Signature::Addon(draft.standing.addon.clone().unwrap_or("new".into())),
+        context.crds.installed().await,
+    );
+    let writer = &Writer {
+        finish: &|id, body| crate::chart::prepare_for_apply(id, body, &context.settings, schemas),
+        ..scene.objects.writer(&scene.cluster, &owner, &signature, &guard)
+    };
+    let objects: Vec<_> = draft.objects.iter().collect();
+    let kinds = discover(writer, &objects).await;
+    let steps = plan::plan(
+        &objects,
+        &Facts {
+            owner: &owner,
+            inventory: &draft.inventory,
+            index: &scene.objects.index(),
+            kinds: &kinds,
+            setbacks: &HashMap::new(),
+            suspicion: &|_| None,
+            is_blocked: &|_| false,
+            must_wait: &|_| false,
+            drift: DriftMode::Correct,
+            now: tokio::time::Instant::now(),
+            age: Duration::MAX,
+            has_settled: true,
+            is_quiet: true,
+        },
+    );
+    let (mut targets, mut applied) = (Vec::new(), Vec::new());
+    for plan::Step { object, id, action } in steps {
+        match action {
+            plan::Action::Write(target) | plan::Action::Check(target) | plan::Action::InOrder(target) => {
+                targets.push(target)
+            }
+            plan::Action::Fail(_)
+                if scene.declared().any(|crd| defines(crd, object))
+                    && !matches!(kinds[&(&*object.api_version, &*object.kind)], Ok(Some(_))) =>
+            {
+                applied.push((object.position.line, unchecked(&id, object, "CRD")));
+            }
+            plan::Action::Fail(failure) | plan::Action::Clash(_, failure) => {
+                applied.push((object.position.line, Change::new(Action::Fail, id).because(failure)))
+            }
+            plan::Action::Wait(_) | plan::Action::BackOff => {}
+        }
+    }
+    let dry_runs = apply::apply(writer, &mut targets, true).await;
+    applied.extend(targets.iter().zip(dry_runs).filter_map(|(target, change)| {
+        Some((target.object.position.line, shown_as(scene, target.object, change)?))
+    }));
+    applied.sort_by_key(|(line, _)| *line);
+    let applied: Vec<_> = applied.into_iter().map(|(_, change)| change).collect();
+
+    let is_failing = applied.iter().any(|change| change.action == Action::Fail);
+    let is_kept = draft.is_blank && context.settings.on_file_removal == FileRemoval::Keep;
+    let mut dropped = Vec::new();
+    for (id, change) in
+        super::fates(writer, &draft.inventory, Terms { leave: Leave::Granted, includes_protected: false })
+            .await
+    {
+        let was_dropped = draft.standing.inventory.0.get(&id).is_some_and(|entry| entry.dropped);
+        dropped.push(match change.action {
+            // The draft changes nothing about it.
+            action if was_dropped && (is_kept || action == Action::Keep) => continue,
+            Action::Prune if is_kept => Change::new(Action::Keep, id)
+                .because("an empty file counts as removed, and --on-file-removal is keep"),
+            Action::Prune if is_failing => change.because("once the rest of the file applies"),
+            _ => change,
+        });
+    }
+    (applied, dropped)
+}
+
+/// `None` if nothing would change.
+fn shown_as(
+    scene: &Scene<'_>,
+    object: &Object,
+    objects::Change { id, effect, sides, .. }: objects::Change,
+) -> Option<Change> {
+    let is_its_namespace =
+        |other: &Object| other.is(kinds::NAMESPACE) && id.namespace.as_ref() == Some(&other.name);
+    let (mut before, after) = sides.map(|sides| *sides).unwrap_or_default();
+    let change = match effect {
+        Effect::Failed(failure)
+            if failure.reason == "NamespaceMissing" && scene.declared().any(is_its_namespace) =>
+        {
+            return Some(unchecked(&id, object, "namespace"));
+        }
+        Effect::Failed(failure) if after.is_null() => {
+            return Some(Change::new(Action::Fail, id).because(failure));
+        }
+        Effect::Created => Change::new(Action::Create, &id),
+        Effect::Updated => Change::new(Action::Change, &id),
+        Effect::Adopted(Adoption::Borrowed) => Change::new(Action::Adopt, &id)
+            .because("someone else made it, so it is borrowed and never pruned"),
+        Effect::Adopted(_) => Change::new(Action::Adopt, &id)
+            .because("fields that its earlier owner set, and the file does not, go too"),
+        Effect::Replaced(fields) => {
+            before = before.map(|live| shown::within(live, &after));
+            Change::new(Action::Replace, &id).because(format!("{fields} is immutable"))
+        }
+        Effect::Failed(failure) => {
+            before = before.map(|live| shown::within(live, &after));
+            Change::new(Action::Fail, &id).because(failure)
+        }
+        _ => return None,
+    };
+    let sides = shown::sides(&id, before, after);
+    (change.action != Action::Change || sides.before.as_ref() != Some(&sides.after))
+        .then(|| change.showing(sides))
+}
+
+fn defines(crd: &Object, object: &Object) -> bool {
+    let defines =
+        |crd: Value| crd["spec"]["group"] == object.group() && crd["spec"]["names"]["kind"] == *object.kind;
+    crd.is(kinds::CRD) && crd.name.ends_with(object.group()) && defines(crd.value())
+}
+
+fn unchecked(id: &ObjectId, object: &Object, missing: &str) -> Change {
+    let change = Change::new(Action::Create, id)
+        .because(format!("not validated, as its {missing} does not exist yet"));
+    change.showing(shown::sides(id, None, object.value()))
+}

@@ -1,0 +1,202 @@
+//! What dropping some files into the directory would do: the same plan and verdicts as a pass. Every write here is a dry run.
+
+mod chart;
+mod file;
+mod placing;
+mod shown;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::placing::{Placed, place};
+use self::shown::Sides;
+use crate::addon::{Addons, commands};
+use crate::chart::Charts;
+use crate::cluster::{Cluster, ObjectId};
+use crate::context::Context;
+use crate::manifest::{Object, kinds};
+use crate::objects::drift::Guard;
+use crate::objects::prune::Pruner;
+use crate::objects::{Claims, Demand, Effect, Inventory, Leave, Objects, Signature, Terms, Verdict, Writer};
+use crate::settings::HelmExecutor;
+
+pub use chart::leftovers as chart_leftovers;
+
+/// A file as a client has read it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Draft {
+    /// Absolute, on the client's side.
+    pub path: String,
+    /// The path that it gets in the directory if it matches no addon.
+    pub name: String,
+    /// In base64.
+    pub content: String,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct FileDiff {
+    pub file: String,
+    /// `None` for a new file.
+    pub addon: Option<String>,
+    /// Why the file as a whole would not apply.
+    pub error: Option<String>,
+    /// Why the changes would wait.
+    pub hold: Option<String>,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Change {
+    pub action: Action,
+    pub object: String,
+    /// The chart that renders the object, if one does.
+    pub chart: Option<String>,
+    pub message: Option<String>,
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Create,
+    Change,
+    Replace,
+    Adopt,
+    Prune,
+    /// It is no longer declared, and stays.
+    Keep,
+    Fail,
+}
+
+impl Change {
+    fn new(action: Action, object: impl ToString) -> Self {
+        Self { action, object: object.to_string(), chart: None, message: None, before: None, after: None }
+    }
+
+    fn because(self, message: impl ToString) -> Self {
+        Self { message: Some(message.to_string()), ..self }
+    }
+
+    fn showing(self, Sides { before, after }: Sides) -> Self {
+        Self { before, after: Some(after), ..self }
+    }
+}
+
+/// The cluster as if the drafts were in the directory. They are judged together: one may hold the CRD or the
+/// namespace of another, or an object that moves.
+struct Scene<'a> {
+    context: &'a Context,
+    cluster: Cluster,
+    objects: Objects,
+    drafts: Vec<&'a Placed>,
+}
+
+impl Scene<'_> {
+    fn declared(&self) -> impl Iterator<Item = &Object> {
+        self.drafts.iter().flat_map(|draft| draft.objects.iter())
+    }
+}
+
+pub async fn diff(context: &Context, addons: &Addons, charts: &Charts, drafts: Vec<Draft>) -> Vec<FileDiff> {
+    let (addons, settings) = (addons.clone(), context.settings.clone());
+    let place_all = move || {
+        drafts
+            .iter()
+            .map(|draft| place(&addons, &settings, draft).map_err(|error| (draft.name.clone(), error)))
+            .collect()
+    };
+    let placed: Vec<Result<Placed, _>> = tokio::task::spawn_blocking(place_all).await.unwrap_or_default();
+    let scene = Scene {
+        context,
+        cluster: context.cluster.dry_run(),
+        objects: context.objects.detached(),
+        drafts: placed.iter().flatten().collect(),
+    };
+    for Placed { path, objects, inventory, .. } in &scene.drafts {
+        let (declared, tracked) = (objects.clone(), inventory.clone());
+        scene.objects.claim(
+            &path.into(),
+            Claims { declared, tracked, is_wanted: true, applies_here: true, ..Claims::default() },
+        );
+    }
+    // Charts go first, as what they render decides what becomes of the objects of files.
+    let mut releases = Vec::new();
+    for draft in scene.drafts.iter().filter(|_| context.settings.helm_executor != HelmExecutor::None) {
+        for object in draft.objects.iter() {
+            releases
+                .extend(chart::render(&scene, charts, object).await.map(|release| (&draft.path, release)));
+        }
+    }
+    let mut diffs = Vec::new();
+    for draft in &placed {
+        diffs.push(match draft {
+            Err((file, error)) => {
+                FileDiff { file: file.clone(), error: Some(error.clone()), ..FileDiff::default() }
+            }
+            Ok(draft @ Placed { path, standing, .. }) => {
+                let (mut changes, dropped) = file::changes(&scene, draft).await;
+                for (_, release) in releases.extract_if(.., |(of, _)| *of == path).collect::<Vec<_>>() {
+                    changes.extend(release.changes(&scene).await);
+                }
+                changes.extend(dropped);
+                FileDiff {
+                    file: path.to_string(),
+                    addon: standing.addon.clone(),
+                    error: None,
+                    hold: standing.hold.clone(),
+                    changes,
+                }
+            }
+        });
+    }
+    diffs
+}
+
+/// What `manifestd prune` would do to the addon `name`.
+pub async fn addon_leftovers(
+    context: &Context,
+    addons: &Addons,
+    name: &str,
+) -> Result<Vec<(ObjectId, Change)>, commands::CommandError> {
+    let (left, path) = (commands::leftovers(addons, name)?, commands::path_of(addons, name)?);
+    let mut inventory = Arc::unwrap_or_clone(addons.standing(&path).inventory);
+    left.into_iter().for_each(|id| _ = inventory.0.entry(id).and_modify(|entry| entry.dropped = true));
+    let (cluster, owner, signature, guard) =
+        (context.cluster.dry_run(), (&path).into(), Signature::Addon(name.into()), Guard::blind());
+    let writer = context.objects.writer(&cluster, &owner, &signature, &guard);
+    Ok(fates(&writer, &inventory, Terms { leave: Leave::Ordered, includes_protected: false }).await)
+}
+
+/// What becomes of the dropped objects in `inventory`, but for those that are gone or someone else's.
+async fn fates(writer: &Writer<'_>, inventory: &Inventory, terms: Terms) -> Vec<(ObjectId, Change)> {
+    let judged = Pruner::default().judge(writer, &mut inventory.clone(), &terms).await;
+    let fate = |id: &ObjectId, effect| {
+        let keep = |why: String| Change::new(Action::Keep, id).because(why);
+        Some(match (writer.objects.index().demand(writer.owner, id, inventory.0.get(id)?), effect) {
+            // From file to file, nothing about it changes.
+            (Demand::Declared(other) | Demand::Taken(other), _)
+                if !other.is_chart() && !writer.owner.is_chart() =>
+            {
+                return None;
+            }
+            (Demand::Declared(other) | Demand::Taken(other), _) => keep(format!("handed over to {other}")),
+            (_, Effect::Failed(failure)) => Change::new(Action::Fail, id).because(failure),
+            (_, Effect::Judged(Verdict::Release)) => keep("released, as someone else made it".into()),
+            (_, Effect::Judged(Verdict::Keep(why) | Verdict::Hold(why) | Verdict::Terminating(why))) => {
+                keep(why)
+            }
+            (_, Effect::Judged(Verdict::Delete | Verdict::Due)) if id.is(kinds::HELM_CHART) => {
+                Change::new(Action::Prune, id).because("its release is uninstalled")
+            }
+            (_, Effect::Judged(Verdict::Delete | Verdict::Due)) => Change::new(Action::Prune, id),
+            _ => return None,
+        })
+    };
+    let mut fates: Vec<_> =
+        judged.into_iter().filter_map(|it| Some((it.id.clone(), fate(&it.id, it.effect)?))).collect();
+    fates.sort_by(|(a, _), (b, _)| a.cmp(b));
+    fates
+}

@@ -1,0 +1,108 @@
+//! An object as a diff shows it: without bookkeeping, and without secrets.
+
+use serde_json::Value;
+
+use crate::cluster::ObjectId;
+use crate::manifest::object_of;
+use crate::redact::{MASK, Redactor, SecretFields};
+
+/// k3s keeps a packed copy of the whole object here, secrets included.
+const PACKED_COPY: &str = "objectset.rio.cattle.io/applied";
+
+pub struct Sides {
+    pub before: Option<Value>,
+    pub after: Value,
+}
+
+pub fn sides(id: &ObjectId, before: Option<Value>, after: Value) -> Sides {
+    let (mut before, mut after) = (before.map(tidy), tidy(after));
+    let SecretFields { values, urls } = SecretFields::of(&id.kind);
+    for pointer in values.iter().chain(urls) {
+        let hide = if urls.contains(pointer) { without_credentials } else { |_: &Value| MASK.to_owned() };
+        mask(
+            before.as_mut().and_then(|before| before.pointer_mut(pointer)),
+            after.pointer_mut(pointer),
+            hide,
+        );
+    }
+    Sides { before, after }
+}
+
+fn tidy(mut object: Value) -> Value {
+    if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+        annotations.remove(PACKED_COPY);
+        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+    }
+    object_of(&object).map_or(object, |object| object.value())
+}
+
+fn without_credentials(url: &Value) -> String {
+    let (url, mut redactor) = (url.as_str().unwrap_or(MASK), Redactor::default());
+    redactor.add_url(url);
+    redactor.redact(url)
+}
+
+/// Keeps the keys. Values that differ still differ when masked, or the change would not show.
+fn mask(mut before: Option<&mut Value>, mut after: Option<&mut Value>, hide: fn(&Value) -> String) {
+    let sides = [before.as_deref(), after.as_deref()];
+    if sides.iter().flatten().all(|side| side.is_object()) {
+        let maps = sides.into_iter().flatten().filter_map(Value::as_object);
+        for key in maps.flat_map(|map| map.keys().cloned()).collect::<std::collections::BTreeSet<_>>() {
+            mask(
+                before.as_mut().and_then(|map| map.get_mut(&key)),
+                after.as_mut().and_then(|map| map.get_mut(&key)),
+                hide,
+            );
+        }
+        return;
+    }
+    let needs_mark = before != after && before.as_deref().map(hide) == after.as_deref().map(hide);
+    for (side, when) in [(before, " (before)"), (after, " (after)")] {
+        if let Some(value) = side {
+            *value = (hide(value) + if needs_mark { when } else { "" }).into();
+        }
+    }
+}
+
+/// The parts of `live` that `body` has too. Against a body without defaults, the rest would look removed.
+pub fn within(live: Value, body: &Value) -> Value {
+    match (live, body) {
+        (Value::Object(fields), Value::Object(wanted)) => fields
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.clone(), within(value, wanted.get(&key)?))))
+            .collect(),
+        (Value::Array(items), Value::Array(_)) => {
+            items.into_iter().enumerate().map(|(index, item)| within(item, &body[index])).collect()
+        }
+        (live, _) => live,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn masks_hide_values_and_show_changes() {
+        let id = ObjectId {
+            group: "helm.cattle.io".into(),
+            kind: "HelmChart".into(),
+            namespace: None,
+            name: "a".into(),
+        };
+        let chart = |password: &str, set| json!({"spec": {"repo": format!("https://me:{password}@host/"), "set": set}});
+        let before = chart("hunter2", json!({"same": 1, "edited": "hunter2", "reshaped": {"a": "hunter2"}}));
+        let after =
+            chart("hunter3", json!({"same": 1, "edited": "hunter3", "reshaped": ["hunter3"], "new": true}));
+        let Sides { before, after } = sides(&id, Some(before), after);
+        assert!(!json!([before, after]).to_string().contains("hunter"));
+        assert_eq!(after["spec"]["repo"], "https://me:[redacted]@host/ (after)");
+        let changed = "[redacted] (after)";
+        assert_eq!(
+            after["spec"]["set"],
+            json!({"same": MASK, "edited": changed, "reshaped": changed, "new": MASK})
+        );
+    }
+}

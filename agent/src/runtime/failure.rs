@@ -1,0 +1,129 @@
+//! Why something did not succeed, and what it takes for that to end.
+
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+
+use crate::redact::Redactor;
+use crate::text::brief;
+
+const LONGEST_MESSAGE: usize = 1500;
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outlook {
+    /// Nothing is wrong: something else has to happen first.
+    Waiting,
+    /// The API server did not answer.
+    Outage,
+    /// Trying again may help.
+    Retry,
+    /// These inputs were refused. A change in the cluster might still help.
+    Refused,
+    /// Only an edit helps.
+    Invalid,
+}
+
+impl Outlook {
+    /// The pause after `failures` earlier failures in a row.
+    pub fn delay(self, failures: u32) -> std::time::Duration {
+        super::retry::delay(self, failures)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub outlook: Outlook,
+    /// The reason of the Ready condition.
+    pub reason: &'static str,
+    pub message: String,
+    pub problems: Vec<Note>,
+    /// The API paths of objects whose deletion has to finish first.
+    pub terminating: Vec<String>,
+}
+
+impl Failure {
+    pub fn new(outlook: Outlook, reason: &'static str, message: impl Display) -> Self {
+        Self { outlook, reason, message: message.to_string(), problems: Vec::new(), terminating: Vec::new() }
+    }
+
+    pub fn waiting(reason: &'static str, message: impl Display) -> Self {
+        Self::new(Outlook::Waiting, reason, message)
+    }
+
+    pub fn retry(reason: &'static str, message: impl Display) -> Self {
+        Self::new(Outlook::Retry, reason, message)
+    }
+
+    pub fn outage(message: impl Display) -> Self {
+        Self::new(Outlook::Outage, "ClusterUnreachable", message)
+    }
+
+    pub fn invalid(reason: &'static str, message: impl Display) -> Self {
+        Self::new(Outlook::Invalid, reason, message)
+    }
+
+    /// About several objects. The message names the first few.
+    pub fn of_objects(outlook: Outlook, reason: &'static str, problems: Vec<Note>) -> Self {
+        const NAMED: usize = 3;
+        let mut parts: Vec<_> = problems.iter().take(NAMED).map(Note::to_string).collect();
+        if problems.len() > NAMED {
+            parts.push(format!("and {} more", problems.len() - NAMED));
+        }
+        Self { problems, ..Self::new(outlook, reason, parts.join("; ")) }
+    }
+
+    /// Says which step failed.
+    pub fn during(mut self, step: impl Display) -> Self {
+        self.message = format!("{step}: {}", self.message);
+        self
+    }
+
+    /// Masks what helm or the API server quoted, and makes one short line of it.
+    pub fn redacted(mut self, redactor: &Redactor) -> Self {
+        let clean = |text: &mut String| {
+            *text = brief(
+                &redactor.redact(text).split_whitespace().collect::<Vec<_>>().join(" "),
+                LONGEST_MESSAGE,
+            );
+        };
+        clean(&mut self.message);
+        self.problems.iter_mut().for_each(|problem| clean(&mut problem.message));
+        self
+    }
+
+    pub fn is_permanent(&self) -> bool {
+        matches!(self.outlook, Outlook::Refused | Outlook::Invalid)
+    }
+}
+
+/// Something to say about one object.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Note {
+    /// `Kind namespace/name`.
+    pub object: String,
+    pub message: String,
+}
+
+impl Note {
+    /// How many a status holds. More would crowd the object, and the log has them all.
+    pub const MOST: usize = 20;
+
+    pub fn new(object: impl Display, message: impl Display) -> Self {
+        Self { object: object.to_string(), message: message.to_string() }
+    }
+}
+
+impl Display for Note {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.object, self.message)
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self::retry("HelmNotStarted", format!("cannot prepare or start helm: {error}"))
+    }
+}

@@ -1,0 +1,15 @@
+//! How work gets done, for files and charts alike: one queue, one worker loop, one failure type, one retry policy.
+
+mod concurrently;
+mod failure;
+mod queue;
+mod retry;
+mod vital;
+mod worker;
+
+pub use concurrently::concurrently;
+pub use failure::{Failure, Note, Outlook, Result};
+pub use queue::{Priority, Queue, Requeue, Topic, Turn};
+pub use retry::Setback;
+pub use vital::Vitals;
+pub use worker::work;

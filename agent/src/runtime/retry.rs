@@ -1,0 +1,78 @@
+//! When to try again.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::{Failure, Outlook};
+use crate::digest::Digest;
+
+/// The pause after `failures` earlier failures in a row. It doubles up to a limit, with jitter.
+pub(super) fn delay(outlook: Outlook, failures: u32) -> Duration {
+    let (first_millis, limit_seconds) = match outlook {
+        Outlook::Waiting => (100, 30),
+        Outlook::Outage => (100, 5),
+        Outlook::Retry => (250, 30),
+        Outlook::Refused => (1000, 300),
+        Outlook::Invalid => (120_000, 1800),
+    };
+    let full =
+        Duration::from_millis(first_millis << failures.min(24)).min(Duration::from_secs(limit_seconds));
+    full.mul_f64(0.8 + fastrand::f64() * 0.2)
+}
+
+/// The last of some failures in a row, and when the next attempt is due.
+#[derive(Debug, Clone)]
+pub struct Setback {
+    pub failure: Failure,
+    pub due: Instant,
+    /// `due`, for a status.
+    pub next_retry: Timestamp,
+    /// Of what was tried. Anything else is tried at once.
+    inputs: Digest,
+    pace: Outlook,
+    attempts: u32,
+}
+
+impl Setback {
+    /// Backs off at the pace of `pace`: the failure's own outlook, or a slower one where attempts are costly.
+    pub fn after(earlier: Option<&Self>, failure: Failure, inputs: Digest, pace: Outlook) -> Self {
+        let same = earlier.filter(|earlier| earlier.inputs == inputs && earlier.pace == pace);
+        let attempts = same.map_or(0, |earlier| earlier.attempts);
+        let delay = delay(pace, attempts);
+        let (due, next_retry) = (Instant::now() + delay, Timestamp::now() + delay);
+        Self { failure, due, next_retry, inputs, pace, attempts: attempts.saturating_add(1) }
+    }
+
+    /// Whether an attempt at `inputs` has to wait.
+    pub fn holds_back(&self, inputs: Digest, now: Instant) -> bool {
+        self.inputs == inputs && now < self.due
+    }
+
+    /// Something has changed that may help.
+    pub fn forgive(&mut self) {
+        (self.attempts, self.due) = (0, Instant::now());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn backs_off_up_to_the_limit_until_the_inputs_change() {
+        let fail = |earlier: Option<&Setback>, inputs| {
+            Setback::after(earlier, Failure::retry("Test", "no"), Digest::of(inputs), Outlook::Retry)
+        };
+        let (mut last, now) = (None, Instant::now());
+        for full in [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0] {
+            let next = fail(last.as_ref(), "a");
+            let setback = last.insert(next);
+            let waited = (setback.due - now).as_secs_f64();
+            assert!((full * 0.8..=full).contains(&waited), "{waited} for {full}");
+            assert!(setback.holds_back(Digest::of("a"), now) && !setback.holds_back(Digest::of("b"), now));
+        }
+        assert!(fail(last.as_ref(), "b").due - now <= Duration::from_millis(250));
+    }
+}

@@ -1,0 +1,139 @@
+//! The current status of every addon and chart. Commands, metrics and `depends-on` all read it here.
+
+mod metrics;
+mod report;
+mod reports;
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+pub use metrics::{Metrics, Readings};
+pub use report::{Kind, Report, State};
+pub use reports::Blocked;
+use reports::Reports;
+
+use crate::runtime::{Priority, Queue, Topic};
+use crate::subject::{ChartName, Subject};
+
+#[derive(Clone)]
+pub struct Board {
+    inner: Arc<Mutex<Reports>>,
+    changed: watch::Sender<()>,
+    queue: Queue,
+}
+
+impl Board {
+    pub fn new(queue: Queue) -> Self {
+        Self { inner: Arc::default(), changed: watch::Sender::new(()), queue }
+    }
+
+    pub fn publish(&self, mut report: Report) {
+        let subject = report.subject();
+        let mut inner = self.inner.lock();
+        let before = inner.reports.get(&subject);
+        let unchanged_since =
+            before.filter(|before| before.state == report.state).and_then(|before| before.since);
+        report.since = report.since.or(unchanged_since).or_else(|| Some(Timestamp::now()));
+        if before == Some(&report) {
+            return;
+        }
+        inner.reports.insert(subject.clone(), report);
+        if inner.current(&subject).is_some_and(|current| current.satisfies_dependents()) {
+            self.wake(&inner, &inner.dependents(&subject));
+        }
+        self.queue.notify(Topic::Status(subject));
+        self.changed.send_replace(());
+    }
+
+    pub fn remove(&self, subject: &Subject) {
+        let mut inner = self.inner.lock();
+        inner.applied_charts.remove(subject);
+        inner.dependencies.remove(subject);
+        if inner.reports.remove(subject).is_some() {
+            self.changed.send_replace(());
+        }
+    }
+
+    /// Says that everything of this kind that was there at start has a report.
+    pub fn set_listed(&self, kind: Kind) {
+        let mut inner = self.inner.lock();
+        match kind {
+            Kind::Addon => inner.addons_listed = true,
+            Kind::HelmChart => inner.charts_listed = true,
+        }
+        self.changed.send_replace(());
+    }
+
+    /// Says that a file wrote this generation of a HelmChart.
+    pub fn expect_chart(&self, chart: ChartName, generation: i64) {
+        self.inner.lock().applied_charts.insert(chart.subject(), generation);
+    }
+
+    /// Says that no file has this HelmChart any more.
+    pub fn unexpect_chart(&self, chart: &ChartName) {
+        self.inner.lock().applied_charts.remove(&chart.subject());
+    }
+
+    pub fn get(&self, subject: &Subject) -> Option<Report> {
+        self.inner.lock().current(subject).map(Cow::into_owned)
+    }
+
+    /// Addons, then charts, each by name.
+    pub fn reports(&self) -> Vec<Report> {
+        let inner = self.inner.lock();
+        inner.subjects().filter_map(|subject| inner.current(subject)).map(Cow::into_owned).collect()
+    }
+
+    /// Whether the reports are complete.
+    pub fn is_listed(&self) -> bool {
+        let inner = self.inner.lock();
+        inner.addons_listed && inner.charts_listed
+    }
+
+    /// Whether time can no longer change this report.
+    pub fn has_settled(&self, report: &Report) -> bool {
+        self.inner.lock().is_settled(report)
+    }
+
+    /// How many reports are in each state.
+    pub fn tally(&self) -> BTreeMap<(Kind, State), usize> {
+        let inner = self.inner.lock();
+        let mut tally = BTreeMap::new();
+        for report in inner.subjects().filter_map(|subject| inner.current(subject)) {
+            *tally.entry((report.kind, report.state)).or_default() += 1;
+        }
+        tally
+    }
+
+    /// Fires after any change.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    /// Records what `subject` depends on, and says what keeps it waiting.
+    pub fn check_dependencies(&self, subject: &Subject, on: &BTreeSet<Subject>) -> Result<(), Blocked> {
+        let mut inner = self.inner.lock();
+        let before = if on.is_empty() {
+            inner.dependencies.remove(subject)
+        } else {
+            inner.dependencies.insert(subject.clone(), on.clone())
+        };
+        if before.unwrap_or_default() != *on {
+            // A cycle may have formed or broken.
+            self.wake(&inner, inner.dependencies.keys().filter(|other| *other != subject));
+        }
+        inner.blocked(subject).map_or(Ok(()), Err)
+    }
+
+    fn wake<'a>(&self, reports: &Reports, subjects: impl IntoIterator<Item = &'a Subject>) {
+        subjects
+            .into_iter()
+            .filter_map(|it| reports.reports.get(it))
+            .for_each(|it| self.queue.add(it.owner(), Priority::Background));
+    }
+}

@@ -1,0 +1,102 @@
+//! What the agent says about one addon or chart. Its JSON form is the output of `status -o json`.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::owner::Owner;
+use crate::runtime::Note;
+use crate::subject::{ChartName, Subject};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum State {
+    Ready,
+    /// Being applied, or waiting for something else.
+    #[default]
+    Pending,
+    Failed,
+    NoFile,
+    Skipped,
+    Disabled,
+    Suspended,
+    Superseded,
+    /// A chart that is left to another controller.
+    Unmanaged,
+}
+
+impl State {
+    /// Whether this state makes `status`, `wait` and `run --once` exit with 1.
+    pub fn is_finding(self) -> bool {
+        matches!(self, Self::Pending | Self::Failed)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Kind {
+    #[default]
+    Addon,
+    HelmChart,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Report {
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+    pub state: State,
+    /// The reason of the Ready condition.
+    pub reason: String,
+    pub message: String,
+    /// When `state` last changed. The board fills it in if it is `None`.
+    pub since: Option<Timestamp>,
+    /// Retrying cannot help: the input has to change.
+    pub permanent: bool,
+    /// Work is due that `state` does not show, such as a prune. `run --once` and `wait` wait for it.
+    pub busy: bool,
+    pub next_retry: Option<Timestamp>,
+    /// The node in charge.
+    pub node: Option<String>,
+    /// An addon's path, relative to the manifests directory.
+    pub file: Option<String>,
+    /// How many objects it tracks.
+    pub objects: usize,
+    /// Objects that fail or wait.
+    pub problems: Vec<Note>,
+    /// Objects that are kept, held or drifting, and other remarks that are no failure.
+    pub notes: Vec<Note>,
+    /// The charts that an addon declares, as `helmchart/NAMESPACE/NAME`.
+    pub charts: Vec<String>,
+    /// The generation of the HelmChart that this report is about.
+    pub generation: Option<i64>,
+    /// A chart's latest release revision.
+    pub revision: Option<u64>,
+    /// A chart's sources of values, lowest precedence first. Never the values.
+    pub value_layers: Vec<String>,
+    /// Another node's copy is in force and Ready, which is enough for what depends on it.
+    #[serde(skip)]
+    pub is_ready_elsewhere: bool,
+}
+
+impl Report {
+    pub fn satisfies_dependents(&self) -> bool {
+        self.state == State::Ready || self.is_ready_elsewhere
+    }
+
+    pub fn subject(&self) -> Subject {
+        match self.kind {
+            Kind::Addon => Subject::Addon(self.name.clone()),
+            Kind::HelmChart => Subject::Chart(ChartName::new(&self.namespace, &self.name)),
+        }
+    }
+
+    pub fn of_chart(ChartName { namespace, name }: &ChartName) -> Self {
+        Self { kind: Kind::HelmChart, namespace: namespace.clone(), name: name.clone(), ..Self::default() }
+    }
+
+    pub fn owner(&self) -> Owner {
+        match self.subject() {
+            Subject::Addon(_) => Owner::File(self.file.as_deref().unwrap_or_default().into()),
+            Subject::Chart(chart) => Owner::Chart(chart),
+        }
+    }
+}

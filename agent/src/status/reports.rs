@@ -1,0 +1,171 @@
+//! The reports, and who waits for whom by `manifestd.io/depends-on`.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use super::{Report, State};
+use crate::subject::Subject;
+
+/// Why a subject cannot start.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Blocked {
+    #[error("waiting for {0}, which is not Ready")]
+    NotReady(Subject),
+    #[error("waiting for {0}, which does not exist; add it, or correct manifestd.io/depends-on")]
+    Unknown(Subject),
+    #[error("dependency cycle: {}; remove one manifestd.io/depends-on", .0.iter().map(Subject::to_string).collect::<Vec<_>>().join(" -> "))]
+    Cycle(Vec<Subject>),
+}
+
+#[derive(Default)]
+pub(super) struct Reports {
+    pub reports: BTreeMap<Subject, Report>,
+    /// The generation of each HelmChart as a file last applied it. A report on an older one is stale.
+    pub applied_charts: BTreeMap<Subject, i64>,
+    pub dependencies: BTreeMap<Subject, BTreeSet<Subject>>,
+    pub addons_listed: bool,
+    pub charts_listed: bool,
+}
+
+impl Reports {
+    pub fn subjects(&self) -> impl Iterator<Item = &Subject> {
+        self.reports
+            .keys()
+            .chain(self.applied_charts.keys().filter(|chart| !self.reports.contains_key(chart)))
+    }
+
+    /// The report on `subject`, or a pending one if the chart controller has not caught up with a file.
+    pub fn current(&self, subject: &Subject) -> Option<Cow<'_, Report>> {
+        let report = self.reports.get(subject);
+        let (Subject::Chart(chart), Some(&applied)) = (subject, self.applied_charts.get(subject)) else {
+            return report.map(Cow::Borrowed);
+        };
+        let is_fresh =
+            |report: &&Report| report.state == State::Unmanaged || report.generation >= Some(applied);
+        Some(report.filter(is_fresh).map(Cow::Borrowed).unwrap_or_else(|| {
+            Cow::Owned(Report {
+                reason: "Pending".into(),
+                message: "the HelmChart was just applied".into(),
+                ..Report::of_chart(chart)
+            })
+        }))
+    }
+
+    pub fn is_settled(&self, report: &Report) -> bool {
+        !report.busy
+            && (!report.state.is_finding() || report.permanent || self.waits_in_vain(&report.subject()))
+    }
+
+    /// What `subject` names, and the charts of the addons among those: such an addon is done once they are.
+    fn needs(&self, subject: &Subject) -> Vec<Subject> {
+        let named = self.dependencies.get(subject).into_iter().flatten();
+        let reports = named.clone().filter_map(|other| self.reports.get(other));
+        let charts = reports.flat_map(|report| &report.charts).filter_map(|chart| chart.parse().ok());
+        let is_ours =
+            |chart: &Subject| self.reports.get(chart).is_none_or(|report| report.state != State::Unmanaged);
+        named.cloned().chain(charts.filter(|chart| chart != subject && is_ours(chart))).collect()
+    }
+
+    pub(super) fn dependents(&self, subject: &Subject) -> Vec<Subject> {
+        self.dependencies.keys().filter(|other| self.needs(other).contains(subject)).cloned().collect()
+    }
+
+    pub(super) fn blocked(&self, subject: &Subject) -> Option<Blocked> {
+        let unmet = self.needs(subject).into_iter().find_map(|need| match self.current(&need) {
+            Some(report) => (!report.satisfies_dependents()).then_some(Blocked::NotReady(need)),
+            None => Some(Blocked::Unknown(need)),
+        });
+        self.cycle_through(subject).map(Blocked::Cycle).or(unmet)
+    }
+
+    /// Whether `subject` waits for something that has failed for good.
+    pub(super) fn waits_in_vain(&self, subject: &Subject) -> bool {
+        let (mut seen, mut next) = (BTreeSet::new(), self.needs(subject));
+        while let Some(need) = next.pop() {
+            match self.current(&need) {
+                Some(report) if report.state == State::Failed && report.permanent && !report.busy => {
+                    return true;
+                }
+                Some(report) if report.state == State::Pending && seen.insert(need.clone()) => {
+                    next.extend(self.needs(&need));
+                }
+                _ => {}
+            }
+        }
+        false
+    }
+
+    fn cycle_through(&self, start: &Subject) -> Option<Vec<Subject>> {
+        self.dependencies.get(start)?;
+        let mut reached_from = BTreeMap::new();
+        let mut frontier = VecDeque::from([start.clone()]);
+        while let Some(here) = frontier.pop_front() {
+            for next in self.needs(&here).into_iter().chain(self.waiting_file_of(&here, start)) {
+                if next == *start {
+                    let back = std::iter::successors(Some(&here), |step| reached_from.get(*step));
+                    let mut cycle: Vec<_> = [start].into_iter().chain(back).cloned().collect();
+                    cycle.reverse();
+                    return Some(cycle);
+                }
+                if !reached_from.contains_key(&next) {
+                    reached_from.insert(next.clone(), here.clone());
+                    frontier.push_back(next);
+                }
+            }
+        }
+        None
+    }
+
+    /// A chart cannot exist before the addon that declares it is applied, unless that addon names it itself.
+    fn waiting_file_of(&self, chart: &Subject, start: &Subject) -> Option<Subject> {
+        let name = chart.to_string();
+        let declares = |addon| self.reports.get(addon).is_some_and(|report| report.charts.contains(&name));
+        let waiting = self.dependencies.iter().find(|(addon, on)| declares(*addon) && !on.contains(chart));
+        waiting.filter(|_| chart != start).map(|(addon, _)| addon.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Board, Kind, Report};
+    use super::*;
+
+    fn subject(text: &str) -> Subject {
+        text.parse().unwrap()
+    }
+
+    fn depend(board: &Board, from: &str, on: &str) -> Result<(), Blocked> {
+        board.check_dependencies(&subject(from), &[subject(on)].into())
+    }
+
+    #[test]
+    fn an_addon_is_done_when_its_charts_are() {
+        let queue = crate::runtime::Queue::default();
+        let board = Board::new(queue.clone());
+        assert_eq!(depend(&board, "addon/app", "addon/db"), Err(Blocked::Unknown(subject("addon/db"))));
+        let charts = vec!["helmchart/ns/db".into()];
+        board.publish(Report { name: "db".into(), state: State::Ready, charts, ..Report::default() });
+        board.expect_chart(crate::subject::ChartName::new("ns", "db"), 2);
+        board.publish(Report { name: "app".into(), file: Some("app.yaml".into()), ..Report::default() });
+        let chart =
+            Report { kind: Kind::HelmChart, namespace: "ns".into(), name: "db".into(), ..Report::default() };
+        board.publish(Report { state: State::Ready, generation: Some(1), ..chart.clone() });
+        assert_eq!(
+            depend(&board, "addon/app", "addon/db"),
+            Err(Blocked::NotReady(subject("helmchart/ns/db")))
+        );
+        assert!(queue.busy().is_empty());
+        board.publish(Report { state: State::Ready, generation: Some(2), ..chart });
+        assert_eq!(queue.busy(), [crate::owner::Owner::File("app.yaml".into())].into());
+        assert_eq!(depend(&board, "addon/app", "addon/db"), Ok(()));
+    }
+
+    #[test]
+    fn a_cycle_is_spelled_out() {
+        let board = Board::new(Default::default());
+        depend(&board, "addon/a", "helmchart/ns/b").unwrap_err();
+        depend(&board, "helmchart/ns/b", "addon/c").unwrap_err();
+        let cycle = depend(&board, "addon/c", "addon/a").unwrap_err().to_string();
+        assert!(cycle.contains("addon/c -> addon/a -> helmchart/ns/b -> addon/c"), "{cycle}");
+    }
+}
