@@ -3,9 +3,11 @@
 mod addons;
 mod charts;
 mod commands;
+mod common;
 mod demo;
 mod disk_faults;
 mod harness;
+mod ownership;
 mod packages;
 mod reading;
 mod released;

@@ -12,14 +12,14 @@ use manifestd_integration::*;
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
-use super::Soak;
 use super::files::Kind;
+use super::{PRUNE_DELAY, Soak};
 
 /// Returns whether the fault met the agent. One that did not is not counted.
 pub type Inject = fn(&mut Soak) -> bool;
 
 /// With how often each comes in a long run: the cheap ones more often.
-pub const FAULTS: [(&str, usize, Inject); 15] = [
+pub const FAULTS: [(&str, usize, Inject); 17] = [
     ("SIGKILL of the daemon", 2, kill_daemon),
     ("SIGKILL of helm", 1, kill_helm),
     ("API server restart", 1, restart_api_server),
@@ -35,6 +35,8 @@ pub const FAULTS: [(&str, usize, Inject); 15] = [
     ("damaged state directory", 1, damage_state),
     ("inotify overflow", 1, overflow_inotify),
     ("vanished manifests directory", 1, hide_manifests),
+    ("slow deploy", 2, deploy_slowly),
+    ("wipe and refill", 1, wipe_and_refill),
 ];
 
 impl Soak {
@@ -51,7 +53,7 @@ impl Soak {
 
     /// Pauses briefly, or now and then for longer than a prune waits.
     fn linger(&mut self) {
-        let most = if self.rng.u8(..4) == 0 { 1600 } else { 200 };
+        let most = if self.rng.u8(..4) == 0 { PRUNE_DELAY.as_millis() as u64 + 600 } else { 200 };
         self.pause(most);
     }
 
@@ -191,7 +193,7 @@ fn damage_state(soak: &mut Soak) -> bool {
     met
 }
 
-fn files_under(folder: &Path) -> Vec<PathBuf> {
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
     let regular = |path: &PathBuf| path.symlink_metadata().unwrap().is_file();
     paths.flat_map(|path| if regular(&path) { vec![path] } else { files_under(&path) }).collect()
@@ -233,5 +235,24 @@ fn hide_manifests(soak: &mut Soak) -> bool {
     }
     fs::rename(&away, &home).unwrap();
     soak.edit();
+    true
+}
+
+/// The files of one change arrive one by one, each well within the prune delay of the last.
+fn deploy_slowly(soak: &mut Soak) -> bool {
+    soak.files.slowness = PRUNE_DELAY / 2;
+    soak.files.move_through_chart(&soak.node);
+    soak.files.edit(&soak.node);
+    soak.files.slowness = Duration::ZERO;
+    true
+}
+
+fn wipe_and_refill(soak: &mut Soak) -> bool {
+    soak.edit();
+    soak.files.slowness = PRUNE_DELAY / 3;
+    soak.files.wipe_and_refill(&soak.node);
+    soak.files.slowness = Duration::ZERO;
+    // An empty directory is doubted like a missing one.
+    soak.judge.directory_vanished = true;
     true
 }

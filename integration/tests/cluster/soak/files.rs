@@ -1,6 +1,8 @@
 //! The manifests of the soak test: what they should hold, and random edits to them.
 
 use std::collections::BTreeMap;
+use std::thread::sleep;
+use std::time::Duration;
 
 use fastrand::Rng;
 use manifestd_integration::*;
@@ -21,6 +23,8 @@ pub struct Item {
     pub name: String,
     pub value: String,
     pub chart_version: String,
+    /// The ConfigMaps that have moved into a chart's templates.
+    pub templates: Vec<Item>,
 }
 
 const WIDGET_CRD: &str = "\
@@ -52,16 +56,23 @@ impl Item {
                  template: {{metadata: {{labels: {{app: a}}}}, spec: {{containers: [{{name: a, image: {value}}}]}}}}\n"
             ),
             Kind::HelmChart => {
-                Chart::simple("app", &self.chart_version).helm_chart(name, json!({"set": {"key": value}}))
+                let templates: String = self.templates.iter().map(Self::document).collect();
+                let chart = Chart::simple("app", &self.chart_version).template("moved.yaml", templates);
+                chart.helm_chart(name, json!({"set": {"key": value}}))
             }
         }
     }
 }
 
+/// Where a ConfigMap can be: in a file, or in the chart at this index of the file.
+type Home = (String, Option<usize>);
+
 pub struct Files {
     rng: Rng,
     files: BTreeMap<String, Vec<Item>>,
     serial: usize,
+    /// The most time that passes before a file is saved.
+    pub slowness: Duration,
     /// What was done since it was last cleared.
     pub story: Vec<String>,
 }
@@ -74,7 +85,8 @@ impl Files {
     pub fn new(rng: Rng, node: &Node) -> Self {
         // Also keeps the directory from ever being empty, which would rightly stop all pruning.
         node.write("crd.yaml", WIDGET_CRD);
-        let mut files = Self { rng, files: BTreeMap::new(), serial: 0, story: Vec::new() };
+        let mut files =
+            Self { rng, files: BTreeMap::new(), serial: 0, slowness: Duration::ZERO, story: Vec::new() };
         for kind in [Kind::ConfigMap, Kind::Deployment, Kind::Widget, Kind::HelmChart] {
             let (path, items) =
                 (files.new_path(), vec![files.new_item(kind), files.new_item(Kind::ConfigMap)]);
@@ -92,7 +104,7 @@ impl Files {
     pub fn edit(&mut self, node: &Node) {
         let (path, other) = (self.some_path(), self.some_path());
         let index = self.rng.choice(0..self.files[&path].len());
-        match (self.rng.u8(..20), index) {
+        match (self.rng.u8(..24), index) {
             (0..=3, Some(index)) => self.change(node, &path, index),
             (4..=6, Some(index)) => {
                 let item = self.items_of(&path).remove(index);
@@ -115,6 +127,7 @@ impl Files {
                 let path = self.new_path();
                 self.add(node, &path, Kind::ConfigMap);
             }
+            (16..=19, _) => self.move_through_chart(node),
             (_, Some(index)) if self.items().count() >= MOST_ITEMS => self.change(node, &path, index),
             _ => {
                 let kinds = [Kind::ConfigMap, Kind::Deployment, Kind::Widget, Kind::HelmChart];
@@ -163,17 +176,82 @@ impl Files {
         self.save(node, path);
     }
 
-    /// Either file may be saved first.
     fn move_item(&mut self, node: &Node, from: &str, index: usize, to: &str) {
         let item = self.items_of(from).remove(index);
         self.story.push(format!("move {} from {from} to {to}", item.name));
         self.items_of(to).push(item);
-        let mut paths = [from, to];
+        self.save_all(node, vec![from.into(), to.into()]);
+    }
+
+    /// Moves a ConfigMap from a file to a chart, from a chart to a file, or between charts.
+    pub fn move_through_chart(&mut self, node: &Node) {
+        let (mut homes, mut movable) = (Vec::<Home>::new(), Vec::new());
+        for (path, items) in &self.files {
+            homes.push((path.clone(), None));
+            for (index, item) in items.iter().enumerate() {
+                if item.kind == Kind::ConfigMap {
+                    movable.push(((path.clone(), None), index));
+                } else if item.kind == Kind::HelmChart {
+                    let home = (path.clone(), Some(index));
+                    movable.extend((0..item.templates.len()).map(|inner| (home.clone(), inner)));
+                    homes.push(home);
+                }
+            }
+        }
+        // Few are in charts, and they would otherwise seldom leave.
+        if self.rng.bool() && movable.iter().any(|(home, _)| home.1.is_some()) {
+            movable.retain(|(home, _)| home.1.is_some());
+        }
+        let Some((from, index)) = self.rng.choice(movable) else {
+            return self.edit_one(node, Kind::ConfigMap);
+        };
+        homes.retain(|to| *to != from && (from.1.is_some() || to.1.is_some()));
+        let Some(to) = self.rng.choice(homes) else { return self.edit_one(node, Kind::HelmChart) };
+        // A new value shows when the receiver has taken over.
+        let item = Item { value: format!("v{}", self.next()), ..self.items_at(&from)[index].clone() };
+        self.story.push(format!(
+            "move {} from {} to {}",
+            item.name,
+            self.describe(&from),
+            self.describe(&to)
+        ));
+        // Added first, since the removal may shift the chart's index.
+        self.items_at(&to).push(item);
+        self.items_at(&from).remove(index);
+        self.save_all(node, vec![from.0, to.0]);
+    }
+
+    /// Empties the directory, and writes each file again.
+    pub fn wipe_and_refill(&mut self, node: &Node) {
+        self.story.push("wipe and refill".into());
+        for entry in std::fs::read_dir(&node.manifests_dir).unwrap() {
+            node.remove(entry.unwrap().file_name());
+        }
+        self.save_all(node, self.files.keys().cloned().collect());
+        node.write("crd.yaml", WIDGET_CRD);
+    }
+
+    fn describe(&self, (path, chart): &Home) -> String {
+        chart.map_or(path, |index| &self.files[path][index].name).clone()
+    }
+
+    fn items_at(&mut self, (path, chart): &Home) -> &mut Vec<Item> {
+        let items = self.items_of(path);
+        match chart {
+            Some(index) => &mut items[*index].templates,
+            None => items,
+        }
+    }
+
+    /// In any order.
+    fn save_all(&mut self, node: &Node, mut paths: Vec<String>) {
+        paths.dedup();
         self.rng.shuffle(&mut paths);
-        paths.into_iter().for_each(|path| self.save(node, path));
+        paths.iter().for_each(|path| self.save(node, path));
     }
 
     fn save(&mut self, node: &Node, path: &str) {
+        sleep(self.slowness.mul_f32(self.rng.f32()));
         let content = self.files[path]
             .iter()
             .fold("# A file of the soak test.\n".to_owned(), |text, item| text + &item.document());
@@ -186,7 +264,7 @@ impl Files {
 
     fn new_item(&mut self, kind: Kind) -> Item {
         let name = format!("{kind:?}-{}", self.next()).to_lowercase();
-        Item { kind, name, value: "v0".into(), chart_version: "1.0.0".into() }
+        Item { kind, name, value: "v0".into(), chart_version: "1.0.0".into(), templates: Vec::new() }
     }
 
     fn some_path(&mut self) -> String {

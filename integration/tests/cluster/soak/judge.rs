@@ -1,7 +1,7 @@
 //! What must hold after each round of the soak test.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use manifestd_integration::*;
 
@@ -29,15 +29,18 @@ impl Judge {
     pub fn check(&mut self, node: &Node, files: &Files) {
         let may_prune = std::mem::take(&mut self.directory_vanished);
         let (wanted, mut now) = (wanted(files), Self::default());
+        let start = Instant::now();
         let differences = || {
             assert!(node.is_running(), "the agent has ended");
-            if may_prune {
-                prune_what_is_in_doubt(node);
-            }
             // Looking costs five lists.
             std::thread::sleep(Duration::from_millis(200));
             let seen = look(&node.cluster);
             now = seen.judge;
+            // An order to prune overrides holds, so a careful operator first lets the charts catch up.
+            let has_arrived = wanted.iter().all(|(name, value)| seen.contents.get(name) == Some(value));
+            if may_prune && (has_arrived || start.elapsed() > Duration::from_secs(30)) {
+                prune_what_is_in_doubt(node);
+            }
             let names = wanted.keys().chain(seen.contents.keys().filter(|name| !wanted.contains_key(*name)));
             let pairs = names.map(|name| (name, wanted.get(name), seen.contents.get(name)));
             let wrong = pairs.filter(|(_, wanted, live)| wanted != live);
@@ -85,7 +88,7 @@ fn prune_what_is_in_doubt(node: &Node) {
 
 fn wanted(files: &Files) -> Contents {
     let mut wanted = Contents::new();
-    for item in files.items() {
+    for item in files.items().chain(files.items().flat_map(|item| &item.templates)) {
         wanted.insert(format!("{:?} {}", item.kind, item.name), item.value.clone());
         if item.kind == Kind::HelmChart {
             wanted

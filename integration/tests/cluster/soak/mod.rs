@@ -1,17 +1,19 @@
-//! Random edits under random faults, and a long outage on its own.
+//! Random edits under random faults and on three servers, and a long outage on its own.
 
 mod faults;
 mod files;
 mod judge;
+mod servers;
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use faults::FAULTS;
 use files::Files;
 use judge::Judge;
 use manifestd_integration::*;
+use servers::{DEPLOYS, Servers};
 
 struct Soak {
     node: Node,
@@ -26,6 +28,13 @@ struct Soak {
 /// Faults follow each other without a pause for the agent to recover, so their effects pile up.
 const FAULTS_PER_ROUND: usize = 4;
 
+/// Long enough that a busy machine does not stretch a slow deploy's pauses beyond it.
+const PRUNE_DELAY: Duration = Duration::from_secs(2);
+
+fn set_prune_delay(node: &Node) {
+    node.set_env("MANIFESTD_PRUNE_DELAY", format!("{}s", PRUNE_DELAY.as_secs()));
+}
+
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
 }
@@ -38,6 +47,7 @@ fn random_edits_under_random_faults() {
     let goal = setting("MANIFESTD_SOAK_FAULTS").map_or(FAULTS.len(), |faults| faults as usize);
     let (disk, mut rng, start) = (Disk::mount(), Rng::with_seed(seed), Instant::now());
     let node = disk.node();
+    set_prune_delay(&node);
     let proxy = node.cluster.proxy();
     node.connect_through(&proxy);
     let judged = ["configmaps", "deployments", "widgets", "helmcharts", "addons", "secrets"];
@@ -75,6 +85,37 @@ fn random_edits_under_random_faults() {
     assert!(!soak.node.log().contains("panicked"), "the agent panicked");
     let faults: usize = counts.values().sum();
     println!("seed {seed}: {faults} faults in {round} rounds and {:.0?}: {counts:#?}", start.elapsed());
+}
+
+#[test]
+fn random_edits_on_three_servers() {
+    let seed = setting("MANIFESTD_SOAK_SEED").unwrap_or(1);
+    // A round that waits for a Lease to expire takes as long as some 25 faults.
+    let rounds = setting("MANIFESTD_SOAK_FAULTS").map_or(0, |faults| faults as usize / 25).max(DEPLOYS.len());
+    let (mut rng, mut judge) = (Rng::with_seed(seed), Judge::default());
+    let cluster = Cluster::start_with(Options { audit: false, ..Options::default() });
+    // It never runs. Its directory is what gets deployed.
+    let source = cluster.node();
+    let mut files = Files::new(rng.fork(), &source);
+    let mut servers = Servers::start(&source, rng.fork());
+    judge.check(&servers.nodes[0], &files);
+
+    for (round, (name, deploy)) in (1..=rounds).zip(DEPLOYS.iter().cycle()) {
+        files.move_through_chart(&source);
+        for _ in 0..rng.u8(2..=5) {
+            files.edit(&source);
+        }
+        let story = std::mem::take(&mut files.story).join("; ");
+        println!("seed {seed}, three servers, round {round}, {name}: {story}");
+        deploy(&mut servers, &mut |running| judge.check(running, &files));
+        judge.check(&servers.nodes[0], &files);
+        servers.wait_agreed();
+    }
+    judge.check(&servers.nodes[0], &files);
+    for node in &servers.nodes {
+        node.stop();
+        assert!(!node.log().contains("panicked"), "the agent of {} panicked", node.name);
+    }
 }
 
 #[test]

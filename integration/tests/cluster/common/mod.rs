@@ -1,0 +1,10 @@
+//! For tests that treat files and charts alike. The file `NAME.yaml` and the chart in it share their name.
+
+mod objects;
+mod reports;
+mod steps;
+
+pub use manifestd_integration::*;
+pub use objects::*;
+pub use reports::*;
+pub use steps::*;

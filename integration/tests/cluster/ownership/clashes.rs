@@ -1,0 +1,98 @@
+//! Two owners want one object: the first keeps it, and each names the other.
+
+use super::*;
+
+/// How a status names the owner.
+fn title(via: Via, name: &str) -> String {
+    match via {
+        Via::File => format!("{name}.yaml"),
+        Via::Chart => format!("helmchart/default/{name}"),
+    }
+}
+
+#[test]
+fn the_first_keeps_an_object_and_both_name_the_other() {
+    let node = &alone();
+    let cluster = &node.cluster;
+    let pairs = [
+        ("file-file", Via::File, Via::File),
+        ("file-chart", Via::File, Via::Chart),
+        ("file-taker", Via::File, Via::Chart),
+        ("chart-file", Via::Chart, Via::File),
+        ("chart-chart", Via::Chart, Via::Chart),
+    ];
+    // The second sorts first, so that a restart that went by name would swap them.
+    let owners = |name| (format!("old-{name}"), format!("new-{name}"));
+    for (name, via, _) in pairs {
+        let (first, _) = owners(name);
+        write(node, &first, &via.wrap(&first, &[map(name, "first")]));
+    }
+    node.start(&[]);
+    node.settle();
+    let objects = pairs.map(|(name, ..)| cm(name));
+    let versions = || objects.each_ref().map(|object| cluster.field(object, "/metadata/resourceVersion"));
+    let before = versions();
+
+    for (name, _, via) in pairs {
+        let (_, second) = owners(name);
+        let mut content = via.wrap(&second, &[map(name, "second")]);
+        if name == "file-taker" {
+            content[0]["spec"]["takeOwnership"] = true.into();
+        }
+        write(node, &second, &content);
+    }
+    let assert_clashing = || {
+        for (name, first_via, second_via) in pairs {
+            let (first, second) = owners(name);
+            wait_trouble(node, &second, &["clash", &title(first_via, &first)]);
+            wait_note(node, &first, &[&title(second_via, &second)]);
+            wait(node, &first);
+        }
+        holds_for(A_WHILE, "that nobody writes to the objects", versions, |now| *now == before);
+    };
+    assert_clashing();
+    node.restart(&[]);
+    node.wait_listening();
+    assert_clashing();
+
+    // The losers take nothing along when they go.
+    pairs.iter().for_each(|(name, ..)| write(node, &owners(name).1, &[]));
+    node.settle();
+    assert_eq!(versions(), before);
+    for (name, ..) in pairs {
+        let (first, second) = owners(name);
+        let is_clear = |notes: &Vec<String>| notes.iter().all(|note| !note.contains(&second));
+        eventually("the note to go", || notes(node, &first), is_clear);
+    }
+}
+
+#[test]
+fn a_file_borrows_from_a_release_while_the_two_agree() {
+    let node = &alone();
+    let cluster = &node.cluster;
+    let lender = |value| [chart("lender", &[map("lent", value)])];
+    let borrower = [with(map("lent", "agreed"), json!({"data": {"extra": "from the file"}}))];
+    node.start(&[]);
+    put(node, "lender", &lender("agreed"));
+    let lasting = Lasting::new(cluster, [cm("lent")]);
+    put(node, "borrower", &borrower);
+    assert_eq!(cluster.field(&cm("lent"), "/data"), borrower[0]["data"]);
+    assert_eq!(cluster.field(&cm("lent"), "/metadata/annotations/meta.helm.sh~1release-name"), "lender");
+
+    put(node, "lender", &lender("changed"));
+    wait_trouble(node, "borrower", &["clash", "helmchart/default/lender"]);
+    wait_note(node, "lender", &["borrower.yaml"]);
+    assert_at_rest(cluster, &[cm("lent")]);
+    assert_eq!(cluster.field(&cm("lent"), "/data/key"), "changed");
+    assert!(!node.log().contains("repaired ConfigMap default/lent"), "it undid its own write");
+
+    put(node, "lender", &lender("agreed"));
+    cluster.wait_ready(&addon("borrower"));
+
+    // Once the release is gone, the object is the file's own.
+    write(node, "lender", &[]);
+    node.settle();
+    lasting.check();
+    put(node, "borrower", &[]);
+    assert_gone(cluster, [cm("lent")]);
+}

@@ -1,0 +1,173 @@
+//! What might still be wanted is not deleted, and the status says why.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+use std::process::Command;
+
+use super::*;
+
+/// The three ways to delete. Each is a file with a ConfigMap of the same name.
+const WAYS: [&str; 3] = ["dropped", "upgraded", "uninstalled"];
+
+fn declare_all(node: &Node) -> Lasting {
+    write(node, "dropped", &[map("dropped", "1")]);
+    write(node, "upgraded", &[chart("upgraded", &[map("upgraded", "1"), map("stays", "1")])]);
+    write(node, "uninstalled", &[chart("uninstalled", &[map("uninstalled", "1")])]);
+    WAYS.iter().for_each(|name| wait(node, name));
+    Lasting::new(&node.cluster, WAYS.map(cm))
+}
+
+fn drop_all(node: &Node) {
+    write(node, "dropped", &[]);
+    write(node, "upgraded", &[chart("upgraded", &[map("stays", "1")])]);
+    write(node, "uninstalled", &[]);
+}
+
+#[track_caller]
+fn assert_held(node: &Node, held: &Lasting, cause: &str) {
+    for name in WAYS {
+        wait_note(node, name, &["not pruned", cause]);
+    }
+    held.check_for(A_WHILE);
+}
+
+fn wait_all_gone(node: &Node) {
+    WAYS.iter().for_each(|name| node.cluster.wait_gone(&cm(name)));
+    node.cluster.wait_gone("HelmChart default/uninstalled");
+}
+
+fn broken_file_with(names: &[&str]) -> String {
+    names.iter().map(|name| config_map(name, "1")).collect::<String>() + "oops: [\n"
+}
+
+#[test]
+fn a_broken_file_holds_what_it_mentions_across_a_restart_until_overridden() {
+    let node = &alone();
+    let cluster = &node.cluster;
+    write(node, "bystander", &[map("bystander", "1")]);
+    node.start(&[]);
+    node.settle();
+    let held = declare_all(node);
+
+    node.write("draft.yaml", broken_file_with(&WAYS));
+    drop_all(node);
+    write(node, "bystander", &[]);
+    cluster.wait_gone(&cm("bystander"));
+    assert_held(node, &held, "draft.yaml");
+    node.kill();
+    node.start(&[]);
+    node.wait_listening();
+    assert_held(node, &held, "draft.yaml");
+
+    // Each order covers only what it names.
+    let others = Lasting::new(cluster, [cm("upgraded"), cm("uninstalled")]);
+    node.cli(&["prune", "dropped", "--yes"]).success();
+    cluster.wait_gone(&cm("dropped"));
+    others.check();
+    node.cli(&["prune", "helmchart/default/upgraded", "--yes"]).success();
+    cluster.wait_gone(&cm("upgraded"));
+    assert!(cluster.exists(&cm("uninstalled")) && cluster.exists(&cm("stays")));
+    node.cli(&["prune", "addon/uninstalled", "--yes"]).success();
+    wait_all_gone(node);
+}
+
+#[test]
+fn a_dangling_link_holds_everything_until_its_target_is_there() {
+    let node = &alone();
+    node.start(&[]);
+    let held = declare_all(node);
+    let target = node.dir.join("target.yaml");
+    symlink(&target, node.path("link.yaml")).unwrap();
+    drop_all(node);
+    assert_held(node, &held, "link.yaml");
+    fs::write(&target, yaml(&[])).unwrap();
+    wait_all_gone(node);
+}
+
+#[test]
+fn an_unreadable_file_or_folder_holds_everything_until_it_can_be_read() {
+    let node = &plain_node(&Cluster::start());
+    // Root reads anything, unless it gives that right up. It then cannot run Helm, so this has no charts.
+    let mut confined = Command::new(if is_root() { "setpriv" } else { "env" });
+    confined.args(is_root().then_some("--bounding-set=-dac_override,-dac_read_search"));
+    node.start_command(wrapped(confined, &node.command(&["run"])));
+    let set_mode = |path: &Path, mode| fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+    node.dir.write("locked.yaml", yaml(&[]));
+    fs::create_dir(node.dir.join("vault")).unwrap();
+
+    for cause in ["locked.yaml", "vault"] {
+        put(node, "dropped", &[map("dropped", "1")]);
+        let held = Lasting::new(&node.cluster, [cm("dropped")]);
+        // It arrives locked, so the agent has never seen what is in it.
+        set_mode(&node.dir.join(cause), 0o200);
+        fs::rename(node.dir.join(cause), node.path(cause)).unwrap();
+        write(node, "dropped", &[]);
+        wait_note(node, "dropped", &["not pruned", cause]);
+        held.check_for(A_WHILE);
+        set_mode(&node.path(cause), 0o700);
+        node.cluster.wait_gone(&cm("dropped"));
+    }
+}
+
+#[test]
+fn a_chart_of_the_same_change_holds_until_it_is_deployed_and_an_old_failure_does_not() {
+    let node = &alone();
+    let cluster = &node.cluster;
+    let unrenderable = |name| [helm_chart(name, &archive(&[]).template("bad.yaml", "{{ nope }}"))];
+    write(node, "hopeless", &unrenderable("hopeless"));
+    node.start(&[]);
+    wait_trouble(node, "hopeless", &["nope"]);
+    let held = declare_all(node);
+    let received = Lasting::new(cluster, [cm("dropped")]);
+    // The quiet sets the old failure apart from the change.
+    held.check_for(A_WHILE);
+
+    write(node, "successor", &unrenderable("successor"));
+    drop_all(node);
+    wait_trouble(node, "successor", &["nope"]);
+    assert_held(node, &held, "successor");
+    node.restart(&[]);
+    node.wait_listening();
+    assert_held(node, &held, "successor");
+
+    put(node, "successor", &[chart("successor", &[map("dropped", "2")])]);
+    cluster.wait_gone(&cm("upgraded"));
+    cluster.wait_gone(&cm("uninstalled"));
+    received.check();
+    assert_eq!(cluster.field(&cm("dropped"), "/data/key"), "2");
+}
+
+#[test]
+fn a_hold_binds_the_other_servers_even_while_its_own_is_down() {
+    let cluster = &Cluster::start();
+    // Only the first runs Helm, and it sees nothing wrong in its own directory.
+    let (acting, holding) = (&cluster.node(), &plain_node(cluster));
+    acting.start(&[]);
+    let held = declare_all(acting);
+    holding.copy_in(&acting.manifests_dir, ".");
+    holding.start(&[]);
+    for name in WAYS {
+        wait_until("the second server's copy", || {
+            ledger_of(cluster, name)["nodes"][&holding.name].is_object()
+        });
+    }
+
+    holding.write("draft.yaml", broken_file_with(&WAYS));
+    cluster.wait_not_ready(&addon("draft"), "ParseManifestFailed");
+    drop_all(acting);
+    drop_all(holding);
+    assert_held(acting, &held, "draft.yaml");
+
+    holding.stop();
+    acting.restart(&[]);
+    // A server that has stopped counts as live for 15 seconds.
+    held.check_for(std::time::Duration::from_secs(16) + A_WHILE);
+    assert_held(acting, &held, "draft.yaml");
+    holding.start(&[]);
+    holding.wait_listening();
+    held.check_for(A_WHILE);
+
+    holding.remove("draft.yaml");
+    wait_all_gone(acting);
+}

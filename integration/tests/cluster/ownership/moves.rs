@@ -1,0 +1,187 @@
+//! Objects and releases change their owner and keep their UIDs.
+
+use super::*;
+
+/// A ConfigMap and a Service on their way from one file or chart to another.
+struct Move {
+    name: &'static str,
+    from: Via,
+    to: Via,
+}
+
+const MOVES: [Move; 3] = [
+    Move { name: "file-chart", from: Via::File, to: Via::Chart },
+    Move { name: "chart-file", from: Via::Chart, to: Via::File },
+    Move { name: "chart-chart", from: Via::Chart, to: Via::Chart },
+];
+
+impl Move {
+    fn giver(&self) -> String {
+        format!("{}-giver", self.name)
+    }
+
+    fn receiver(&self) -> String {
+        format!("{}-receiver", self.name)
+    }
+
+    fn objects(&self) -> [String; 2] {
+        [cm(self.name), format!("Service default/{}", self.name)]
+    }
+
+    /// The owner has one more object, which never moves.
+    fn declare(&self, node: &Node, via: Via, owner: &str, has_them: bool) {
+        let mut objects = vec![map(owner, "stays")];
+        if has_them {
+            objects.push(with(map(self.name, owner), json!({"data": {owner: "only here"}})));
+            objects.push(service(self.name, json!({"type": "NodePort", "selector": {"app": owner}})));
+        }
+        write(node, owner, &via.wrap(owner, &objects));
+    }
+
+    fn node_port(&self, cluster: &Cluster) -> u64 {
+        cluster.field(&self.objects()[1], "/spec/ports/0/nodePort").as_u64().unwrap()
+    }
+
+    fn assert_received(&self, cluster: &Cluster) {
+        let receiver = self.receiver();
+        assert_eq!(cluster.field(&cm(self.name), "/data"), json!({"key": receiver, &receiver: "only here"}));
+        for object in self.objects() {
+            let metadata = cluster.field(&object, "/metadata");
+            let marks = ["manifestd.io/addon", "meta.helm.sh/release-name", "manifestd.io/borrowed"]
+                .map(|key| text(&metadata["annotations"][key]));
+            let managed_by = text(&metadata["labels"]["app.kubernetes.io/managed-by"]);
+            let expected = match self.to {
+                Via::File => ([&*receiver, "", ""], ""),
+                Via::Chart => (["", &*receiver, ""], "Helm"),
+            };
+            assert_eq!((marks, managed_by), expected, "{object}");
+        }
+    }
+}
+
+/// Makes all moves side by side. `edits` changes the givers and the receivers.
+fn move_all(helm: &str, edits: fn(&Node)) {
+    let cluster = &Cluster::start();
+    let node = &node_with(cluster, helm);
+    delay_prunes(node);
+    MOVES.iter().for_each(|it| it.declare(node, it.from, &it.giver(), true));
+    node.start(&[]);
+    node.settle();
+    let lasting = Lasting::new(cluster, MOVES.iter().flat_map(Move::objects));
+    let ports = MOVES.map(|it| it.node_port(cluster));
+
+    edits(node);
+    node.settle();
+    lasting.check();
+    assert_eq!(MOVES.map(|it| it.node_port(cluster)), ports);
+    MOVES.iter().for_each(|it| it.assert_received(cluster));
+
+    // The givers have no hold on them any more, and the receivers have.
+    MOVES.iter().for_each(|it| write(node, &it.giver(), &[]));
+    node.settle();
+    assert_gone(cluster, MOVES.map(|it| cm(&it.giver())));
+    lasting.check();
+    MOVES.iter().for_each(|it| it.declare(node, it.to, &it.receiver(), false));
+    node.settle();
+    assert_gone(cluster, MOVES.iter().flat_map(Move::objects));
+}
+
+fn drop_then_add(node: &Node) {
+    MOVES.iter().for_each(|it| it.declare(node, it.from, &it.giver(), false));
+    MOVES.iter().for_each(|it| wait_reason(node, &it.giver(), "Pruning"));
+    MOVES.iter().for_each(|it| it.declare(node, it.to, &it.receiver(), true));
+}
+
+fn add_then_drop(node: &Node) {
+    MOVES.iter().for_each(|it| it.declare(node, it.to, &it.receiver(), true));
+    for it in MOVES {
+        wait_trouble(node, &it.receiver(), &["clash"]);
+    }
+    MOVES.iter().for_each(|it| it.declare(node, it.from, &it.giver(), false));
+}
+
+#[test]
+fn objects_move_when_the_giver_drops_them_first() {
+    move_all(tools::HELM_4, drop_then_add);
+}
+
+#[test]
+fn objects_move_when_the_receiver_adds_them_first() {
+    move_all(tools::HELM_4, add_then_drop);
+}
+
+#[test]
+fn objects_move_with_helm_3() {
+    move_all(tools::HELM_3, drop_then_add);
+}
+
+#[test]
+fn a_file_turns_into_a_chart_that_is_renamed_and_turns_back() {
+    let node = &alone();
+    let cluster = &node.cluster;
+    let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "fixed", json!({}));
+    let objects = |owner| [role.clone(), map("fixed", owner), map(owner, "named after its owner")];
+    node.start(&[]);
+    put(node, "app", &objects("plain"));
+    let lasting = Lasting::new(cluster, ["ClusterRole fixed", &cm("fixed")]);
+
+    let mut former = "plain";
+    for (via, owner) in [(Via::Chart, "first"), (Via::Chart, "renamed"), (Via::File, "plain")] {
+        write(node, "app", &via.wrap(owner, &objects(owner)));
+        node.settle();
+        lasting.check();
+        assert_eq!(cluster.field(&cm("fixed"), "/data/key"), owner);
+        assert_gone(cluster, [cm(former), format!("HelmChart default/{former}")]);
+        assert!(revisions(cluster, former).is_empty(), "the release {former} is left");
+        former = owner;
+    }
+    put(node, "app", &[]);
+    assert_gone(cluster, ["ClusterRole fixed", &cm("fixed")]);
+}
+
+#[test]
+fn a_helm_chart_moves_between_files_and_namespaces_without_a_revision() {
+    let node = &alone();
+    let cluster = &node.cluster;
+    let shop = |namespace: &str| {
+        let place = json!({"metadata": {"namespace": namespace}, "spec": {"targetNamespace": "default"}});
+        [with(chart("shop", &[map("shop", "1")]), place)]
+    };
+    delay_prunes(node);
+    node.start(&[]);
+    put(node, "a", &shop("default"));
+    let release = Lasting::new(cluster, [&cm("shop"), "Secret default/sh.helm.release.v1.shop.v1"]);
+    let declaration = Lasting::new(cluster, ["HelmChart default/shop"]);
+    let assert_untouched = || {
+        node.settle();
+        release.check();
+        assert_eq!(revisions(cluster, "shop"), ["deployed"]);
+    };
+    let drop_first = |from, to, namespace| {
+        write(node, from, &[]);
+        wait_reason(node, from, "Pruning");
+        write(node, to, &shop(namespace));
+        assert_untouched();
+    };
+    let add_first = |from, to, namespace, second| {
+        write(node, to, &shop(namespace));
+        wait_trouble(node, second, &["clash"]);
+        write(node, from, &[]);
+        assert_untouched();
+    };
+
+    drop_first("a", "b", "default");
+    add_first("b", "c", "default", "c");
+    declaration.check();
+    drop_first("c", "d", "kube-system");
+    add_first("d", "e", "kube-public", "shop");
+    put(node, "e", &shop("default"));
+    assert_untouched();
+    assert_gone(cluster, ["HelmChart kube-system/shop", "HelmChart kube-public/shop"]);
+
+    // The last HelmChart is in full charge of the release.
+    cluster.patch(&cm("shop"), json!({"data": {"key": "edited"}}));
+    cluster.wait_field(&cm("shop"), "/data/key", "1");
+    put(node, "e", &[]);
+    cluster.wait_gone(&cm("shop"));
+}
