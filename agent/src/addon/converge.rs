@@ -1,5 +1,7 @@
 //! The work of the node that drives an addon: apply what the file declares, then prune what it does not.
 
+use std::time::Duration;
+
 use super::arbiter::Role;
 use super::draft::{Draft, Stop};
 use super::memory::Memory;
@@ -12,8 +14,9 @@ use crate::cluster::Event;
 use crate::desired::{Condition, Revision};
 use crate::objects::drift::Guard;
 use crate::objects::prune::{Pruner, Pruning};
-use crate::objects::{Effect, Leave, Signature, Terms, Verdict, Writer};
-use crate::runtime::Requeue;
+use crate::objects::unique::{self, is_rival};
+use crate::objects::{Change, Effect, Inventory, Leave, Signature, Terms, Verdict, Writer};
+use crate::runtime::{Outlook, Requeue};
 use crate::text::some_of;
 
 pub async fn converge(
@@ -27,12 +30,14 @@ pub async fn converge(
     let (engine, name, schemas) = (draft.engine, draft.saved.name.clone(), draft.schemas);
     let context = &engine.context;
     let (owner, signature) = ((&view.path).into(), Signature::Addon(name.clone()));
+    let revision = view.revision(&draft.ledger, &context.settings.node_name);
     let writer = &Writer {
+        siblings: revision.map_or(&[], |revision| &revision.objects),
         may_write: &|| engine.is_in_charge_of(&name),
         finish: &|id, body| crate::chart::prepare_for_apply(id, body, &context.settings, schemas),
         ..context.writer(&owner, &signature, guard)
     };
-    let outcome = match view.revision(&draft.ledger, &context.settings.node_name) {
+    let outcome = match revision {
         _ if *role != Role::Apply => retire(role, writer, draft, view, memory, requeue).await?,
         Some(revision) => apply(revision, writer, draft, view, memory, requeue).await?,
         None => return Ok(report::of_broken_file(view).unwrap_or_default()),
@@ -54,7 +59,7 @@ async fn apply(
         draft.objects().0.entry(id).and_modify(|saved| *saved = entry);
     }
     plan::mark_dropped(&revision.objects, draft.objects());
-    let tally = Run { writer, view, draft, memory, requeue, tally: Tally::default() }
+    let mut tally = Run { writer, view, draft, memory, requeue, tally: Tally::default() }
         .apply(&revision.objects)
         .await?;
     memory.untried_from = tally.untried_from;
@@ -73,7 +78,11 @@ async fn apply(
     }
     let device =
         draft.ledger.copies.nodes.get(&draft.engine.context.settings.node_name).and_then(|copy| copy.device);
-    let leave = match (view.condition(), view.directory.doubt(&view.path, device)) {
+    let doubt = view.directory.doubt(&view.path, device);
+    if view.condition() == Some(&Condition::Good) && doubt.is_none() && tally.waits.is_empty() {
+        make_way(&mut tally, writer, draft, view, memory, requeue).await?;
+    }
+    let leave = match (view.condition(), doubt) {
         (Some(Condition::Good), None) if is_clean => {
             view.leave(&draft.ledger, &draft.engine.context.settings.node_name)
         }
@@ -92,6 +101,49 @@ async fn apply(
     outcome.notes.extend(report::dissent(draft));
     outcome.drift = writer.guard.notes();
     Ok(outcome)
+}
+
+/// Where all that fails is kept from its place by an object that the file has dropped, that one goes first.
+async fn make_way(
+    tally: &mut Tally,
+    writer: &Writer<'_>,
+    draft: &mut Draft<'_>,
+    view: &View,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Result<(), Stop> {
+    let mut rivals = Inventory::default();
+    for (id, setback) in &memory.setbacks {
+        let found: Vec<_> =
+            draft.ledger.objects.dropped().filter(|(old, _)| is_rival(id, &setback.failure, old)).collect();
+        if found.is_empty() {
+            return Ok(());
+        }
+        rivals.0.extend(found.into_iter().map(|(old, entry)| (old.clone(), entry.clone())));
+    }
+    if rivals.0.is_empty() {
+        return Ok(());
+    }
+    draft.checkpoint().await?;
+    let context = &draft.engine.context;
+    let terms =
+        Terms { leave: view.leave(&draft.ledger, &context.settings.node_name), includes_protected: false };
+    let changes = unique::make_way(writer, rivals, &terms, requeue).await;
+    changes.iter().filter_map(|change| change.tell(&context.metrics)).for_each(|event| draft.emit(event));
+    if changes.iter().any(Change::is_gone) {
+        memory.setbacks.values_mut().for_each(|setback| setback.forgive());
+        requeue.after(Duration::ZERO);
+    }
+    if changes.iter().all(|change| {
+        change.is_gone()
+            || matches!(
+                change.effect,
+                Effect::Deleted(_) | Effect::Judged(Verdict::Due | Verdict::Terminating(_))
+            )
+    }) {
+        tally.faults.iter_mut().for_each(|(failure, _)| failure.outlook = Outlook::Waiting);
+    }
+    Ok(())
 }
 
 /// For an addon that is disabled or has no file.

@@ -12,17 +12,18 @@ use super::view::View;
 use crate::cluster::Event;
 use crate::desired::{Condition, File};
 use crate::nodes::Liveness;
+use crate::objects::DATA_LOSS;
 use crate::objects::Stage;
 use crate::objects::prune::Pruning;
 use crate::owner::RelPath;
-use crate::runtime::{Note, Outlook};
+use crate::runtime::{Failure, Note, Outlook};
 use crate::status::{Blocked, Metrics, Report, State};
 use crate::text::count;
 
 /// What keeps a file from being Ready.
 #[derive(Default)]
 pub struct Tally {
-    pub faults: Vec<(Outlook, Note)>,
+    pub faults: Vec<(Failure, Note)>,
     pub waits: BTreeSet<Wait>,
     /// The first stage in which an object lets other files go first.
     pub untried_from: Option<Stage>,
@@ -41,9 +42,13 @@ impl Tally {
 
     pub fn outcome(mut self, view: &View, objects: usize) -> Outcome {
         // What cannot succeed goes first: it needs the operator.
-        self.faults.sort_by_key(|(outlook, _)| (*outlook != Outlook::Invalid, *outlook == Outlook::Waiting));
-        let only = |wanted| self.faults.iter().all(|(outlook, _)| *outlook == wanted);
+        self.faults
+            .sort_by_key(|(failure, _)| (!failure.is_permanent(), failure.outlook == Outlook::Waiting));
+        let only = |wanted| self.faults.iter().all(|(failure, _)| failure.outlook == wanted);
         let (state, reason) = match self.blocked.as_ref().filter(|_| self.waits.contains(&Wait::Dependency)) {
+            _ if self.faults.first().is_some_and(|(first, _)| first.reason == DATA_LOSS) => {
+                (State::Failed, DATA_LOSS)
+            }
             _ if !only(Outlook::Waiting) => (State::Failed, "ApplyManifestFailed"),
             _ if !self.faults.is_empty() => (State::Pending, "Waiting"),
             Some(cycle @ Blocked::Cycle(_)) => {
@@ -61,7 +66,9 @@ impl Tally {
                 };
             }
         };
-        let permanent = state == State::Failed && only(Outlook::Invalid) && !self.is_deferring();
+        let permanent = state == State::Failed
+            && self.faults.iter().all(|(failure, _)| failure.is_permanent())
+            && !self.is_deferring();
         let problems: Vec<_> = self.faults.into_iter().map(|(_, note)| note).chain(self.unhealthy).collect();
         let message = format!("{}: {}", view.path, summarize(&problems));
         Outcome { permanent, problems, notes: self.notes, ..Outcome::new(state, reason, message) }

@@ -15,8 +15,9 @@ use crate::digest::Digest;
 use crate::manifest::{Object, kinds};
 use crate::objects::drift::{inspect, repair};
 use crate::objects::health::{Health, assess};
+use crate::objects::unique::is_rival;
 use crate::objects::{Change, Effect, Stage, Target, Writer, apply};
-use crate::runtime::{Failure, Note, Requeue, Setback, Topic};
+use crate::runtime::{Failure, Note, Outlook, Requeue, Setback, Topic};
 use crate::settings::{DriftMode, HelmExecutor};
 use crate::status::State;
 use crate::subject::{ChartName, Subject};
@@ -205,7 +206,16 @@ impl Run<'_, '_> {
                 Effect::Failed(failure) if failure.reason == apply::UNSETTLED => {
                     self.wait(&id, Wait::Settling)
                 }
-                Effect::Failed(failure) => self.fail(object, &id, failure, object.digest),
+                Effect::Failed(failure) => {
+                    let has_rival = failure.outlook == Outlook::Retry
+                        && self
+                            .writer
+                            .objects
+                            .index()
+                            .dropped_by_others(self.writer.owner)
+                            .any(|old| is_rival(&id, &failure, old));
+                    self.fail(object, &id, failure, if has_rival { Digest::default() } else { object.digest })
+                }
                 // Only a repair that succeeds ends a row of failed ones.
                 Effect::Repairing => {}
                 _ => drop(self.memory.setbacks.remove(&id)),
@@ -238,8 +248,10 @@ impl Run<'_, '_> {
 
     fn report_setback(&mut self, object: &Object, id: &ObjectId) {
         let Some(Setback { failure, due, .. }) = self.memory.setbacks.get(id) else { return };
-        self.tally.faults.push((failure.outlook, Note::new(id, failure)));
+        self.tally.faults.push((failure.clone(), Note::new(id, failure)));
         self.requeue.at(*due);
+        // Another owner may be about to prune what is in its way.
+        (failure.outlook == Outlook::Retry).then(|| self.requeue.on(Topic::Claims));
         needs(object).into_iter().for_each(|need| self.requeue.on(need));
     }
 

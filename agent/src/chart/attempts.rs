@@ -106,6 +106,9 @@ impl Supervisor for Supervision<'_, '_> {
                 _ => Failure::waiting(UNMET_DEPENDENCY, blocked),
             },
         )?;
+        if let Some(why) = &wanted.staleness {
+            return Err(Failure::waiting("AwaitingFile", why));
+        }
         wanted.local_archive()?;
         release.check_namespace(wanted).await?;
         // A clash lasts for as long as the index says so, and needs no helm to find that out.

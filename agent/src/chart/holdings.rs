@@ -67,7 +67,15 @@ impl Holdings {
     /// An annotation that cannot be read names nothing, so nothing is deleted on its word.
     pub fn of(objects: &Objects, chart: &Value) -> Self {
         let noted: Inventory = fields::annotation(chart, KEY)
-            .and_then(|text| serde_json::from_str(text).ok())
+            .and_then(|text| {
+                let unread = |error: &_| {
+                    tracing::warn!(
+                        "{}: what its annotation {KEY} lists is never pruned: {error}",
+                        name_of(chart)
+                    )
+                };
+                serde_json::from_str(text).inspect_err(unread).ok()
+            })
             .unwrap_or_default();
         Self {
             uid: Some(fields::uid(chart).into()),
@@ -132,11 +140,28 @@ impl Holdings {
         self.noted.0.iter().filter(|(_, entry)| entry.pending).map(|(id, _)| id)
     }
 
-    pub fn set_bundled(&mut self, crds: &[Item]) {
+    /// Those that it leaves as they are count as borrowed.
+    pub fn set_bundled(&mut self, crds: &[Item], is_left: impl Fn(&ObjectId) -> bool) {
         self.noted.0.retain(|_, entry| !entry.bundled);
-        self.noted
-            .0
-            .extend(crds.iter().map(|item| (item.id.clone(), Entry { bundled: true, ..entry_for(item) })));
+        let entry = |item: &Item| Entry { bundled: true, borrowed: is_left(&item.id), ..entry_for(item) };
+        self.noted.0.extend(crds.iter().map(|item| (item.id.clone(), entry(item))));
+    }
+
+    /// What it has applied from `crds/`.
+    pub fn bundled(&self) -> impl Iterator<Item = &ObjectId> {
+        self.noted.0.iter().filter(|(_, entry)| entry.bundled && !entry.borrowed).map(|(id, _)| id)
+    }
+
+    /// Who has a better right to an object of its `crds/`: any file or template, or the chart that applied it first.
+    pub fn keeper_of(&self, id: &ObjectId) -> Option<Owner> {
+        let (index, me) = (self.objects.index(), self.owner());
+        let has_it = self.bundled().any(|own| own == id);
+        let is_ahead = |(other, entry): &(&Owner, &Entry)| match entry.bundled {
+            true => !entry.borrowed && (!has_it || **other < me),
+            false => !entry.dropped && !entry.pending,
+        };
+        let holders = index.holders(id).filter(is_ahead).map(|(other, _)| other);
+        index.declarers(id).map(|(other, _)| other).chain(holders).find(|other| **other != me).cloned()
     }
 
     /// Says that helm is not to delete these: they are pruned once a revision without them is deployed.

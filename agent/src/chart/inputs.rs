@@ -8,8 +8,9 @@ use super::package::{Access, Source};
 use super::release::Policy;
 use super::spec::{self, Driver, FailurePolicy, Overrides, Spec, from_word};
 use super::values::{self, Values};
-use super::wanted::Wanted;
+use super::wanted::{Allowances, Wanted};
 use crate::cluster::{Cluster, ObjectId, Resource, fields};
+use crate::context::Context;
 use crate::manifest::Directives;
 use crate::runtime::{Failure, Note, Result};
 use crate::settings::{DriftMode, Settings};
@@ -74,6 +75,8 @@ pub struct Reader<'a> {
     /// The sources of values, lowest precedence first.
     pub layers: Vec<String>,
     pub notes: Vec<Note>,
+    /// The Secrets that values came from.
+    secrets: Vec<Value>,
     all: Values,
     /// Without the Secrets whose updates are ignored.
     tracked: Values,
@@ -81,8 +84,8 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(cluster: &'a Cluster, namespace: &'a str) -> Self {
-        let (referenced, layers, notes, all, tracked) = Default::default();
-        Self { cluster, namespace, referenced, layers, notes, all, tracked }
+        let (referenced, layers, notes, secrets, all, tracked) = Default::default();
+        Self { cluster, namespace, referenced, layers, notes, secrets, all, tracked }
     }
 
     pub async fn read(
@@ -129,11 +132,29 @@ impl<'a> Reader<'a> {
                 on_failure: fields::annotation(chart.object, "manifestd.io/on-failure").and_then(from_word),
                 retry_now: false,
             },
+            allowances: Allowances {
+                replace: chart.directives.replace,
+                data_loss: chart.directives.allows_data_loss,
+                ignore: chart.directives.drift_ignore.clone(),
+            },
+            staleness: None,
             prune_protected: chart.directives.prune == Some(true),
             undo_foreign_revisions: chart.drift_mode(settings) == DriftMode::Correct,
         };
         wanted.seal(&self.tracked);
         Ok(wanted)
+    }
+
+    /// Says which of the objects that were read differs from its file: by drift, or as the file has just changed.
+    pub fn lagging(&self, context: &Context, chart: &Value, config: Option<&Value>) -> Option<String> {
+        let secrets =
+            self.secrets.iter().map(|secret| (Driver::Secret.resource().id_of_live(secret), Some(secret)));
+        let own =
+            [(super::charts().id_of_live(chart), Some(chart)), (super::configs().id_of_live(chart), config)];
+        own.into_iter().chain(secrets).find_map(|(id, live)| {
+            let file = context.objects.lagging_file(&id, live, context.settings.drift)?;
+            Some(format!("waiting for {file} to be applied, as {id} differs from it"))
+        })
     }
 
     async fn add_layers(&mut self, kind: &str, spec: &Overrides) -> Result<()> {
@@ -159,6 +180,7 @@ impl<'a> Reader<'a> {
                     None => return Err(lacks(&entry.name, &format!("the key {key:?} that {field} names"))),
                 }
             }
+            self.secrets.push(secret);
         }
         Ok(())
     }

@@ -23,6 +23,7 @@ mod target;
 mod triggers;
 mod uninstall;
 mod values;
+mod vigil;
 mod wanted;
 
 use std::collections::HashMap;
@@ -141,6 +142,13 @@ impl Charts {
     pub fn release(&self, name: &str, namespace: &str, driver: Driver, stop: &CancellationToken) -> Release {
         let (cluster, helm) = (self.context.cluster.clone(), self.helm.until(stop.clone()));
         Release { cluster, helm, name: name.into(), namespace: namespace.into(), driver }
+    }
+
+    /// For a chart that is gone.
+    fn clear_up(&self, chart: &ChartName) {
+        self.context.board.remove(&chart.subject());
+        self.context.objects.claim(&chart.into(), Default::default());
+        self.context.objects.update_index(|index| index.forget_chart(chart));
     }
 
     /// Charts of the same name in other namespaces, which could mean the same release.

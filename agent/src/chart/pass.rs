@@ -15,7 +15,7 @@ use super::follow::Followed;
 use super::holdings::Holdings;
 use super::inputs::{Declared, MISSING_REFERENCE};
 use super::package::Source;
-use super::release::{CLASH, MISSING_KIND, MISSING_NAMESPACE, Release};
+use super::release::{CLASH, MISSING_KIND, MISSING_NAMESPACE, OCCUPIED, Release};
 use super::reporter::Reporter;
 use super::spec::Driver;
 use super::status::ChartStatus;
@@ -84,6 +84,8 @@ pub async fn take_turn(charts: Arc<Charts>, name: ChartName, retry_now: bool) ->
         .lock()
         .get_mut(&name)
         .map(|known| (known.memo.take(), std::mem::take(&mut known.retry_now)));
+    // A chart that a file has just written can be queued before the watch shows it.
+    let was_known = taken.is_some();
     let (mut memo, mut is_deployed) = (Memo::default(), false);
     if let Some((earlier, is_ordered)) = taken {
         memo = earlier.unwrap_or_default();
@@ -110,14 +112,11 @@ pub async fn take_turn(charts: Arc<Charts>, name: ChartName, retry_now: bool) ->
     if memo.outages == 0 {
         charts.follows.set(context, &name, &next.followed);
     }
-    let unneeded = charts.known.lock().get_mut(&name).map(|known| known.memo.replace(memo)).is_none();
-    if unneeded {
-        context.board.remove(&name.subject());
-        context.objects.claim(&(&name).into(), Default::default());
+    if charts.known.lock().get_mut(&name).map(|known| known.memo.replace(memo)).is_some() {
+        context.objects.update_index(|index| was_known && index.set_deployed(&name, began, is_deployed));
+    } else if was_known {
+        charts.clear_up(&name);
     }
-    context.objects.update_index(|index| {
-        if unneeded { index.forget_chart(&name) } else { index.set_deployed(&name, began, is_deployed) }
-    });
     next.requeue
 }
 
@@ -250,7 +249,7 @@ async fn lead(
 fn schedule_retry(failure: &Failure, memo: &mut Memo, requeue: &mut Requeue) -> Option<Timestamp> {
     match failure.reason {
         MISSING_KIND | MISSING_NAMESPACE => requeue.on(Topic::Api),
-        CLASH | target::RELEASE_CLASH => {
+        CLASH | OCCUPIED | target::RELEASE_CLASH => {
             [Topic::Claims, Topic::Quiet].into_iter().for_each(|topic| requeue.on(topic))
         }
         _ => {}

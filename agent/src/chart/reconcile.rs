@@ -14,11 +14,11 @@ use super::holdings::{Holdings, PRUNE_REQUEST, kept_for_good};
 use super::inputs::{Declared, Reader, sources_of_values, target_namespace};
 use super::job::{Jobs, Verb};
 use super::pass::{Memo, Next, Setting};
-use super::release::{self, CLASH, History, Record, Release};
+use super::release::{self, CLASH, History, OCCUPIED, Record, Release};
 use super::reporter::Reporter;
 use super::spec::FailurePolicy;
 use super::wanted::Wanted;
-use super::{claim, configs, target};
+use super::{claim, configs, target, vigil};
 use crate::cluster::{discovery, fields};
 use crate::digest::Digest;
 use crate::objects::drift::{Guard, Suspicion, inspect, repair};
@@ -77,12 +77,15 @@ pub async fn reconcile(
     let found = observe(&release, &mut holdings).await?;
     let careful = memo.attempts.setback.is_some() || reporter.before.state() == State::Failed;
     let mut executor = Executor::of(context, setting.name, &object, &chart.spec, careful);
+    let inputs = vigil::Inputs::new();
     let pursuit = async {
         let mut wanted = read_inputs(&chart, reporter, &mut memo.attempts, next).await?;
+        inputs.get_or_init(|| (wanted.hash.clone(), wanted.redactor()));
         pursue(&chart, &release, &mut wanted, &mut holdings, &mut executor, reporter, &mut memo.attempts)
             .await
     };
-    let outcome = unless_deleted(setting, pursuit).await;
+    let outcome = vigil::attended(setting, &release, &object, &inputs, Box::pin(pursuit)).await;
+    setting.stop.is_cancelled().then(|| next.requeue.after(Duration::from_millis(200)));
     let history = match &outcome {
         Err(failure)
             if failure.outlook == Outlook::Outage || executor.is_at_work() || setting.stop.is_cancelled() =>
@@ -104,15 +107,26 @@ pub async fn reconcile(
     let (guard, (_, own)) =
         memo.guard.insert((guard.unwrap_or_else(|| Guard::new(&context.objects, holdings.owner())), terms));
     let (owner, signature) = (holdings.owner(), release.signature());
+    let (objects, crds) = (holdings.declared.clone(), release::bundled(&release, deployed, &holdings).await?);
     let writer = &Writer {
+        siblings: &objects,
+        allows_data_loss: own.allows_data_loss,
         drift: chart.drift_mode(&context.settings),
         ignore: &own.drift_ignore,
         may_write: &|| !setting.stop.is_cancelled(),
         ..context.writer(&owner, &signature, guard)
     };
-    let objects = holdings.declared.clone();
     let (targets, clashes) = targets(writer, &objects, &holdings, reporter).await?;
-    repair_drift(writer, &targets, deployed, reporter, &mut next.requeue).await;
+    let crds: Vec<_> = crds.iter().filter_map(|item| Some((item, item.declared()?))).collect();
+    let bundled = crds.iter().filter_map(|(item, object)| item.target(object)).map(release::as_bundled);
+    let mut guarded: Vec<_> = targets.iter().cloned().chain(bundled).collect();
+    // Deleting it by hand is the way out.
+    for in_the_way in
+        outcome.as_ref().err().filter(|failure| failure.reason == OCCUPIED).iter().flat_map(|it| &it.problems)
+    {
+        guarded.retain(|target| target.id.to_string() != in_the_way.object);
+    }
+    let beyond_repair = repair_drift(writer, &guarded, deployed, reporter, &mut next.requeue).await;
     outcome?;
     memo.attempts.clear();
     reporter.status.set_deployed();
@@ -141,6 +155,8 @@ pub async fn reconcile(
             == (history.number(), reporter.status.observed_generation);
     if !clashes.is_empty() {
         return Err(Failure::of_objects(Outlook::Invalid, CLASH, clashes));
+    } else if !beyond_repair.is_empty() {
+        return Err(Failure::of_objects(Outlook::Invalid, "RepairFailed", beyond_repair));
     } else if !pruning.failures.is_empty() {
         return Err(Failure::of_objects(Outlook::Retry, "PruneFailed", pruning.failures));
     } else if chart.directives.wait && !was_ready {
@@ -181,19 +197,27 @@ async fn read_inputs(
     let config = context.cluster.get(&configs().path(Some(namespace), &reporter.name.name)).await?;
     let mut reader = Reader::new(&context.cluster, namespace);
     let wanted = reader.read(chart, config.as_ref(), &context.settings).await;
+    let staleness = reader.lagging(context, chart.object, config.as_ref());
     let followed = |(resource, name)| Followed::Object { resource, namespace: namespace.clone(), name };
     next.followed.extend(reader.referenced.into_iter().map(followed));
     reporter.status.notes.extend(reader.notes);
     reporter.status.value_layers = reader.layers;
 
-    let mut wanted = wanted?;
+    let mut wanted = Wanted { staleness, ..wanted? };
     if let Some(archive) = &wanted.static_archive {
         next.requeue.after(STATIC_RECHECK);
         reporter.status.notes.extend(archive.as_ref().err().map(|missing| Note::new("spec.chart", missing)));
     }
     let (generation, policy) =
         (reporter.status.observed_generation, (wanted.policy.failure_policy, wanted.policy.on_failure));
-    let inputs = Digest::of_json(&(&wanted.hash, &wanted.access, &wanted.values, generation, policy));
+    let inputs = Digest::of_json(&(
+        &wanted.hash,
+        &wanted.access,
+        &wanted.values,
+        &wanted.allowances,
+        generation,
+        policy,
+    ));
     let edited = attempts.see_inputs(inputs) || reporter.before.observed_generation != generation;
     attempts.retry_now |= edited && wanted.policy.failure_policy == FailurePolicy::Abort;
     wanted.policy.retry_now = attempts.retry_now;
@@ -225,18 +249,6 @@ async fn pursue(
     converge(release, wanted, holdings, executor, &mut supervision).await
 }
 
-/// Stops helm if the chart is deleted meanwhile, or the deletion would wait for every hook.
-async fn unless_deleted<T>(setting: &Setting<'_>, work: impl Future<Output = T>) -> T {
-    let deleted =
-        setting.charts.known.lock().get(setting.name).map(|known| known.deleted.clone()).unwrap_or_default();
-    let mut work = std::pin::pin!(work);
-    if let Some(done) = deleted.run_until_cancelled(&mut work).await {
-        return done;
-    }
-    setting.stop.cancel();
-    work.await
-}
-
 /// The objects of the release that are its own to tend, and those that another owner keeps from it.
 async fn targets<'a>(
     writer: &Writer<'_>,
@@ -265,14 +277,14 @@ async fn targets<'a>(
     Ok((targets, clashes))
 }
 
-/// Repairs make no revision.
+/// Repairs make no revision. Returns the objects that only an edit can bring back in order.
 async fn repair_drift(
     writer: &Writer<'_>,
     targets: &[Target<'_>],
     deployed: &Record,
     reporter: &mut Reporter<'_>,
     requeue: &mut Requeue,
-) {
+) -> Vec<Note> {
     let is_suspect = |target: &&Target<'_>| {
         writer.guard.watch(&target.resource, &target.id, None);
         !matches!(writer.guard.suspicion(&target.id), Suspicion::None | Suspicion::Undecided)
@@ -281,12 +293,13 @@ async fn repair_drift(
     let (mut changes, mut repairs) = inspect(writer, guarded.filter(is_suspect).cloned().collect()).await;
     changes.extend(repair(writer, &mut repairs).await);
     reporter.tell_changes(&changes);
-    let mut notes = Vec::new();
+    let (mut notes, mut beyond_repair) = (Vec::new(), Vec::new());
     for change in changes {
         match change.effect {
             Effect::Failed(failure) if failure.outlook != Outlook::Waiting => {
                 let message = brief(&deployed.redactor().redact(&failure.message), 600);
                 notes.push(Note::new(&change.id, format!("cannot be checked or repaired: {message}")));
+                beyond_repair.extend(notes.last().filter(|_| failure.outlook == Outlook::Invalid).cloned());
                 writer.guard.begin(&change.id);
                 requeue.after(Outlook::Retry.delay(5));
             }
@@ -300,6 +313,7 @@ async fn repair_drift(
     notes.extend(writer.guard.notes());
     reporter.status.set_drift(&notes);
     writer.guard.next_turn().inspect(|delay| requeue.after(*delay));
+    beyond_repair
 }
 
 async fn await_health(writer: &Writer<'_>, targets: &[Target<'_>], requeue: &mut Requeue) -> Result<()> {

@@ -71,7 +71,8 @@ impl ChartStatus {
 
     /// Whether the release is deployed at its inputs, though it may not be Ready.
     pub fn is_deployed(&self) -> bool {
-        ["Deployed", PRUNING, "PruneFailed", "NotHealthy", "Unhealthy"].contains(&self.summary().0)
+        ["Deployed", PRUNING, "PruneFailed", "RepairFailed", "NotHealthy", "Unhealthy"]
+            .contains(&self.summary().0)
     }
 
     pub fn is_uninstalling(&self) -> bool {

@@ -81,7 +81,7 @@ fn remember(charts: &Charts, chart: &Value) -> bool {
 
 fn forget(charts: &Charts, name: &ChartName) {
     let forgotten = charts.known.lock().remove(name);
-    // Its pass finds nothing, and clears up.
+    charts.clear_up(name);
     touch_with_namesakes(charts, name);
     if forgotten.is_some_and(|known| known.held_by_helm_controller) {
         charts.recheck_all();

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use super::package::{Access, Source};
 use super::release::Policy;
@@ -11,6 +12,22 @@ use super::values::Values;
 use crate::digest::Digest;
 use crate::redact::Redactor;
 use crate::runtime::Result;
+
+/// What the annotations of a HelmChart allow to be done to its objects.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Allowances {
+    pub replace: Option<bool>,
+    pub data_loss: bool,
+    /// JSON pointers.
+    pub ignore: Vec<String>,
+}
+
+impl Allowances {
+    pub fn are_none(&self) -> bool {
+        *self == Self::default()
+    }
+}
 
 pub struct Wanted {
     pub source: Source,
@@ -28,6 +45,9 @@ pub struct Wanted {
     pub force_conflicts: bool,
     pub timeout: Duration,
     pub policy: Policy,
+    pub allowances: Allowances,
+    /// Why helm must not run at these inputs: a file says something else.
+    pub staleness: Option<String>,
     /// Objects of protected kinds may be deleted.
     pub prune_protected: bool,
     /// A revision that someone else made on top of ours is to be undone.

@@ -98,9 +98,9 @@ pub enum Command {
         #[command(flatten)]
         addon: Target,
     },
-    /// Fingerprint a completion script for a shell
+    /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
-    /// Fingerprint the man page
+    /// Print the man page
     Man,
     /// The entry point of the job image
     #[command(hide = true)]

@@ -108,7 +108,20 @@ pub fn below(pointer: &str, key: &str) -> String {
     format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 
-fn names_item(key: &str, item: &Value) -> bool {
+/// Takes the key or item at `pointer` out of `object`. False if there is none.
+pub fn remove(object: &mut Value, pointer: &str) -> bool {
+    let parent = pointer.rsplit_once('/').and_then(|(parent, _)| object.pointer_mut(parent));
+    match (parent, steps(pointer).last()) {
+        (Some(Value::Object(map)), Some(key)) => map.remove(&key).is_some(),
+        (Some(Value::Array(list)), Some(index)) => {
+            index.parse().ok().filter(|at| *at < list.len()).map(|at| list.remove(at)).is_some()
+        }
+        _ => false,
+    }
+}
+
+/// Whether `key`, a member of a field set, stands for this item of a list.
+pub fn names_item(key: &str, item: &Value) -> bool {
     match key.split_once(':') {
         Some(("k", keys)) => serde_json::from_str::<Map<String, Value>>(keys)
             .is_ok_and(|keys| keys.iter().all(|(key, value)| item[key] == *value)),

@@ -160,7 +160,11 @@ impl Cluster {
     }
 
     pub async fn replace(&self, path: &str, object: &Value) -> Result<Value, ApiError> {
-        self.write(Method::PUT, path, MANAGER, JSON, object).await
+        self.replace_as(path, MANAGER, object).await
+    }
+
+    pub async fn replace_as(&self, path: &str, manager: &str, object: &Value) -> Result<Value, ApiError> {
+        self.write(Method::PUT, path, manager, JSON, object).await
     }
 
     /// A JSON patch if `patch` is a list, else a merge patch.

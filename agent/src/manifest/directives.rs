@@ -8,7 +8,8 @@ use crate::settings::DriftMode;
 use crate::subject::Subject;
 
 const PREFIX: &str = "manifestd.io/";
-const KEYS: [&str; 9] = [
+const KEYS: [&str; 10] = [
+    "crd-data-loss",
     "create-only",
     "depends-on",
     "drift",
@@ -32,6 +33,7 @@ pub struct Directives {
     pub create_only: bool,
     pub depends_on: BTreeSet<Subject>,
     pub wait: bool,
+    pub allows_data_loss: bool,
 }
 
 impl Directives {
@@ -63,6 +65,8 @@ impl Directives {
             ("replace", _) => self.replace = Some(flag()?),
             ("create-only", _) => self.create_only = flag()?,
             ("wait", _) => self.wait = flag()?,
+            ("crd-data-loss", "allow") => self.allows_data_loss = true,
+            ("crd-data-loss", _) => return Err("allow, or remove it"),
             ("drift", "correct") => self.drift = Some(DriftMode::Correct),
             ("drift", "warn") => self.drift = Some(DriftMode::Warn),
             ("drift", "off") => self.drift = Some(DriftMode::Off),

@@ -5,9 +5,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::adopt::{self, Adoption};
-use super::quirks::apply_manifest;
+use super::crd::await_established;
+use super::overlay::Overlay;
+use super::send::{check_owners, needs_live, send};
 use super::yielding::{may_yield, yield_to_others};
-use super::{Change, Effect, Entry, Signature, Stage, Target, Writer, await_established, marks, replace};
+use super::{Change, Effect, Entry, Signature, Stage, Target, Writer, marks, replace, unique};
 use crate::cluster::{ApiError, ONLY_IF_ABSENT, fields};
 use crate::manifest::kinds;
 use crate::runtime::{Failure, Outlook, concurrently};
@@ -31,8 +33,19 @@ pub async fn apply(writer: &Writer<'_>, targets: &mut [Target<'_>], may_replace:
     changes
 }
 
+/// Whether a plain apply of `body` over `live` would do what it says, with none of the corrections here.
+pub async fn is_plain(writer: &Writer<'_>, target: &Target<'_>, body: &Value, live: &Value) -> bool {
+    let manager = writer.signature.manager();
+    let applied = writer.cluster.dry_run().apply(&target.path(), manager, body).await;
+    !Overlay::of(live, body, manager).empties(body)
+        && applied.map_or_else(
+            |error| error.code() != Some(422),
+            |applied| !replace::stays_headless(&target.id, body, &applied),
+        )
+}
+
 /// A refusal that the next attempt may get past, or a failure that is final for this pass.
-pub(super) enum Obstacle {
+pub enum Obstacle {
     Request(ApiError),
     Failure(Failure),
 }
@@ -44,7 +57,7 @@ impl From<ApiError> for Obstacle {
 }
 
 impl Obstacle {
-    fn new(outlook: Outlook, message: impl std::fmt::Display) -> Self {
+    pub fn new(outlook: Outlook, message: impl std::fmt::Display) -> Self {
         Self::Failure(Failure::new(outlook, "ApplyManifestFailed", message))
     }
 
@@ -52,6 +65,13 @@ impl Obstacle {
     pub async fn into_change(self, writer: &Writer<'_>, target: &Target<'_>) -> Change {
         let failure = match self {
             _ if !(writer.may_write)() => return Change::new(&target.id, Effect::Skipped),
+            Self::Request(error)
+                if target.id.is(kinds::SERVICE) && error.to_string().contains("already allocated") =>
+            {
+                unique::explain(writer, target, &error)
+                    .await
+                    .unwrap_or_else(|_| writer.explain(target, &error))
+            }
             Self::Request(error) => writer.explain(target, &error),
             Self::Failure(failure) => failure,
         };
@@ -182,12 +202,13 @@ impl Apply<'_> {
         let mut body = writer.body(target, entry.borrowed);
         if entry.digest.is_none()
             || object.directives.create_only
-            || may_yield(id, &writer.ignored(object), &body)
+            || may_yield(writer, target, &body)
+            || needs_live(target, &body)
         {
             return Ok(None);
         }
         body["metadata"]["uid"] = (**uid).into();
-        match apply_manifest(writer.cluster, &target.path(), writer.signature.manager(), &body).await {
+        match send(writer, writer.cluster, target, &body, None).await {
             Ok(live) if replace::stays_headless(id, &body, &live) || fields::is_terminating(&live) => {
                 Ok(None)
             }
@@ -197,8 +218,8 @@ impl Apply<'_> {
                 before: None,
                 borrowed: entry.borrowed,
             })),
-            Err(error) if error.code() == Some(422) => Ok(None),
-            Err(error) => Err(error.into()),
+            Err(Obstacle::Request(error)) if error.code() == Some(422) => Ok(None),
+            Err(obstacle) => Err(obstacle),
         }
     }
 
@@ -240,12 +261,12 @@ impl Apply<'_> {
 
     async fn update(self, live: &Value, borrowed: bool, effect: Effect) -> Result<Written, Obstacle> {
         let Self { writer, target: target @ Target { object, id, .. }, .. } = self;
-        let (manager, mut body) = (writer.signature.manager(), writer.body(target, borrowed));
-        if yield_to_others(writer.cluster, manager, id, &writer.ignored(object), &mut body, live).await? {
+        let mut body = writer.body(target, borrowed);
+        if !yield_to_others(writer, target, &mut body, live).await?.is_empty() {
             body["metadata"]["resourceVersion"] = fields::version(live).into();
         }
         body["metadata"]["uid"] = fields::uid(live).into();
-        let changed = match apply_manifest(writer.cluster, &target.path(), manager, &body).await {
+        let changed = match send(writer, writer.cluster, target, &body, Some(live)).await {
             Ok(applied) if !replace::stays_headless(id, &body, &applied) => {
                 return Ok(Written { effect, live: Some(applied), before: None, borrowed });
             }
@@ -255,7 +276,8 @@ impl Apply<'_> {
                                manifestd.io/replace: \"true\"";
                 return Err(Obstacle::new(Outlook::Invalid, message));
             }
-            Err(error) => replace::immutable_fields(&error).ok_or(error)?,
+            Err(Obstacle::Request(error)) => replace::immutable_fields(&error).ok_or(error)?,
+            Err(obstacle) => return Err(obstacle),
         };
         self.replace(live, changed, borrowed).await
     }
@@ -295,6 +317,7 @@ impl Apply<'_> {
     async fn create(self, effect: Effect, borrowed: bool) -> Result<Written, Obstacle> {
         let Self { writer, target, .. } = self;
         let mut body = writer.body(target, borrowed);
+        check_owners(writer.cluster, target, &body).await?;
         let shown = writer.cluster.is_dry_run().then(|| body.clone());
         body["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
         let live =

@@ -258,6 +258,11 @@ impl Index {
             .map(|(id, _)| id)
     }
 
+    pub fn dropped_by_others(&self, who: &Owner) -> impl Iterator<Item = &ObjectId> {
+        let others = self.owners.iter().filter(move |(owner, _)| *owner != who);
+        others.flat_map(|(_, claims)| claims.tracked.dropped().map(|(id, _)| id))
+    }
+
     /// Every object that anyone declares.
     pub fn declared(&self) -> impl Iterator<Item = &Object> {
         self.owners.values().flat_map(|claims| claims.declared.iter())

@@ -13,10 +13,13 @@ pub mod health;
 mod index;
 mod inventory;
 pub mod marks;
+mod overlay;
 pub mod prune;
 mod quirks;
 mod replace;
+mod send;
 mod stage;
+pub mod unique;
 mod verdict;
 mod writer;
 mod yielding;
@@ -25,18 +28,23 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
+use serde_json::Value;
 
 pub use change::{Change, Effect};
-pub use crd::await_established;
+pub use crd::{DATA_LOSS, await_established};
 pub use index::{Claims, Demand, Hold, Index, Right, Scope};
 pub use inventory::{Entry, Inventory, Unknown, is_false};
 pub use marks::Signature;
+pub use quirks::{normalize, without_dumps};
+pub use replace::IMMUTABLE;
 pub use stage::Stage;
 pub use verdict::{Leave, Terms, Verdict, prune_mark};
 pub use writer::{Target, Writer};
+pub use yielding::{Pin, yield_to_others};
 
 use self::drift::{Guard, Watches};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, ObjectId, fields};
+use crate::manifest::Object;
 use crate::owner::Owner;
 use crate::runtime::{Priority, Queue, Topic};
 use crate::settings::DriftMode;
@@ -91,6 +99,8 @@ impl Objects {
             guard,
             drift,
             ignore: &[],
+            siblings: &[],
+            allows_data_loss: false,
             may_write: &|| true,
             finish: &|_, _| {},
         }
@@ -105,6 +115,26 @@ impl Objects {
     pub fn charts_under_way(&self, owner: &Owner) -> BTreeSet<ChartName> {
         let began = self.source.quiet.began();
         self.index().charts_under_way(owner, began)
+    }
+
+    /// The file that has yet to bring `live`, an input of a chart, to what it declares.
+    pub fn lagging_file(&self, id: &ObjectId, live: Option<&Value>, drift: DriftMode) -> Option<Owner> {
+        let index = self.index();
+        let lags = |(owner, object): &(&Owner, &Object)| {
+            let Some(claims) = index.claims(owner).filter(|claims| claims.applies_here) else { return false };
+            let directives = &object.directives;
+            let is_repaired = directives.drift.unwrap_or(drift) == DriftMode::Correct;
+            let is_due = match claims.tracked.0.get(id) {
+                Some(entry) if entry.digest == Some(object.digest) => is_repaired,
+                entry => claims.is_unsettled || (live.is_some() && entry.is_some_and(|entry| entry.pending)),
+            };
+            let is_applied =
+                |live| fields::annotation(live, marks::CHECKSUM) == Some(&object.digest.to_string());
+            is_due
+                && !directives.create_only
+                && live.is_none_or(|live| !is_applied(live) || drift::is_edited(live, id, object))
+        };
+        index.declarers(id).find(lags).map(|(owner, _)| owner.clone())
     }
 
     /// No other lock may be taken while this is held.

@@ -10,7 +10,7 @@ use crate::cluster::{ApiError, Cause, ObjectId};
 use crate::manifest::{Directives, kinds};
 
 /// How the server words it, by kind. A refusal without any of these is an invalid manifest.
-const IMMUTABLE: [&str; 9] = [
+pub const IMMUTABLE: [&str; 9] = [
     "is immutable",
     "cannot change roleRef",
     "Forbidden: updates to ",
@@ -99,21 +99,15 @@ pub fn allowed(
         }
         None => return Ok(()),
     };
-    Err(format!("it is not replaced, as {why_not}; undo the change, or set manifestd.io/replace: \"true\""))
+    let place = if owner.is_release() && directives.replace.is_none() { " on the HelmChart" } else { "" };
+    Err(format!(
+        "it is not replaced, as {why_not}; undo the change, or set manifestd.io/replace: \"true\"{place}"
+    ))
 }
 
 /// Whether a dry run of creating the replacement failed only because the old object is still there.
 pub fn only_old_object_is_in_the_way(error: &ApiError, live: &Value) -> bool {
-    let spec = &live["spec"];
-    let ports = fields::items(&spec["ports"])
-        .iter()
-        .map(|port| &port["nodePort"])
-        .chain([&spec["healthCheckNodePort"]]);
-    let own: Vec<_> = ports
-        .chain(fields::items(&spec["clusterIPs"]))
-        .filter(|it| !it.is_null())
-        .map(Value::to_string)
-        .collect();
+    let own: Vec<_> = super::unique::addresses(live).map(Value::to_string).collect();
     let is_own_address = |cause: &Cause| {
         cause.message.contains("already allocated") && own.iter().any(|it| cause.message.contains(it))
     };

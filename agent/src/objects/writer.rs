@@ -25,6 +25,10 @@ pub struct Writer<'a> {
     /// The owner's `drift` and `drift-ignore`, for objects that have none of their own.
     pub drift: DriftMode,
     pub ignore: &'a [String],
+    /// All that the owner declares with these objects.
+    pub siblings: &'a [Object],
+    /// The owner's `crd-data-loss`.
+    pub allows_data_loss: bool,
     /// Asked before each write, since a long pass can outlast this node's right to it.
     pub may_write: &'a (dyn Fn() -> bool + Sync),
     /// The last touch to a body before it is sent.
@@ -74,7 +78,10 @@ impl Writer<'_> {
     pub fn body(&self, target: &Target<'_>, borrowed: bool) -> Value {
         let mut body = target.object.value();
         normalize(&mut body, &target.id);
-        self.signature.sign(&mut body, target.object.digest, borrowed);
+        // What is in `crds/` is no part of the release.
+        if !target.entry.bundled {
+            self.signature.sign(&mut body, target.object.digest, borrowed);
+        }
         (self.finish)(&target.id, &mut body);
         body
     }
@@ -98,7 +105,7 @@ impl Writer<'_> {
             };
             return Failure::waiting("NamespaceMissing", format!("the namespace {namespace} {state}"));
         }
-        let text = error.to_string();
+        let text = super::quirks::without_dumps(&error.to_string());
         let plain = text
             .strip_prefix("failed to create typed patch object (")
             .and_then(|rest| rest.split_once("): "));
@@ -106,6 +113,12 @@ impl Writer<'_> {
             Redactor::for_object(&target.object.value()).redact(plain.map_or(&text, |(_, cause)| cause));
         let origin = if self.signature.is_release() { "chart" } else { "file" };
         let (outlook, message) = match error.code() {
+            _ if error.code() == Some(413)
+                || text.contains("too large")
+                || text.contains("may not be more than 1048576") =>
+            {
+                (Outlook::Invalid, format!("{text}; split it into smaller objects"))
+            }
             _ if error.is_permanent() => (Outlook::Invalid, format!("{text}; correct the {origin}")),
             Some(404) => {
                 discovery::forget_group(self.cluster, &target.id.group);

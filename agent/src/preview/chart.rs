@@ -10,7 +10,7 @@ use crate::cluster::{ObjectId, fields};
 use crate::context::Context;
 use crate::manifest::{Object, kinds};
 use crate::objects::drift::Guard;
-use crate::objects::{Inventory, Leave, Signature, Terms};
+use crate::objects::{Effect, Inventory, Leave, Signature, Terms};
 use crate::redact::{MASK, Redactor};
 use crate::runtime::Result;
 use crate::subject::ChartName;
@@ -92,14 +92,26 @@ async fn dry_run(
         release::render(&release, &history, &wanted).await.map_err(|failure| failure.redacted(&redactor))?;
     let (before, after) =
         (release.stored_contents(&history).await?, contents::of(&release, &body.manifest()).await?);
-    let of_chart = |change| Change { chart: Some(name.to_string()), ..change };
-    rendered.changes = changes(&before, &after, &redactor)
-        .into_iter()
-        .map(|(id, change)| (Some(id), of_chart(change)))
-        .collect();
-
     let mut holdings = Holdings::new(&scene.objects, name.clone());
     holdings.set_contents(&before);
+    let author = release::Author::new(&release, &holdings, &wanted.allowances, &after.items);
+    let corrections =
+        release::foresee(&author, &before, &contents::live(&release, &after.items).await?).await?;
+    let of_chart = |change| Change { chart: Some(name.to_string()), ..change };
+    rendered.changes =
+        changes(&corrections.pins.set_in(&before), &corrections.pins.set_in(&after), &redactor)
+            .into_iter()
+            .map(|(id, change)| (Some(id), of_chart(change)))
+            .collect();
+    for (id, change) in &mut rendered.changes {
+        (change.action, change.message) = match id.as_ref().and_then(|id| corrections.outcomes.get(id)) {
+            Some(Effect::Replaced(fields)) => (Action::Replace, Some(format!("{fields} is immutable"))),
+            Some(Effect::Failed(failure)) => {
+                (Action::Fail, Some(failure.clone().redacted(&redactor).message))
+            }
+            _ => continue,
+        };
+    }
     let clashes =
         release::rights(&wanted, &after, &holdings).err().into_iter().flat_map(|failure| failure.problems);
     rendered.changes.extend(

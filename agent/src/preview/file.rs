@@ -13,6 +13,7 @@ use crate::cluster::ObjectId;
 use crate::manifest::{Object, kinds};
 use crate::objects::adopt::Adoption;
 use crate::objects::drift::Guard;
+use crate::objects::unique::is_rival;
 use crate::objects::{self, Effect, Leave, Signature, Terms, Writer, apply};
 use crate::settings::{DriftMode, FileRemoval};
 
@@ -24,6 +25,7 @@ pub async fn changes(scene: &Scene<'_>, draft: &Placed) -> (Vec<Change>, Vec<Cha
         context.crds.installed().await,
     );
     let writer = &Writer {
+        siblings: &draft.objects,
         finish: &|id, body| crate::chart::prepare_for_apply(id, body, &context.settings, schemas),
         ..scene.objects.writer(&scene.cluster, &owner, &signature, &guard)
     };
@@ -67,7 +69,7 @@ pub async fn changes(scene: &Scene<'_>, draft: &Placed) -> (Vec<Change>, Vec<Cha
     }
     let dry_runs = apply::apply(writer, &mut targets, true).await;
     applied.extend(targets.iter().zip(dry_runs).filter_map(|(target, change)| {
-        Some((target.object.position.line, shown_as(scene, target.object, change)?))
+        Some((target.object.position.line, shown_as(scene, draft, target.object, change)?))
     }));
     applied.sort_by_key(|(line, _)| *line);
     let applied: Vec<_> = applied.into_iter().map(|(_, change)| change).collect();
@@ -95,6 +97,7 @@ pub async fn changes(scene: &Scene<'_>, draft: &Placed) -> (Vec<Change>, Vec<Cha
 /// `None` if nothing would change.
 fn shown_as(
     scene: &Scene<'_>,
+    draft: &Placed,
     object: &Object,
     objects::Change { id, effect, sides, .. }: objects::Change,
 ) -> Option<Change> {
@@ -106,6 +109,15 @@ fn shown_as(
             if failure.reason == "NamespaceMissing" && scene.declared().any(is_its_namespace) =>
         {
             return Some(unchecked(&id, object, "namespace"));
+        }
+        Effect::Failed(failure)
+            if let Some((old, _)) = draft
+                .inventory
+                .dropped()
+                .find(|(old, entry)| !entry.pinned && is_rival(&id, &failure, old)) =>
+        {
+            let change = Change::new(Action::Create, &id).because(format!("once {old} is pruned"));
+            return Some(change.showing(shown::sides(&id, None, object.value())));
         }
         Effect::Failed(failure) if after.is_null() => {
             return Some(Change::new(Action::Fail, id).because(failure));

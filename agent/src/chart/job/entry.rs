@@ -183,6 +183,8 @@ fn wanted(flags: &[String], extras: &Extras, timeout: Duration) -> Result<Wanted
         force_conflicts: is_set("FORCE_CONFLICTS"),
         timeout,
         policy: Policy { failure_policy, on_failure: extras.on_failure, retry_now: false },
+        allowances: extras.allowances.clone(),
+        staleness: None,
         prune_protected: extras.prune_protected,
         undo_foreign_revisions: false,
     };

@@ -12,7 +12,7 @@ use crate::chart::package::{Source, proxy_variables};
 use crate::chart::release::{History, Release, Removal, RevisionStatus};
 use crate::chart::spec::{FailurePolicy, OnFailure, Spec, word};
 use crate::chart::values::merge;
-use crate::chart::wanted::Wanted;
+use crate::chart::wanted::{Allowances, Wanted};
 use crate::digest::Digest;
 use crate::runtime::{Failure, Result};
 
@@ -27,6 +27,8 @@ const DEFAULT_RETRIES: i32 = 1000;
 pub struct Extras {
     pub failure_policy: Option<FailurePolicy>,
     pub on_failure: Option<OnFailure>,
+    #[serde(skip_serializing_if = "Allowances::are_none")]
+    pub allowances: Allowances,
     pub prune_protected: bool,
     /// A failure up to this revision came before the Job, which is the next try.
     pub found_revision: Option<u64>,
@@ -109,6 +111,7 @@ impl<'a> Plan<'a> {
         let extras = Extras {
             failure_policy: Some(wanted.policy.failure_policy),
             on_failure: wanted.policy.on_failure,
+            allowances: wanted.allowances.clone(),
             prune_protected: wanted.prune_protected,
             found_revision: None,
         };

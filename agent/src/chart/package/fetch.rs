@@ -130,12 +130,28 @@ pub async fn fetch(helm: &Helm, source: &Source, access: &Access, timeout: Durat
             return Err(Failure::invalid(REASON, "the chart is not remote"));
         }
     }
-    helm.run(&sandbox, pull).await.map_err(|mut failure| {
-        // That advice is about a cache that is new each time.
-        failure.message = failure.message.replace(" (try 'helm repo update')", "");
-        failure.during("cannot fetch the chart")
-    })?;
-    Ok(sandbox.read_result("pulled", LARGEST + 1)?.into())
+    let Err(mut failure) = helm.run(&sandbox, pull).await else {
+        return Ok(sandbox.read_result("pulled", LARGEST + 1)?.into());
+    };
+    // That advice is about a cache that is new each time.
+    failure.message = failure.message.replace(" (try 'helm repo update')", "");
+    if let Source::Repo { chart, .. } = source
+        && ["not found in", "no chart version found"].iter().any(|sign| failure.message.contains(sign))
+        && let Some(newest) = newest_versions(helm, &sandbox, command(&["search", "repo"]), chart).await
+    {
+        failure.message +=
+            &format!("; set spec.version to one that exists, of which the newest are {newest}");
+    }
+    Err(failure.during("cannot fetch the chart"))
+}
+
+async fn newest_versions(helm: &Helm, sandbox: &Sandbox, mut search: Run, chart: &str) -> Option<String> {
+    let name = format!("repo/{chart}");
+    search.flag("versions", true).flag("output", "json").operands(&[&name]);
+    let found: Vec<Value> = serde_json::from_slice(&helm.run(sandbox, search).await.ok()?).ok()?;
+    let versions =
+        found.iter().filter(|entry| entry["name"] == name).filter_map(|entry| entry["version"].as_str());
+    Some(versions.take(5).collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty())
 }
 
 /// Helm says why on stdout, and some versions then exit with 0.

@@ -1,5 +1,6 @@
 //! Finds the helm binary and runs it, confined.
 
+mod filter;
 mod sandbox;
 
 use std::os::unix::fs::MetadataExt;
@@ -15,6 +16,7 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+pub use self::filter::Filter;
 pub use self::sandbox::Sandbox;
 use crate::runtime::{Failure, Outlook, Result};
 

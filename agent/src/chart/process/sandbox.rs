@@ -141,6 +141,14 @@ impl Sandbox {
         Ok(Self::path(name))
     }
 
+    /// Adds a named pipe, and returns what the daemon calls it.
+    pub fn make_pipe(&self, name: &str) -> io::Result<PathBuf> {
+        let path = self.home.join(name);
+        unistd::mkfifo(&path, nix::sys::stat::Mode::from_bits_truncate(0o600))?;
+        lchown(&path, self.user, self.user)?;
+        Ok(path)
+    }
+
     /// Up to `limit` bytes of the file that the process left in `folder`.
     pub fn read_result(&self, folder: &str, limit: u64) -> io::Result<Vec<u8>> {
         let entry = fs::read_dir(self.home.join(folder))?.next().ok_or(io::ErrorKind::NotFound)??;

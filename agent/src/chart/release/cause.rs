@@ -1,5 +1,6 @@
 //! Sorts Helm's errors, which are only text, by what would cure them.
 
+use crate::objects::{IMMUTABLE, without_dumps};
 use crate::runtime::{Failure, Outlook};
 
 /// Why a revision failed.
@@ -37,6 +38,8 @@ const INVALID_OBJECT: &[&str] = &[
     "cannot be handled as a",
     "error validating data",
 ];
+const LENIENT_CLIENT_SIDE: &[&str] = &["duplicate entries for key", "field not declared in schema"];
+const TOO_LARGE: &[&str] = &["1048576 bytes", "entity too large", "request is too large", "larger than max"];
 const DENIED: &[&str] = &["is forbidden", "denied the request", "denied request", "already exists"];
 const HOOK_FAILED: &[&str] = &["backofflimitexceeded", "deadlineexceeded", "job failed", "status: failed"];
 const INVALID_CHART: &[&str] = &[
@@ -52,7 +55,7 @@ const INVALID_CHART: &[&str] = &[
 
 fn has(text: &str, signs: &[&str]) -> bool {
     let text = text.to_lowercase();
-    signs.iter().any(|sign| text.contains(sign))
+    signs.iter().any(|sign| text.contains(&sign.to_lowercase()))
 }
 
 impl Cause {
@@ -77,24 +80,45 @@ pub fn explain(mut failure: Failure) -> Failure {
     if failure.outlook != Outlook::Retry {
         return failure;
     }
+    failure.message = without_dumps(&failure.message);
     let error = &failure.message;
-    match Cause::of(error) {
-        _ if has(error, INVALID_CHART) => failure.outlook = Outlook::Refused,
-        _ if has(error, &["cluster unreachable"]) => failure.reason = "ClusterUnreachable",
-        _ if has(error, &["no matches for kind"]) => failure.reason = MISSING_KIND,
-        Cause::Rejected if has(error, INVALID_OBJECT) => {
-            if has(error, &["failed to create typed patch object"]) {
-                failure.message.push_str(
-                    "; correct the chart, or set spec.serverSide to \"false\", which is more lenient",
-                );
-            }
-            failure.outlook = Outlook::Refused;
+    let (outlook, way_out) = match Cause::of(error) {
+        _ if has(error, INVALID_CHART) => (Outlook::Refused, ""),
+        _ if has(error, &["cluster unreachable"]) => {
+            return Failure { reason: "ClusterUnreachable", ..failure };
         }
-        Cause::Timeout => failure.message.push_str("; raise spec.timeout if the hook needs longer"),
-        Cause::Conflict => failure.message.push_str("; set spec.forceConflicts to take the fields"),
-        Cause::Rejected | Cause::Passing => {}
+        _ if has(error, &["no matches for kind"]) => return Failure { reason: MISSING_KIND, ..failure },
+        _ if has(error, TOO_LARGE) && has(error, &["sh.helm.release", "create: failed to create"]) => (
+            Outlook::Refused,
+            "a release has to fit in 1 MiB, compressed; list the files that it does not need in .helmignore, or split the chart",
+        ),
+        _ if has(error, TOO_LARGE) => (Outlook::Refused, "split it into smaller objects"),
+        _ if has(error, &["already allocated"]) => {
+            (Outlook::Retry, "delete the Service that has this address, or choose another")
+        }
+        Cause::Rejected if has(error, &IMMUTABLE) => (
+            Outlook::Refused,
+            "it is not replaced unasked; undo the change, delete the object, or set manifestd.io/replace: \"true\" on it or on the HelmChart",
+        ),
+        Cause::Rejected
+            if has(error, LENIENT_CLIENT_SIDE) && has(error, &["failed to create typed patch object"]) =>
+        {
+            (
+                Outlook::Refused,
+                "correct the chart, or set spec.serverSide to \"false\", which is more lenient",
+            )
+        }
+        Cause::Rejected if has(error, INVALID_OBJECT) => {
+            (Outlook::Refused, "correct the chart or its values")
+        }
+        Cause::Timeout => (Outlook::Retry, "raise spec.timeout if the hook needs longer"),
+        Cause::Conflict => (Outlook::Retry, "set spec.forceConflicts to take the fields"),
+        Cause::Rejected | Cause::Passing => (Outlook::Retry, ""),
+    };
+    if !way_out.is_empty() {
+        failure.message = format!("{}; {way_out}", failure.message.trim_end());
     }
-    failure
+    Failure { outlook, ..failure }
 }
 
 #[cfg(test)]

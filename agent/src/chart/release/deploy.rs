@@ -1,22 +1,26 @@
 //! Installs, upgrades and rolls back.
 
-use super::cause::explain;
-use super::prepare::{Cleared, apply_crds, clear_the_way, spare};
+use super::author::Author;
+use super::cause::{MISSING_KIND, explain};
+use super::corrections::{Pins, diagnose, foresee};
+use super::crds::{apply_bundled, apply_templated, defines_missing};
+use super::prepare::{Cleared, clear_the_way, spare};
 use super::record::{
     Body, DECLARED_IN_LABEL, HASH_LABEL, MADE_LABEL, RevisionStatus, TOOK_OVER_LABEL, TRIMMED_LABEL, made,
 };
 use super::{Action, HISTORY, History, Release, Removal, contents, uninstall};
 use crate::chart::holdings::Holdings;
 use crate::chart::package::{Archive, Hints, fetch};
-use crate::chart::process::Run;
+use crate::chart::process::{Filter, Run};
 use crate::chart::wanted::Wanted;
-use crate::objects::drift::Guard;
-use crate::runtime::{Failure, Note, Result};
+use crate::objects::Pin;
+use crate::runtime::{Failure, Note, Outlook, Result};
 
 pub const ROLLED_BACK: &str = "; rolled back";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
+    Template,
     DryRun,
     Plain,
     TakingOver,
@@ -45,8 +49,8 @@ pub async fn deploy(
     let (archive, _) = futures::try_join!(load(release, history, wanted), release.helm.is_v4())?;
     let (mut notes, mut history, none) = (Vec::new(), history, History::default());
     if action == Action::Reinstall {
-        let (owner, signature, guard) = (holdings.owner(), release.signature(), Guard::blind());
-        let writer = holdings.objects().writer(&release.cluster, &owner, &signature, &guard);
+        let author = Author::new(release, holdings, &wanted.allowances, &[]);
+        let writer = author.writer();
         let (mut removal, kept) =
             Removal::at_once(&writer, &release.all_contents(history).await?.items, false, wanted.timeout)
                 .await;
@@ -58,7 +62,7 @@ pub async fn deploy(
     }
     let operation =
         Operation { release, wanted, history, archive: &archive, is_upgrade: action == Action::Upgrade };
-    notes.extend(apply_crds(&operation, holdings).await?);
+    notes.extend(apply_bundled(&operation, holdings).await?);
     notes.extend(operation.run(careful || action == Action::Reinstall, holdings).await?);
     Ok(notes)
 }
@@ -67,7 +71,19 @@ pub async fn deploy(
 pub async fn render(release: &Release, history: &History, wanted: &Wanted) -> Result<Body> {
     let archive = load(release, history, wanted).await?;
     let is_upgrade = history.ever_deployed();
-    Operation { release, wanted, history, archive: &archive, is_upgrade }.dry_run().await
+    let operation = Operation { release, wanted, history, archive: &archive, is_upgrade };
+    let failure = match operation.dry_run().await {
+        Err(failure) if failure.reason == MISSING_KIND => failure,
+        rendered => return rendered,
+    };
+    let (manifest, mut body) = (operation.template().await.map_err(|_| failure.clone())?, Body::default());
+    let comes_with_it = contents::of(release, &manifest)
+        .await?
+        .items
+        .iter()
+        .any(|item| defines_missing(item, &failure.message));
+    body.set("manifest", manifest);
+    if comes_with_it { Ok(body) } else { Err(failure) }
 }
 
 async fn load(release: &Release, history: &History, wanted: &Wanted) -> Result<Archive> {
@@ -110,11 +126,14 @@ async fn run_rollback(
     let (Some(target), Some(failed)) = (history.last_deployed(), &history.latest) else { return Ok(()) };
     // Helm deletes what only the failed revision has.
     let (restored, stays) = (release.read(target).await?.body, release.make_upgradable(history).await?);
-    let mut added = contents::of(release, &failed.body.manifest()).await?.items;
+    let tried = contents::of(release, &failed.body.manifest()).await?;
+    let author = Author::new(release, holdings, &wanted.allowances, &stays.items);
+    let corrections = foresee(&author, &tried, &contents::live(release, &stays.items).await?).await?;
+    corrections.check()?;
+    let mut added = tried.items;
     added.retain(|item| !stays.contains(&item.id));
     if !history.took_over() {
-        let (owner, signature, guard) = (holdings.owner(), release.signature(), Guard::blind());
-        let writer = holdings.objects().writer(&release.cluster, &owner, &signature, &guard);
+        let writer = author.writer();
         let (removal, _) = Removal::at_once(&writer, &added, false, wanted.timeout).await;
         added.retain(|item| !removal.dooms(item));
     }
@@ -126,7 +145,15 @@ async fn run_rollback(
     let mut run = release.command(&sandbox, "rollback", wanted.timeout, restored.hooks().len())?;
     choose_apply_method(release, &mut run, wanted, restored.is_applied_server_side()).await?;
     run.flag("history-max", HISTORY).operands(&[&release.name, &target.number.to_string()]);
-    release.helm.run(&sandbox, run).await.map(drop).map_err(explain)
+    if corrections.has_work() {
+        corrections.carry_out(&author).await?;
+    }
+    // A rollback renders nothing, so the live values go into the record that it returns to.
+    corrections.pins.store(release, target.number, true).await?;
+    let outcome = release.helm.run(&sandbox, run).await.map(drop).map_err(explain);
+    corrections.pins.store(release, history.next_number(), false).await?;
+    corrections.pins.store(release, target.number, false).await?;
+    outcome
 }
 
 /// Always spelled out: Helm 4 refuses to force conflicts where `auto` means a client-side apply.
@@ -156,50 +183,119 @@ impl Operation<'_> {
             || hints.lasting_kinds
             || archive.hints.lasting_kinds)
         {
-            match self.helm(Mode::Plain).await {
+            match self.helm(Mode::Plain, &Pins::default()).await {
                 // Helm has changed nothing.
-                Err(failure) if failure.message.contains("exists and cannot be imported") => {}
+                Err(failure)
+                    if failure.message.contains("exists and cannot be imported")
+                        || failure.reason == MISSING_KIND => {}
                 result => return result.map(|_| Vec::new()),
             }
         }
-        let Cleared { took_over, untidy, whole_manifest } =
-            clear_the_way(self, &self.dry_run().await?, holdings).await?;
-        let outcome = self.helm(if took_over { Mode::TakingOver } else { Mode::Plain }).await;
+        let rendered = match self.dry_run().await {
+            Err(failure) if failure.reason == MISSING_KIND => {
+                let templates =
+                    contents::of(release, &self.template().await.map_err(|_| failure.clone())?).await?;
+                if !apply_templated(self, templates, &failure.message, holdings).await? {
+                    return Err(failure);
+                }
+                self.dry_run().await?
+            }
+            rendered => rendered?,
+        };
+        let cleared = clear_the_way(self, &rendered, holdings).await?;
+        let outcome =
+            self.corrected(&cleared, rendered.hooks().iter().any(|hook| hook.runs_on("pre-upgrade"))).await;
         // For a later rollback, and for as long as it is the revision in force.
-        if let Some((manifest, base)) = whole_manifest.zip(history.base()) {
+        if let Some((manifest, base)) = cleared.whole_manifest.zip(history.base()) {
             let mut record = release.read(base).await?;
             record.body.set("manifest", manifest);
             record.set_label(TRIMMED_LABEL, "");
             release.write(&record).await?;
         }
-        outcome?;
-        super::tidy::tidy(release, &untidy, holdings).await
+        match outcome {
+            Err(failure) if failure.is_permanent() => return Err(diagnose(&cleared.author, failure).await),
+            outcome => outcome?,
+        };
+        // Not the dry run's objects: a template can draw random values.
+        let deployed = async || {
+            let contents = release.stored_contents(&release.history().await?).await?;
+            Ok(Author::new(release, holdings, &wanted.allowances, &contents.items))
+        };
+        cleared.leftovers.tidy(release, deployed).await
+    }
+
+    /// Runs helm, after the corrections that it needs.
+    async fn corrected(
+        &self,
+        Cleared { took_over, author, corrections, .. }: &Cleared,
+        has_early_hooks: bool,
+    ) -> Result<()> {
+        let (release, mode) = (self.release, if *took_over { Mode::TakingOver } else { Mode::Plain });
+        let mut later = None;
+        if corrections.has_work() {
+            // No new workload may start before these hooks have succeeded. Helm runs them, and stops at the object.
+            if has_early_hooks && self.is_upgrade && corrections.writes_ahead() {
+                match self.pinned(mode, &corrections.pins).await {
+                    Err(failure)
+                        if failure.outlook != Outlook::Waiting
+                            && !failure.message.contains("pre-upgrade") => {}
+                    outcome => outcome?,
+                }
+                later = Some(release.history().await?);
+            }
+            corrections.carry_out(author).await?;
+        }
+        let operation = Operation { history: later.as_ref().unwrap_or(self.history), ..*self };
+        if later.as_ref().is_none_or(|history| history.deployed().is_none()) {
+            operation.pinned(mode, &corrections.pins).await?;
+        }
+        Ok(())
+    }
+
+    /// The live values are for helm to send. The record is to say what the chart does.
+    async fn pinned(&self, mode: Mode, pins: &Pins) -> Result<()> {
+        let outcome = self.helm(mode, pins).await;
+        pins.store(self.release, self.history.next_number(), false).await?;
+        outcome.map(drop)
+    }
+
+    /// Renders without looking up any kind.
+    async fn template(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.helm(Mode::Template, &Pins::default()).await?).into_owned())
     }
 
     async fn dry_run(&self) -> Result<Body> {
-        serde_json::from_slice(&self.helm(Mode::DryRun).await?)
+        serde_json::from_slice(&self.helm(Mode::DryRun, &Pins::default()).await?)
             .map_err(|_| Failure::retry("RenderFailed", "helm's dry run printed no release"))
     }
 
-    async fn helm(&self, mode: Mode) -> Result<Vec<u8>> {
+    async fn helm(&self, mode: Mode, pins: &Pins) -> Result<Vec<u8>> {
         let Self { release, wanted, history, archive, is_upgrade } = *self;
         let sandbox = release.helm.sandbox()?;
-        let verb = if is_upgrade { "upgrade" } else { "install" };
+        let verb = match mode {
+            Mode::Template => "template",
+            _ if is_upgrade => "upgrade",
+            _ => "install",
+        };
         let mut run = release.command(&sandbox, verb, wanted.timeout, archive.hints.hooks)?;
-        let (number, dry_run) = (history.number().unwrap_or(0).saturating_add(1), mode == Mode::DryRun);
+        let (number, dry_run) = (history.next_number(), mode == Mode::DryRun);
         let made = made(number, &wanted.hash);
-        let took_over =
-            if mode == Mode::TakingOver { format!(",{TOOK_OVER_LABEL}={number}") } else { String::new() };
+        let marks = [(TOOK_OVER_LABEL, mode == Mode::TakingOver), (TRIMMED_LABEL, !pins.is_empty())];
+        let marks: String =
+            marks.iter().filter(|(_, holds)| *holds).map(|(label, _)| format!(",{label}={number}")).collect();
         let (hash, declared_in) = (&wanted.hash, &wanted.declared_in);
         run.flag(
             "labels",
-            format!("{HASH_LABEL}={hash},{MADE_LABEL}={made},{DECLARED_IN_LABEL}={declared_in}{took_over}"),
+            format!("{HASH_LABEL}={hash},{MADE_LABEL}={made},{DECLARED_IN_LABEL}={declared_in}{marks}"),
         );
         run.flag("values", sandbox.write("values.json", wanted.values.file())?);
         run.flag("skip-crds", true).flag("skip-schema-validation", archive.hints.outside_schema);
         // A dry run is to show the objects, whoever has them.
         run.flag("take-ownership", wanted.take_ownership || dry_run);
-        if is_upgrade {
+        if mode == Mode::Template {
+            run.flag("is-upgrade", is_upgrade).flag("no-hooks", true);
+            run.flag("kube-version", &release.cluster.link().server.version);
+        } else if is_upgrade {
             // Without this, no values would mean the old ones.
             run.flag("reset-values", true).flag("history-max", HISTORY);
         } else {
@@ -209,8 +305,19 @@ impl Operation<'_> {
         if dry_run {
             run.flag("dry-run", "server").flag("output", "json");
         }
+        let is_v4 = release.helm.is_v4().await?;
+        let mut filter = (!pins.is_empty()).then(|| Filter::attach(&sandbox, &mut run, is_v4)).transpose()?;
         run.operands(&[&release.name, &sandbox.write("chart.tgz", archive.prepared_for(&wanted.values)?)?]);
-        release.helm.run(&sandbox, run).await.map_err(explain)
+        let filtering = async {
+            if let Some(filter) = &mut filter {
+                filter.serve(&sandbox, |manifest| pins.rewrite(release, manifest, Pin::set)).await?;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            printed = release.helm.run(&sandbox, run) => printed.map_err(explain),
+            failed = filtering => failed,
+        }
     }
 
     /// `helm install` has no limit of its own. The first revision stays: it dates the release.

@@ -1,9 +1,13 @@
 //! One Helm release: observe it, decide, act. The local executor and the job image both work through this.
 
+mod author;
 mod cause;
 pub mod contents;
+mod corrections;
+mod crds;
 mod decide;
 mod deploy;
+mod hooks;
 mod prepare;
 mod record;
 mod remove;
@@ -11,13 +15,17 @@ mod tidy;
 
 use std::time::Duration;
 
+pub use self::author::Author;
 use self::cause::Cause;
 pub use self::cause::MISSING_KIND;
 use self::cause::explain;
 pub use self::contents::{Contents, Item};
+pub use self::corrections::{OCCUPIED, foresee};
+pub use self::crds::{as_bundled, bundled};
 pub use self::decide::{Action, Policy};
 use self::decide::{Observed, decide};
 pub use self::deploy::{ROLLED_BACK, deploy, render, roll_back};
+pub use self::hooks::{AwaitedHook, awaited_hook};
 pub use self::prepare::{CLASH, rights, spare};
 pub use self::record::{DECLARED_IN_LABEL, Record, RevisionStatus};
 use self::record::{Revision, TOOK_OVER_LABEL, WAS_DEPLOYED_LABEL};
@@ -62,6 +70,10 @@ impl History {
 
     pub fn number(&self) -> Option<u64> {
         self.latest.as_ref().map(|record| record.revision.number)
+    }
+
+    fn next_number(&self) -> u64 {
+        self.number().unwrap_or(0).saturating_add(1)
     }
 
     fn last_deployed(&self) -> Option<&Revision> {
@@ -303,7 +315,7 @@ impl Release {
     /// A helm command on this release. It gets the cluster's credentials and no proxy.
     fn command(&self, sandbox: &Sandbox, verb: &str, timeout: Duration, hooks: usize) -> Result<Run> {
         let reason = match verb {
-            "install" => "InstallFailed",
+            "install" | "template" => "InstallFailed",
             "upgrade" => "UpgradeFailed",
             "rollback" => "RollbackFailed",
             _ => "UninstallFailed",

@@ -1,81 +1,36 @@
 //! What has to happen before helm runs, because helm would fail or destroy something otherwise.
 
-use futures::future::{join_all, try_join_all};
 use serde_json::{Value, json};
 
+use super::author::Author;
 use super::contents::{self, Contents, Item};
+use super::corrections::{Corrections, foresee};
 use super::deploy::Operation;
-use super::record::{Body, Hook, Revision, TRIMMED_LABEL};
+use super::record::{Body, Hook, Revision, RevisionStatus, TRIMMED_LABEL};
+use super::tidy::Leftovers;
 use super::{Release, Removal};
 use crate::chart::holdings::Holdings;
 use crate::chart::wanted::Wanted;
 use crate::cluster::{ObjectId, fields};
 use crate::digest::Digest;
 use crate::manifest::kinds;
-use crate::objects::drift::Guard;
 use crate::objects::marks::HELM;
 use crate::objects::prune::Pruner;
-use crate::objects::{Right, Signature, adopt, await_established, clash};
+use crate::objects::{Right, Signature, adopt, clash};
 use crate::owner::Owner;
 use crate::runtime::{Failure, Note, Outlook, Result};
 
 /// The reason of a chart that wants what another owner keeps.
 pub const CLASH: &str = "OwnershipConflict";
-const TAKE: &str = "set spec.takeOwnership to take it";
-
-/// Applies `crds/`, which helm would only ever create.
-pub async fn apply_crds(operation: &Operation<'_>, holdings: &mut Holdings) -> Result<Vec<Note>> {
-    let Operation { release, wanted, archive, .. } = *operation;
-    let mut crds = Contents::default();
-    for (name, text) in archive.crds(&wanted.values) {
-        let read = contents::of(release, &String::from_utf8_lossy(text)).await?;
-        if !read.is_complete() {
-            return Err(Failure::invalid("InvalidChart", format!("the chart's {name} is not valid YAML")));
-        }
-        crds.include(read);
-    }
-    holdings.set_bundled(&crds.items);
-    holdings.save(&release.cluster).await?;
-    let live = contents::live(release, &crds.items).await?;
-    await_deletions(live.iter())?;
-    let mut notes = Vec::new();
-    for Item { id, .. } in &crds.items {
-        let signer =
-            live.iter().find(|(item, _)| item.id == *id).and_then(|(_, live)| Signature::release_of(live));
-        let why =
-            match holdings.objects().index().declarers(id).find(|(other, _)| **other != holdings.owner()) {
-                Some((file @ Owner::File(_), _)) => Some(format!("{file} declares it")),
-                _ => signer
-                    .filter(|it| *it != release.signature() && !wanted.take_ownership)
-                    .map(|it| format!("it belongs to {it}; {TAKE}")),
-            };
-        notes.extend(why.map(|why| Note::new(id, format!("left as it is: {why}"))));
-    }
-    crds.items.retain(|item| notes.iter().all(|note| note.object != item.id.to_string()));
-    let applied = try_join_all(crds.items.iter().map(|item| apply_crd(release, item))).await?;
-    join_all(applied.iter().map(|crd| await_established(&release.cluster, crd))).await;
-    Ok(notes)
-}
-
-async fn apply_crd(release: &Release, item: &Item) -> Result<Value> {
-    let step = format!("cannot apply {} from the chart's crds/", item.id);
-    let gone = || Failure::retry("CrdFailed", "the cluster does not serve its apiVersion").during(&step);
-    let path = item.path().filter(|_| item.is_served()).ok_or_else(gone)?;
-    let mut object = item.object.clone();
-    object.as_object_mut().map(|object| object.remove("status"));
-    release
-        .cluster
-        .apply(&path, HELM, &object)
-        .await
-        .map_err(|error| Failure::retry("CrdFailed", error).during(step))
-}
+pub const TAKE: &str = "set spec.takeOwnership to take it";
 
 /// What a dry run led to.
 pub struct Cleared {
     /// Some object was there before the release had it.
     pub took_over: bool,
-    /// The objects whose earlier fields a client-side apply leaves.
-    pub untidy: Vec<ObjectId>,
+    pub author: Author,
+    pub corrections: Corrections,
+    pub leftovers: Leftovers,
     /// The manifest that `spare` has trimmed.
     pub whole_manifest: Option<String>,
 }
@@ -95,6 +50,10 @@ pub async fn clear_the_way(
     // What the release has already is recreated as drift, and a claim may only go once its pod is replaced.
     await_deletions(live.iter().filter(|(item, _)| item.id.is(kinds::CRD) || !stored.contains(&item.id)))?;
     let given = rights(operation.wanted, &wanted, holdings)?;
+    let author = Author::new(release, holdings, &operation.wanted.allowances, &wanted.items);
+    let corrections = foresee(&author, &stored, &live).await?;
+    corrections.check()?;
+    let leftovers = leftovers(operation, &stored, &wanted, &given).await?;
     let took_over = adopt(operation, &live, &stored, &given).await?;
 
     // Helm deletes whatever the old manifest has and the new one lacks, even what a hook just made.
@@ -104,9 +63,31 @@ pub async fn clear_the_way(
     make_room_for_hooks(operation, &hooks, &dropped, holdings).await?;
     holdings.leave_over(dropped.iter().filter(|item| !now_hooks.contains(&item.id)));
     let whole_manifest = spare(release, history.base(), &dropped, holdings).await?;
-    let is_server_side = release.helm.is_v4().await? && history.is_server_side(operation.wanted);
-    let untidy = given.into_iter().filter(|_| !is_server_side).cloned().collect();
-    Ok(Cleared { took_over, untidy, whole_manifest })
+    Ok(Cleared { took_over, author, corrections, leftovers, whole_manifest })
+}
+
+async fn leftovers(
+    operation: &Operation<'_>,
+    stored: &Contents,
+    next: &Contents,
+    given: &[&ObjectId],
+) -> Result<Leftovers> {
+    let Operation { release, history, wanted, .. } = *operation;
+    let mut leftovers = Leftovers::default();
+    let is_client_side = !(release.helm.is_v4().await? && history.is_server_side(wanted));
+    leftovers.add_dropped_keys(stored, next);
+    leftovers.untidy.extend(given.iter().filter(|_| is_client_side).map(|id| (*id).clone()));
+    for failed in
+        history.revisions().rev().take_while(|it| it.status == RevisionStatus::Failed).collect::<Vec<_>>()
+    {
+        let tried = contents::of(release, &release.record_in(history, failed).await?.body.manifest()).await?;
+        leftovers.add_dropped_keys(&tried, next);
+        let differs = |old: &&Item| {
+            is_client_side && next.items.iter().any(|new| new.id == old.id && new.object != old.object)
+        };
+        leftovers.untidy.extend(tried.items.iter().filter(differs).map(|old| old.id.clone()));
+    }
+    Ok(leftovers)
 }
 
 /// Hides `items` from helm, so that it deletes none of them. Returns the manifest as it was, if that changed it.
@@ -218,15 +199,15 @@ async fn make_room_for_hooks(
         hooks.iter().filter(|hook| hook.runs_on("upgrade") && !hook.replaces()).collect();
     let mut in_the_way = contents::of_hooks(release, only_created).await?.items;
     in_the_way.retain(|hook| dropped.iter().any(|item| item.id == hook.id));
-    let (owner, signature, guard) = (holdings.owner(), release.signature(), Guard::blind());
-    let writer = holdings.objects().writer(&release.cluster, &owner, &signature, &guard);
+    let author = Author::new(release, holdings, &wanted.allowances, &[]);
+    let writer = author.writer();
     let (mut removal, _) = Removal::at_once(&writer, &in_the_way, false, wanted.timeout).await;
     Pruner::default().carry_out(&writer, &removal.inventory, &removal.terms, &mut removal.changes).await;
     Ok(())
 }
 
 /// Helm would adopt an object that is being deleted, and report success.
-fn await_deletions<'a>(live: impl Iterator<Item = &'a (&'a Item, Value)>) -> Result<()> {
+pub fn await_deletions<'a>(live: impl Iterator<Item = &'a (&'a Item, Value)>) -> Result<()> {
     let going: Vec<_> = live.filter(|(_, live)| fields::is_terminating(live)).collect();
     if going.is_empty() {
         return Ok(());

@@ -30,7 +30,7 @@ pub const DECLARED_IN_LABEL: &str = "manifestd.io/declared-in";
 pub const WAS_DEPLOYED_LABEL: &str = "manifestd.io/was-deployed";
 /// What only this failed revision created has been deleted.
 pub const SWEPT_LABEL: &str = "manifestd.io/swept";
-/// The number of a revision whose manifest lacks objects for the time of an upgrade.
+/// The number of a revision whose manifest lacks objects, or has live values, for the time of an operation.
 pub const TRIMMED_LABEL: &str = "manifestd.io/trimmed";
 /// The number of a revision that took over objects which were there before it.
 pub const TOOK_OVER_LABEL: &str = "manifestd.io/took-over";
@@ -112,12 +112,17 @@ pub struct Hook {
     pub manifest: String,
     events: Option<Vec<String>>,
     delete_policies: Option<Vec<String>>,
+    last_run: Value,
 }
 
 impl Hook {
     /// `operation` is `upgrade`, `delete` or the like.
     pub fn runs_on(&self, operation: &str) -> bool {
         self.events.iter().flatten().any(|event| event.ends_with(operation))
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        self.last_run["phase"] == "Running"
     }
 
     /// Whether helm deletes an object of this name before it creates the hook.
@@ -128,7 +133,7 @@ impl Hook {
 }
 
 /// One revision, as stored or as a dry run prints it. Keys that are not known here are kept as they are.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 pub struct Body(BTreeMap<String, Box<RawValue>>);
 
 impl Body {
@@ -168,6 +173,22 @@ impl Body {
 
     pub fn is_applied_server_side(&self) -> bool {
         self.field::<String>("apply_method") == "ssa"
+    }
+
+    /// The manifests in the chart's `crds/`. A record has no subcharts.
+    pub fn crds(&self) -> Vec<String> {
+        #[derive(Default, Deserialize)]
+        struct Chart {
+            files: Option<Vec<BTreeMap<String, Value>>>,
+        }
+        let text = |file: BTreeMap<String, Value>| {
+            let name = file.get("name")?.as_str()?;
+            let is_crd =
+                name.starts_with("crds/") && [".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end));
+            String::from_utf8(BASE64_STANDARD.decode(file.get("data").filter(|_| is_crd)?.as_str()?).ok()?)
+                .ok()
+        };
+        self.field::<Chart>("chart").files.into_iter().flatten().filter_map(text).collect()
     }
 
     pub fn chart_version(&self) -> String {

@@ -1,36 +1,67 @@
-//! Removes the fields that helm leaves behind, because no manifest that it compared with had them.
+//! Removes what helm leaves behind: fields that no manifest it compared with had, and dropped `stringData` keys.
 
-use super::{Release, contents};
-use crate::chart::holdings::Holdings;
+use serde_json::{Value, json};
+
+use super::author::Author;
+use super::{Contents, Item, Release};
 use crate::cluster::ObjectId;
-use crate::objects::drift::Guard;
+use crate::manifest::kinds;
 use crate::objects::marks::HELM;
 use crate::objects::{Effect, adopt, apply};
 use crate::runtime::{Note, Result};
 
-/// Applies these objects of the revision that was just deployed once more, server-side. Returns what failed.
-pub async fn tidy(release: &Release, untidy: &[ObjectId], holdings: &Holdings) -> Result<Vec<Note>> {
-    if untidy.is_empty() {
-        return Ok(Vec::new());
-    }
-    let mut items = release.stored_contents(&release.history().await?).await?.items;
-    let objects: Vec<_> = items.iter().filter_map(|item| item.declared()).collect();
-    items.retain(|item| untidy.contains(&item.id));
-    let (owner, signature, guard) = (holdings.owner(), release.signature(), Guard::blind());
-    let writer = holdings.objects().writer(&release.cluster, &owner, &signature, &guard);
-    let mut targets = Vec::new();
-    for (item, live) in contents::live(release, &items).await? {
-        let object = objects.iter().find(|object| ObjectId::in_either_scope(object).contains(&item.id));
-        let Some(target) = object.and_then(|object| item.target(object)) else { continue };
-        adopt::gather(&release.cluster, &target, HELM, live).await?;
-        targets.push(target);
-    }
-    let changes = apply::apply(&writer, &mut targets, false).await;
-    let failed = changes.into_iter().filter_map(|change| match change.effect {
-        Effect::Failed(failure) => {
-            Some(Note::new(change.id, format!("it may keep earlier fields: {}", failure.reason)))
+/// What is to be done once a revision is deployed.
+#[derive(Default)]
+pub struct Leftovers {
+    /// To be applied once more, server-side.
+    pub untidy: Vec<ObjectId>,
+    keys: Vec<(Item, String)>,
+}
+
+impl Leftovers {
+    /// Adds the keys that `earlier` has in the `stringData` of a Secret, and `next` has nowhere.
+    pub fn add_dropped_keys(&mut self, earlier: &Contents, next: &Contents) {
+        for old in earlier.items.iter().filter(|old| old.id.is(kinds::SECRET)) {
+            let Some(new) = next.items.iter().find(|new| new.id == old.id) else { continue };
+            let keys = old.object["stringData"].as_object().into_iter().flat_map(|map| map.keys());
+            let dropped = keys
+                .filter(|key| ["data", "stringData"].iter().all(|map| new.object[map].get(key).is_none()));
+            self.keys.extend(dropped.map(|key| (new.clone(), key.clone())));
         }
-        _ => None,
-    });
-    Ok(failed.collect())
+    }
+
+    /// Returns what could not be done.
+    pub async fn tidy(
+        &self,
+        release: &Release,
+        author: impl AsyncFnOnce() -> Result<Author>,
+    ) -> Result<Vec<Note>> {
+        let mut notes = Vec::new();
+        for (secret, key) in &self.keys {
+            let Some(path) = secret.path() else { continue };
+            if let Err(error) = release.cluster.patch(&path, HELM, &json!({"data": {key: Value::Null}})).await
+            {
+                notes.push(Note::new(&secret.id, format!("it keeps the key {key:?}: {error}")));
+            }
+        }
+        if self.untidy.is_empty() {
+            return Ok(notes);
+        }
+        let (author, mut targets) = (author().await?, Vec::new());
+        for target in author.targets().filter(|target| self.untidy.contains(&target.id)) {
+            if let Some(live) = release.cluster.get(&target.path()).await? {
+                adopt::gather(&release.cluster, &target, HELM, live).await?;
+                targets.push(target);
+            }
+        }
+        for change in apply::apply(&author.writer(), &mut targets, false).await {
+            if let Effect::Failed(failure) = change.effect {
+                notes.push(Note::new(
+                    change.id,
+                    format!("it may keep fields of an earlier revision: {}", failure.reason),
+                ));
+            }
+        }
+        Ok(notes)
+    }
 }

@@ -2,7 +2,12 @@
 
 use serde_json::Value;
 
-use crate::cluster::fields::below;
+use crate::cluster::ObjectId;
+use crate::cluster::fields::{Managed, below, remove};
+use crate::manifest::Object;
+use crate::objects::adopt::is_ours;
+use crate::objects::normalize;
+use crate::objects::yielding::is_placeholder;
 
 /// Whether `live` has everything that `wanted` sets, spelled the same.
 pub(super) fn contains(live: &Value, wanted: &Value) -> bool {
@@ -17,6 +22,24 @@ pub(super) fn contains(live: &Value, wanted: &Value) -> bool {
         (Value::Null, Value::Array(wanted)) => wanted.is_empty(),
         _ => live == wanted,
     }
+}
+
+/// Whether someone has changed what `object`, a Secret, HelmChart or config, declares. Needs no request.
+pub fn is_edited(live: &Value, id: &ObjectId, object: &Object) -> bool {
+    let mut body = object.value();
+    normalize(&mut body, id);
+    object.directives.drift_ignore.iter().for_each(|pointer| _ = remove(&mut body, pointer));
+    let mut differing = Vec::new();
+    for part in ["data", "spec"].into_iter().filter(|part| body.get(part).is_some()) {
+        collect(&live[part], &body[part], &below("", part), &mut differing);
+    }
+    differing.iter().any(|pointer| {
+        let wanted = body.pointer(pointer).filter(|wanted| !wanted.is_null() && !is_placeholder(wanted));
+        let found = live.pointer(pointer).unwrap_or(&Value::Null);
+        // What a webhook or the published CRD has made of our own write is still ours.
+        wanted.is_some_and(|wanted| !contains(found, wanted))
+            && !Managed::all(live).any(|entry| is_ours(entry) && entry.holds(live, pointer))
+    })
 }
 
 /// Whether the field set `held` has every member of `set`.

@@ -7,11 +7,12 @@ use serde_json::Value;
 
 use super::compare::{contains, covers, differences};
 use super::fingerprint::{Fingerprint, Seen, own_entries};
+use crate::cluster::ONLY_IF_ABSENT;
 use crate::cluster::fields::{self, Managed};
-use crate::cluster::{ApiError, Cluster, ONLY_IF_ABSENT};
-use crate::objects::Target;
-use crate::objects::quirks::apply_manifest;
-use crate::objects::yielding::{remove, yield_to_others};
+use crate::objects::apply::Obstacle;
+use crate::objects::overlay::has_empty;
+use crate::objects::send::send;
+use crate::objects::{Target, Writer, yield_to_others};
 use crate::text::some_of;
 
 /// A busy controller can change an object between fetching and comparing it.
@@ -54,22 +55,20 @@ pub(super) enum Examination {
     Drifted(Finding),
 }
 
-/// `body` is what its owner would send, and `ignore` has JSON pointers to leave alone.
+/// `body` is what its owner would send.
 pub(super) async fn examine(
-    cluster: &Cluster,
-    manager: &str,
+    writer: &Writer<'_>,
     target: &Target<'_>,
     body: &Value,
-    ignore: &[String],
     mut live: Option<Value>,
-) -> Result<Examination, ApiError> {
+) -> Result<Examination, Obstacle> {
     let mut attempts = 1;
     while let Some(found) = &live {
-        match compare(cluster, manager, target, body, ignore, found).await {
-            Err(error) if error.is_conflict() && attempts < ATTEMPTS => attempts += 1,
+        match compare(writer, target, body, found).await {
+            Err(Obstacle::Request(error)) if error.is_conflict() && attempts < ATTEMPTS => attempts += 1,
             examined => return examined,
         }
-        live = cluster.get(&target.path()).await?;
+        live = writer.cluster.get(&target.path()).await?;
     }
     let mut remedy = body.clone();
     remedy["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
@@ -82,13 +81,12 @@ pub(super) async fn examine(
 }
 
 async fn compare(
-    cluster: &Cluster,
-    manager: &str,
+    writer: &Writer<'_>,
     target: &Target<'_>,
     body: &Value,
-    ignore: &[String],
     live: &Value,
-) -> Result<Examination, ApiError> {
+) -> Result<Examination, Obstacle> {
+    let (manager, ignore) = (writer.signature.manager(), writer.ignored(target.object));
     let print = Fingerprint::of(live, manager);
     let others = || {
         Managed::all(live).filter(|entry| entry.manager() != manager && entry.subresource() != Some("status"))
@@ -97,20 +95,34 @@ async fn compare(
     if fields::is_terminating(live) {
         return Ok(Examination::InOrder(Seen::shared(print)));
     }
-    if others().next().is_none() && own_entries(live, manager).next().is_some() && contains(live, body) {
+    // Of a built-in kind, the server leaves out what is empty. A custom resource may have lost it.
+    let is_custom = target.id.group.contains('.') && !target.id.group.ends_with(".k8s.io");
+    let may_lack_empty = is_custom && has_empty(body);
+    if !may_lack_empty
+        && others().next().is_none()
+        && own_entries(live, manager).next().is_some()
+        && contains(live, body)
+    {
         return Ok(Examination::InOrder(Seen::held(print)));
     }
     let mut remedy = body.clone();
-    let mut pinned = yield_to_others(cluster, manager, &target.id, ignore, &mut remedy, live).await?;
+    let mut pinned = !yield_to_others(writer, target, &mut remedy, live).await?.is_empty();
     for pointer in ignore.iter().filter(|pointer| live.pointer(pointer).is_none()) {
-        pinned |= remove(&mut remedy, pointer);
+        pinned |= fields::remove(&mut remedy, pointer);
     }
     remedy["metadata"]["resourceVersion"] = fields::version(live).into();
-    let applied = apply_manifest(&cluster.dry_run(), &target.path(), manager, &remedy).await?;
+    let applied = send(writer, &writer.cluster.dry_run(), target, &remedy, Some(live)).await?;
     let ours = own_entries(&applied, manager).find(|entry| entry.is_apply());
     // A dropped key of a map that we hold only in part is not ours, nor is what a webhook adds.
     let is_ours = |pointer: &String| ours.is_some_and(|entry| entry.holds(&applied, pointer));
-    let changed: Vec<_> = differences(live, &applied).into_iter().filter(is_ours).collect();
+    // Such as a repeated item, which only a client-side apply keeps.
+    let is_as_declared = |pointer: &String| {
+        let (found, wanted) = (live.pointer(pointer), remedy.pointer(pointer));
+        found.is_some_and(Value::is_array)
+            && found.zip(wanted).is_some_and(|(found, wanted)| contains(found, wanted))
+    };
+    let changed: Vec<_> =
+        differences(live, &applied).into_iter().filter(|it| is_ours(it) && !is_as_declared(it)).collect();
     if changed.is_empty() {
         let mut held = Value::Object(serde_json::Map::new());
         own_entries(live, manager).for_each(|entry| fields::unite(&mut held, entry.fields()));

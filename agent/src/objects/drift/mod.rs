@@ -11,6 +11,7 @@ mod guard;
 mod repair;
 mod watches;
 
+pub(super) use compare::is_edited;
 pub use fingerprint::Seen;
 use guard::Response;
 pub use guard::{Guard, Suspicion};

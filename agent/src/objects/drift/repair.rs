@@ -7,7 +7,7 @@ use super::{Response, Suspicion};
 use crate::cluster::{MANAGER, fields};
 use crate::objects::adopt::Adoption;
 use crate::objects::apply::{Obstacle, adopt};
-use crate::objects::quirks::apply_manifest;
+use crate::objects::send::send;
 use crate::objects::{Change, Effect, Entry, Signature, Target, Writer, marks};
 use crate::runtime::concurrently;
 use crate::settings::DriftMode;
@@ -75,19 +75,18 @@ async fn look(writer: &Writer<'_>, target: &Target<'_>) -> Result<(Entry, Option
         guard.accept_as_found(id, live.as_ref());
         return Ok((entry, None));
     }
-    let (body, ignored) = (writer.body(target, entry.borrowed), writer.ignored(target.object));
-    let finding =
-        match examine(writer.cluster, writer.signature.manager(), target, &body, &ignored, live).await? {
-            Examination::Drifted(finding) if !undoes_own_write(writer, target, &finding) => Some(finding),
-            Examination::Drifted(finding) => {
-                guard.leave(id, finding.seen);
-                None
-            }
-            Examination::InOrder(seen) => {
-                guard.accept_in_order(id, seen);
-                None
-            }
-        };
+    let body = writer.body(target, entry.borrowed);
+    let finding = match examine(writer, target, &body, live).await? {
+        Examination::Drifted(finding) if !undoes_own_write(writer, target, &finding) => Some(finding),
+        Examination::Drifted(finding) => {
+            guard.leave(id, finding.seen);
+            None
+        }
+        Examination::InOrder(seen) => {
+            guard.accept_in_order(id, seen);
+            None
+        }
+    };
     Ok((entry, finding))
 }
 
@@ -121,7 +120,7 @@ async fn repair_one(writer: &Writer<'_>, Repair { target, finding }: &Repair<'_>
         return Change::new(&target.id, Effect::Skipped);
     }
     writer.guard.begin(&target.id);
-    match apply_manifest(writer.cluster, &target.path(), writer.signature.manager(), &finding.remedy).await {
+    match send(writer, writer.cluster, target, &finding.remedy, None).await {
         Ok(live) => {
             writer.guard.accept_repaired(&target.id, &live);
             let entry = Some(Entry { uid: Some(fields::uid(&live).into()), ..target.entry.clone() });
@@ -129,7 +128,7 @@ async fn repair_one(writer: &Writer<'_>, Repair { target, finding }: &Repair<'_>
             Change { entry, generation: fields::generation(&live), ..Change::new(&target.id, effect) }
         }
         // It changed again, and is looked at again.
-        Err(error) if error.is_conflict() => Change::new(&target.id, Effect::Skipped),
-        Err(error) => Obstacle::from(error).into_change(writer, target).await,
+        Err(Obstacle::Request(error)) if error.is_conflict() => Change::new(&target.id, Effect::Skipped),
+        Err(obstacle) => obstacle.into_change(writer, target).await,
     }
 }

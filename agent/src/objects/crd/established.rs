@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::health::{Health, judge};
 use crate::cluster::discovery::{MISS_HOLDS, resolve};
 use crate::cluster::{Cluster, Resource, fields};
+use crate::objects::health::{Health, judge};
 
 /// A small server takes long over large CRDs.
 const ESTABLISHING: Duration = Duration::from_secs(45);

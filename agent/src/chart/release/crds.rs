@@ -1,0 +1,113 @@
+//! The CRDs of a chart that have to be there before helm runs.
+
+use serde_json::Value;
+
+use super::author::Author;
+use super::contents::{self, Contents, Item};
+use super::deploy::Operation;
+use super::prepare::{TAKE, await_deletions, rights};
+use super::{Record, Release};
+use crate::chart::holdings::Holdings;
+use crate::cluster::ObjectId;
+use crate::manifest::kinds;
+use crate::objects::apply::apply;
+use crate::objects::{Change, DATA_LOSS, Effect, Entry, Signature, Target, Writer};
+use crate::runtime::{Failure, Note, Result};
+
+/// Applies `crds/`, which helm would only ever create. Returns a note on each that it leaves as it is.
+pub async fn apply_bundled(operation: &Operation<'_>, holdings: &mut Holdings) -> Result<Vec<Note>> {
+    let Operation { release, wanted, archive, .. } = *operation;
+    let mut crds = Contents::default();
+    for (name, text) in archive.crds(&wanted.values) {
+        let read = contents::of(release, &String::from_utf8_lossy(text)).await?;
+        if !read.is_complete() || read.items.iter().any(|item| item.declared().is_none()) {
+            return Err(Failure::invalid("InvalidChart", format!("the chart's {name} is not valid YAML")));
+        }
+        crds.include(read);
+    }
+    let step = |id: &ObjectId| format!("cannot apply {id} from the chart's crds/");
+    if let Some(item) = crds.items.iter().find(|item| !item.is_served()) {
+        return Err(
+            Failure::retry("CrdFailed", "the cluster does not serve its apiVersion").during(step(&item.id))
+        );
+    }
+    let live = contents::live(release, &crds.items).await?;
+    await_deletions(live.iter())?;
+    let mut left = Vec::new();
+    for Item { id, .. } in &crds.items {
+        let signer =
+            live.iter().find(|(item, _)| item.id == *id).and_then(|(_, live)| Signature::release_of(live));
+        let signer = signer.filter(|it| *it != release.signature() && !wanted.take_ownership);
+        let why = holdings.keeper_of(id).map(|other| format!("{other} declares it"));
+        left.extend(
+            why.or(signer.map(|it| format!("it belongs to {it}; {TAKE}"))).map(|why| (id.clone(), why)),
+        );
+    }
+    let is_left = |left: &[(ObjectId, String)], id: &ObjectId| left.iter().any(|(other, _)| other == id);
+    holdings.set_bundled(&crds.items, |id| is_left(&left, id));
+    holdings.save(&release.cluster).await?;
+    let author = Author::new(release, holdings, &wanted.allowances, &crds.items);
+    let mut targets: Vec<_> = author.targets().filter(|it| !is_left(&left, &it.id)).map(as_bundled).collect();
+    for Change { id, effect, .. } in apply(&author.writer(), &mut targets, false).await {
+        match effect {
+            Effect::Failed(failure) if failure.reason == DATA_LOSS => left.push((id, failure.message)),
+            Effect::Failed(failure) => return Err(Failure::retry("CrdFailed", failure).during(step(&id))),
+            _ => {}
+        }
+    }
+    holdings.set_bundled(&crds.items, |id| is_left(&left, id));
+    holdings.save(&release.cluster).await?;
+    Ok(left.into_iter().map(|(id, why)| Note::new(id, format!("left as it is: {why}"))).collect())
+}
+
+pub fn as_bundled(target: Target<'_>) -> Target<'_> {
+    Target { entry: Entry { bundled: true, ..target.entry }, ..target }
+}
+
+/// What the chart of `deployed` has applied from its own `crds/`, and still answers for.
+pub async fn bundled(release: &Release, deployed: &Record, holdings: &Holdings) -> Result<Vec<Item>> {
+    let mut crds = Contents::default();
+    if holdings.bundled().next().is_some() {
+        for text in deployed.body.crds() {
+            crds.include(contents::of(release, &text).await?);
+        }
+    }
+    crds.items
+        .retain(|item| holdings.bundled().any(|id| *id == item.id) && holdings.keeper_of(&item.id).is_none());
+    Ok(crds.items)
+}
+
+/// Applies the CRDs in `rendered` that define a kind which `error` misses. Helm looks up every kind before it
+/// creates anything. False if there is none.
+pub async fn apply_templated(
+    operation: &Operation<'_>,
+    mut rendered: Contents,
+    error: &str,
+    holdings: &mut Holdings,
+) -> Result<bool> {
+    let Operation { release, wanted, .. } = *operation;
+    rendered.items.retain(|item| defines_missing(item, error));
+    let is_anothers = |live: &Value| !release.signature().is_on(live);
+    if rendered.items.is_empty()
+        || contents::live(release, &rendered.items).await?.iter().any(|(_, live)| is_anothers(live))
+    {
+        return Ok(false);
+    }
+    holdings.set_wanted(&rendered.items);
+    holdings.save(&release.cluster).await?;
+    rights(wanted, &rendered, holdings)?;
+    let author = Author::new(release, holdings, &wanted.allowances, &rendered.items);
+    let writer: Writer = author.writer();
+    for change in apply(&writer, &mut author.targets().collect::<Vec<_>>(), false).await {
+        if let Effect::Failed(failure) = change.effect {
+            return Err(failure.during(change.id));
+        }
+    }
+    Ok(true)
+}
+
+pub fn defines_missing(item: &Item, error: &str) -> bool {
+    let spec = &item.object["spec"];
+    let group = spec["group"].as_str().unwrap_or_default();
+    item.id.is(kinds::CRD) && error.contains(&format!("kind {} in version \"{group}/", spec["names"]["kind"]))
+}

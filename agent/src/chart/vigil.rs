@@ -1,0 +1,99 @@
+//! Watches over a running helm: says which hook it waits for, and stops it when its work is no longer wanted.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use serde_json::Value;
+use tracing::info;
+
+use super::inputs::{Declared, Reader};
+use super::pass::Setting;
+use super::release::{AwaitedHook, Release, awaited_hook};
+use super::reporter::Reporter;
+use super::{configs, path_of};
+use crate::cluster::fields;
+use crate::objects::marks;
+use crate::redact::Redactor;
+use crate::runtime::{Failure, Result};
+use crate::status::State;
+
+const LOOK: Duration = Duration::from_secs(1);
+
+/// The hash of the inputs that helm runs at, and what masks them.
+pub type Inputs = OnceLock<(String, Redactor)>;
+
+/// Runs `work`. Stops helm if `chart` is deleted, or if it is edited or suspended while helm waits for a hook
+/// that does not run.
+pub async fn attended<T>(
+    setting: &Setting<'_>,
+    release: &Release,
+    chart: &Value,
+    inputs: &Inputs,
+    work: impl Future<Output = T>,
+) -> T {
+    let deleted =
+        setting.charts.known.lock().get(setting.name).map(|known| known.deleted.clone()).unwrap_or_default();
+    let watch = async {
+        loop {
+            tokio::time::sleep(LOOK).await;
+            if let Ok(Some(hook)) = look(setting, release, chart, inputs).await {
+                return hook;
+            }
+        }
+    };
+    let mut work = std::pin::pin!(work);
+    let given_up = tokio::select! {
+        done = &mut work => return done,
+        () = deleted.cancelled() => None,
+        hook = watch => Some(hook),
+    };
+    setting.stop.cancel();
+    let done = work.await;
+    if let Some(AwaitedHook { note, workload, .. }) = given_up {
+        info!("stopped helm, as the chart has changed while it waited for the hook {}", note.object);
+        // Or it would start later, for a revision that nobody wants.
+        if let Some((path, uid)) = workload {
+            release.cluster.delete(&path, &uid, None).await.ok();
+        }
+    }
+    done
+}
+
+/// Returns the hook to give up on.
+async fn look(
+    setting: &Setting<'_>,
+    release: &Release,
+    began_with: &Value,
+    inputs: &Inputs,
+) -> Result<Option<AwaitedHook>> {
+    let (context, name) = (&setting.charts.context, setting.name);
+    let Some(((hash, redactor), hook)) = inputs.get().zip(awaited_hook(release).await?) else {
+        return Ok(None);
+    };
+    let chart = context.cluster.read(&path_of(name)).await?;
+    if !hook.is_running {
+        let config = context.cluster.get(&configs().path(Some(&name.namespace), &name.name)).await?;
+        let mut reader = Reader::new(&context.cluster, &name.namespace);
+        let now =
+            async { reader.read(&Declared::read(&chart)?, config.as_ref(), &context.settings).await }.await;
+        let is_edited = fields::generation(&chart) != fields::generation(began_with)
+            || now.is_ok_and(|now| now.hash != *hash);
+        let is_drift = reader.lagging(context, &chart, config.as_ref()).is_some();
+        if (is_edited && !is_drift) || fields::annotation(&chart, marks::SUSPEND) == Some("true") {
+            return Ok(Some(hook));
+        }
+    }
+    let mut reporter = Reporter::new(context, name, chart);
+    let reason = if reporter.before.summary().0 == "Installing" { "Installing" } else { "Upgrading" };
+    let waiting =
+        Failure::waiting(reason, format!("helm waits for the hook {}", hook.note)).redacted(redactor);
+    // A failure that is only being retried stays in the status.
+    if reporter.before.state() != State::Failed
+        || reporter.before.observed_generation != reporter.status.observed_generation
+    {
+        reporter.status.notes.clone_from(&reporter.before.notes);
+        reporter.fail(&waiting);
+        reporter.write().await?;
+    }
+    Ok(None)
+}
