@@ -50,6 +50,8 @@ pub struct Catalog {
     pub records: HashMap<String, Arc<Record>>,
     /// The Addons that were seen or written since the last listing began.
     pub written: HashSet<String>,
+    /// Names whose file has got another, and whose reports have yet to go.
+    pub given_up: Vec<String>,
     /// Which path each name is given to, whether or not its Addon exists yet.
     named: HashMap<String, RelPath>,
     /// The Addons of other controllers. One becomes ours when its file appears.
@@ -134,7 +136,10 @@ impl Catalog {
 
     fn give_name(&mut self, path: &RelPath, name: String) {
         let before = self.places.entry(path.clone()).or_default().name.replace(name.clone());
-        before.map(|before| self.named.remove(&before));
+        if let Some(before) = before.filter(|before| *before != name) {
+            self.named.remove(&before);
+            self.given_up.push(before);
+        }
         self.named.insert(name, path.clone());
     }
 

@@ -183,7 +183,14 @@ impl Engine {
         } else {
             catalog.written.remove(name)
         };
-        for path in catalog.set_record(name, record) {
+        let concerned = catalog.set_record(name, record);
+        for name in std::mem::take(&mut catalog.given_up)
+            .into_iter()
+            .filter(|name| catalog.path_named(name).is_none())
+        {
+            self.context.board.remove(&Subject::Addon(name));
+        }
+        for path in concerned {
             self.publish_claims(&catalog, &path);
             if Some(&path) != writer && catalog.listed_in > 0 {
                 self.context.queue.add(&path, Priority::Background);

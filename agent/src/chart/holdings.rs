@@ -111,7 +111,9 @@ impl Holdings {
                 .map(|(id, entry)| (id.clone(), entry.clone()))
                 .collect(),
         );
-        all.0.retain(|_, entry| !(self.is_ending && (entry.pending || entry.bundled)));
+        all.0.retain(|_, entry| {
+            !(self.is_ending && ((entry.pending && entry.uid.is_none()) || entry.bundled))
+        });
         all.0.values_mut().for_each(|entry| entry.dropped |= self.is_ending);
         all
     }
@@ -130,10 +132,26 @@ impl Holdings {
 
     /// Says which objects the next revision wants and does not have yet.
     pub fn set_wanted<'a>(&mut self, items: impl IntoIterator<Item = &'a Item>) {
-        self.noted.0.retain(|_, entry| !entry.pending);
-        for item in items.into_iter().filter(|item| !self.recorded.0.contains_key(&item.id)) {
-            self.noted.0.entry(item.id.clone()).or_insert_with(|| Entry { pending: true, ..entry_for(item) });
+        self.noted.0.retain(|_, entry| !entry.pending || entry.uid.is_some());
+        for adopted in self.noted.0.values_mut().filter(|entry| entry.pending) {
+            (adopted.pending, adopted.dropped) = (false, true);
         }
+        for item in items.into_iter().filter(|item| !self.recorded.0.contains_key(&item.id)) {
+            let entry = self
+                .noted
+                .0
+                .entry(item.id.clone())
+                .or_insert_with(|| Entry { pending: true, ..entry_for(item) });
+            if entry.uid.is_some() {
+                (entry.pending, entry.dropped) = (true, false);
+            }
+        }
+    }
+
+    /// Says that it takes a wanted object from its former owner. From then on it answers for it, even if no revision
+    /// comes to have it.
+    pub fn set_adopted(&mut self, id: &ObjectId, uid: &str) {
+        self.noted.0.entry(id.clone()).and_modify(|entry| entry.uid = entry.pending.then(|| uid.into()));
     }
 
     pub fn wanted(&self) -> impl Iterator<Item = &ObjectId> {

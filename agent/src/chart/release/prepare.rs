@@ -54,6 +54,10 @@ pub async fn clear_the_way(
     let corrections = foresee(&author, &stored, &live).await?;
     corrections.check()?;
     let leftovers = leftovers(operation, &stored, &wanted, &given).await?;
+    for (item, live) in live.iter().filter(|(item, _)| given.contains(&&item.id)) {
+        holdings.set_adopted(&item.id, fields::uid(live));
+    }
+    holdings.save(&release.cluster).await?;
     let took_over = adopt(operation, &live, &stored, &given).await?;
 
     // Helm deletes whatever the old manifest has and the new one lacks, even what a hook just made.
