@@ -185,3 +185,22 @@ fn a_helm_chart_moves_between_files_and_namespaces_without_a_revision() {
     put(node, "e", &[]);
     cluster.wait_gone(&cm("shop"));
 }
+
+#[test]
+fn what_a_chart_has_adopted_goes_with_it_though_no_revision_has_it() {
+    let node = &alone();
+    let (cluster, proxy) = (&node.cluster, node.cluster.proxy());
+    proxy.inject_when(Fault::Hold, |request| {
+        String::from_utf8_lossy(&request.body).contains("sh.helm.release.v1.taker")
+    });
+    node.connect_through(&proxy);
+    node.start(&[]);
+    put(node, "app", &[map("adopted", "1")]);
+
+    write(node, "app", &[chart("taker", &[map("adopted", "2")])]);
+    cluster.wait_field(&cm("adopted"), "/metadata/annotations/meta.helm.sh~1release-name", "taker");
+    wait_until("helm to be held up", || proxy.hits() > 0);
+    write(node, "app", &[]);
+    cluster.wait_gone("HelmChart default/taker");
+    cluster.wait_gone(&cm("adopted"));
+}

@@ -45,3 +45,24 @@ fn a_file_keeps_its_addon_in_another_folder_but_not_under_another_name() {
     cluster.wait_gone(&addon("base"));
     lasting.check();
 }
+
+#[test]
+fn a_file_that_moves_on_one_server_after_the_other_leaves_no_report_behind() {
+    let cluster = &Cluster::start();
+    let nodes = [(); 2].map(|()| plain_node(cluster));
+    for node in &nodes {
+        write(node, "base", &[map("base", "1")]);
+        node.start(PRUNE_REMOVED);
+    }
+    nodes.iter().for_each(Node::settle);
+    let lasting = Lasting::new(cluster, [cm("base")]);
+
+    nodes[0].rename("base.yaml", "moved/base.yaml");
+    wait_until("the clash", || nodes[0].cli(&["status", "-o", "json"]).stdout.contains("clash"));
+    nodes[1].rename("base.yaml", "moved/base.yaml");
+    for node in &nodes {
+        eventually("all to be Ready", || node.cli(&["status"]), |status| status.code == Some(0));
+    }
+    eventually("the Addons", || cluster.names("Addon kube-system"), |names| names == &["base"]);
+    lasting.check();
+}
