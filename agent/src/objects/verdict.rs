@@ -1,4 +1,4 @@
-//! The one decision on deleting: for a prune, a replacement, a Helm upgrade, an uninstall and `diff`. Pure.
+//! The one decision on deleting: for a prune, a Helm upgrade, an uninstall and `diff`. Pure.
 
 use serde_json::Value;
 
@@ -123,6 +123,11 @@ pub fn verdict(Case { owner, id, entry, found, demand, dependent, terms }: Case<
         (Demand::Taken(_), ..) if found.is_the_same && signer == Some(owner) => return Verdict::Release,
         (Demand::Taken(other), ..) => return Verdict::HandedOver(other.clone()),
         _ if !found.is_the_same => return Verdict::Forget,
+        (Demand::Declared(heir), Some(other), _)
+            if other != owner && owner.is_release() && heir.is_chart() =>
+        {
+            return Verdict::HandedOver(heir.clone());
+        }
         (_, Some(other), _) if other != owner && owner.is_release() => {
             return Verdict::Keep(format!("kept, as {other} has it now"));
         }
