@@ -9,9 +9,10 @@ use super::crd::await_established;
 use super::overlay::Overlay;
 use super::send::{check_owners, needs_live, send};
 use super::yielding::{may_yield, yield_to_others};
-use super::{Change, Effect, Entry, Signature, Stage, Target, Writer, marks, replace, unique};
+use super::{Change, Effect, Entry, Right, Signature, Stage, Target, Writer, marks, replace, unique};
 use crate::cluster::{ApiError, ONLY_IF_ABSENT, fields};
 use crate::manifest::kinds;
+use crate::owner::Owner;
 use crate::runtime::{Failure, Outlook, concurrently};
 
 /// Someone else can write between a fetch and the write that is based on it.
@@ -123,6 +124,11 @@ pub(super) async fn adopt(
             Outlook::Waiting,
             format!("it belongs to the release {name}, which is still being read"),
         ));
+    }
+    // The release may have been read since this pass made its plan.
+    let right = writer.objects.index().right(writer.owner, &target.id, Some(object), None);
+    if let (Some(_), Right::Clash(first @ Owner::Chart(_), field)) = (&release, right) {
+        return Err(Obstacle::new(Outlook::Waiting, super::clash(&first, field.as_deref())));
     }
     let adoption = if *inherits && release.is_some() { Adoption::Inherited } else { adopt::adoption(&live) };
     if adoption != Adoption::Inherited || object.directives.create_only || writer.cluster.is_dry_run() {
