@@ -49,7 +49,7 @@ async fn read_owners(control: &Control) -> Result<(), String> {
     source.catch_up().await;
     objects.index().has_all_files |= !served.addons;
     if !served.charts {
-        objects.index().unread_charts = Some(Default::default());
+        objects.index().charts.unread = Some(Default::default());
     }
     // Without the Helm Lease, a pass over a chart reads its release and does no more.
     for priority in [Priority::Fresh, Priority::Background] {
@@ -63,7 +63,7 @@ async fn read_owners(control: &Control) -> Result<(), String> {
     }
     let knows_all = || {
         let index = objects.index();
-        index.has_all_files && index.unread_charts.as_ref().is_some_and(|unread| unread.is_empty())
+        index.has_all_files && index.charts.unread.as_ref().is_some_and(|unread| unread.is_empty())
     };
     while !knows_all() {
         sleep(Duration::from_millis(20)).await;

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::chart::release::all_records;
 use crate::chart::spec::Driver;
 use crate::cluster::{Change, Cluster, Filter, Resource, watch};
 use crate::context::Context;
@@ -103,11 +104,7 @@ async fn follow(
     listed: DropGuard,
 ) {
     let mut changes = match &topic {
-        Followed::Records(driver) => watch(
-            &cluster,
-            driver.resource(),
-            Filter { labels: Some("owner=helm".into()), ..Filter::metadata() },
-        ),
+        Followed::Records(driver) => watch(&cluster, driver.resource(), all_records()),
         Followed::Object { resource, namespace, name } => {
             let (namespace, fields) = (Some(namespace.clone()), Some(format!("metadata.name={name}")));
             watch(&cluster, resource.clone(), Filter { namespace, fields, ..Filter::metadata() })
@@ -134,7 +131,7 @@ async fn follow(
         let concerned = |key: &&ChartName| release.as_ref().is_none_or(|name| *name == key.name);
         let keys: Vec<_> = followers.lock().iter().filter(concerned).cloned().collect();
         for key in &keys {
-            is_edit.then(|| objects.index().note_change(key));
+            is_edit.then(|| objects.index().charts.note_change(key));
             queue.add(key, Priority::Fresh);
         }
     }

@@ -155,12 +155,12 @@ impl Holdings {
         self.noted.0.entry(id.clone()).and_modify(|entry| entry.uid = entry.pending.then(|| uid.into()));
     }
 
-    /// Offers other charts what a revision that is `held_up` no longer has. Two that swap objects would otherwise
-    /// wait for each other for good.
+    /// Offers what a revision that is `held_up` no longer has to the charts that it waits for. Two that swap objects
+    /// would otherwise wait for each other for good.
     pub fn offer(&self, held_up: Option<&Contents>) {
         let is_dropped = |id: &&ObjectId| held_up.is_some_and(|next| !next.contains(id));
         let ids = self.recorded.0.keys().filter(is_dropped).cloned().collect();
-        self.objects.update_index(|index| index.offer(&self.name, ids));
+        self.objects.update_index(|index| index.charts.offer(&self.name, ids));
     }
 
     pub fn wanted(&self) -> impl Iterator<Item = &ObjectId> {

@@ -6,6 +6,7 @@
 mod attempts;
 mod claim;
 mod converge;
+mod crowd;
 mod executor;
 mod fit;
 mod follow;
@@ -48,19 +49,20 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use self::crowd::Crowds;
 use self::follow::Follows;
 pub use self::holdings::{Holdings, PRUNE_REQUEST};
 pub use self::job::job_entry;
 use self::package::Supply;
 use self::pass::Memo;
 use self::process::Helm;
-use self::release::Release;
+use self::release::{History, Release};
 use self::spec::{API_VERSION, Driver};
 pub use self::wanted::Wanted;
-use crate::cluster::{ObjectId, Resource, fields};
+use crate::cluster::{Filter, ObjectId, Resource, fields};
 use crate::context::Context;
 use crate::manifest::kinds;
-use crate::runtime::{Priority, Requeue};
+use crate::runtime::{Priority, Requeue, Result};
 use crate::settings::HelmExecutor;
 use crate::subject::ChartName;
 
@@ -121,6 +123,7 @@ pub struct Charts {
     supply: Arc<Supply>,
     known: Mutex<HashMap<ChartName, Known>>,
     follows: Follows,
+    crowds: Crowds,
     /// Lets one search for lapsed values run in the background at a time.
     searches: Arc<Semaphore>,
     /// When a chart was last rewritten that had kept helm-controller from listing any.
@@ -138,6 +141,7 @@ impl Charts {
             supply: Arc::new(Supply::of_node(&context.settings)),
             known: Mutex::default(),
             follows: Follows::default(),
+            crowds: Crowds::default(),
             searches: Arc::new(Semaphore::new(1)),
             mended: Mutex::default(),
         });
@@ -182,12 +186,32 @@ impl Charts {
         }
     }
 
+    /// The HelmChart or the config of `chart`, as it is now.
+    async fn read(&self, resource: &Resource, chart: &ChartName) -> Result<Option<Value>> {
+        Ok(match self.list_with_others(resource, Filter::default()).await {
+            Some(all) => all.iter().find(|object| name_of(object) == *chart).cloned(),
+            None => self.context.cluster.get(&resource.path(Some(&chart.namespace), &chart.name)).await?,
+        })
+    }
+
+    async fn history(&self, release: &Release) -> Result<History> {
+        match self.list_with_others(&release.driver.resource(), release::all_records()).await {
+            Some(records) => release.history_among(&records).await,
+            None => release.history().await,
+        }
+    }
+
+    async fn list_with_others(&self, resource: &Resource, filter: Filter) -> Option<Arc<[Value]>> {
+        let charts = self.known.lock().len();
+        self.crowds.list(&self.context.cluster, resource, filter, charts).await
+    }
+
     /// For a chart that is gone.
     fn clear_up(&self, chart: &ChartName) {
         self.context.board.remove(&chart.subject());
         self.context.objects.claim(&chart.into(), Default::default());
         self.context.objects.leave_deploy(&chart.into());
-        self.context.objects.update_index(|index| index.forget_chart(chart));
+        self.context.objects.update_index(|index| index.charts.forget(chart));
     }
 
     /// Charts of the same name in other namespaces, which could mean the same release.

@@ -123,7 +123,7 @@ pub async fn take_turn(charts: Arc<Charts>, name: ChartName, retry_now: bool) ->
     if charts.known.lock().get_mut(&name).map(|known| known.memo.replace(memo)).is_some() {
         context.objects.update_index(|index| {
             let learned_nothing = !was_known || (was_cut_short && index.has_yet_to_read(&name));
-            !learned_nothing && index.set_deployed(&name, began, is_deployed)
+            !learned_nothing && index.charts.set_deployed(&name, began, is_deployed)
         });
         if has_recorded_drops && !context.objects.index().is_undeployed(&name) {
             context.objects.leave_deploy(&(&name).into());
@@ -155,8 +155,8 @@ fn cut_short(
 async fn pass(setting: &Setting<'_>, is_leader: bool, memo: &mut Memo, next: &mut Next) -> Result<bool> {
     let (context, name) = (&setting.charts.context, setting.name);
     let asked = Instant::now();
-    let Some(chart) = context.cluster.get(&path_of(name)).await? else { return Ok(false) };
-    context.objects.index().note_work(name, ChartStatus::of(&chart).work(&chart));
+    let Some(chart) = setting.charts.read(&super::charts(), name).await? else { return Ok(false) };
+    context.objects.index().charts.note_work(name, ChartStatus::of(&chart).work(&chart));
     context.board.note_annotations(name, Directives::checksum(&chart["metadata"]), asked);
     // Whoever runs the chart, and whichever node sees it first.
     match fit::mend(&context.cluster, &chart, &context.crds.limits()).await {
@@ -236,9 +236,9 @@ async fn follow(setting: &Setting<'_>, chart: &Value, memo: &mut Memo, next: &mu
     next.followed.push(Followed::Records(release.driver));
     let mut holdings = Holdings::of(&context.objects, chart);
     holdings.is_ending = fields::is_terminating(chart) && status.is_uninstalling();
-    let config = context.cluster.get(&super::configs().path_of(&super::configs().id_of_live(chart))).await?;
+    let config = setting.charts.read(&super::configs(), setting.name).await?;
     holdings.inputs = super::inputs::sources_of_values(chart, config.as_ref());
-    match async { release.all_contents(&release.history().await?).await }.await {
+    match async { release.all_contents(&setting.charts.history(&release).await?).await }.await {
         Ok(contents) => holdings.set_contents(&contents),
         Err(failure) if failure.outlook == Outlook::Outage => return Err(failure),
         Err(_) => {}

@@ -74,7 +74,7 @@ impl<'a> Reporter<'a> {
 
     pub async fn write(&mut self) -> Result<()> {
         self.status.write(self.context, self.name, &mut self.chart).await?;
-        self.context.objects.index().note_work(self.name, self.status.work(&self.chart));
+        self.context.objects.index().charts.note_work(self.name, self.status.work(&self.chart));
         let suspended_until = Suspension::of(&self.chart).and_then(|terms| terms.until);
         self.context.board.publish(Report { suspended_until, ..self.status.report(self.name) });
         Ok(())

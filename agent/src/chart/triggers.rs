@@ -51,7 +51,7 @@ pub async fn follow_charts(charts: Arc<Charts>) {
                 gone.iter().for_each(|name| forget(&charts, name));
                 free_archives(&charts);
                 context.objects.update_index(|index| {
-                    index.unread_charts.is_none() && index.unread_charts.replace(present).is_none()
+                    index.charts.unread.is_none() && index.charts.unread.replace(present).is_none()
                 });
                 charts.recheck_all();
                 context.board.set_listed(Kind::HelmChart);
@@ -71,7 +71,7 @@ async fn note_edit(charts: &Charts, input: &Value, is_from_listing: bool) {
     if !is_from_listing || (is_recent && !context.cluster.is_dry_run() && context.peers.has_others().await) {
         let name = name_of(input);
         context.objects.join_deploy((&name).into());
-        context.objects.index().note_change(&name);
+        context.objects.index().charts.note_change(&name);
     }
 }
 
@@ -96,7 +96,7 @@ fn remember(charts: &Charts, chart: &Value) -> bool {
     let known = known.entry(name.clone()).or_insert_with(|| {
         // Until its first pass, this much is known of it.
         Holdings::of(&context.objects, chart).publish();
-        context.objects.index().note_work(&name, Work::Unknown);
+        context.objects.index().charts.note_work(&name, Work::Unknown);
         let message = "no node has run helm for it yet".into();
         context.board.publish(Report { reason: "Pending".into(), message, ..Report::of_chart(&name) });
         Known {

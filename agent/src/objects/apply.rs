@@ -117,7 +117,8 @@ pub(super) async fn adopt(
         && writer
             .objects
             .index()
-            .unread_charts
+            .charts
+            .unread
             .as_ref()
             .is_none_or(|unread| unread.iter().any(|chart| chart.name == *name))
     {

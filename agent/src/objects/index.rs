@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::agreement::disagreement;
-use super::progress::{ChartProgress, Work};
+use super::progress::Progress;
 use super::{Entry, Inventory};
 use crate::cluster::ObjectId;
 use crate::digest::Digest;
@@ -101,11 +101,7 @@ pub struct Index {
     holders: HashMap<ObjectId, Vec<Owner>>,
     /// The few owners with holds or unapplied charts.
     unclear: BTreeSet<Owner>,
-    charts: HashMap<ChartName, ChartProgress>,
-    /// When the latest deploy began.
-    deploy: Option<Instant>,
-    /// The charts whose release has not been read yet. `None` until the HelmCharts are listed.
-    pub unread_charts: Option<HashSet<ChartName>>,
+    pub charts: Progress,
     pub has_all_files: bool,
     /// The Addons of other controllers.
     pub foreign_addons: BTreeSet<String>,
@@ -155,7 +151,7 @@ impl Index {
         let mut concerned: BTreeSet<_> = touched.iter().flat_map(others).cloned().collect();
         let changed = old.unapplied_charts.symmetric_difference(&new.unapplied_charts);
         for chart in changed.chain(new.unapplied_charts.iter().filter(|_| new.is_unsettled)) {
-            self.note_change(chart);
+            self.charts.note_change(chart);
             concerned.extend((!new.unapplied_charts.contains(chart)).then(|| chart.into()));
         }
         let is_news = !touched.is_empty()
@@ -191,27 +187,26 @@ impl Index {
     pub fn charts_reading(&self, id: &ObjectId) -> Vec<ChartName> {
         let reads =
             |chart: &&ChartName| self.claims(&(*chart).into()).is_some_and(|it| it.inputs.contains(id));
-        self.charts.keys().filter(reads).cloned().collect()
+        self.charts.names().filter(reads).cloned().collect()
     }
 
-    /// The chart counts as undeployed until a later pass finds otherwise.
-    pub fn note_change(&mut self, chart: &ChartName) {
-        let progress = self.charts.entry(chart.clone()).or_default();
-        progress.changed = Some(Instant::now());
-        progress.offered.clear();
+    /// Whether `giver` lets `taker` have an object that it has not dropped yet. Only charts that wait for each other
+    /// do that, as the giver's deployed revision still uses the object.
+    fn is_offered(&self, giver: &Owner, taker: &Owner, id: &ObjectId) -> bool {
+        matches!(giver, Owner::Chart(chart) if taker.is_chart() && self.charts.would_drop(chart, id))
+            && self.waits_for(giver, taker)
     }
 
-    /// Lets other charts take these from `chart` before it has dropped them. True if that is news.
-    pub fn offer(&mut self, chart: &ChartName, ids: BTreeSet<ObjectId>) -> bool {
-        self.charts.get_mut(chart).is_some_and(|it| std::mem::replace(&mut it.offered, ids) != it.offered)
-    }
-
-    fn is_offered(&self, by: &Owner, id: &ObjectId) -> bool {
-        matches!(by, Owner::Chart(chart) if self.charts.get(chart).is_some_and(|it| it.offered.contains(id)))
-    }
-
-    pub fn has_changed_since(&self, chart: &ChartName, since: Instant) -> bool {
-        self.charts.get(chart).is_some_and(|it| it.changed > Some(since))
+    /// Whether `chart` wants an object of the chart `other`, or of one that waits for `other` in its turn.
+    fn waits_for(&self, chart: &Owner, other: &Owner) -> bool {
+        let (mut reached, mut unexplored) = (HashSet::new(), vec![chart]);
+        while let Some(waiter) = unexplored.pop() {
+            let tracked = self.claims(waiter).into_iter().flat_map(|claims| claims.tracked.0.iter());
+            let holders = tracked.filter(|(_, entry)| entry.pending).flat_map(|(id, _)| self.holders(id));
+            let keepers = holders.filter(|(owner, it)| owner.is_chart() && !it.pending && !it.dropped);
+            unexplored.extend(keepers.map(|(keeper, _)| keeper).filter(|keeper| reached.insert(*keeper)));
+        }
+        reached.contains(other)
     }
 
     /// A file that has yet to apply what it declares for the HelmChart or for a source of its values.
@@ -231,52 +226,15 @@ impl Index {
         })
     }
 
-    /// The charts that are under way belong to a new deploy too, however soon their attempt ends.
-    pub fn note_deploy(&mut self, began: Instant) {
-        if self.deploy.replace(began) != Some(began) {
-            let under_way = self.charts.values_mut().filter(|it| it.work == Work::UnderWay);
-            under_way.for_each(|it| it.overlapped = Some(began));
-        }
-    }
-
-    /// Only `Unknown` enters a chart, so that a late pass does not bring back one that is forgotten.
-    pub fn note_work(&mut self, chart: &ChartName, work: Work) {
-        if work == Work::Unknown || self.charts.contains_key(chart) {
-            self.charts.entry(chart.clone()).or_default().work = work;
-        }
-    }
-
-    /// Whether it is known which charts there are, and which of them are under way.
-    pub fn knows_charts(&self) -> bool {
-        self.unread_charts.is_some() && self.charts.values().all(|it| it.work != Work::Unknown)
-    }
-
     /// Whether no pass has got as far as the manifest of the chart's release.
     pub fn has_yet_to_read(&self, chart: &ChartName) -> bool {
-        self.unread_charts.as_ref().is_some_and(|unread| unread.contains(chart))
+        self.charts.unread.as_ref().is_some_and(|unread| unread.contains(chart))
             && self.claims(&chart.into()).is_none_or(|it| it.declared.is_empty())
-    }
-
-    /// Says whether a pass that `began` then found the chart deployed. True if that is news.
-    pub fn set_deployed(&mut self, chart: &ChartName, began: Instant, is_deployed: bool) -> bool {
-        let progress = self.charts.entry(chart.clone()).or_default();
-        let is_news = progress.passed < progress.changed || progress.is_deployed != is_deployed;
-        (progress.passed, progress.is_deployed) = (Some(began), is_deployed);
-        if is_deployed || progress.passed < progress.changed {
-            progress.offered.clear();
-        }
-        self.unread_charts.as_mut().is_some_and(|unread| unread.remove(chart)) || is_news
-    }
-
-    pub fn forget_chart(&mut self, chart: &ChartName) -> bool {
-        self.unread_charts.as_mut().map(|unread| unread.remove(chart));
-        self.charts.remove(chart).is_some()
     }
 
     fn is_deployed(&self, chart: &ChartName) -> bool {
         let mut files = self.unclear.iter().filter_map(|owner| self.owners.get(owner));
-        self.charts.get(chart).is_some_and(|it| it.is_deployed && it.passed >= it.changed)
-            && !files.any(|file| file.unapplied_charts.contains(chart))
+        self.charts.is_deployed(chart) && !files.any(|file| file.unapplied_charts.contains(chart))
     }
 
     /// Whether a file wants the chart, and nobody can tell yet which objects the chart is going to want.
@@ -290,9 +248,7 @@ impl Index {
     /// The undeployed charts that belong to the same change as `who`: its own, those changed since `began`, and those
     /// that were being deployed then or are now.
     pub fn charts_under_way(&self, who: &Owner, began: Instant) -> BTreeSet<ChartName> {
-        let belongs =
-            |it: &ChartProgress| it.changed.max(it.overlapped) >= Some(began) || it.work == Work::UnderWay;
-        let changed = self.charts.iter().filter(|(_, it)| belongs(it)).map(|(chart, _)| chart.clone());
+        let changed = self.charts.at_work_since(began).cloned();
         let declared = self.owners.get(who).into_iter().flat_map(|claims| claims.declared.iter());
         let own = declared
             .filter(|object| object.is(kinds::HELM_CHART))
@@ -346,7 +302,7 @@ impl Index {
         // A chart that only means to have it, or has it in `crds/`, stands in nobody's way.
         let has = |owner: &Owner, entry: &Entry| !(entry.bundled || owner.is_chart() && entry.pending);
         let keeps = |owner: &Owner, entry: &Entry| {
-            let lets_go = entry.dropped || (who.is_chart() && self.is_offered(owner, id));
+            let lets_go = entry.dropped || self.is_offered(owner, who, id);
             !lets_go && self.owners.get(owner).is_some_and(|it| it.is_wanted)
         };
         // Two can both hold it when one borrows, or after a race, which the order of their names settles.
@@ -406,7 +362,7 @@ impl Index {
             return !declares_it && self.owners.get(owner).is_some_and(|it| it.is_unsettled);
         };
         let mut files = self.unclear.iter().filter_map(|file| self.owners.get(file));
-        self.charts.get(chart).is_some_and(|it| it.passed < it.changed)
+        self.charts.has_unseen_change(chart)
             || files.any(|it| it.is_unsettled && it.unapplied_charts.contains(chart))
     }
 
@@ -414,7 +370,7 @@ impl Index {
     pub fn settled(&self) -> Self {
         let mut index = self.clone();
         index.owners.values_mut().for_each(|claims| claims.is_unsettled = false);
-        index.charts.values_mut().for_each(|it| (it.changed, it.work) = (None, Work::AtRest));
+        index.charts.settle();
         index
     }
 

@@ -78,7 +78,7 @@ impl Objects {
             Queue::default(),
             Source::new(Vec::new(), Default::default()).0,
         );
-        objects.index().unread_charts = Some(Default::default());
+        objects.index().charts.unread = Some(Default::default());
         objects
     }
 
@@ -135,7 +135,7 @@ impl Objects {
     pub fn join_deploy(&self, owner: Owner) {
         let began = self.source.quiet.began();
         self.unrecorded.lock().entry(owner).or_insert(began);
-        self.index().note_deploy(began);
+        self.index().charts.note_deploy(began);
     }
 
     /// Says that all which `owner` has dropped is on record.

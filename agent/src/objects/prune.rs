@@ -99,7 +99,7 @@ impl Pruner {
         for (id, found) in ids {
             let Some(entry) = inventory.0.get_mut(id) else { continue };
             let mut awaiting = Entry { awaits: &entry.awaits | &under_way, ..entry.clone() };
-            awaiting.awaits.retain(|chart| index.is_undeployed(chart) || index.unread_charts.is_none());
+            awaiting.awaits.retain(|chart| index.is_undeployed(chart) || index.charts.unread.is_none());
             let verdict = decide(writer, &index, (id, &awaiting), found, &terms, &staying);
             if matches!(verdict, Verdict::Due | Verdict::Hold(_)) {
                 *entry = awaiting;
@@ -127,10 +127,10 @@ impl Pruner {
 
     /// Leave counts only once the deploy is over and the charts are known, and not for a pass that is out of date.
     fn terms_now(&self, writer: &Writer<'_>, terms: &Terms) -> Terms {
-        let is_outdated = |(chart, read)| writer.objects.index().has_changed_since(chart, read);
+        let is_outdated = |(chart, read)| writer.objects.index().charts.has_changed_since(chart, read);
         let is_early = self.quiet_at(writer).is_some()
             || deployed_chart(writer).is_some_and(is_outdated)
-            || !writer.objects.index().knows_charts();
+            || !writer.objects.index().charts.is_known();
         let waits = terms.leave == Leave::Granted && is_early;
         Terms { leave: if waits { Leave::Soon } else { terms.leave.clone() }, ..*terms }
     }

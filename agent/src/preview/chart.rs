@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::release::{bundled, drift, hooks};
 use super::{Action, Change, Scene, fates, rendered};
 use crate::chart::inputs::{Declared, Reader, target_namespace};
-use crate::chart::release::{self, Contents, History, Item, Release, contents};
+use crate::chart::release::{self, Contents, History, Release, contents};
 use crate::chart::{Charts, Holdings, Wanted, configs, package, path_of};
 use crate::cluster::{ObjectId, fields};
 use crate::context::Context;
@@ -235,11 +235,9 @@ impl Deploy<'_> {
         let operation = if history.ever_deployed() { "upgrade" } else { "install" };
         let earlier = history.latest.as_ref().map(|latest| &latest.body);
         out.add(hooks(release, operation, (earlier, &body), redactor).await?);
-        let clashes = release::rights(wanted, &after, holdings).err().into_iter().flat_map(|it| it.problems);
-        out.clashes.extend(clashes.filter_map(|note| {
-            let Item { id, .. } = after.items.iter().find(|item| item.id.to_string() == note.object)?;
-            Some((id.clone(), Change::new(Action::Fail, id).because(note.message)))
-        }));
+        for (id, why) in release::Rights::of(wanted, &after, holdings).withheld {
+            out.clashes.push((id.clone(), Change::new(Action::Fail, id).because(why)));
+        }
 
         let mut staying = after.clone();
         staying.items.retain(|item| before.contains(&item.id));
@@ -247,7 +245,7 @@ impl Deploy<'_> {
         holdings.set_wanted(&after.items);
         holdings.leave_over(before.items.iter().filter(|item| !after.contains(&item.id)));
         holdings.publish();
-        scene.objects.index().set_deployed(&out.name, tokio::time::Instant::now(), true);
+        scene.objects.index().charts.set_deployed(&out.name, tokio::time::Instant::now(), true);
         let terms = Terms { leave: Leave::Granted, includes_protected: wanted.prune_protected };
         out.dropping = Some((release.signature(), holdings.inventory(), terms));
         Ok(after)

@@ -53,7 +53,7 @@ fn steps<'a>(objects: &'a [Object], scene: &str, inventory: &mut Inventory) -> V
             ..index.claims(&rivals[1].1).cloned().unwrap_or_default()
         },
     );
-    index.set_deployed(&ChartName::new("ns", "c"), Instant::now(), true);
+    index.charts.set_deployed(&ChartName::new("ns", "c"), Instant::now(), true);
     let setback = Setback::after(None, Failure::retry("Test", "no"), same.digest, Outlook::Invalid);
     let facts = Facts {
         owner: &Owner::File("me.yaml".into()),
@@ -104,6 +104,8 @@ fn each_scene_has_its_step() {
     ] {
         let action = format!("{:?}", steps(&[map("x", "1")], scene, &mut Inventory::default())[0].action);
         assert!(action.starts_with(expected), "{scene}: {action}");
+        let keeper = if scene.starts_with("file") { "clash: z.yaml" } else { "clash: helmchart/ns/c" };
+        assert_eq!(action.contains(keeper), expected.starts_with("Clash"), "{scene}: {action}");
         assert_eq!(action.contains("inherits: true"), scene == "chart borrowed dropped", "{scene}");
     }
 }

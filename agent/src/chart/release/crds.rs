@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::author::Author;
 use super::contents::{self, Contents, Item};
 use super::deploy::Operation;
-use super::prepare::{TAKE, await_deletions, rights};
+use super::prepare::await_deletions;
+use super::rights::{Rights, TAKE};
 use super::{Record, Release};
 use crate::chart::holdings::Holdings;
 use crate::chart::package::Archive;
@@ -148,7 +149,7 @@ pub async fn apply_templated(
     }
     holdings.set_wanted(&rendered.items);
     holdings.save(&release.cluster).await?;
-    rights(wanted, &rendered, holdings)?;
+    Rights::of(wanted, &rendered, holdings).check()?;
     let author = Author::new(release, holdings, &wanted.allowances, &rendered.items);
     let writer: Writer = author.writer();
     for change in apply(&writer, &mut author.targets().collect::<Vec<_>>(), false).await {

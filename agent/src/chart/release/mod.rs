@@ -13,6 +13,7 @@ mod prepare;
 mod record;
 mod remove;
 mod revisions;
+mod rights;
 mod rollback;
 mod tidy;
 mod unblock;
@@ -33,10 +34,12 @@ pub use self::decide::{Action, Policy, Rejection};
 use self::decide::{Observed, decide};
 pub use self::deploy::{deploy, render};
 pub use self::hooks::{AwaitedHook, awaited_hook};
-pub use self::prepare::{CLASH, rights, spare};
+pub use self::prepare::spare;
 pub use self::record::{Body, DECLARED_IN_LABEL, Record, Revision, RevisionStatus};
 use self::record::{TOOK_OVER_LABEL, WAS_DEPLOYED_LABEL};
 pub use self::remove::{Removal, obstacles, ready_for_helm_uninstall, running_hook, sweep, uninstall};
+pub use self::revisions::all_records;
+pub use self::rights::{CLASH, Rights};
 pub use self::rollback::{ROLLBACK_FAILED, ROLLED_BACK, roll_back};
 pub use self::unblock::forget_failures;
 use super::package::Supply;
@@ -150,16 +153,6 @@ impl History {
 }
 
 impl Release {
-    /// For one who is about to delete on its word. On kine it can take a second.
-    pub async fn consistent_history(&self) -> Result<History> {
-        let mut earlier = self.consistent_revisions().await?;
-        let latest = match earlier.pop() {
-            Some(latest) => Some(self.read(&latest).await?),
-            None => None,
-        };
-        Ok(History { earlier, latest })
-    }
-
     pub async fn exists(&self) -> Result<bool> {
         Ok(!self.consistent_revisions().await?.is_empty())
     }

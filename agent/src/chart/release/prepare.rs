@@ -7,22 +7,17 @@ use super::contents::{self, Contents, Item};
 use super::corrections::{Corrections, foresee};
 use super::deploy::Operation;
 use super::record::{Body, Hook, Revision, RevisionStatus, TRIMMED_LABEL};
+use super::rights::{CLASH, Rights, TAKE};
 use super::tidy::Leftovers;
 use super::{Release, Removal};
 use crate::chart::holdings::Holdings;
-use crate::chart::wanted::Wanted;
 use crate::cluster::{ObjectId, fields};
 use crate::digest::Digest;
 use crate::manifest::kinds;
 use crate::objects::marks::HELM;
 use crate::objects::prune::Pruner;
-use crate::objects::{Right, Signature, adopt, clash};
-use crate::owner::Owner;
+use crate::objects::{Signature, adopt};
 use crate::runtime::{Failure, Note, Outlook, Result};
-
-/// The reason of a chart that wants what another owner keeps.
-pub const CLASH: &str = "OwnershipConflict";
-pub const TAKE: &str = "set spec.takeOwnership to take it";
 
 /// What a dry run led to.
 pub struct Cleared {
@@ -50,7 +45,7 @@ pub async fn clear_the_way(
     let stored = if is_upgrade { release.stored_contents(history).await? } else { Contents::default() };
     // What the release has already is recreated as drift, and a claim may only go once its pod is replaced.
     await_deletions(live.iter().filter(|(item, _)| item.id.is(kinds::CRD) || !stored.contains(&item.id)))?;
-    let given = rights(operation.wanted, &wanted, holdings);
+    let given = Rights::of(operation.wanted, &wanted, holdings).check();
     holdings.offer(given.is_err().then_some(&wanted));
     let given = given?;
     let author = Author::new(release, holdings, &operation.wanted.allowances, &wanted.items);
@@ -113,31 +108,6 @@ pub async fn spare(
     record.body.set("manifest", rest.manifest());
     record.set_label(TRIMMED_LABEL, &revision.number.to_string());
     release.write(&record).await.map(|()| Some(whole))
-}
-
-/// The objects that the owner before has let go of. Fails on those that one keeps.
-pub fn rights<'a>(wanted: &Wanted, rendered: &'a Contents, holdings: &Holdings) -> Result<Vec<&'a ObjectId>> {
-    let (owner, objects) = (holdings.owner(), holdings.objects());
-    let (index, mut given, mut problems, mut is_passing) = (objects.index(), Vec::new(), Vec::new(), true);
-    for Item { id, object, .. } in &rendered.items {
-        let object = crate::manifest::object_of(object).ok();
-        match index.right(&owner, id, object.as_ref(), holdings.recorded.0.get(id)) {
-            Right::Take(_, entry) if !entry.borrowed => given.push(id),
-            Right::TakeWhenQuiet(_) if objects.is_quiet() => given.push(id),
-            Right::TakeWhenQuiet(other) | Right::Undecided(other) => {
-                problems.push(Note::new(id, format!("waiting for {other} to hand it over")))
-            }
-            Right::Clash(Owner::Chart(_), _) if wanted.take_ownership => {}
-            Right::Clash(first, field) => {
-                is_passing = false;
-                let or_take = if first.is_chart() { format!(", or {TAKE}") } else { String::new() };
-                problems.push(Note::new(id, clash(&first, field.as_deref()) + &or_take));
-            }
-            Right::Own | Right::Share(_) | Right::Take(..) => {}
-        }
-    }
-    let outlook = if is_passing { Outlook::Waiting } else { Outlook::Invalid };
-    if problems.is_empty() { Ok(given) } else { Err(Failure::of_objects(outlook, CLASH, problems)) }
 }
 
 /// Marks as the release's what was `given` to it, the CRDs that no release has, and its own former hooks. Any other

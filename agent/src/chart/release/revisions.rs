@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use futures::future::{OptionFuture, try_join_all};
+use serde_json::Value;
 
 use super::{History, Release, Revision, RevisionStatus};
 use crate::cluster::{Filter, fields};
@@ -13,6 +14,17 @@ use crate::runtime::Result;
 
 /// The server's cache is seldom further behind than the sum of these.
 const PAUSES_MS: [u64; 3] = [0, 10, 50];
+
+/// Finds the records of all releases.
+pub fn all_records() -> Filter {
+    Filter { labels: Some("owner=helm".into()), ..Filter::metadata() }
+}
+
+fn revisions_of(records: impl IntoIterator<Item = Value>) -> Vec<Revision> {
+    let mut revisions: Vec<_> = records.into_iter().filter_map(Revision::of).collect();
+    revisions.sort_by_key(|revision| revision.number);
+    revisions
+}
 
 impl Release {
     /// From the server's cache, once that is confirmed by name.
@@ -35,6 +47,28 @@ impl Release {
         self.consistent_history().await
     }
 
+    /// For one who is about to delete on its word. On kine it can take a second.
+    pub async fn consistent_history(&self) -> Result<History> {
+        self.history_of(self.consistent_revisions().await?).await
+    }
+
+    /// From a consistent list of [`all_records`].
+    pub async fn history_among(&self, records: &[Value]) -> Result<History> {
+        let is_own = |record: &&Value| {
+            let metadata = &record["metadata"];
+            metadata["namespace"] == *self.namespace && metadata["labels"]["name"] == *self.name
+        };
+        self.history_of(revisions_of(records.iter().filter(is_own).cloned())).await
+    }
+
+    async fn history_of(&self, mut earlier: Vec<Revision>) -> Result<History> {
+        let latest = match earlier.pop() {
+            Some(latest) => Some(self.read(&latest).await?),
+            None => None,
+        };
+        Ok(History { earlier, latest })
+    }
+
     pub(super) async fn consistent_revisions(&self) -> Result<Vec<Revision>> {
         self.list(false).await
     }
@@ -44,9 +78,7 @@ impl Release {
         let collection = self.driver.resource().collection(Some(&self.namespace));
         let listed =
             self.cluster.list(&collection, &Filter { labels, from_cache, ..Filter::metadata() }).await?;
-        let mut revisions: Vec<_> = listed.into_iter().filter_map(Revision::of).collect();
-        revisions.sort_by_key(|revision| revision.number);
-        Ok(revisions)
+        Ok(revisions_of(listed))
     }
 
     /// Whether no revision follows these, and an earlier one that is deployed is as listed.

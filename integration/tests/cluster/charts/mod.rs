@@ -27,6 +27,7 @@ mod drift;
 mod five_faults;
 mod in_job;
 mod lifecycle;
+mod many;
 mod recovery;
 mod sources;
 mod takeover;

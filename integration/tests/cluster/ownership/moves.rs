@@ -160,7 +160,29 @@ fn owners_that_swap_objects_in_a_pair_or_a_ring_do_not_wait_for_each_other() {
 }
 
 #[test]
-fn an_upgrade_that_was_held_up_and_is_called_off_gives_nothing_away() {
+fn an_upgrade_that_is_held_up_gives_nothing_to_a_chart_that_it_does_not_wait_for() {
+    let node = &alone();
+    node.start(&[]);
+    for (name, via) in [("by-chart", Via::Chart), ("by-file", Via::File)] {
+        let [keeper, taker, own] = ["keeper", "taker", "own"].map(|part| format!("{name}-{part}"));
+        put(node, &keeper, &via.wrap(&keeper, &[map(&keeper, "1")]));
+        put(node, name, &[chart(name, &[map(&own, name)])]);
+        let lasting = Lasting::new(&node.cluster, [cm(&own)]);
+        write(node, name, &[chart(name, &[map(&keeper, "2")])]);
+        wait_trouble(node, name, &["clash"]);
+
+        write(node, &taker, &[chart(&taker, &[map(&own, &taker)])]);
+        wait_trouble(node, &taker, &["clash", &format!("helmchart/default/{name}")]);
+        assert_eq!(node.cluster.field(&cm(&own), "/data/key"), name);
+
+        write(node, &keeper, &via.wrap(&keeper, &[map(&format!("{keeper}-other"), "1")]));
+        node.cluster.wait_field(&cm(&own), "/data/key", &*taker);
+        lasting.check();
+    }
+}
+
+#[test]
+fn a_swap_that_was_held_up_and_is_called_off_gives_nothing_away() {
     let node = &alone();
     node.start(&[]);
     put(node, "keeper", &[chart("keeper", &[map("kept", "1")])]);
@@ -170,8 +192,8 @@ fn an_upgrade_that_was_held_up_and_is_called_off_gives_nothing_away() {
     wait_trouble(node, "app", &["clash"]);
     put(node, "app", &before);
 
-    write(node, "taker", &[chart("taker", &[map("own", "taker")])]);
-    wait_trouble(node, "taker", &["clash", "helmchart/default/app"]);
+    write(node, "keeper", &[chart("keeper", &[map("own", "keeper")])]);
+    wait_trouble(node, "keeper", &["clash", "helmchart/default/app"]);
     assert_eq!(node.cluster.field(&cm("own"), "/data/key"), "app");
 }
 
