@@ -39,7 +39,7 @@ pub struct Memory {
     stored: Digest,
     pub setbacks: HashMap<ObjectId, Setback>,
     /// Of the Addon itself.
-    pub setback: Option<Setback>,
+    pub setback: Option<Box<Setback>>,
     /// Results of writes that the Addon does not have yet.
     pub unsaved: HashMap<ObjectId, Entry>,
     pub pruner: Pruner,
@@ -77,8 +77,8 @@ impl Memory {
     /// Returns when to try again.
     pub fn set_back(&mut self, failure: Failure) -> Instant {
         let pace = failure.outlook;
-        let setback = Setback::after(self.setback.as_ref(), failure, Digest::default(), pace);
-        self.setback.insert(setback).due
+        let setback = Setback::after(self.setback.as_deref(), failure, Digest::default(), pace);
+        self.setback.insert(setback.into()).due
     }
 
     pub fn store(&mut self, store: &Store, guard: &Guard, path: &RelPath, name: &str, objects: &Inventory) {

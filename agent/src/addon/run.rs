@@ -68,7 +68,8 @@ impl Run<'_, '_> {
     async fn round(&mut self, objects: &[&Object], waits_whole: bool) -> Result<HashSet<ObjectId>, Stop> {
         let kinds = discover(self.writer, objects).await;
         self.watch(objects, &kinds);
-        let steps = self.plan(objects, &kinds, waits_whole);
+        let mut steps = self.plan(objects, &kinds, waits_whole);
+        steps.iter_mut().for_each(|step| step.id = self.writer.guard.shared(&step.id));
         plan::write_ahead(&steps, self.draft.objects());
         let planned = steps.iter().map(|step| step.id.clone()).collect();
         let (mut writes, mut checks, mut awaited) = (Vec::new(), Vec::new(), Vec::new());

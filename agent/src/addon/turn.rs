@@ -138,7 +138,7 @@ fn forget(engine: &Engine, catalog: &mut super::catalog::Catalog, path: &RelPath
 
 fn end(engine: &Engine, view: &View, result: Result<Option<Report>, Stop>, (guard, memory): (Guard, Memory)) {
     let (path, name, board) = (&view.path, &view.record.name, &engine.context.board);
-    let setbacks = memory.setbacks.values().chain(&memory.setback);
+    let setbacks = memory.setbacks.values().chain(memory.setback.as_deref());
     let next_retry = setbacks.map(|setback| setback.next_retry).min();
     let mut catalog = engine.catalog.lock();
     let Some(place) = catalog.places.get_mut(path) else { return };

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::agreement::disagreement;
@@ -98,7 +99,7 @@ pub struct Index {
     owners: HashMap<Owner, Claims>,
     /// With the position in `Claims::declared`.
     declarations: BTreeMap<Declaration, usize>,
-    holders: HashMap<ObjectId, Vec<Owner>>,
+    holders: HashMap<ObjectId, SmallVec<[Owner; 1]>>,
     /// The few owners with holds or unapplied charts.
     unclear: BTreeSet<Owner>,
     pub charts: Progress,
@@ -139,7 +140,7 @@ impl Index {
             old.tracked.0.keys().chain(new.tracked.0.keys().filter(|id| !old.tracked.0.contains_key(id)))
         {
             if standing(&old, id) != standing(&new, id) {
-                let holders = self.holders.entry(id.clone()).or_insert_with(|| Vec::with_capacity(1));
+                let holders = self.holders.entry(id.clone()).or_default();
                 holders.retain(|holder| holder != owner);
                 holders.extend(standing(&new, id).map(|_| owner.clone()));
                 holders.is_empty().then(|| self.holders.remove(id));

@@ -23,7 +23,7 @@ const MOST_THREADS: usize = 4;
 /// The server of `distro` must stay off the directory.
 pub fn run(settings: Settings, once: Option<Duration>, distro: Option<Distro>) -> Result<(), Vec<String>> {
     #[cfg(target_env = "gnu")]
-    use_one_heap();
+    keep_the_heap_small();
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, MOST_THREADS));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
     let runtime = runtime.map_err(|error| vec![format!("cannot start threads: {error}")])?;
@@ -33,12 +33,16 @@ pub fn run(settings: Settings, once: Option<Duration>, distro: Option<Distro>) -
     outcome
 }
 
-/// glibc gives each thread a heap of its own, and what one has freed is of no use to the others.
+/// glibc gives each thread a heap of its own, and what one has freed is of no use to the others. After the first large
+/// block is freed, it also takes such blocks from the heap, where they leave holes that it cannot give back.
 #[cfg(target_env = "gnu")]
 #[expect(unsafe_code, reason = "no safe wrapper offers mallopt")]
-fn use_one_heap() {
-    // SAFETY: it sets a number, and no other thread runs yet.
-    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+fn keep_the_heap_small() {
+    const LARGE_BLOCK: libc::c_int = 64 << 10;
+    for (setting, value) in [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, LARGE_BLOCK)] {
+        // SAFETY: it sets a number, and no other thread runs yet.
+        unsafe { libc::mallopt(setting, value) };
+    }
 }
 
 async fn serve(

@@ -126,7 +126,7 @@ impl Database {
             return Err(Fault::new("its latest changes are gone"));
         }
         let (mut total, mut files) = (0, HashSet::new());
-        for entry in self.db.range([1]..) {
+        for entry in self.records(self.db.range([1]..)) {
             let (key, bytes) = entry?;
             let record = Record::decode(&bytes)
                 .filter(|record| record.inline.is_none_or(|value| checksum(&key, value) == record.checksum))
@@ -152,10 +152,15 @@ impl Database {
 
     /// The sound records whose keys start with `prefix`.
     pub fn scan(&self, prefix: &[u8]) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
-        let mut records = self.db.scan_prefix(prefix);
+        let mut records = self.records(self.db.scan_prefix(prefix));
         std::iter::from_fn(move || without_panic(|| Ok(records.next().transpose()?)).ok()?)
             .filter(|(key, _)| key != SEAL_KEY)
             .filter_map(|(key, bytes)| Some((key.to_vec(), self.value(&key, &bytes)?)))
+    }
+
+    /// sled trims its cache only after many reads by key, so a bare scan would leave the whole store in memory.
+    fn records(&self, scan: sled::Iter) -> impl Iterator<Item = sled::Result<(sled::IVec, sled::IVec)>> {
+        scan.inspect(|record| record.iter().for_each(|(key, _)| drop(self.db.get(key))))
     }
 
     fn value(&self, key: &[u8], bytes: &[u8]) -> Option<Vec<u8>> {

@@ -47,13 +47,15 @@ struct Guarded {
     interest: Arc<Interest>,
     /// The count of observations when the request under way was sent.
     asked_at: u32,
-    /// The watches of other objects that tell why this one is not healthy.
-    related: Vec<((Resource, Filter), AbortOnDropHandle<()>)>,
 }
+
+type Related = Vec<((Resource, Filter), AbortOnDropHandle<()>)>;
 
 #[derive(Default)]
 struct Inner {
     guarded: HashMap<ObjectId, Guarded>,
+    /// The watches of other objects that tell why one is not healthy.
+    related: BTreeMap<ObjectId, Related>,
     fights: BTreeMap<ObjectId, Fight>,
     unrepaired: BTreeMap<ObjectId, String>,
     spared: BTreeSet<ObjectId>,
@@ -110,11 +112,14 @@ impl Guard {
         let interest = Arc::new(Interest { owner: self.owner.clone(), state: Mutex::new(state) });
         let watched = watches.of(resource);
         watched.add(id.clone(), interest.clone());
-        if let Some(old) =
-            inner.guarded.insert(id.clone(), Guarded { watched, interest, asked_at: 0, related: Vec::new() })
-        {
+        if let Some(old) = inner.guarded.insert(id.clone(), Guarded { watched, interest, asked_at: 0 }) {
             old.watched.remove(id, &old.interest);
         }
+    }
+
+    /// The same `id`, which takes no memory of its own if it is watched.
+    pub fn shared(&self, id: &ObjectId) -> ObjectId {
+        self.inner.lock().guarded.get_key_value(id).map_or(id, |(known, _)| known).clone()
     }
 
     /// Stops watching all but the objects that `keep` picks.
@@ -123,6 +128,7 @@ impl Guard {
         for (id, old) in inner.guarded.extract_if(|id, _| !keep(id)) {
             old.watched.remove(&id, &old.interest);
         }
+        inner.related.retain(|id, _| keep(id));
         inner.fights.retain(|id, _| keep(id));
         inner.unrepaired.retain(|id, _| keep(id));
     }
@@ -132,6 +138,7 @@ impl Guard {
         if let Some(old) = inner.guarded.remove(id) {
             old.watched.remove(id, &old.interest);
         }
+        inner.related.remove(id);
         inner.fights.remove(id);
         inner.unrepaired.remove(id);
     }
@@ -183,13 +190,15 @@ impl Guard {
     /// Also wakes the owner at any change among `related`, in place of those named before for `id`.
     pub fn follow_related(&self, id: &ObjectId, related: Vec<(Resource, Filter)>) {
         let mut inner = self.inner.lock();
-        let Some((guarded, watches)) = inner.guarded.get_mut(id).zip(self.watches.as_ref()) else { return };
-        guarded.related.retain(|(known, _)| related.contains(known));
+        let Some(watches) = self.watches.as_ref().filter(|_| inner.guarded.contains_key(id)) else { return };
+        let mut running = inner.related.remove(id).unwrap_or_default();
+        running.retain(|(known, _)| related.contains(known));
         for wanted in related {
-            if guarded.related.iter().all(|(known, _)| *known != wanted) {
-                guarded.related.push((wanted.clone(), watches.wake_on(wanted, self.owner.clone())));
+            if running.iter().all(|(known, _)| *known != wanted) {
+                running.push((wanted.clone(), watches.wake_on(wanted, self.owner.clone())));
             }
         }
+        inner.related.extend((!running.is_empty()).then(|| (id.clone(), running)));
     }
 
     pub fn seen(&self, id: &ObjectId) -> Option<Seen> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
+use smallvec::SmallVec;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -84,7 +85,7 @@ impl Interest {
 
 #[derive(Default)]
 struct Kind {
-    interests: Mutex<HashMap<ObjectId, Vec<Arc<Interest>>>>,
+    interests: Mutex<HashMap<ObjectId, SmallVec<[Arc<Interest>; 1]>>>,
     relist: Notify,
     /// Set once a list of the whole cluster is refused: the scopes that were tried in its place.
     narrowed: Mutex<Option<BTreeSet<Scope>>>,
@@ -151,7 +152,7 @@ impl Watched {
     pub fn add(&self, id: ObjectId, interest: Arc<Interest>) {
         let awaited = interest.state.lock().observed == Observed::Awaited;
         let scope = id.namespace.clone();
-        self.kind.interests.lock().entry(id).or_insert_with(|| Vec::with_capacity(1)).push(interest);
+        self.kind.interests.lock().entry(id).or_default().push(interest);
         if awaited || self.kind.narrowed.lock().as_ref().is_some_and(|tried| !tried.contains(&scope)) {
             self.kind.relist.notify_one();
         }

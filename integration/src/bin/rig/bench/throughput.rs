@@ -69,7 +69,8 @@ pub fn tenfold(bench: &mut Bench) {
         bench.show(&format!("{files} files: the floor"), floor, "s");
         bench.show(&format!("{files} files: run --once, cold"), run.seconds, "s");
         bench.show(&format!("{files} files: run --once again"), again.seconds, "s");
-        bench.show(&format!("{files} files: peak memory"), run.peak_mib.max(again.peak_mib), "MiB");
+        bench.show(&format!("{files} files: peak memory, cold"), run.peak_mib, "MiB");
+        bench.show(&format!("{files} files: peak memory again"), again.peak_mib, "MiB");
         [floor, run.seconds, again.seconds, run.peak_mib.max(again.peak_mib)]
     });
     bench.judge("peak memory", big[3], "MiB", 150.0);
