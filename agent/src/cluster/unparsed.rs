@@ -1,6 +1,7 @@
 //! An object of any kind, kept as text while it waits in a page of a listing. Parsed, it is ten times as large.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
 use kube::api::{ApiResource, ObjectMeta};
 use serde::{Deserialize, Deserializer};
@@ -10,8 +11,10 @@ use super::fields;
 
 #[derive(Debug, Clone)]
 pub(super) struct Unparsed<const METADATA_ONLY: bool> {
-    /// Only the resourceVersion, from which kube's watcher resumes.
-    metadata: ObjectMeta,
+    /// From which kube's watcher resumes.
+    version: Box<str>,
+    /// Holds only the version. It is larger than most objects, and kube asks for it only outside a listing.
+    metadata: OnceLock<Box<ObjectMeta>>,
     json: Box<str>,
 }
 
@@ -25,9 +28,8 @@ impl<const METADATA_ONLY: bool> Unparsed<METADATA_ONLY> {
 impl<'de, const METADATA_ONLY: bool> Deserialize<'de> for Unparsed<METADATA_ONLY> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let object = Value::deserialize(deserializer)?;
-        let metadata =
-            ObjectMeta { resource_version: Some(fields::version(&object).into()), ..Default::default() };
-        Ok(Self { metadata, json: object.to_string().into() })
+        let version = fields::version(&object).into();
+        Ok(Self { version, metadata: OnceLock::new(), json: object.to_string().into() })
     }
 }
 
@@ -56,10 +58,13 @@ impl<const METADATA_ONLY: bool> kube::Resource for Unparsed<METADATA_ONLY> {
     }
 
     fn meta(&self) -> &ObjectMeta {
-        &self.metadata
+        let of_version =
+            || ObjectMeta { resource_version: Some(self.version.to_string()), ..Default::default() };
+        self.metadata.get_or_init(|| of_version().into())
     }
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
+        self.meta();
+        self.metadata.get_mut().expect("it has just been set")
     }
 }

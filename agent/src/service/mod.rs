@@ -33,13 +33,19 @@ pub fn run(settings: Settings, once: Option<Duration>, distro: Option<Distro>) -
     outcome
 }
 
-/// glibc gives each thread a heap of its own, and what one has freed is of no use to the others. After the first large
-/// block is freed, it also takes such blocks from the heap, where they leave holes that it cannot give back.
+/// Has glibc reuse what is freed, at some cost in speed.
 #[cfg(target_env = "gnu")]
 #[expect(unsafe_code, reason = "no safe wrapper offers mallopt")]
 fn keep_the_heap_small() {
-    const LARGE_BLOCK: libc::c_int = 64 << 10;
-    for (setting, value) in [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, LARGE_BLOCK)] {
+    let settings = [
+        // What a thread with a heap of its own has freed is of no use to the others.
+        (libc::M_ARENA_MAX, 1),
+        // A large block gets a mapping of its own, and so leaves no hole.
+        (libc::M_MMAP_THRESHOLD, 64 << 10),
+        // Small free blocks merge with their neighbours.
+        (libc::M_MXFAST, 0),
+    ];
+    for (setting, value) in settings {
         // SAFETY: it sets a number, and no other thread runs yet.
         unsafe { libc::mallopt(setting, value) };
     }
