@@ -83,6 +83,7 @@ pub struct Files {
 const MOST_FILES: usize = 8;
 const MOST_ITEMS: usize = 24;
 const MOST_CHARTS: usize = 3;
+const CROWD_OF_CHARTS: usize = 10;
 
 impl Files {
     pub fn new(rng: Rng, node: &Node) -> Self {
@@ -107,6 +108,18 @@ impl Files {
 
     pub fn items(&self) -> impl Iterator<Item = &Item> {
         self.files.values().flatten()
+    }
+
+    fn charts(&self) -> usize {
+        self.items().filter(|item| item.kind == Kind::HelmChart).count()
+    }
+
+    /// Adds charts until there are enough of them to read together.
+    pub fn crowd_with_charts(&mut self, node: &Node) {
+        for _ in self.charts()..CROWD_OF_CHARTS {
+            let path = self.some_path();
+            self.add(node, &path, Kind::HelmChart);
+        }
     }
 
     /// One random edit.
@@ -145,8 +158,8 @@ impl Files {
             (_, Some(index)) if self.items().count() >= MOST_ITEMS => self.change(node, &path, index),
             _ => {
                 let kinds = [Kind::ConfigMap, Kind::Deployment, Kind::Widget, Kind::HelmChart];
-                let charts = self.items().filter(|item| item.kind == Kind::HelmChart).count();
-                let kind = kinds[self.rng.usize(..if charts < MOST_CHARTS { 4 } else { 3 })];
+                let choices = if self.charts() < MOST_CHARTS { 4 } else { 3 };
+                let kind = kinds[self.rng.usize(..choices)];
                 self.add(node, &path, kind);
             }
         }

@@ -74,6 +74,7 @@ fn random_edits_under_random_faults() {
             counts.values().sum::<usize>(),
             start.elapsed()
         );
+        seed.is_multiple_of(5).then(|| soak.files.crowd_with_charts(&soak.node));
         for _ in 0..FAULTS_PER_ROUND {
             if deck.is_empty() {
                 deck = kinds.iter().flat_map(|fault| std::iter::repeat_n(*fault, fault.1)).collect();
