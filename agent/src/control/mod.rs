@@ -66,23 +66,24 @@ impl Control {
 
     pub fn status(&self) -> Overview {
         let Context { settings, board, peers, queue, .. } = &self.context;
+        let is_complete = board.is_listed();
         // Before and after, as a pass that ends may have just woken another.
         let (before, mut items, after) = (queue.busy(), board.reports(), queue.busy());
         for report in items.iter_mut().filter(|report| !report.busy) {
             let owner = report.owner();
             (before.contains(&owner) || after.contains(&owner)).then(|| Arc::make_mut(report).busy = true);
         }
-        let is_listed = board.is_listed();
-        is_listed.then(|| note_idle_configs(&mut items));
+        is_complete.then(|| note_idle_configs(&mut items));
         Overview {
             running: true,
             manifests_dir: settings.manifests_dir.to_string_lossy().into(),
-            notes: if is_listed { self.addons.idle_disables() } else { Vec::new() },
+            notes: if is_complete { self.addons.idle_disables() } else { Vec::new() },
             node: settings.node_name.clone(),
             time: Timestamp::now(),
             helm_leader: peers.helm_leader(),
             obstacles: self.obstacles(),
             items,
+            is_complete,
         }
     }
 

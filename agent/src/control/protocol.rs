@@ -99,6 +99,9 @@ pub struct Overview {
     /// Remarks on the settings.
     pub notes: Vec<String>,
     pub items: Vec<Arc<Report>>,
+    /// The addons and charts had all been listed before `items` was taken.
+    #[serde(skip)]
+    pub is_complete: bool,
 }
 
 impl Overview {

@@ -99,7 +99,7 @@ pub(super) fn select(
     };
     match status.select_awaited(names) {
         Ok(items) => Some(Ok(Overview { items, ..status })),
-        Err(_) if !board.is_listed() || status.items.iter().any(|it| may_declare_it(it)) => None,
+        Err(_) if !status.is_complete || status.items.iter().any(|it| may_declare_it(it)) => None,
         Err(unknown) => Some(Err(unknown)),
     }
 }
