@@ -35,14 +35,13 @@ pub async fn wait_healthy(
     let (mut changes, mut ward, mut shown) = (board.changes(), Ward::new(context), None);
     loop {
         let (started, pass_ended) = (Instant::now(), context.queue.next_change());
-        // Asked before the reports are taken, which are only complete from then on.
-        let is_working = board.is_listed() && context.cluster.link().outage.is_none();
+        let is_connected = context.cluster.link().outage.is_none();
         let look = || match vendor {
             true => Some(Ok(of_vendor(control.status()))),
             false => select(control, control.status(), names),
         };
         let selected = look().transpose()?;
-        let is_sure = is_working && selected.is_some();
+        let is_sure = is_connected && selected.as_ref().is_some_and(|status| status.is_complete);
         let mut status = selected.unwrap_or_else(|| control.status());
         let is_done = |status: &Overview| status.is_ready() && !status.items.iter().any(|report| report.busy);
         let is_lost = status.items.iter().all(|report| board.has_settled(report))

@@ -117,9 +117,9 @@ pub(super) async fn until_settled(
     let mut shown = None;
     loop {
         let (started, pass_ended) = (Instant::now(), control.context.queue.next_change());
-        // Asked before the reports are taken, which are only complete from then on.
-        let is_working = board.is_listed() && control.context.cluster.link().outage.is_none();
-        let mut status = match look(control.status()).transpose()? {
+        let (is_connected, all) = (control.context.cluster.link().outage.is_none(), control.status());
+        let is_working = is_connected && all.is_complete;
+        let mut status = match look(all).transpose()? {
             Some(status) if is_working && has_settled(&status) && is_final(&status) => return Ok(status),
             Some(status) => status,
             None => {
