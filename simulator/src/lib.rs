@@ -1,0 +1,3 @@
+//! A deterministic simulator: the real agent against models of the API server and of helm.
+
+pub mod api;
