@@ -9,6 +9,8 @@ mod context;
 mod control;
 mod desired;
 mod digest;
+#[doc(hidden)]
+pub mod host;
 mod keyring;
 mod manifest;
 mod nodes;

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::helm::Helm;
 use super::inputs::{Declared, Reader, target_namespace};
 use super::package::{Archive, Supply, load};
 use super::patching::Patcher;
-use super::process::Helm;
+use super::process::HelmProcess;
 use super::release::{History, Release};
 use super::template::{Capabilities, Template};
 use super::wanted::Wanted;
@@ -75,9 +76,7 @@ impl<'a> Forecaster<'a> {
         kube_version: Option<&str>,
     ) -> Result<Self> {
         let work_dir = tempfile::Builder::new().prefix("manifestd-").tempdir()?;
-        let helm = Helm::new(settings.helm_binary.clone(), work_dir.path().join("helm"))
-            .with_memory(settings.helm_memory)
-            .with_processes(settings.helm_processes);
+        let helm = Helm::new(Arc::new(HelmProcess::new(settings, work_dir.path().join("helm"))));
         let capabilities = Capabilities::of(cluster, kube_version).await?.with_crds(drafts);
         let supply = Arc::new(Supply::read_only(settings));
         Ok(Self { cluster, settings, drafts, helm, supply, capabilities, _work_dir: work_dir })

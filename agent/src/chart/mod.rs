@@ -11,6 +11,7 @@ mod executor;
 mod fit;
 mod follow;
 pub mod forecast;
+pub mod helm;
 mod holdings;
 pub mod inputs;
 mod job;
@@ -18,7 +19,7 @@ mod lapsed;
 pub mod package;
 mod pass;
 mod patching;
-mod process;
+pub mod process;
 mod reconcile;
 pub mod release;
 mod reporter;
@@ -51,13 +52,15 @@ use tokio_util::sync::CancellationToken;
 
 use self::crowd::Crowds;
 use self::follow::Follows;
+use self::helm::Helm;
 pub use self::holdings::{Holdings, PRUNE_REQUEST};
 pub use self::job::job_entry;
 use self::package::Supply;
 use self::pass::Memo;
-use self::process::Helm;
+use self::process::HelmProcess;
 use self::release::{History, Release};
-use self::spec::{API_VERSION, Driver};
+use self::spec::API_VERSION;
+pub use self::spec::Driver;
 pub use self::wanted::Wanted;
 use crate::cluster::{Filter, ObjectId, Resource, fields};
 use crate::context::Context;
@@ -132,9 +135,8 @@ pub struct Charts {
 
 impl Charts {
     pub fn start(context: &Context) -> Arc<Self> {
-        let helm = Helm::new(context.settings.helm_binary.clone(), context.settings.state_dir.join("helm"))
-            .with_memory(context.settings.helm_memory)
-            .with_processes(context.settings.helm_processes);
+        let helm =
+            Helm::new(Arc::new(HelmProcess::new(&context.settings, context.settings.state_dir.join("helm"))));
         let charts = Arc::new(Self {
             context: context.clone(),
             helm,

@@ -1,6 +1,7 @@
 //! Charts as files declare them, without a cluster: for `bundle` and `render`.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -8,10 +9,11 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::helm::Helm;
 use super::inputs::{Declared, Reader, target_namespace};
 use super::package::{Access, Archive, Order, Origin, Source, Supply};
 use super::patching::Patcher;
-use super::process::Helm;
+use super::process::HelmProcess;
 use super::spec;
 pub use super::template::Capabilities;
 use super::template::{RENDER_FAILED, Template};
@@ -52,9 +54,7 @@ pub struct Rendering {
 impl<'a> Standalone<'a> {
     pub fn new(settings: &'a Settings, supply: Supply, declared: &'a [Object]) -> Result<Self> {
         let work_dir = tempfile::Builder::new().prefix("manifestd-").tempdir()?;
-        let helm = Helm::new(settings.helm_binary.clone(), work_dir.path().join("helm"))
-            .with_memory(settings.helm_memory)
-            .with_processes(settings.helm_processes);
+        let helm = Helm::new(Arc::new(HelmProcess::new(settings, work_dir.path().join("helm"))));
         Ok(Self { helm, supply, settings, declared, _work_dir: work_dir })
     }
 

@@ -1,21 +1,19 @@
 //! Renders a chart with `helm template`, which gets no access to the cluster.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use serde_json::Value;
 
+pub use super::helm::RENDER_FAILED;
+use super::helm::{self, Helm};
 use super::package::Archive;
-use super::process::{Helm, Run};
 use super::values::Values;
 use crate::cluster::{Cluster, discovery, fields};
 use crate::manifest::{Object, kinds, minor_of, removed_api};
 use crate::runtime::{Failure, Result};
 
-pub const RENDER_FAILED: &str = "RenderFailed";
 /// It ends every error, and names a flag that the agent does not have.
 const HELMS_ADVICE: &str = "Use --debug flag to render out invalid YAML";
-const RENDERING_TIME: Duration = Duration::from_secs(120);
 
 /// What templates are told about the cluster.
 #[derive(Clone)]
@@ -79,18 +77,17 @@ impl Template<'_> {
         file: Option<(String, String)>,
         validates: bool,
     ) -> Result<Result<String>> {
-        self.helm.is_v4().await?;
-        let (sandbox, mut run) =
-            (self.helm.sandbox()?, Run::new(RENDER_FAILED, RENDERING_TIME, &["template"]));
-        self.capabilities.api_versions.iter().for_each(|version| _ = run.flag("api-versions", version));
-        self.capabilities.kube_version.iter().for_each(|version| _ = run.flag("kube-version", version));
-        run.flag("namespace", self.namespace).flag("is-upgrade", self.is_upgrade);
-        run.flag("values", sandbox.write("values.json", values.file())?);
-        // The agent runs no tests.
-        run.flag("skip-tests", true)
-            .flag("skip-schema-validation", !validates || archive.hints.outside_schema);
-        run.operands(&[self.name, &sandbox.write("chart.tgz", archive.prepared_for(values, file)?)?]);
-        let printed = self.helm.output(&sandbox, run).await?.into_result(RENDER_FAILED);
+        let verb = helm::Template {
+            name: self.name,
+            namespace: self.namespace,
+            chart: archive.prepared_for(values, file)?,
+            values: values.file(),
+            is_upgrade: self.is_upgrade,
+            check_values_schema: validates && !archive.hints.outside_schema,
+            kube_version: self.capabilities.kube_version.as_deref(),
+            api_versions: &self.capabilities.api_versions,
+        };
+        let printed = self.helm.template(verb).await?.into_result(RENDER_FAILED);
         let printed = printed.map_err(|failure| {
             let message = failure.message.trim_end_matches(HELMS_ADVICE).trim_end().into();
             Failure { message, ..failure }

@@ -1,6 +1,7 @@
 //! What the job image runs: klipper-helm's interface on the agent's own release logic.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -10,9 +11,10 @@ use tokio_util::sync::CancellationToken;
 use super::plan::{EXTRAS, Extras, HOME, PATCHED, PATCHES_FILE};
 use crate::chart::converge::{Supervisor, converge};
 use crate::chart::executor::Executor;
+use crate::chart::helm::Helm;
 use crate::chart::holdings::{Holdings, kept_for_good};
 use crate::chart::package::{Access, Source};
-use crate::chart::process::Helm;
+use crate::chart::process::HelmProcess;
 use crate::chart::release::{self, Action, History, Policy, Release, Removal};
 use crate::chart::spec::{self, Spec, from_word};
 use crate::chart::values::{self, Values};
@@ -21,6 +23,7 @@ use crate::cluster::{Cluster, keep_connected};
 use crate::objects::drift::Guard;
 use crate::objects::{Leave, Objects, Terms};
 use crate::runtime::{Failure, Note, Result};
+use crate::settings::Settings;
 use crate::subject::ChartName;
 
 pub const UNKNOWN_FLAG: &str = "an argument is not one of klipper-helm's flags";
@@ -53,7 +56,8 @@ fn misuse(message: impl std::fmt::Display) -> Failure {
 
 async fn run(args: &[String]) -> Result<Vec<Note>> {
     let (cluster, stop) = (Cluster::default(), CancellationToken::new());
-    let helm = Helm::new(None, std::env::temp_dir().join("manifestd-job")).until(stop.clone());
+    let process = HelmProcess::new(&Settings::default(), std::env::temp_dir().join("manifestd-job"));
+    let helm = Helm::new(Arc::new(process)).until(stop.clone());
     let driver = from_word(&env("HELM_DRIVER")).unwrap_or_default();
     let release = Release {
         cluster: cluster.clone(),

@@ -16,10 +16,10 @@ mod subcharts;
 mod supply;
 mod unpack;
 
-pub use archive::{Archive, Hints, is_added};
-pub use fetch::{Access, proxy_variables, registry_config};
+pub use archive::{Archive, Hints, LARGEST, is_added};
+pub use fetch::{Access, REASON as FETCH_FAILED, SHORTEST_LIMIT, proxy_variables, registry_config};
 pub use load::{ARCHIVE_LABEL, archive_for, archive_label, for_job, is_at_hand, keep, load};
-pub use origin::Origin;
+pub use origin::{Origin, host_of};
 pub use source::Source;
 pub use subcharts::Scope;
 pub use supply::{Order, Supply};

@@ -71,7 +71,7 @@ pub(super) fn login_in(url: &str) -> Option<&str> {
 }
 
 /// The host and port that a chart comes from, without a login.
-pub(super) fn host_of(source: &Source) -> &str {
+pub fn host_of(source: &Source) -> &str {
     let (Source::Repo { url, .. } | Source::Url(url) | Source::Oci { reference: url, .. }) = source else {
         return "";
     };

@@ -12,7 +12,7 @@ use super::fetch::{self, REASON, SHORTEST_LIMIT};
 use super::origin::{Origin, login_in};
 use super::registries::Registries;
 use super::{Access, Archive, Source};
-use crate::chart::process::Helm;
+use crate::chart::helm::{Helm, Pull};
 use crate::digest::Checksum;
 use crate::redact::Redactor;
 use crate::runtime::{Failure, Note, Result};
@@ -51,6 +51,10 @@ pub struct Order<'a> {
 }
 
 impl Order<'_> {
+    fn pull(&self) -> Pull<'_> {
+        Pull { source: self.source, access: self.access, timeout: self.timeout }
+    }
+
     fn terms(&self) -> Terms {
         let in_url = match self.source {
             Source::Repo { url, .. } | Source::Url(url) => login_in(url),
@@ -203,7 +207,7 @@ impl Supply {
     /// From the network, by way of the mirrors.
     async fn download(&self, helm: &Helm, order: Order<'_>) -> Result<Bytes, Miss> {
         let (Source::Oci { reference, version }, Some(file)) = (order.source, &self.registries) else {
-            return fetch::fetch(helm, order.source, order.access, order.timeout).await.map_err(Miss::of);
+            return helm.pull(order.pull()).await.map_err(Miss::of);
         };
         let misconfigured =
             |cause: String| Miss { is_unreachable: false, failure: Failure::retry(REASON, cause) };
@@ -214,7 +218,7 @@ impl Supply {
                 Ok((reference, access)) => {
                     let source = Source::Oci { reference, version: version.clone() };
                     let order = Order { source: &source, access: &access, ..order };
-                    match fetch::fetch(helm, &source, &access, order.timeout).await {
+                    match helm.pull(order.pull()).await {
                         Ok(bytes) => return Ok(bytes),
                         Err(failure) if failure.reason != REASON => return Err(Miss::of(failure)),
                         Err(failure) => {

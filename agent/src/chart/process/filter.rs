@@ -21,7 +21,7 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub fn attach(sandbox: &Sandbox, run: &mut Run, is_v4: bool) -> io::Result<Self> {
+    pub(super) fn attach(sandbox: &Sandbox, run: &mut Run, is_v4: bool) -> io::Result<Self> {
         if is_v4 {
             run.env.push(("HELM_PLUGINS".into(), sandbox.make_folder("plugins")?));
             sandbox.make_folder("plugins/filter")?;

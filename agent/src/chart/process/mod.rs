@@ -2,7 +2,9 @@
 
 mod filter;
 mod places;
+mod pull;
 mod sandbox;
+mod verbs;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -17,12 +19,13 @@ use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-pub use self::filter::Filter;
-pub use self::places::Awaits;
+use self::filter::Filter;
+use self::places::Awaits;
 use self::places::{Place, Places};
-pub use self::sandbox::Sandbox;
+use self::sandbox::Sandbox;
+use super::helm::Exit;
 use crate::runtime::{Failure, Outlook, Result};
-use crate::settings::{HELM_MEMORY, HELM_PROCESSES};
+use crate::settings::Settings;
 
 const OLDEST: (u32, u32) = (3, 17);
 /// Helm records a SIGTERM in the release within this time.
@@ -34,7 +37,7 @@ const LONGEST_ERROR: u64 = 4 << 20;
 type Identity = (u64, u64, i64);
 
 #[derive(Clone)]
-pub struct Helm {
+pub struct HelmProcess {
     shared: Arc<Shared>,
     places: Arc<Places>,
     /// Bytes, for each process.
@@ -49,79 +52,70 @@ struct Shared {
 }
 
 /// One run of helm. Its arguments are public on the node, so they hold no value and no credential.
-pub struct Run {
+struct Run {
     /// The reason to give if it fails.
-    pub reason: &'static str,
-    pub args: Vec<String>,
-    pub env: Vec<(String, String)>,
-    pub limit: Duration,
-    pub awaits: Awaits,
+    reason: &'static str,
+    args: Vec<String>,
+    env: Vec<(String, String)>,
+    limit: Duration,
+    awaits: Awaits,
 }
 
 impl Run {
-    pub fn new(reason: &'static str, limit: Duration, args: &[&str]) -> Self {
+    fn new(reason: &'static str, limit: Duration, args: &[&str]) -> Self {
         let args = args.iter().map(|arg| (*arg).into()).collect();
         Self { reason, args, env: Vec::new(), limit, awaits: Awaits::Nothing }
     }
 
     /// Joined to its flag, a value is never read as another flag.
-    pub fn flag(&mut self, name: &str, value: impl std::fmt::Display) -> &mut Self {
+    fn flag(&mut self, name: &str, value: impl std::fmt::Display) -> &mut Self {
         self.args.push(format!("--{name}={value}"));
         self
     }
 
     /// Ends the flags.
-    pub fn operands(&mut self, operands: &[&str]) -> &mut Self {
+    fn operands(&mut self, operands: &[&str]) -> &mut Self {
         self.args.extend(["--"].iter().chain(operands).map(|operand| (*operand).into()));
         self
     }
 }
 
-pub struct Output {
+struct Output {
     status: ExitStatus,
-    pub stdout: Vec<u8>,
+    stdout: Vec<u8>,
     stderr: Vec<u8>,
     memory: u64,
 }
 
 impl Output {
-    pub fn into_result(self, reason: &'static str) -> Result<Vec<u8>> {
+    fn into_exit(self) -> Exit {
         if self.status.success() {
-            return Ok(self.stdout);
+            return Exit::Printed(self.stdout);
         }
         let cause = cause(&String::from_utf8_lossy(&self.stderr), self.memory);
-        Err(Failure::retry(reason, cause.unwrap_or_else(|| format!("helm ended with {}", self.status))))
+        Exit::Failed(cause.unwrap_or_else(|| format!("helm ended with {}", self.status)))
     }
 }
 
-impl Helm {
-    pub fn new(configured: Option<PathBuf>, work_dir: PathBuf) -> Self {
+impl HelmProcess {
+    /// The helm of `settings`, with its sandboxes in `work_dir`. Removes those that a killed agent left.
+    pub fn new(settings: &Settings, work_dir: PathBuf) -> Self {
         Sandbox::sweep(&work_dir);
-        let shared = Shared { configured, work_dir, major: Mutex::default() };
-        let places = Arc::new(Places::new(HELM_PROCESSES));
-        Self { shared: Arc::new(shared), places, memory: HELM_MEMORY, stop: CancellationToken::new() }
-    }
-
-    /// The same helm, of which each process may use this many bytes.
-    pub fn with_memory(self, memory: u64) -> Self {
-        Self { memory, ..self }
-    }
-
-    /// The same helm, with a cap of its own on the processes that run at once.
-    pub fn with_processes(self, cap: usize) -> Self {
-        Self { places: Arc::new(Places::new(cap)), ..self }
+        let shared = Shared { configured: settings.helm_binary.clone(), work_dir, major: Mutex::default() };
+        Self {
+            shared: Arc::new(shared),
+            places: Arc::new(Places::new(settings.helm_processes)),
+            memory: settings.helm_memory,
+            stop: CancellationToken::new(),
+        }
     }
 
     /// The same helm, whose processes end when `stop` is cancelled.
-    pub fn until(&self, stop: CancellationToken) -> Self {
-        Self { stop, ..self.clone() }
+    fn until(&self, stop: &CancellationToken) -> Self {
+        Self { stop: stop.clone(), ..self.clone() }
     }
 
-    pub fn is_stopped(&self) -> bool {
-        self.stop.is_cancelled()
-    }
-
-    pub fn sandbox(&self) -> Result<Sandbox> {
+    fn sandbox(&self) -> Result<Sandbox> {
         Ok(Sandbox::new(&self.shared.work_dir)?)
     }
 
@@ -147,12 +141,12 @@ impl Helm {
         candidates.into_iter().find_map(program).ok_or_else(|| unusable(format!("there is {missing}")))
     }
 
-    /// Whether this is Helm 4 or later. Each binary is asked once.
-    pub async fn is_v4(&self) -> Result<bool> {
+    /// The major version. Each binary is asked once.
+    async fn major(&self) -> Result<u32> {
         let (path, identity) = self.locate()?;
         let mut known = self.shared.major.lock().await;
         if let Some((_, major)) = known.filter(|(known, _)| *known == identity) {
-            return Ok(major >= 4);
+            return Ok(major);
         }
         let run = Run::new("HelmMissing", Duration::from_secs(30), &["version", "--template={{.Version}}"]);
         let text = String::from_utf8_lossy(&self.run(&self.sandbox()?, run).await?).into_owned();
@@ -160,17 +154,17 @@ impl Helm {
         let version = numbers.next().flatten().zip(numbers.next().flatten()).filter(|found| *found >= OLDEST);
         let (major, _) = version.ok_or_else(|| unusable(format!("{path:?} is version {text:.40}")))?;
         *known = Some((identity, major));
-        Ok(major >= 4)
+        Ok(major)
     }
 
     /// Returns what helm printed. The message of a failure can quote values.
-    pub async fn run(&self, sandbox: &Sandbox, run: Run) -> Result<Vec<u8>> {
+    async fn run(&self, sandbox: &Sandbox, run: Run) -> Result<Vec<u8>> {
         let reason = run.reason;
-        self.output(sandbox, run).await?.into_result(reason)
+        self.output(sandbox, run).await?.into_exit().into_result(reason)
     }
 
     /// Fails only if helm did not run to its end.
-    pub async fn output(&self, sandbox: &Sandbox, run: Run) -> Result<Output> {
+    async fn output(&self, sandbox: &Sandbox, run: Run) -> Result<Output> {
         let mut place = self.wait_for(&run, self.places.take(&run.awaits)).await?;
         loop {
             if let Some(output) = self.attempt(sandbox, &run, &mut place).await? {

@@ -10,10 +10,10 @@ use super::record::{
     UNPROVEN_LABEL, made,
 };
 use super::{Action, HISTORY, History, Item, Release, Removal, contents, uninstall};
+use crate::chart::helm::{ApplyMethod, Deploy, PostRenderer, RunKind, Step};
 use crate::chart::holdings::Holdings;
 use crate::chart::package::{ARCHIVE_LABEL, Archive, Hints, archive_label, keep, load};
 use crate::chart::patching::{Patched, Patcher};
-use crate::chart::process::{Filter, Run};
 use crate::chart::wanted::Wanted;
 use crate::objects::Pin;
 use crate::patch::LAPSES;
@@ -113,19 +113,6 @@ pub async fn render(
         .any(|item| defines_missing(item, &failure.message));
     body.set("manifest", manifest);
     if comes_with_it { Ok(body) } else { Err(failure) }
-}
-
-/// Always spelled out: Helm 4 refuses to force conflicts where `auto` means a client-side apply.
-pub(super) async fn choose_apply_method(
-    release: &Release,
-    run: &mut Run,
-    wanted: &Wanted,
-    server_side: bool,
-) -> Result<()> {
-    if release.helm.is_v4().await? {
-        run.flag("server-side", server_side).flag("force-conflicts", server_side && wanted.force_conflicts);
-    }
-    Ok(())
 }
 
 impl Operation<'_> {
@@ -239,82 +226,75 @@ impl Operation<'_> {
 
     async fn helm(&self, mode: Mode, pins: &Pins, patcher: &mut Patcher<'_>) -> Result<Vec<u8>> {
         let Self { release, wanted, history, archive, is_upgrade, .. } = *self;
-        let sandbox = release.helm.sandbox()?;
-        let verb = match mode {
-            Mode::Template => "template",
-            _ if is_upgrade => "upgrade",
-            _ => "install",
-        };
-        let hooks = if matches!(mode, Mode::Template | Mode::DryRun) { 0 } else { archive.hints.hooks };
-        let mut run = release.command(&sandbox, verb, wanted.timeout, hooks)?;
-        let (number, dry_run) = (history.next_number(), mode == Mode::DryRun);
-        let made = made(number, &wanted.hash);
-        let marks = [
-            (TOOK_OVER_LABEL, mode == Mode::TakingOver),
-            (TRIMMED_LABEL, !pins.is_empty()),
-            (UNPROVEN_LABEL, wanted.needs_proof),
-        ];
-        let marks: String =
-            marks.iter().filter(|(_, holds)| *holds).map(|(label, _)| format!(",{label}={number}")).collect();
-        let marks = format!("{marks},{ARCHIVE_LABEL}={}", archive_label(archive, &wanted.hash));
-        let (hash, declared_in) = (&wanted.hash, &wanted.declared_in);
-        run.flag(
-            "labels",
-            format!("{HASH_LABEL}={hash},{MADE_LABEL}={made},{DECLARED_IN_LABEL}={declared_in}{marks}"),
-        );
-        run.flag("values", sandbox.write("values.json", wanted.values.file())?);
-        run.flag("skip-crds", true).flag("skip-schema-validation", archive.hints.outside_schema);
-        // After 1.24 helm downloads the schemas, which takes half of its time, only to leave validation to the server.
-        // On 1.24 it validates by itself, but against the CRDs as they were before this chart's. It names no object,
-        // which the agent can once it has a dry run.
-        let is_helms_job = release.cluster.link().server.version.starts_with("v1.24.");
-        run.flag("disable-openapi-validation", !is_helms_job || dry_run || archive.may_have_crds());
-        // A dry run is to show the objects, whoever has them.
-        run.flag("take-ownership", wanted.take_ownership || dry_run);
-        if mode == Mode::Template {
-            run.flag("is-upgrade", is_upgrade).flag("no-hooks", true);
-            run.flag("kube-version", &release.cluster.link().server.version);
-        } else if is_upgrade {
-            // Without this, no values would mean the old ones.
-            run.flag("reset-values", true).flag("history-max", HISTORY);
-        } else {
-            run.flag("replace", history.latest.is_some()).flag("create-namespace", wanted.create_namespace);
-        }
-        choose_apply_method(release, &mut run, wanted, history.is_server_side(wanted)).await?;
-        if dry_run {
-            run.flag("dry-run", "server").flag("output", "json");
-        }
-        let is_v4 = release.helm.is_v4().await?;
+        let is_preview = matches!(mode, Mode::Template | Mode::DryRun);
+        let is_dry_run = mode == Mode::DryRun;
         let has_patches = !wanted.patches.is_empty();
         let record = has_patches
             .then(|| Patched { effects: self.effects.to_vec(), of_crds: self.patcher.used() }.file());
-        let mut filter = (has_patches || !pins.is_empty())
-            .then(|| Filter::attach(&sandbox, &mut run, is_v4))
-            .transpose()?;
-        run.operands(&[
-            &release.name,
-            &sandbox.write("chart.tgz", archive.prepared_for(&wanted.values, record)?)?,
-        ]);
         let correct = |manifest: &str| {
             let patched = patcher.edit_manifest(manifest);
             // Only what a dry run prints tells whether a patch is for a hook.
-            if matches!(mode, Mode::DryRun | Mode::Template) {
+            if is_preview {
                 patcher.check_edits()?
             } else {
                 patcher.check()?
             }
             Ok(pins.rewrite(release, &patched, Pin::set))
         };
-        let filtering = async {
-            if let Some(filter) = &mut filter {
-                filter.serve(correct).await?;
-            }
-            std::future::pending().await
+        let needs_post_renderer = has_patches || !pins.is_empty();
+        let kube_version = release.cluster.link().server.version;
+        // After 1.24 helm downloads the schemas, which takes half of its time, only to leave validation to the server.
+        // On 1.24 it validates by itself, but against the CRDs as they were before this chart's. It names no object,
+        // which the agent can once it has a dry run.
+        let check_objects = kube_version.starts_with("v1.24.") && !is_dry_run && !archive.may_have_crds();
+        let verb = Deploy {
+            target: release.target(wanted.timeout, if is_preview { 0 } else { archive.hints.hooks })?,
+            step: if is_upgrade {
+                Step::Upgrade { history_max: HISTORY }
+            } else {
+                Step::Install { replace: history.latest.is_some(), create_namespace: wanted.create_namespace }
+            },
+            run: match mode {
+                Mode::Template => RunKind::Template { kube_version },
+                Mode::DryRun => RunKind::DryRun,
+                Mode::Plain | Mode::TakingOver => RunKind::Real,
+            },
+            chart: archive.prepared_for(&wanted.values, record)?,
+            values: wanted.values.file(),
+            labels: self.labels(mode, pins),
+            method: ApplyMethod {
+                server_side: history.is_server_side(wanted),
+                force_conflicts: wanted.force_conflicts,
+            },
+            // A dry run is to show the objects, whoever has them.
+            take_ownership: wanted.take_ownership || is_dry_run,
+            check_values_schema: !archive.hints.outside_schema,
+            check_objects,
+            post_renderer: needs_post_renderer.then(|| Box::new(correct) as PostRenderer<'_>),
         };
-        tokio::select! {
-            printed = release.helm.run(&sandbox, run) => printed.map_err(explain),
-            failed = filtering => failed,
+        release.helm.deploy(verb).await.map_err(explain)
+    }
+
+    /// For the record of the next revision.
+    fn labels(&self, mode: Mode, pins: &Pins) -> Vec<(&'static str, String)> {
+        let Self { wanted, history, archive, .. } = *self;
+        let number = history.next_number();
+        let mut labels = vec![
+            (HASH_LABEL, wanted.hash.clone()),
+            (MADE_LABEL, made(number, &wanted.hash)),
+            (DECLARED_IN_LABEL, wanted.declared_in.clone()),
+            (ARCHIVE_LABEL, archive_label(archive, &wanted.hash)),
+        ];
+        for (label, applies) in [
+            (TOOK_OVER_LABEL, mode == Mode::TakingOver),
+            (TRIMMED_LABEL, !pins.is_empty()),
+            (UNPROVEN_LABEL, wanted.needs_proof),
+        ] {
+            if applies {
+                labels.push((label, number.to_string()));
+            }
         }
+        labels
     }
 
     /// `helm install` has no limit of its own. The first revision stays: it dates the release.

@@ -40,10 +40,11 @@ use self::record::{TOOK_OVER_LABEL, WAS_DEPLOYED_LABEL};
 pub use self::remove::{Removal, obstacles, ready_for_helm_uninstall, running_hook, sweep, uninstall};
 pub use self::revisions::all_records;
 pub use self::rights::{CLASH, Rights};
-pub use self::rollback::{ROLLBACK_FAILED, ROLLED_BACK, roll_back};
+pub use self::rollback::{ROLLED_BACK, roll_back};
 pub use self::unblock::forget_failures;
+pub use super::helm::ROLLBACK_FAILED;
+use super::helm::{Helm, Target};
 use super::package::Supply;
-use super::process::{Awaits, Helm, Run, Sandbox};
 use super::spec::{Driver, ServerSide, word};
 use super::wanted::Wanted;
 use crate::cluster::{Cluster, Resource, fields};
@@ -57,8 +58,6 @@ pub const MISSING_NAMESPACE: &str = "NamespaceMissing";
 const HISTORY: usize = 10;
 /// How long an operation that someone else began is left alone.
 const COURTESY: Duration = Duration::from_secs(15);
-/// The time that helm gets besides its waits for hooks.
-const WORKING_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Release {
@@ -348,22 +347,16 @@ impl Release {
         }
     }
 
-    /// A helm command on this release. It gets the cluster's credentials and no proxy.
-    fn command(&self, sandbox: &Sandbox, verb: &str, timeout: Duration, hooks: usize) -> Result<Run> {
-        let reason = match verb {
-            "install" | "template" => "InstallFailed",
-            "upgrade" => "UpgradeFailed",
-            "rollback" => "RollbackFailed",
-            _ => "UninstallFailed",
-        };
-        // The timeout is for each hook, of which a template can make several.
-        let waits = u32::try_from(hooks).unwrap_or(u32::MAX).clamp(1, 50);
-        let mut run = Run::new(reason, timeout * waits + WORKING_TIME, &[verb]);
-        run.awaits = if hooks > 0 { Awaits::Hooks } else { Awaits::Nothing };
-        // As a flag, so that helm fails rather than fall back to any other cluster.
-        run.flag("kubeconfig", sandbox.write("kubeconfig", &self.cluster.credentials()?.kubeconfig)?);
-        run.flag("namespace", &self.namespace).flag("timeout", format!("{}ms", timeout.as_millis().max(1)));
-        run.env.push(("HELM_DRIVER".into(), word(self.driver)));
-        Ok(run)
+    /// This release, for a verb of helm.
+    fn target(&self, timeout: Duration, hooks: usize) -> Result<Target<'_>> {
+        let kubeconfig = self.cluster.credentials()?.kubeconfig.clone();
+        Ok(Target {
+            name: &self.name,
+            namespace: &self.namespace,
+            driver: self.driver,
+            kubeconfig,
+            timeout,
+            hooks,
+        })
     }
 }

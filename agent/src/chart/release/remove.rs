@@ -77,12 +77,10 @@ pub async fn uninstall(release: &Release, history: &History, removal: &mut Remov
         let hooks = latest.body.hooks().iter().filter(|hook| hook.runs_on("delete")).count();
         if hooks > 0 && removal.run_hooks && latest.revision.status != RevisionStatus::Uninstalled {
             ready_for_helm_uninstall(release, history, removal).await?;
-            let sandbox = release.helm.sandbox()?;
-            let mut run = release.command(&sandbox, "uninstall", removal.timeout, hooks)?;
-            run.operands(&[&release.name]);
+            let target = release.target(removal.timeout, hooks)?;
             release
                 .helm
-                .run(&sandbox, run)
+                .uninstall(target)
                 .await
                 .map_err(|failure| explain(failure).redacted(&latest.redactor()))?;
             revisions.clear();

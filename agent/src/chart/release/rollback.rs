@@ -7,12 +7,12 @@ use super::author::Author;
 use super::cause::explain;
 use super::corrections::foresee;
 use super::decide::Rejection;
-use super::deploy::choose_apply_method;
 use super::prepare::spare;
 use super::record::{MADE_LABEL, REJECTED_LABEL, TRIMMED_LABEL, UNPROVEN_LABEL, made};
 use super::{
     Cause, Contents, HISTORY, History, Record, Release, Removal, Revision, RevisionStatus, contents,
 };
+use crate::chart::helm::{ApplyMethod, ROLLBACK_FAILED, Rollback};
 use crate::chart::holdings::Holdings;
 use crate::chart::spec::OnFailure;
 use crate::chart::wanted::Wanted;
@@ -21,7 +21,6 @@ use crate::objects::crd::narrows;
 use crate::runtime::{Failure, Outlook, Result};
 
 pub const ROLLED_BACK: &str = "RolledBack";
-pub const ROLLBACK_FAILED: &str = "RollbackFailed";
 /// How many revisions a rollback may take that keeps being interrupted.
 const MOST_TRIES: u64 = 3;
 const WAY_OUT: &str = "edit the chart, or run `manifestd reconcile` to try it again";
@@ -177,16 +176,21 @@ async fn run(
     holdings.leave_over(&added);
     spare(release, Some(&failed.revision), &added, holdings).await?;
 
-    let sandbox = release.helm.sandbox()?;
-    let mut run = release.command(&sandbox, "rollback", wanted.timeout, restored.hooks().len())?;
-    choose_apply_method(release, &mut run, wanted, restored.is_applied_server_side()).await?;
-    run.flag("history-max", HISTORY).operands(&[&release.name, &target.number.to_string()]);
+    let verb = Rollback {
+        target: release.target(wanted.timeout, restored.hooks().len())?,
+        to: target.number,
+        method: ApplyMethod {
+            server_side: restored.is_applied_server_side(),
+            force_conflicts: wanted.force_conflicts,
+        },
+        history_max: HISTORY,
+    };
     if corrections.has_work() {
         corrections.carry_out(&author).await?;
     }
     // A rollback renders nothing, so the live values go into the record that it returns to.
     corrections.pins.store(release, target.number, true).await?;
-    let outcome = release.helm.run(&sandbox, run).await.map(drop).map_err(explain);
+    let outcome = release.helm.rollback(verb).await.map_err(explain);
     corrections.pins.store(release, history.next_number(), false).await?;
     corrections.pins.store(release, target.number, false).await?;
     outcome?;
