@@ -15,9 +15,12 @@ use tokio_util::task::TaskTracker;
 
 use crate::addon::Addons;
 use crate::chart::Charts;
-use crate::cluster::{Cluster, Events, follow_api_changes, keep_connected};
+use crate::chart::helm::Helm;
+use crate::chart::process::HelmProcess;
+use crate::cluster::{Cluster, Connector, Events, Kubeconfig, follow_api_changes, keep_connected};
 use crate::context::Context;
 use crate::control::{self, Control};
+use crate::host::Host;
 use crate::nodes::{Holder, Peers};
 use crate::objects::Objects;
 use crate::objects::drift::Watches;
@@ -48,11 +51,12 @@ impl StartError {
 /// A running agent. Dropping it stops it; [`Agent::stop`] also hands its work to other nodes at once.
 pub struct Agent {
     control: Control,
+    connector: Arc<dyn Connector>,
     leases: Vec<Holder>,
     /// Ends the connection, the Leases and the events, which outlive the work that uses them.
     disconnect: CancellationToken,
-    /// Keeps a second agent off the state directory.
-    _state_dir: StateDir,
+    /// Keeps a second agent off the state directory, where that is a real one.
+    state_dir: Option<StateDir>,
 }
 
 impl Agent {
@@ -72,22 +76,54 @@ impl Agent {
         settings: Settings,
         monitors: Result<Option<TcpListener>, String>,
     ) -> Result<Self, StartError> {
-        let agent = Self::assemble(settings, Cluster::default())?;
+        let agent = Self::assemble_here(settings, Cluster::new(Default::default()))?;
         // A second daemon should hear of the first, not of its port.
-        agent.control.start(monitors.map_err(StartError)?);
+        agent.control.listen(monitors.map_err(StartError)?);
         agent.connect();
         Ok(agent)
     }
 
-    /// It reads its directories, and does nothing else until it is connected.
-    fn assemble(mut settings: Settings, cluster: Cluster) -> Result<Self, StartError> {
+    /// Starts on `host` in place of this machine, with no socket: commands come through [`Agent::command`].
+    #[doc(hidden)]
+    pub fn start_on(settings: Settings, host: Host) -> Result<Self, StartError> {
+        let cluster = Cluster::new(host.machine.clock.clone());
+        let agent = Self::assemble(settings, host, cluster)?;
+        agent.connect();
+        Ok(agent)
+    }
+
+    /// Answers one request of the control protocol with its last reply.
+    #[doc(hidden)]
+    pub async fn command(&self, request: &serde_json::Value) -> serde_json::Value {
+        let (unheard, _) = tokio::sync::mpsc::channel(1);
+        serde_json::json!(control::reply(&self.control, request.to_string().into(), &unheard).await)
+    }
+
+    /// On the real machine.
+    fn assemble_here(mut settings: Settings, cluster: Cluster) -> Result<Self, StartError> {
         let own = [&mut settings.manifests_dir, &mut settings.state_dir, &mut settings.static_dir];
         for dir in own.into_iter().chain(&mut settings.vendor_dirs).chain(&mut settings.beside_dir) {
             *dir = std::path::absolute(&dir).map_err(StartError::from_cause)?.components().collect();
         }
         let state_dir = StateDir::lock(&settings.state_dir).map_err(StartError::from_cause)?;
         embedded::stage_vendor_files(&mut settings).map_err(StartError)?;
-        let former_name = control::last_known_status(&settings.state_dir).map(|status| status.node);
+        let host = Host {
+            machine: settings.machine.clone(),
+            connector: Arc::new(Kubeconfig(Arc::new(settings.clone()))),
+            helm: Arc::new(HelmProcess::new(&settings, settings.state_dir.join("helm"))),
+            store: Arc::new(Store::open(&state_dir)),
+        };
+        let mut agent = Self::assemble(settings, host, cluster)?;
+        agent.state_dir = Some(state_dir);
+        Ok(agent)
+    }
+
+    /// It reads its directories, and does nothing else until it is connected.
+    fn assemble(mut settings: Settings, host: Host, cluster: Cluster) -> Result<Self, StartError> {
+        let Host { machine, connector, helm, store } = host;
+        settings.machine = machine;
+        let former_name =
+            control::last_known_status(&settings.machine.disk, &settings.state_dir).map(|status| status.node);
         let peers = Peers::new(cluster.clone(), &settings.node_name, former_name.as_deref());
         let node_lease = Holder::of_node(&cluster, &peers, &settings);
         let helm_lease = Holder::of_helm(&node_lease);
@@ -103,11 +139,11 @@ impl Agent {
                 queue.clone(),
                 source.clone(),
             ),
-            board: Board::new(queue.clone()),
+            board: Board::new(queue.clone(), cluster.clock().clone()),
             queue,
             source,
             settings: Arc::new(settings),
-            store: Store::open(&state_dir),
+            store,
             cluster,
             crds: Crds::default(),
             standstill: Default::default(),
@@ -122,16 +158,21 @@ impl Agent {
         let mut leases = vec![node_lease];
         leases.extend((context.settings.helm_executor != HelmExecutor::None).then_some(helm_lease));
         let addons = Addons::start(&context, unstarted).map_err(StartError::from_cause)?;
-        let charts = Charts::start(&context);
+        let charts = Charts::start(&context, Helm::new(helm));
         let control = Control { context, addons, charts };
-        Ok(Self { control, leases, disconnect: CancellationToken::new(), _state_dir: state_dir })
+        Ok(Self { control, connector, leases, disconnect: CancellationToken::new(), state_dir: None })
     }
 
     fn connect(&self) {
         let context @ Context { settings, cluster, crds, events, peers, queue, vitals, .. } =
             &self.control.context;
+        self.control.start_timers();
         let until = || self.disconnect.clone();
-        tokio::spawn(vitals.guard("connection", until(), keep_connected(cluster.clone(), settings.clone())));
+        tokio::spawn(vitals.guard(
+            "connection",
+            until(),
+            keep_connected(cluster.clone(), self.connector.clone()),
+        ));
         tokio::spawn(vitals.guard("events", until(), events.clone().keep_sending()));
         tokio::spawn(vitals.guard("Lease watch", until(), peers.clone().keep_watching()));
         for lease in &self.leases {
@@ -251,7 +292,7 @@ impl Agent {
                 .ok();
         }
         let store = context.store.clone();
-        tokio::task::spawn_blocking(move || store.close()).await.ok();
+        context.threads().blocking(move || store.close()).await.ok();
     }
 }
 

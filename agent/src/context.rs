@@ -6,6 +6,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::cluster::{Cluster, Events};
+use crate::machine::{Clock, Threads};
 use crate::nodes::{Leadership, Peers};
 use crate::objects::drift::Guard;
 use crate::objects::{Objects, Signature, Writer};
@@ -15,13 +16,13 @@ use crate::schemas::Crds;
 use crate::settings::Settings;
 use crate::source::Source;
 use crate::status::{Board, Metrics};
-use crate::store::Store;
+use crate::store::Storage;
 use crate::suspension::Standstill;
 
 #[derive(Clone)]
 pub struct Context {
     pub settings: Arc<Settings>,
-    pub store: Store,
+    pub store: Arc<dyn Storage>,
     pub source: Source,
     pub cluster: Cluster,
     pub crds: Crds,
@@ -43,6 +44,14 @@ pub struct Context {
 }
 
 impl Context {
+    pub fn clock(&self) -> &Clock {
+        &self.settings.machine.clock
+    }
+
+    pub fn threads(&self) -> &Threads {
+        &self.settings.machine.threads
+    }
+
     /// Runs a loop until shutdown, when it is dropped. If it ends sooner, the agent fails.
     pub fn spawn_vital(&self, name: &'static str, work: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.vitals.guard(name, self.shutdown.clone(), work));

@@ -1,9 +1,25 @@
 //! The seams between the agent and what is around it. They serve the simulator, and are no stable interface.
 
+use std::sync::Arc;
+
 pub use crate::chart::Driver;
 pub use crate::chart::helm::{
     ApplyMethod, Deploy, Exit, HelmProgram, PostRenderer, Pull, Rollback, RunKind, Step, Target, Template,
 };
 pub use crate::chart::package::{Access, FETCH_FAILED, Source};
 pub use crate::chart::process::HelmProcess;
+pub use crate::cluster::{Connector, Credentials};
+pub use crate::machine::{
+    Clock, Disk, Durability, FileEvent, FileKind, FileSystem, FolderWatcher, Job, Machine, Metadata,
+    OpenFile, Scheduler, Threads,
+};
 pub use crate::runtime::Failure;
+pub use crate::store::{Storage, Table};
+
+/// All that an agent acts on. Randomness is not here: it comes from `fastrand`, which is seeded for each thread.
+pub struct Host {
+    pub machine: Machine,
+    pub connector: Arc<dyn Connector>,
+    pub helm: Arc<dyn HelmProgram>,
+    pub store: Arc<dyn Storage>,
+}

@@ -12,6 +12,7 @@ mod digest;
 #[doc(hidden)]
 pub mod host;
 mod keyring;
+mod machine;
 mod manifest;
 mod nodes;
 mod objects;

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::machine::Machine;
+
 /// Enough for a repository index of 60 MB.
 pub(crate) const HELM_MEMORY: u64 = 2 << 30;
 pub(crate) const HELM_PROCESSES: usize = 12;
@@ -61,6 +63,8 @@ pub struct Settings {
     /// Where to serve `/metrics`, `/healthz` and `/readyz`.
     pub metrics_addr: Option<SocketAddr>,
     pub(crate) in_memory: InMemory,
+    /// The one that the paths above are on.
+    pub(crate) machine: Machine,
 }
 
 #[derive(Clone, Default)]
@@ -114,6 +118,7 @@ impl Default for Settings {
             adopt: false,
             metrics_addr: None,
             in_memory: InMemory::default(),
+            machine: Machine::default(),
         }
     }
 }

@@ -50,8 +50,8 @@ impl Suspension {
         [test].into_iter().chain(removals).collect()
     }
 
-    pub fn is_over(&self) -> bool {
-        self.until.is_some_and(|until| until <= Timestamp::now())
+    pub fn is_over(&self, now: Timestamp) -> bool {
+        self.until.is_some_and(|until| until <= now)
     }
 }
 

@@ -69,7 +69,7 @@ impl Draft<'_> {
         self.status.node.clone_from(&self.engine.context.settings.node_name);
         self.status.content = self.ledger.copies.winner.clone().unwrap_or_default();
         self.status.objects = self.ledger.objects.0.len();
-        self.status.set(outcome);
+        self.status.set(outcome, self.engine.context.clock().now());
     }
 
     /// True if the status was about other content.

@@ -41,8 +41,9 @@ pub struct Engine {
 impl Engine {
     /// Blocks while it reads the store.
     pub fn new(context: Context, stage: desired::Stage) -> Self {
-        let history = History::open(context.settings.state_dir.join("history"));
-        let remembered = Mutex::new(Remembered::load_all(&context.store));
+        let history =
+            History::open(context.settings.machine.clone(), context.settings.state_dir.join("history"));
+        let remembered = Mutex::new(Remembered::load_all(&*context.store));
         Self {
             context,
             stage,

@@ -23,7 +23,7 @@ pub async fn history(addons: &Addons, name: &str) -> Result<Vec<Listed>, Command
         let revision = pins::load(engine, name, &entry, &path).await;
         listed.push(Listed {
             number: entry.number,
-            time: entry.time.try_into().unwrap_or_default(),
+            time: entry.time,
             checksum: entry.checksum.hex(),
             in_force: in_force.as_deref().is_some_and(|checksum| entry.is_of(checksum)),
             summary: revision

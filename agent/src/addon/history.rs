@@ -4,12 +4,8 @@
 //! name is all the index there is, and it appears by one rename, so a kill at any point leaves a whole history.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::{self, DirBuilder};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -17,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::desired::{Original, Reading, Recipe, Revision};
 use crate::digest::{Checksum, Digest};
+use crate::machine::{Disk, Durability, Machine, PARTIAL_PREFIX};
 use crate::owner::RelPath;
 
 const KEPT: usize = 10;
@@ -28,7 +25,7 @@ pub struct Entry {
     /// Counts up, and is never used again.
     pub number: u64,
     pub checksum: Checksum,
-    pub time: SystemTime,
+    pub time: Timestamp,
     size: u64,
 }
 
@@ -45,6 +42,7 @@ pub struct Listed {
 }
 
 pub struct History {
+    machine: Machine,
     dir: PathBuf,
     /// By addon, the oldest first.
     entries: Mutex<BTreeMap<Digest, Vec<Entry>>>,
@@ -54,19 +52,23 @@ pub struct History {
 
 impl History {
     /// Blocks. Removes what a kill or a power cut has left half written.
-    pub fn open(dir: PathBuf) -> Self {
+    pub fn open(machine: Machine, dir: PathBuf) -> Self {
         let mut entries = BTreeMap::<_, Vec<_>>::new();
-        for file in fs::read_dir(&dir).into_iter().flatten().flatten() {
-            match entry_of(&file) {
+        for file in machine.disk.list(&dir).unwrap_or_default() {
+            match entry_of(&machine.disk, &file) {
                 Some((addon, entry)) if entry.size > 0 => {
                     entries.entry(addon).or_insert_with(|| Vec::with_capacity(1)).push(entry)
                 }
-                None if !file.file_name().as_encoded_bytes().starts_with(b".tmp") => {}
-                _ => drop(fs::remove_file(file.path())),
+                None if !file
+                    .file_name()
+                    .unwrap_or_default()
+                    .to_string_lossy()
+                    .starts_with(PARTIAL_PREFIX) => {}
+                _ => drop(machine.disk.remove(&file)),
             }
         }
         entries.values_mut().for_each(|of_addon| of_addon.sort_by_key(|entry| entry.number));
-        Self { dir, entries: entries.into(), is_failing: Mutex::default() }
+        Self { machine, dir, entries: entries.into(), is_failing: Mutex::default() }
     }
 
     /// The oldest first.
@@ -89,14 +91,8 @@ impl History {
             (Digest::of(addon), serde_json::to_vec(&Recipe::of(path, revision)).unwrap_or_default());
         let mut is_failing = self.is_failing.lock();
         let number = self.of(addon).last().map_or(1, |last| last.number + 1);
-        let entry = Entry { number, checksum, time: SystemTime::now(), size: bytes.len() as u64 };
-        let write = || -> io::Result<()> {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;
-            let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
-            file.write_all(&bytes)?;
-            Ok(file.persist(self.path(key, &entry)).map(drop)?)
-        };
-        if let Err(error) = write() {
+        let entry = Entry { number, checksum, time: self.machine.clock.now(), size: bytes.len() as u64 };
+        if let Err(error) = self.machine.disk.write(&self.path(key, &entry), &bytes, Durability::Unsynced) {
             if !std::mem::replace(&mut is_failing, true) {
                 tracing::warn!(
                     "cannot add to the history in {}: {error}; free some space",
@@ -107,7 +103,7 @@ impl History {
         }
         *is_failing = false;
         let surplus = insert(&mut self.entries.lock(), key, entry, MOST_BYTES);
-        surplus.iter().for_each(|(key, entry)| drop(fs::remove_file(self.path(*key, entry))));
+        surplus.iter().for_each(|(key, entry)| drop(self.machine.disk.remove(&self.path(*key, entry))));
     }
 
     /// Blocks. `path` is where the addon's file is now.
@@ -118,7 +114,11 @@ impl History {
         path: &RelPath,
         reading: &Reading,
     ) -> Result<Revision, String> {
-        let bytes = fs::read(self.path(Digest::of(addon), entry)).map_err(|error| error.to_string())?;
+        let bytes = self
+            .machine
+            .disk
+            .read(&self.path(Digest::of(addon), entry))
+            .map_err(|error| error.to_string())?;
         let recipe: Recipe =
             serde_json::from_slice(&bytes).map_err(|_| "what was stored of it is damaged")?;
         recipe.moved_to(path).follow(|bytes, path, layer| {
@@ -130,14 +130,14 @@ impl History {
     pub fn remove(&self, addon: &str) {
         let key = Digest::of(addon);
         let gone = self.entries.lock().remove(&key).unwrap_or_default();
-        gone.iter().for_each(|entry| drop(fs::remove_file(self.path(key, entry))));
+        gone.iter().for_each(|entry| drop(self.machine.disk.remove(&self.path(key, entry))));
     }
 
     /// Blocks.
     pub fn keep_only<'a>(&self, addons: impl IntoIterator<Item = &'a String>) {
         let wanted: HashSet<_> = addons.into_iter().map(Digest::of).collect();
         for (key, gone) in self.entries.lock().extract_if(.., |key, _| !wanted.contains(key)) {
-            gone.iter().for_each(|entry| drop(fs::remove_file(self.path(key, entry))));
+            gone.iter().for_each(|entry| drop(self.machine.disk.remove(&self.path(key, entry))));
         }
     }
 
@@ -152,14 +152,14 @@ impl Entry {
     }
 }
 
-fn entry_of(file: &fs::DirEntry) -> Option<(Digest, Entry)> {
-    let (name, metadata) = (file.file_name(), file.metadata().ok()?);
+fn entry_of(disk: &Disk, file: &Path) -> Option<(Digest, Entry)> {
+    let (name, metadata) = (file.file_name()?, disk.metadata(file).ok()?);
     let [addon, number, checksum] = name.to_str()?.strip_suffix(".json")?.split('-').collect::<Vec<_>>()[..]
     else {
         return None;
     };
     let (number, checksum) = (number.parse::<u32>().ok()?.into(), Checksum::from_hex(checksum)?);
-    let entry = Entry { number, checksum, time: metadata.modified().ok()?, size: metadata.len() };
+    let entry = Entry { number, checksum, time: metadata.modified, size: metadata.size };
     Some((serde_json::from_value(addon.into()).ok()?, entry))
 }
 
@@ -196,7 +196,7 @@ mod tests {
             let (addon, size) = if random.bool() { ("small", 10) } else { ("large", random.u64(500..3000)) };
             let checksum = Checksum::of([random.u8(..30)]);
             let before = all.values().map(Vec::len).sum::<usize>();
-            let entry = Entry { number, checksum, time: SystemTime::UNIX_EPOCH, size };
+            let entry = Entry { number, checksum, time: Timestamp::UNIX_EPOCH, size };
             let surplus = insert(&mut all, Digest::of(addon), entry, 2500);
             assert_eq!(all.values().map(Vec::len).sum::<usize>() + surplus.len(), before + 1);
             assert!(all.values().flatten().map(|entry| entry.size).sum::<u64>() <= 2500);

@@ -7,12 +7,13 @@ use tokio::time::Instant;
 
 use crate::cluster::ObjectId;
 use crate::digest::Digest;
+use crate::machine::Clock;
 use crate::objects::drift::{Guard, Seen};
 use crate::objects::prune::Pruner;
 use crate::objects::{Entry, Inventory, Stage};
 use crate::owner::RelPath;
 use crate::runtime::{Failure, Setback};
-use crate::store::{Store, Table};
+use crate::store::{Storage, Table};
 
 /// The value of an addon in the store, under its path.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -24,7 +25,7 @@ pub struct Remembered {
 }
 
 impl Remembered {
-    pub fn load_all(store: &Store) -> HashMap<RelPath, Self> {
+    pub fn load_all(store: &dyn Storage) -> HashMap<RelPath, Self> {
         let decode = |(key, value): (Vec<u8>, Vec<u8>)| {
             Some((str::from_utf8(&key).ok()?.into(), serde_json::from_slice(&value).ok()?))
         };
@@ -75,13 +76,20 @@ impl Memory {
     }
 
     /// Returns when to try again.
-    pub fn set_back(&mut self, failure: Failure) -> Instant {
+    pub fn set_back(&mut self, failure: Failure, clock: &Clock) -> Instant {
         let pace = failure.outlook;
-        let setback = Setback::after(self.setback.as_deref(), failure, Digest::default(), pace);
+        let setback = Setback::after(self.setback.as_deref(), failure, Digest::default(), pace, clock);
         self.setback.insert(setback.into()).due
     }
 
-    pub fn store(&mut self, store: &Store, guard: &Guard, path: &RelPath, name: &str, objects: &Inventory) {
+    pub fn store(
+        &mut self,
+        store: &dyn Storage,
+        guard: &Guard,
+        path: &RelPath,
+        name: &str,
+        objects: &Inventory,
+    ) {
         self.seen_before.shrink_to_fit();
         let in_order = objects.0.iter().filter(|(id, entry)| {
             !entry.dropped && !entry.pending && !guard.is_drifting(id) && !self.setbacks.contains_key(id)

@@ -80,10 +80,16 @@ impl Addons {
                 }
             }
         };
-        let stage = Stage::start(site_of(settings), Reading::of(settings), context.store.clone(), deliver)?;
+        let stage = Stage::start(
+            site_of(settings),
+            Reading::of(settings),
+            context.store.clone(),
+            context.threads(),
+            deliver,
+        )?;
         let engine = Arc::new(Engine::new(context.clone(), stage));
         receiver.get_or_init(|| Arc::downgrade(&engine));
-        source.start(|rank| engine.stage.reader(rank))?;
+        source.start(&settings.machine, |rank| engine.stage.reader(rank))?;
         context.spawn_vital("Addon watch", triggers::follow_addons(engine.clone()));
         context.spawn_vital("node watch", triggers::follow_nodes(engine.clone()));
         context.spawn_vital("addon CRD watch", triggers::follow_limits(engine.clone()));

@@ -133,7 +133,7 @@ async fn play(
         draft.set_status(outcome.clone());
     }
     draft.save().await?;
-    memory.store(&context.store, guard, &view.path, &draft.saved.name, &draft.ledger.objects);
+    memory.store(&*context.store, guard, &view.path, &draft.saved.name, &draft.ledger.objects);
     if is_unfinished {
         return Ok(Some(unfinished(draft, view, memory, requeue)));
     }
@@ -165,16 +165,19 @@ async fn stand_off(
     }
     if !failure.is_permanent() {
         if memory.setback.as_ref().is_some_and(|setback| setback.due <= tokio::time::Instant::now()) {
-            memory.set_back(failure.clone());
+            memory.set_back(failure.clone(), context.clock());
             return Err(refresh(engine, &saved.name).await);
         }
         let due = memory.setback.as_ref().map(|setback| setback.due);
-        requeue.at(due.unwrap_or_else(|| memory.set_back(failure.clone())));
+        requeue.at(due.unwrap_or_else(|| memory.set_back(failure.clone(), context.clock())));
     }
-    status.set(Outcome {
-        permanent: failure.is_permanent(),
-        ..Outcome::new(State::Failed, failure.reason, &failure.message)
-    });
+    status.set(
+        Outcome {
+            permanent: failure.is_permanent(),
+            ..Outcome::new(State::Failed, failure.reason, &failure.message)
+        },
+        context.clock().now(),
+    );
     // Another node that is at work may well understand it.
     let is_free =
         |node: &String| *node == context.settings.node_name || context.peers.liveness(node) == Liveness::Gone;

@@ -57,7 +57,7 @@ pub async fn bring_up_to_date(engine: &Arc<Engine>, path: &RelPath, requeue: &mu
             pin.into_iter().for_each(|pin| stage.pin(&path, pin));
             is_quiet.then(|| stage.let_go());
         };
-        tokio::task::spawn_blocking(tell).await.ok();
+        engine.context.threads().blocking(tell).await.ok();
     }
 }
 
@@ -163,7 +163,8 @@ pub async fn load(
     entry: &Entry,
     path: &RelPath,
 ) -> Result<Revision, String> {
+    let threads = engine.context.threads();
     let (engine, name, entry, path) = (engine.clone(), name.to_owned(), entry.clone(), path.clone());
     let load = move || engine.history.load(&name, &entry, &path, &engine.stage.reading);
-    tokio::task::spawn_blocking(load).await.map_err(|error| error.to_string())?
+    threads.blocking(load).await.map_err(|error| error.to_string())?
 }

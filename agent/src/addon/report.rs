@@ -309,7 +309,7 @@ pub fn local(draft: &Draft<'_>, outcome: Outcome) -> Report {
     let mut status = AddonStatus { objects: draft.ledger.objects.0.len(), ..AddonStatus::default() };
     let is_ready_elsewhere =
         !draft.is_driver() && !outcome.state.is_finding() && draft.saved.status.state == State::Ready;
-    status.set(outcome);
+    status.set(outcome, draft.engine.context.clock().now());
     Report {
         since: None,
         is_ready_elsewhere,

@@ -147,6 +147,7 @@ fn lagging_charts<'a>(
 pub async fn remember(engine: &Arc<Engine>, view: &View, report: &Report, requeue: &mut Requeue) {
     let file = view.file.as_ref().filter(|file| file.condition == Condition::Good && !file.awaits_quiet);
     let Some(revision) = file.and_then(|file| file.revision.clone()) else { return };
+    let threads = engine.context.threads();
     let (engine, name, path) = (engine.clone(), view.record.name.clone(), view.path.clone());
     if report.state != State::Ready
         || engine.history.ends_with(&name, &revision.checksum)
@@ -154,7 +155,7 @@ pub async fn remember(engine: &Arc<Engine>, view: &View, report: &Report, requeu
     {
         return;
     }
-    tokio::task::spawn_blocking(move || engine.history.add(&name, &path, &revision)).await.ok();
+    threads.blocking(move || engine.history.add(&name, &path, &revision)).await.ok();
 }
 
 /// Watches over a change that has `on-failure: rollback`, and ends the pass if it rolls that back. True while the

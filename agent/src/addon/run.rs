@@ -252,7 +252,10 @@ impl Run<'_, '_> {
         if earlier.is_none_or(|earlier| earlier.failure != failure || earlier.due <= Instant::now()) {
             self.draft.engine.context.metrics.apply_failures.inc();
             let pace = failure.outlook;
-            self.memory.setbacks.insert(id.clone(), Setback::after(earlier, failure, inputs, pace));
+            self.memory.setbacks.insert(
+                id.clone(),
+                Setback::after(earlier, failure, inputs, pace, self.writer.cluster.clock()),
+            );
         }
         self.report_setback(object, id);
     }

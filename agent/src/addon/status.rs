@@ -1,5 +1,6 @@
 //! An Addon's status, as the cluster stores it and as the board shows it.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::conditions::{Condition, Conditions};
@@ -65,7 +66,7 @@ pub fn summarize(notes: &[Note]) -> String {
 }
 
 impl AddonStatus {
-    pub fn set(&mut self, outcome: Outcome) {
+    pub fn set(&mut self, outcome: Outcome, now: Timestamp) {
         let Outcome { state, reason, message, permanent, busy, mut problems, notes, drift } = outcome;
         let ready = match state {
             State::Ready => Some(true),
@@ -81,6 +82,7 @@ impl AddonStatus {
         } else {
             self.set_condition("Drifted", Some(true), "DriftNotRepaired", &summarize(&drift));
         }
+        self.conditions.stamp(now);
         problems.truncate(Note::MOST);
         let notes = drift.into_iter().chain(notes).take(Note::MOST).collect();
         *self = Self { state, permanent, busy, problems, notes, ..std::mem::take(self) };

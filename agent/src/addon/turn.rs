@@ -64,7 +64,7 @@ pub async fn take_turn(engine: Arc<Engine>, path: RelPath, retry_now: bool) -> R
             {
                 warn!(addon = %name, file = %path, "cannot update the Addon {name}; retrying: {error}");
             }
-            requeue.at(memory.set_back(Failure::outage(error)));
+            requeue.at(memory.set_back(Failure::outage(error), context.clock()));
         }
     }
     if !matches!(result, Err(Stop::Overtaken)) && context.presence.term().is_some() {

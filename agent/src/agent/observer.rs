@@ -8,7 +8,7 @@ use futures::FutureExt;
 use tokio::time::{sleep, timeout};
 
 use super::Agent;
-use crate::cluster::{Cluster, keep_connected};
+use crate::cluster::{Cluster, Connector, keep_connected};
 use crate::context::Context;
 use crate::control::Control;
 use crate::owner::Owner;
@@ -23,18 +23,19 @@ pub async fn diff(settings: Settings, proposal: Proposal) -> Result<Vec<FileDiff
     let scratch = tempfile::Builder::new().prefix("manifestd-").tempdir();
     let scratch = scratch.map_err(|error| format!("cannot make a temporary folder: {error}"))?;
     let settings = Settings { state_dir: scratch.path().into(), ..settings };
-    let agent = Agent::assemble(settings, Cluster::default().dry_run()).map_err(|error| error.0)?;
+    let cluster = Cluster::new(Default::default()).dry_run();
+    let agent = Agent::assemble_here(settings, cluster).map_err(|error| error.0)?;
     let Control { context, addons, charts } = &agent.control;
-    connect(context).await?;
+    connect(context, agent.connector.clone()).await?;
     timeout(READING, read_owners(&agent.control)).await.unwrap_or_else(|_| {
         Err("cannot list the Addons and HelmCharts; see that the kubeconfig allows it".into())
     })?;
     Ok(preview::diff(context, addons, charts, Proposal { is_for_all_nodes: true, ..proposal }).await)
 }
 
-async fn connect(context: &Context) -> Result<(), String> {
+async fn connect(context: &Context, connector: Arc<dyn Connector>) -> Result<(), String> {
     let cluster = &context.cluster;
-    context.spawn_vital("connection", keep_connected(cluster.clone(), context.settings.clone()));
+    context.spawn_vital("connection", keep_connected(cluster.clone(), connector));
     let connected = timeout(CONNECTING, cluster.connected_after(0)).await;
     connected
         .map(drop)

@@ -70,8 +70,13 @@ impl Attempts {
         }
         (failure.outlook != Outlook::Waiting).then(|| metrics.helm_failures.inc());
         // Each attempt can make a revision and run hooks, so they come slowly whatever the cause.
-        self.setback =
-            Some(Setback::after(self.setback.as_ref(), failure.clone(), Digest::default(), Outlook::Refused));
+        self.setback = Some(Setback::after(
+            self.setback.as_ref(),
+            failure.clone(),
+            Digest::default(),
+            Outlook::Refused,
+            cluster.clock(),
+        ));
         self.epoch = cluster.link().epoch;
         failure
     }

@@ -57,7 +57,6 @@ pub use self::holdings::{Holdings, PRUNE_REQUEST};
 pub use self::job::job_entry;
 use self::package::Supply;
 use self::pass::Memo;
-use self::process::HelmProcess;
 use self::release::{History, Release};
 use self::spec::API_VERSION;
 pub use self::spec::Driver;
@@ -134,9 +133,7 @@ pub struct Charts {
 }
 
 impl Charts {
-    pub fn start(context: &Context) -> Arc<Self> {
-        let helm =
-            Helm::new(Arc::new(HelmProcess::new(&context.settings, context.settings.state_dir.join("helm"))));
+    pub fn start(context: &Context, helm: Helm) -> Arc<Self> {
         let charts = Arc::new(Self {
             context: context.clone(),
             helm,

@@ -225,7 +225,7 @@ async fn follow(setting: &Setting<'_>, chart: &Value, memo: &mut Memo, next: &mu
     // With nobody else at work, the status may predate the inputs.
     let is_tended = context.peers.helm_leader().is_some_and(|node| node != context.settings.node_name);
     if is_tended && std::mem::take(&mut memo.attempts.retry_now) {
-        let patch = json!({"metadata": {"annotations": {RETRY_REQUEST: Timestamp::now().to_string()}}});
+        let patch = json!({"metadata": {"annotations": {RETRY_REQUEST: context.clock().now().to_string()}}});
         context.cluster.patch(&path_of(setting.name), WRITER, &patch).await?;
     }
     let is_current = status.is_about(chart) && !fields::is_terminating(chart);

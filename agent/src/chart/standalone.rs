@@ -78,7 +78,9 @@ impl<'a> Standalone<'a> {
         let Download { origin, pin, source, access, timeout } = download;
         let order = Order { source, access, pin: *pin, timeout: *timeout };
         match had.filter(|bytes| order.check_pin(bytes).is_ok()) {
-            Some(bytes) if origin.is_exact() || pin.is_some() => Ok((order.accept(bytes).await?, None)),
+            Some(bytes) if origin.is_exact() || pin.is_some() => {
+                Ok((self.supply.open(&order, bytes).await?, None))
+            }
             had => {
                 self.supply.obtain(&self.helm, order, had).await.map_err(|it| it.redacted(&order.redactor()))
             }
@@ -101,7 +103,7 @@ impl<'a> Standalone<'a> {
         let secrets = secret_values(wanted.values.tree(), holders.chain([chart]).chain(config));
         let rendered = async {
             let archive = match wanted.local_archive()? {
-                Some(bytes) => wanted.order().accept(bytes).await?,
+                Some(bytes) => self.supply.open(&wanted.order(), bytes).await?,
                 None => self.supply.obtain(&self.helm, wanted.order(), None).await?.0,
             };
             let namespace = target_namespace(&object);

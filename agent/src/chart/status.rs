@@ -190,6 +190,7 @@ impl ChartStatus {
         chart: &mut Value,
     ) -> Result<(), ApiError> {
         let (cluster, schemas) = (&context.cluster, context.crds.installed().await);
+        self.conditions.stamp(context.clock().now());
         self.notes.truncate(Note::MOST);
         self.left_alone.truncate(Note::MOST);
         self.patches.truncate(MOST_PATCHES);

@@ -65,7 +65,8 @@ pub async fn follow_charts(charts: Arc<Charts>) {
 async fn note_edit(charts: &Charts, input: &Value, is_from_listing: bool) {
     let edits = Managed::all(input).filter(|it| it.subresource().is_none() && it.manager() != WRITER);
     let edited = edits.filter_map(|it| it.time().parse::<Timestamp>().ok()).max();
-    let is_recent = edited.is_some_and(|edited| Timestamp::now().duration_since(edited) < RESTART);
+    let is_recent =
+        edited.is_some_and(|edited| charts.context.clock().now().duration_since(edited) < RESTART);
     let context = &charts.context;
     // An agent that only reads follows no Leases.
     if !is_from_listing || (is_recent && !context.cluster.is_dry_run() && context.peers.has_others().await) {

@@ -27,7 +27,8 @@ pub fn bundle(options: &BundleOptions) -> Outcome {
     let mut files = Declared::read(&options.files, Locked::Outline, &is_index)?;
     let unwritable = |error: io::Error| Exit::Failed(format!("cannot write to {}: {error}", dir.display()));
     let _only_writer = Bundle::lock(dir).map_err(unwritable)?;
-    let mut bundle = Bundle::open(dir).map_err(|failure| Exit::Failed(failure.message))?;
+    let mut bundle =
+        Bundle::open(&settings.machine.disk, dir).map_err(|failure| Exit::Failed(failure.message))?;
     let objects = files.objects.clone();
     let charts = Standalone::new(&settings, Supply::of_mirrors(&settings), &objects)
         .map_err(|failure| Exit::Failed(failure.message))?;

@@ -97,6 +97,7 @@ impl RunOptions {
         let disable = self.disable.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
         Settings {
             in_memory: preset.in_memory,
+            machine: Default::default(),
             manifests_dir: self.manifests_dir.clone().unwrap_or(preset.manifests_dir),
             state_dir: self.daemon.state_dir.clone(),
             static_dir: self.static_dir.clone().unwrap_or(preset.static_dir),

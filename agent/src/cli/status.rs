@@ -26,7 +26,9 @@ pub fn status(state_dir: &Path, name: Option<String>, only_failed: bool, format:
         Ok(Reply::Status(status)) => status,
         Ok(_) => return Err(ClientError::Garbled.into()),
         Err(error @ (ClientError::Down(_) | ClientError::Late | ClientError::Gone)) => {
-            let Some(status) = control::last_known_status(state_dir) else { return Err(error.into()) };
+            let Some(status) = control::last_known_status(&Default::default(), state_dir) else {
+                return Err(error.into());
+            };
             remark(printable(&format!(
                 "manifestd: {error}. This is the last known state, from {} ago",
                 age(status.time)

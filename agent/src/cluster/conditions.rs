@@ -39,15 +39,21 @@ impl Conditions {
         self.0.iter().find(|condition| condition.r#type == name)
     }
 
-    /// A condition keeps its place, and its time unless its status changes.
+    /// A condition keeps its place, and its time unless its status changes. Then it has none until `stamp`.
     pub fn set(&mut self, mut new: Condition, generation: Option<i64>) {
         let same = self.get(&new.r#type).filter(|old| old.status == new.status);
-        let since = same.and_then(|old| old.last_transition_time);
-        new.last_transition_time = since.or_else(|| Some(whole_seconds(Timestamp::now())));
+        new.last_transition_time = same.and_then(|old| old.last_transition_time);
         new.observed_generation = generation;
         match self.0.iter_mut().find(|old| old.r#type == new.r#type) {
             Some(old) => *old = new,
             None => self.0.push(new),
+        }
+    }
+
+    /// Dates the conditions whose status has changed.
+    pub fn stamp(&mut self, now: Timestamp) {
+        for condition in &mut self.0 {
+            condition.last_transition_time.get_or_insert(whole_seconds(now));
         }
     }
 

@@ -35,17 +35,11 @@ pub struct Event {
     warning: bool,
     reason: &'static str,
     message: String,
-    time: Timestamp,
 }
 
 impl Event {
     pub fn normal(reason: &'static str, message: impl AsRef<str>) -> Self {
-        Self {
-            warning: false,
-            reason,
-            message: brief(message.as_ref(), MESSAGE_BYTES),
-            time: Timestamp::now(),
-        }
+        Self { warning: false, reason, message: brief(message.as_ref(), MESSAGE_BYTES) }
     }
 
     pub fn warning(reason: &'static str, message: impl AsRef<str>) -> Self {
@@ -57,7 +51,7 @@ impl Event {
 pub struct Events {
     cluster: Cluster,
     node: Arc<str>,
-    unsent: Arc<Mutex<VecDeque<(Regarding, Event)>>>,
+    unsent: Arc<Mutex<VecDeque<(Regarding, Event, Timestamp)>>>,
     has_work: watch::Sender<bool>,
 }
 
@@ -69,10 +63,10 @@ impl Events {
     pub fn emit(&self, regarding: Regarding, event: Event) {
         let mut unsent = self.unsent.lock();
         if unsent.len() >= BACKLOG {
-            let routine = unsent.iter().position(|(_, event)| !event.warning);
+            let routine = unsent.iter().position(|(_, event, _)| !event.warning);
             unsent.remove(routine.unwrap_or(0));
         }
-        unsent.push_back((regarding, event));
+        unsent.push_back((regarding, event, self.cluster.clock().now()));
         self.has_work.send_replace(true);
     }
 
@@ -98,7 +92,9 @@ impl Events {
                 if batch.is_empty() {
                     break;
                 }
-                let sent = join_all(batch.iter().map(|(regarding, event)| self.send(regarding, event))).await;
+                let sent =
+                    join_all(batch.iter().map(|(regarding, event, time)| self.send(regarding, event, *time)))
+                        .await;
                 for error in sent.into_iter().filter_map(Result::err) {
                     tracing::debug!("an event was lost: {error}");
                 }
@@ -106,13 +102,13 @@ impl Events {
         }
     }
 
-    async fn send(&self, regarding: &Regarding, event: &Event) -> Result<Value, ApiError> {
+    async fn send(&self, regarding: &Regarding, event: &Event, at: Timestamp) -> Result<Value, ApiError> {
         let Regarding { api_version, kind, namespace, name, uid } = regarding;
         let home = if namespace.is_empty() { "default" } else { namespace };
-        let time = event.time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        let time = at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         let body = json!({
             "apiVersion": "v1", "kind": "Event",
-            "metadata": {"name": format!("{}.{:x}", crate::text::slug(name, 200), event.time.as_nanosecond())},
+            "metadata": {"name": format!("{}.{:x}", crate::text::slug(name, 200), at.as_nanosecond())},
             "involvedObject": {"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid},
             "type": if event.warning { "Warning" } else { "Normal" },
             "reason": event.reason, "message": event.message,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
@@ -38,13 +39,36 @@ pub(super) struct Connection {
     pub client: kube::Client,
 }
 
+/// How the agent reaches the API server.
+pub trait Connector: Send + Sync {
+    /// Asked every few seconds, since they can be rotated.
+    fn credentials(&self) -> BoxFuture<'_, Result<Credentials, String>>;
+    /// A client around a tower service, with no open connection.
+    fn client(&self, credentials: &Credentials) -> Result<kube::Client, String>;
+}
+
+/// Connects over the network, by the kubeconfig that the settings lead to.
+pub struct Kubeconfig(pub Arc<Settings>);
+
+impl Connector for Kubeconfig {
+    fn credentials(&self) -> BoxFuture<'_, Result<Credentials, String>> {
+        let settings = self.0.clone();
+        let loading = self.0.machine.threads.blocking(move || Credentials::load(&settings));
+        Box::pin(async { loading.await.map_err(|error| error.to_string())? })
+    }
+
+    fn client(&self, credentials: &Credentials) -> Result<kube::Client, String> {
+        credentials.client()
+    }
+}
+
 /// Runs for the agent's life.
-pub async fn keep_connected(cluster: Cluster, settings: Arc<Settings>) {
+pub async fn keep_connected(cluster: Cluster, connector: Arc<dyn Connector>) {
     let cluster = &cluster;
     let mut probed = Instant::now();
     let mut doubted = true;
     loop {
-        let reloaded = reload(cluster, settings.clone()).await;
+        let reloaded = reload(cluster, &*connector).await;
         let is_down = cluster.link().outage.is_some();
         match reloaded {
             // A kubeconfig that is being rewritten is no reason to drop a working connection.
@@ -66,14 +90,13 @@ pub async fn keep_connected(cluster: Cluster, settings: Arc<Settings>) {
 }
 
 /// Whether the credentials changed.
-async fn reload(cluster: &Cluster, settings: Arc<Settings>) -> Result<bool, String> {
-    let loading = tokio::task::spawn_blocking(move || Credentials::load(&settings));
-    let credentials = loading.await.map_err(|error| error.to_string())??;
+async fn reload(cluster: &Cluster, connector: &dyn Connector) -> Result<bool, String> {
+    let credentials = connector.credentials().await?;
     let known = cluster.credentials().ok();
     let changed = known.as_deref() != Some(&credentials);
     // After an outage the pooled connections may be dead without knowing it.
     if changed || cluster.link().outage.is_some() {
-        let client = credentials.client()?;
+        let client = connector.client(&credentials)?;
         *cluster.0.connection.write() = Some(Connection { credentials: Arc::new(credentials), client });
     }
     if changed && known.is_some() {

@@ -31,9 +31,11 @@ pub use credentials::Credentials;
 pub use error::{ApiError, Cause};
 pub use events::{Event, Events, Regarding};
 pub use id::{ObjectId, Resource, escape, group_of};
-pub use link::{Link, Server, keep_connected};
+pub use link::{Connector, Kubeconfig, Link, Server, keep_connected};
 pub use proxy::escape_login;
 pub use watch::{Change, Filter, watch};
+
+use crate::machine::Clock;
 
 /// The field manager of everything that the agent writes in its own name.
 pub const MANAGER: &str = "manifestd";
@@ -51,6 +53,7 @@ const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 struct Shared {
+    clock: Clock,
     connection: RwLock<Option<link::Connection>>,
     link: channel::Sender<Link>,
     /// Asks for a probe of the server.
@@ -74,11 +77,12 @@ struct Manner {
 #[derive(Clone)]
 pub struct Cluster(Arc<Shared>, Manner);
 
-impl Default for Cluster {
+impl Cluster {
     /// Not connected until `keep_connected` runs.
-    fn default() -> Self {
+    pub fn new(clock: Clock) -> Self {
         let link = Link { outage: Some("not connected yet".into()), ..Link::default() };
         let shared = Shared {
+            clock,
             connection: RwLock::default(),
             link: channel::Sender::new(link),
             doubt: Notify::new(),
@@ -88,9 +92,12 @@ impl Default for Cluster {
         };
         Self(Arc::new(shared), Manner { deadline: DEADLINE, throttled: true, dry_run: false, accept: JSON })
     }
-}
 
-impl Cluster {
+    /// This node's.
+    pub fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
     /// A handle whose requests wait behind no others and give up after `deadline`.
     pub fn urgent(&self, deadline: Duration) -> Self {
         Self(self.0.clone(), Manner { deadline, throttled: false, ..self.1 })

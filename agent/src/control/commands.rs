@@ -22,11 +22,20 @@ use crate::runtime::{Note, Priority};
 use crate::status::{Kind, Report, State};
 use crate::subject::{ChartName, Subject};
 
-pub(super) async fn answer(
-    control: &Control,
-    request: Request,
-    progress: &Sender<Reply>,
-) -> Result<Reply, String> {
+/// `progress` gets the replies before the last.
+pub async fn reply(control: &Control, line: Vec<u8>, progress: &Sender<Reply>) -> Reply {
+    let request = serde_json::from_slice(&line);
+    // A diff can bring megabytes.
+    drop(line);
+    match request {
+        Ok(request) => answer(control, request, progress).await.unwrap_or_else(Reply::Refused),
+        Err(_) => {
+            Reply::Refused("the daemon does not understand the request; restart it if it was upgraded".into())
+        }
+    }
+}
+
+async fn answer(control: &Control, request: Request, progress: &Sender<Reply>) -> Result<Reply, String> {
     match request {
         Request::Status => Ok(Reply::Status(control.status())),
         Request::Detail { name } => detail(control, name).map(Reply::Status),
@@ -145,7 +154,7 @@ async fn prune(control: &Control, name: &str, progress: &Sender<Reply>) -> Resul
     subjects.iter().for_each(|subject| info!("pruning {subject}, as the operator asked"));
     let charts: BTreeSet<_> = fates.into_iter().filter_map(|(chart, _)| chart).collect();
     for chart in &charts {
-        annotate(control, chart, json!({chart::PRUNE_REQUEST: jiff::Timestamp::now()})).await?;
+        annotate(control, chart, json!({chart::PRUNE_REQUEST: control.context.clock().now()})).await?;
         control.context.queue.add(chart, Priority::Fresh);
     }
     for subject in &subjects {

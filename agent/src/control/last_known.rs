@@ -1,20 +1,19 @@
 //! A copy of the status on disk, for when the daemon is down. The store cannot serve: only one process opens it.
 
-use std::fs::{self, OpenOptions};
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
 use super::{Control, Overview};
+use crate::machine::{Disk, Durability};
 
 const NAME: &str = "status.json";
 const PAUSE: Duration = Duration::from_secs(1);
 /// A larger status is saved less often.
 const PAUSE_PER_ITEM: Duration = Duration::from_micros(500);
 
-pub fn load(state_dir: &Path) -> Option<Overview> {
-    let status = serde_json::from_slice(&fs::read(state_dir.join(NAME)).ok()?).ok()?;
+pub fn load(disk: &Disk, state_dir: &Path) -> Option<Overview> {
+    let status = serde_json::from_slice(&disk.read(&state_dir.join(NAME)).ok()?).ok()?;
     Some(Overview { running: false, ..status })
 }
 
@@ -45,15 +44,15 @@ pub async fn save_status(control: &Control) -> usize {
     let (status, settings) = (control.status(), control.context.settings.clone());
     let items = status.items.len();
     // The store reports a directory that cannot be written.
-    tokio::task::spawn_blocking(move || save(&settings.state_dir, &status)).await.ok();
+    control
+        .context
+        .threads()
+        .blocking(move || save(&settings.machine.disk, &settings.state_dir, &status))
+        .await
+        .ok();
     items
 }
 
-fn save(state_dir: &Path, status: &Overview) -> io::Result<()> {
-    let draft = state_dir.join(NAME).with_extension("new");
-    let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-    let mut file = BufWriter::new(file);
-    serde_json::to_writer(&mut file, status)?;
-    file.flush()?;
-    fs::rename(draft, state_dir.join(NAME))
+fn save(disk: &Disk, state_dir: &Path, status: &Overview) -> io::Result<()> {
+    disk.write(&state_dir.join(NAME), &serde_json::to_vec(status)?, Durability::Unsynced)
 }

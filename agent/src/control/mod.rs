@@ -14,9 +14,9 @@ mod wait;
 use std::io;
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use tokio::net::TcpListener;
 
+pub use commands::reply;
 pub use last_known::{load as last_known_status, save_status};
 pub use protocol::{Overview, Reply, Request};
 pub use socket::connect;
@@ -46,12 +46,15 @@ pub async fn listen_for_monitors(settings: &Settings) -> Result<Option<TcpListen
 }
 
 impl Control {
+    pub fn start_timers(&self) {
+        self.context.spawn_vital("suspension timer", suspend::end_when_due(self.clone()));
+        self.context.tasks.spawn(last_known::keep_status_saved(self.clone()));
+    }
+
     /// The socket accepts connections when this returns, if the state directory allows it.
-    pub fn start(&self, monitors: Option<TcpListener>) {
+    pub fn listen(&self, monitors: Option<TcpListener>) {
         let context = &self.context;
         context.spawn_vital("control socket", socket::serve(self.clone()));
-        context.spawn_vital("suspension timer", suspend::end_when_due(self.clone()));
-        context.tasks.spawn(last_known::keep_status_saved(self.clone()));
         if let Some(listener) = monitors {
             context.spawn_vital("metrics server", http::serve(self.clone(), listener));
         }
@@ -79,7 +82,7 @@ impl Control {
             manifests_dir: settings.manifests_dir.to_string_lossy().into(),
             notes: if is_complete { self.addons.idle_disables() } else { Vec::new() },
             node: settings.node_name.clone(),
-            time: Timestamp::now(),
+            time: self.context.clock().now(),
             helm_leader: peers.helm_leader(),
             obstacles: self.obstacles(),
             items,

@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
-use super::{Control, Reply};
+use super::Control;
 
 const NAME: &str = "control.sock";
 /// What `sockaddr_un` holds.
@@ -85,17 +85,9 @@ async fn converse(control: Control, mut stream: UnixStream) -> io::Result<()> {
     let (reader, mut writer) = stream.split();
     let (mut reader, mut line) = (BufReader::new(reader.take(LONGEST_REQUEST)), Vec::new());
     reader.read_until(b'\n', &mut line).await?;
-    let request = serde_json::from_slice(&std::mem::take(&mut line));
     let (replies, mut outbox) = mpsc::channel(1);
     let work = async move {
-        let reply = match request {
-            Ok(request) => {
-                super::commands::answer(&control, request, &replies).await.unwrap_or_else(Reply::Refused)
-            }
-            Err(_) => Reply::Refused(
-                "the daemon does not understand the request; restart it if it was upgraded".into(),
-            ),
-        };
+        let reply = super::reply(&control, line, &replies).await;
         replies.send(reply).await.ok();
         io::Result::Ok(())
     };

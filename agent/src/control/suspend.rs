@@ -93,7 +93,7 @@ pub(super) async fn end_when_due(control: Control) {
     loop {
         let general = context.standstill.terms().and_then(|terms| terms.until);
         let (own, subjects) = context.board.next_resumption().unzip();
-        let is_due = |until: Option<Timestamp>| until.is_some_and(|until| until <= Timestamp::now());
+        let is_due = |until: Option<Timestamp>| until.is_some_and(|until| until <= context.clock().now());
         let due = subjects.into_iter().flatten().filter(|_| is_due(own)).map(Some);
         for subject in due.chain(is_due(general).then_some(None)).collect::<Vec<_>>() {
             if let Err(error) = end(&control, subject.as_ref()).await {
@@ -105,7 +105,8 @@ pub(super) async fn end_when_due(control: Control) {
             let Some(next) = general.into_iter().chain(own).min() else {
                 return std::future::pending().await;
             };
-            sleep(next.duration_since(Timestamp::now()).try_into().unwrap_or(PAUSE).min(LONGEST_SLEEP)).await
+            sleep(next.duration_since(context.clock().now()).try_into().unwrap_or(PAUSE).min(LONGEST_SLEEP))
+                .await
         };
         tokio::select! {
             _ = reports.changed() => {}
@@ -122,8 +123,10 @@ async fn end(control: &Control, subject: Option<&Subject>) -> Result<(), ApiErro
         Some(Subject::Chart(chart)) => chart::path_of(chart),
         None => Standstill::path(),
     };
-    let live =
-        cluster.get(&path).await?.filter(|live| Suspension::of(live).is_some_and(|terms| terms.is_over()));
+    let live = cluster
+        .get(&path)
+        .await?
+        .filter(|live| Suspension::of(live).is_some_and(|terms| terms.is_over(cluster.clock().now())));
     let Some(live) = live else { return Ok(()) };
     match subject {
         Some(_) => drop(cluster.patch(&path, MANAGER, &Suspension::ending(&live)).await?),

@@ -2,18 +2,19 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::mpsc::{SyncSender, sync_channel};
 
 use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::mpsc::{Sender, channel};
 
 use super::reading::KeyVersion;
 use super::recall::Recall;
 use super::{Condition, Original, Pin, Reading, Recipe, Revision, Site, Text, Update};
 use crate::digest::sha256;
+use crate::machine::Threads;
 use crate::manifest::{self, Encrypted};
 use crate::owner::RelPath;
 use crate::source::{Content, Directory, LayerId, Reader};
-use crate::store::{Store, Table};
+use crate::store::{Storage, Table};
 
 /// Larger files take turns on a thread of their own, so that they delay no others and bound the memory.
 const LARGE_FILE: usize = 2 << 20;
@@ -22,12 +23,12 @@ const LARGE_FILE: usize = 2 << 20;
 pub struct Stage {
     state: Arc<Mutex<State>>,
     pub reading: Arc<Reading>,
-    large_is_waiting: SyncSender<()>,
+    large_is_waiting: Sender<()>,
 }
 
 struct State {
     site: Site,
-    store: Store,
+    store: Arc<dyn Storage>,
     reading: Arc<Reading>,
     /// Only the newest content of each large file, by rank and path.
     waiting: BTreeMap<(usize, RelPath), Content>,
@@ -57,12 +58,13 @@ impl Stage {
     pub fn start(
         mut site: Site,
         reading: Reading,
-        store: Store,
+        store: Arc<dyn Storage>,
+        threads: &Threads,
         deliver: impl FnMut(Update) + Send + 'static,
     ) -> std::io::Result<Self> {
         site.recall =
             store.get(Table::Layers, &[]).and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
-        let (reading, (large_is_waiting, signals)) = (Arc::new(reading), sync_channel(1));
+        let (reading, (large_is_waiting, mut signals)) = (Arc::new(reading), channel(1));
         let state = Arc::new(Mutex::new(State {
             unlisted: (0..site.layout().0.len()).collect(),
             stored_recall: site.recall.clone(),
@@ -76,8 +78,11 @@ impl Stage {
             store,
         }));
         let shared = state.clone();
-        let parse_large = move || signals.iter().for_each(|()| while read_next(&shared).is_some() {});
-        std::thread::Builder::new().name("parse".into()).spawn(parse_large)?;
+        threads.start_loop("parse", async move {
+            while signals.recv().await.is_some() {
+                while read_next(&shared).is_some() {}
+            }
+        })?;
         Ok(Self { state, reading, large_is_waiting })
     }
 

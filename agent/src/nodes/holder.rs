@@ -1,7 +1,6 @@
 //! Takes and renews one Lease.
 
 use std::mem::discriminant;
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -97,8 +96,8 @@ impl Holder {
     /// Of the Lease that shows this node to be alive.
     pub fn of_node(cluster: &Cluster, peers: &Peers, settings: &Settings) -> Self {
         // The state directory is locked, so whoever wrote this before, in this boot, has ended.
-        let boot = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        let device = settings.state_dir.metadata().map(|folder| folder.dev()).ok();
+        let boot = settings.machine.disk.read("/proc/sys/kernel/random/boot_id".as_ref()).unwrap_or_default();
+        let device = settings.machine.disk.metadata(&settings.state_dir).map(|folder| folder.device).ok();
         Self {
             cluster: cluster.urgent(REQUEST_DEADLINE),
             peers: peers.clone(),
@@ -215,7 +214,7 @@ impl Holder {
             "spec": {
                 "holderIdentity": &*self.node,
                 "leaseDurationSeconds": DURATION.as_secs(),
-                "renewTime": format!("{:.6}", jiff::Timestamp::now()),
+                "renewTime": format!("{:.6}", self.cluster.clock().now()),
             },
         });
         let Some(current) = current else {

@@ -97,7 +97,7 @@ impl Peers {
         let is_abandoned = |name: &str, seen: &Sighting| {
             let is_old = seen
                 .renewed
-                .is_some_and(|renewed| Timestamp::now().duration_since(renewed) > ABANDONED_AFTER);
+                .is_some_and(|renewed| self.cluster.clock().now().duration_since(renewed) > ABANDONED_AFTER);
             seen.expired && name != HELM_LEASE && (is_old || self.former_lease.as_deref() == Some(name))
         };
         let found = self

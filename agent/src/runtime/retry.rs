@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::{Failure, Outlook};
 use crate::digest::Digest;
+use crate::machine::Clock;
 
 /// The pause after `failures` earlier failures in a row. It doubles up to a limit, with jitter.
 pub(super) fn delay(outlook: Outlook, failures: u32) -> Duration {
@@ -37,11 +38,17 @@ pub struct Setback {
 
 impl Setback {
     /// Backs off at the pace of `pace`: the failure's own outlook, or a slower one where attempts are costly.
-    pub fn after(earlier: Option<&Self>, failure: Failure, inputs: Digest, pace: Outlook) -> Self {
+    pub fn after(
+        earlier: Option<&Self>,
+        failure: Failure,
+        inputs: Digest,
+        pace: Outlook,
+        clock: &Clock,
+    ) -> Self {
         let same = earlier.filter(|earlier| earlier.inputs == inputs && earlier.pace == pace);
         let attempts = same.map_or(0, |earlier| earlier.attempts);
         let delay = delay(pace, attempts);
-        let (due, next_retry) = (Instant::now() + delay, Timestamp::now() + delay);
+        let (due, next_retry) = (Instant::now() + delay, clock.now() + delay);
         Self { failure, due, next_retry, inputs, pace, attempts: attempts.saturating_add(1) }
     }
 
@@ -63,7 +70,13 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn backs_off_up_to_the_limit_until_the_inputs_change() {
         let fail = |earlier: Option<&Setback>, inputs| {
-            Setback::after(earlier, Failure::retry("Test", "no"), Digest::of(inputs), Outlook::Retry)
+            Setback::after(
+                earlier,
+                Failure::retry("Test", "no"),
+                Digest::of(inputs),
+                Outlook::Retry,
+                &Clock::default(),
+            )
         };
         let (mut last, now) = (None, Instant::now());
         for full in [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0] {

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::read::{self, Stamp};
+use super::read;
 use super::walk::{Found, Obstacle};
 use super::{Content, Directory, Quiet, Reader};
 use crate::digest::Digest;
+use crate::machine::{Machine, Metadata};
 use crate::owner::RelPath;
 
 /// Two writes this close can leave the same timestamps on some file systems.
@@ -35,12 +36,13 @@ struct Known {
     /// Whether it was whole, and if so whether it was skipped.
     whole: Option<bool>,
     /// With when it was first seen.
-    stamp: Option<(Stamp, Instant)>,
+    stamp: Option<(Metadata, Instant)>,
     /// Whether the same stamp means the same bytes.
     stamp_is_proof: bool,
 }
 
 pub(super) struct Files {
+    machine: Machine,
     reader: Box<dyn Reader>,
     quiet: Quiet,
     known: BTreeMap<RelPath, Known>,
@@ -50,8 +52,8 @@ pub(super) struct Files {
 }
 
 impl Files {
-    pub fn new(reader: Box<dyn Reader>, quiet: Quiet) -> Self {
-        Self { reader, quiet, known: BTreeMap::new(), has_news: true, unfinished: Vec::new() }
+    pub fn new(machine: Machine, reader: Box<dyn Reader>, quiet: Quiet) -> Self {
+        Self { machine, reader, quiet, known: BTreeMap::new(), has_news: true, unfinished: Vec::new() }
     }
 
     pub fn contains(&self, path: &RelPath) -> bool {
@@ -80,14 +82,14 @@ impl Files {
     }
 
     pub fn look(&mut self, root: &Path, path: &RelPath, found: Found, activity: Activity, is_skipped: bool) {
-        let stamp = found.as_ref().ok().map(Stamp::of);
+        let stamp = found.as_ref().ok().copied();
         let before = self.known.get(path);
         let same_since = before.and_then(|known| known.stamp).filter(|(known, _)| Some(*known) == stamp);
         if same_since.is_some() && before.is_some_and(|it| it.stamp_is_proof && it.whole == Some(is_skipped))
         {
             return;
         }
-        let content = content(&root.join(path.as_str()), found, activity, is_skipped);
+        let content = content(&self.machine, &root.join(path.as_str()), found, activity, is_skipped);
         let (digest, whole) = match &content {
             Content::Whole { bytes, .. } => (Digest::of(bytes), Some(is_skipped)),
             Content::Partial(bytes) => (Digest::of(bytes), None),
@@ -119,7 +121,13 @@ impl Files {
     }
 }
 
-pub(super) fn content(path: &Path, found: Found, activity: Activity, is_skipped: bool) -> Content {
+pub(super) fn content(
+    machine: &Machine,
+    path: &Path,
+    found: Found,
+    activity: Activity,
+    is_skipped: bool,
+) -> Content {
     let meta = match found {
         Ok(meta) => meta,
         Err(Obstacle::Unreadable(cause)) => return Content::Unreadable(cause),
@@ -127,14 +135,14 @@ pub(super) fn content(path: &Path, found: Found, activity: Activity, is_skipped:
     };
     let finished = match activity {
         Activity::Settling => Ok(None),
-        _ => read::finished(path, &meta, activity == Activity::Open),
+        _ => read::finished(&machine.disk, path, &meta, activity == Activity::Open),
     };
-    let age = meta.modified().ok().and_then(|written| written.elapsed().ok()).unwrap_or_default();
+    let age = machine.clock.now().duration_since(meta.modified).try_into().unwrap_or_default();
     let hold =
         if activity == Activity::RenamedIn { Duration::ZERO } else { WRITTEN_IN_PLACE.saturating_sub(age) };
     match finished {
         Ok(Some(bytes)) => Content::Whole { bytes, settles_at: Instant::now() + hold, is_skipped },
-        Ok(None) => Content::Partial(read::as_it_is(path)),
+        Ok(None) => Content::Partial(read::as_it_is(&machine.disk, path)),
         Err(cause) => Content::Unreadable(cause),
     }
 }

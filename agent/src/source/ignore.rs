@@ -7,6 +7,8 @@ use gix_ignore::glob::Pattern;
 use gix_ignore::glob::pattern::Case;
 use gix_ignore::glob::wildmatch::Mode;
 
+use crate::machine::Disk;
+
 pub(super) const FILE_NAME: &str = ".manifestdignore";
 /// Every pattern is tried on every file, at every rescan.
 const LARGEST: u64 = 16 << 10;
@@ -20,13 +22,13 @@ pub(super) struct Rules {
 
 impl Rules {
     /// Without its rules a folder must not be read at all, or what they ignore would be applied.
-    pub fn read(file: &Path, folder: &str) -> io::Result<Self> {
+    pub fn read(disk: &Disk, file: &Path, folder: &str) -> io::Result<Self> {
         let refuse = |cause: String| io::Error::other(format!("its {FILE_NAME} {cause}"));
-        let meta = file.metadata().map_err(|error| refuse(format!("cannot be read: {error}")))?;
-        if meta.len() > LARGEST {
+        let meta = disk.metadata(file).map_err(|error| refuse(format!("cannot be read: {error}")))?;
+        if meta.size > LARGEST {
             return Err(refuse(format!("is larger than the limit of {} KiB; shorten it", LARGEST >> 10)));
         }
-        let bytes = super::read::finished(file, &meta, false).map_err(refuse)?;
+        let bytes = super::read::finished(disk, file, &meta, false).map_err(refuse)?;
         let bytes = bytes.ok_or_else(|| refuse("is being written".into()))?;
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
         if is_malformed || text.contains('\0') {

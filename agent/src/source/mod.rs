@@ -10,9 +10,9 @@ mod scanner;
 mod walk;
 
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -21,6 +21,7 @@ pub use layer::{Layer, LayerId, LayerKind, Layout, static_dirs};
 pub use quiet::{LONGEST_WAIT, Quiet};
 pub use walk::{list, read_file, snapshot};
 
+use crate::machine::Machine;
 use crate::owner::RelPath;
 use scanner::Message;
 
@@ -54,26 +55,32 @@ pub trait Reader: Send + 'static {
 /// A handle on the threads that follow the layers, one for each.
 #[derive(Clone)]
 pub struct Source {
-    scanners: Arc<[Sender<Message>]>,
+    scanners: Arc<[UnboundedSender<Message>]>,
     pub quiet: Quiet,
 }
 
 /// Those threads, before they have started.
-pub struct Unstarted(Source, Vec<(Layer, Receiver<Message>)>);
+pub struct Unstarted(Source, Vec<(Layer, UnboundedReceiver<Message>)>);
 
 impl Unstarted {
     /// `reader` gets the rank of a layer.
-    pub fn start<R: Reader>(self, reader: impl Fn(usize) -> R) -> std::io::Result<()> {
+    pub fn start<R: Reader>(self, machine: &Machine, reader: impl Fn(usize) -> R) -> std::io::Result<()> {
         let Self(Source { scanners, quiet }, inboxes) = self;
         inboxes.into_iter().enumerate().try_for_each(|(rank, (layer, inbox))| {
-            scanner::spawn(layer, (scanners[rank].clone(), inbox), quiet.clone(), Box::new(reader(rank)))
+            scanner::spawn(
+                machine,
+                layer,
+                (scanners[rank].clone(), inbox),
+                quiet.clone(),
+                Box::new(reader(rank)),
+            )
         })
     }
 }
 
 impl Source {
     pub fn new(layers: Vec<Layer>, prune_delay: Duration) -> (Self, Unstarted) {
-        let (scanners, inboxes): (Vec<_>, Vec<_>) = layers.iter().map(|_| channel()).unzip();
+        let (scanners, inboxes): (Vec<_>, Vec<_>) = layers.iter().map(|_| unbounded_channel()).unzip();
         let source = Self { scanners: scanners.into(), quiet: Quiet::new(prune_delay) };
         (source.clone(), Unstarted(source, layers.into_iter().zip(inboxes).collect()))
     }

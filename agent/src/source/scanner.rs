@@ -4,18 +4,17 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender};
 use std::time::Duration;
 
-use notify::event::{AccessKind, AccessMode, ModifyKind, RenameMode};
-use notify::{EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use tracing::{info, warn};
 
 use super::files::{Activity, Files};
 use super::walk::{Found, Inode, inode, is_manifest_name, walk};
 use super::{Directory, Layer, Quiet, Reader, ignore};
+use crate::machine::{Disk, FileEvent, FolderWatcher, Machine};
 use crate::owner::RelPath;
 
 /// How long a written file must be left alone before it is read.
@@ -32,7 +31,7 @@ const REREAD_EVERY: Duration = Duration::from_secs(15 * 60);
 const WRITER_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) enum Message {
-    Event(notify::Result<notify::Event>),
+    Event(FileEvent),
     CatchUp(oneshot::Sender<()>),
     Ping(oneshot::Sender<()>),
     Reread,
@@ -40,14 +39,15 @@ pub(super) enum Message {
 }
 
 struct Scanner {
+    disk: Disk,
     root: PathBuf,
     /// A distribution's directory may be absent, or behind a link that an upgrade swaps.
     is_operators: bool,
     files: Files,
     directory: Arc<Directory>,
     /// Made when it is first needed, as it takes a thread.
-    watcher: OnceCell<Option<RecommendedWatcher>>,
-    own_inbox: Sender<Message>,
+    watcher: OnceCell<Option<Box<dyn FolderWatcher>>>,
+    own_inbox: UnboundedSender<Message>,
     watched: HashMap<PathBuf, Inode>,
     warned_of_watches: bool,
     /// Then only a scan can tell whether a new file is ignored.
@@ -62,52 +62,48 @@ struct Scanner {
 }
 
 pub(super) fn spawn(
+    machine: &Machine,
     layer: Layer,
-    (own_inbox, messages): (Sender<Message>, Receiver<Message>),
+    (own_inbox, messages): (UnboundedSender<Message>, UnboundedReceiver<Message>),
     quiet: Quiet,
     reader: Box<dyn Reader>,
 ) -> std::io::Result<()> {
-    std::thread::Builder::new().name("source".into()).spawn(move || {
-        let scanner = Scanner {
-            watcher: OnceCell::new(),
-            own_inbox,
-            files: Files::new(reader, quiet),
-            is_operators: layer.id.is_operators(),
-            root: layer.manifests,
-            directory: Arc::default(),
-            watched: HashMap::new(),
-            warned_of_watches: false,
-            has_rules: false,
-            due: BTreeMap::new(),
-            writing: HashMap::new(),
-            next_scan: Instant::now(),
-            next_reread: Instant::now() + REREAD_EVERY,
-            waiting: Vec::new(),
-        };
-        scanner.run(&messages);
-    })?;
-    Ok(())
+    let scanner = Scanner {
+        disk: machine.disk.clone(),
+        watcher: OnceCell::new(),
+        own_inbox,
+        files: Files::new(machine.clone(), reader, quiet),
+        is_operators: layer.id.is_operators(),
+        root: layer.manifests,
+        directory: Arc::default(),
+        watched: HashMap::new(),
+        warned_of_watches: false,
+        has_rules: false,
+        due: BTreeMap::new(),
+        writing: HashMap::new(),
+        next_scan: Instant::now(),
+        next_reread: Instant::now() + REREAD_EVERY,
+        waiting: Vec::new(),
+    };
+    machine.threads.start_loop("source", scanner.run(messages))
 }
 
-fn watcher(messages: Sender<Message>) -> Option<RecommendedWatcher> {
-    // Opens are left out, or every scan would cause the next.
-    let config =
-        notify::Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
-    let forward = move |event| drop(messages.send(Message::Event(event)));
-    RecommendedWatcher::new(forward, config)
+fn watcher(disk: &Disk, messages: UnboundedSender<Message>) -> Option<Box<dyn FolderWatcher>> {
+    disk.watcher(Box::new(move |event| drop(messages.send(Message::Event(event)))))
         .inspect_err(|error| warn!("inotify is unavailable, so changes are found by rescans alone: {error}"))
         .ok()
 }
 
 impl Scanner {
-    fn run(mut self, messages: &Receiver<Message>) {
+    async fn run(mut self, mut messages: UnboundedReceiver<Message>) {
         self.scan();
         loop {
             let poll = self.retry().then(|| Instant::now() + POLL);
             let wake_at =
                 self.due.values().map(|(due, _)| *due).chain(poll).fold(self.next_scan, Instant::min);
-            let first = messages.recv_timeout(wake_at.saturating_duration_since(Instant::now())).ok();
-            for message in first.into_iter().chain(messages.try_iter().take(10_000)) {
+            let mut batch = Vec::new();
+            timeout_at(wake_at, messages.recv_many(&mut batch, 10_000)).await.ok();
+            for message in batch {
                 match message {
                     Message::Event(event) => self.note(event),
                     Message::Ping(done) => drop(done.send(())),
@@ -131,46 +127,47 @@ impl Scanner {
 
     /// Says whether a file waits for something that no event reports.
     fn retry(&mut self) -> bool {
-        self.files.retry().inspect(|is_due| _ = is_due.then(|| self.scan_within(Duration::ZERO))).is_some()
+        let is_due = self.files.retry();
+        if is_due == Some(true) {
+            self.scan_within(Duration::ZERO);
+        }
+        is_due.is_some()
     }
 
     fn scan_within(&mut self, delay: Duration) {
         self.next_scan = self.next_scan.min(Instant::now() + delay);
     }
 
-    fn note(&mut self, event: notify::Result<notify::Event>) {
-        let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
-            // Events were lost, closes among them.
-            self.writing.clear();
-            return self.scan_within(SETTLE);
-        };
-        let (settle, writing) = match event.kind {
-            EventKind::Access(AccessKind::Close(AccessMode::Write)) => (SETTLE, Some(false)),
-            EventKind::Access(_) | EventKind::Modify(ModifyKind::Name(RenameMode::Both)) => return,
-            EventKind::Modify(ModifyKind::Data(_)) => (SETTLE, Some(true)),
-            EventKind::Modify(ModifyKind::Name(RenameMode::To)) => (Duration::ZERO, Some(false)),
-            _ => (SETTLE, None),
-        };
-        for path in &event.paths {
-            if self.root.starts_with(path) {
-                self.scan_within(SETTLE);
+    fn note(&mut self, event: FileEvent) {
+        let (path, settle, writing) = match &event {
+            FileEvent::Closed(path) => (path, SETTLE, Some(false)),
+            FileEvent::Written(path) => (path, SETTLE, Some(true)),
+            FileEvent::RenamedIn(path) => (path, Duration::ZERO, Some(false)),
+            FileEvent::Other(path) => (path, SETTLE, None),
+            FileEvent::Overflow => {
+                // Closes may be among the lost events.
+                self.writing.clear();
+                return self.scan_within(SETTLE);
             }
-            let Ok(relative) = path.strip_prefix(&self.root) else { continue };
-            let text = relative.to_str().filter(|text| crate::text::printable(text) == *text);
-            let is_manifest = relative.file_name().is_some_and(is_manifest_name);
-            if let Some(file) = text.filter(|_| is_manifest).map(RelPath::from) {
-                match writing {
-                    Some(true) => drop(self.writing.insert(file.clone(), Instant::now())),
-                    Some(false) => drop(self.writing.remove(&file)),
-                    None => {}
-                }
-                self.due.insert(file, (Instant::now() + settle, settle.is_zero()));
-            } else if relative.ends_with(ignore::FILE_NAME) {
-                self.has_rules = true;
-                self.scan_within(settle);
-            } else if is_manifest || self.shapes_the_tree(path, text.unwrap_or_default()) {
-                self.scan_within(SETTLE);
+        };
+        if self.root.starts_with(path) {
+            self.scan_within(SETTLE);
+        }
+        let Ok(relative) = path.strip_prefix(&self.root) else { return };
+        let text = relative.to_str().filter(|text| crate::text::printable(text) == *text);
+        let is_manifest = relative.file_name().is_some_and(is_manifest_name);
+        if let Some(file) = text.filter(|_| is_manifest).map(RelPath::from) {
+            match writing {
+                Some(true) => drop(self.writing.insert(file.clone(), Instant::now())),
+                Some(false) => drop(self.writing.remove(&file)),
+                None => {}
             }
+            self.due.insert(file, (Instant::now() + settle, settle.is_zero()));
+        } else if relative.ends_with(ignore::FILE_NAME) {
+            self.has_rules = true;
+            self.scan_within(settle);
+        } else if is_manifest || self.shapes_the_tree(path, text.unwrap_or_default()) {
+            self.scan_within(SETTLE);
         }
     }
 
@@ -179,7 +176,8 @@ impl Scanner {
         relative.ends_with(".skip")
             || self.directory.devices.contains_key(relative)
             || self.directory.blind_spots.contains_key(relative)
-            || path.symlink_metadata().is_ok_and(|meta| meta.is_dir() || meta.is_symlink())
+            || self.disk.is_link(path)
+            || self.disk.metadata(path).is_ok_and(|meta| meta.is_folder())
     }
 
     fn look(&mut self, file: &RelPath, found: Found, is_renamed_in: bool) {
@@ -203,8 +201,9 @@ impl Scanner {
                 && (!self.has_rules || self.files.contains(&file))
                 && self.directory.devices.contains_key(folder)
                 && !self.directory.blind_spots.contains_key(file.as_str())
-                && self.directory.skips.contains(file.as_str()) == path.with_added_extension("skip").exists();
-            match path.metadata() {
+                && self.directory.skips.contains(file.as_str())
+                    == self.disk.exists(&path.with_added_extension("skip"));
+            match self.disk.metadata(&path) {
                 Ok(meta) if is_plain && meta.is_file() => self.look(&file, Ok(meta), is_renamed_in),
                 // Only a scan can tell what an absence means.
                 _ => self.scan_within(Duration::ZERO),
@@ -223,12 +222,13 @@ impl Scanner {
             self.files.distrust_stamps();
         }
         let mut stale = std::mem::take(&mut self.watched);
-        let listing =
-            walk(&self.root.clone(), &mut |folder, inode| self.watch(folder, inode, stale.remove(folder)));
+        let listing = walk(&self.disk.clone(), &self.root.clone(), &mut |folder, inode| {
+            self.watch(folder, inode, stale.remove(folder))
+        });
         // These show the directory itself being replaced. Without them that only takes longer.
         let above = if self.is_operators { 1 } else { 2 * usize::from(self.watcher.get().is_some()) };
         for folder in self.root.clone().ancestors().skip(1).take(above) {
-            if let Ok(meta) = folder.metadata() {
+            if let Ok(meta) = self.disk.metadata(folder) {
                 self.watch(folder, inode(&meta), stale.remove(folder));
             }
         }
@@ -236,11 +236,10 @@ impl Scanner {
         let entries = listing.files.len() + listing.directory.devices.len();
         for (folder, inode) in stale {
             // A renamed folder has one watch under both names.
-            if !self.watched.values().any(|watched| *watched == inode) {
-                self.watcher
-                    .get_mut()
-                    .and_then(Option::as_mut)
-                    .and_then(|watcher| watcher.unwatch(&folder).ok());
+            if !self.watched.values().any(|watched| *watched == inode)
+                && let Some(Some(watcher)) = self.watcher.get_mut()
+            {
+                watcher.unwatch(&folder);
             }
         }
         self.writing.retain(|file, _| listing.files.contains_key(file));
@@ -265,13 +264,13 @@ impl Scanner {
     /// Inode numbers are reused, so a folder that looks the same is watched again all the same.
     fn watch(&mut self, folder: &Path, inode: Inode, before: Option<Inode>) {
         self.watched.insert(folder.into(), inode);
-        self.watcher.get_or_init(|| watcher(self.own_inbox.clone()));
+        self.watcher.get_or_init(|| watcher(&self.disk, self.own_inbox.clone()));
         let Some(Some(watcher)) = self.watcher.get_mut() else { return };
         if before.is_some_and(|before| before != inode) {
-            watcher.unwatch(folder).ok();
+            watcher.unwatch(folder);
         }
-        if let Err(error) = watcher.watch(folder, RecursiveMode::NonRecursive)
-            && matches!(error.kind, notify::ErrorKind::MaxFilesWatch)
+        if let Err(error) = watcher.watch(folder)
+            && error.kind() == std::io::ErrorKind::QuotaExceeded
             && !std::mem::replace(&mut self.warned_of_watches, true)
         {
             warn!(

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::files::Activity;
 use super::ignore::{self, Rules};
 use super::{Content, Directory};
+use crate::machine::{Disk, Machine, Metadata};
 use crate::owner::RelPath;
 
 /// Links between folders can multiply the paths without ever forming a loop.
@@ -43,7 +42,7 @@ pub(super) fn is_manifest_name(name: &OsStr) -> bool {
 
 /// The files that the agent would take from `root`, each with the reason if it would not open it.
 pub fn list(root: &Path) -> Result<Vec<(RelPath, Option<String>)>, String> {
-    let Listing { files, directory, .. } = walk(root, &mut |_, _| {});
+    let Listing { files, directory, .. } = walk(&Disk::default(), root, &mut |_, _| {});
     let obstacle = |(path, found)| match found {
         Found::Ok(meta) => Some((path, (!meta.is_file()).then(|| super::read::IRREGULAR.into()))),
         Err(Obstacle::Unreadable(cause)) => Some((path, Some(cause))),
@@ -56,27 +55,32 @@ pub fn list(root: &Path) -> Result<Vec<(RelPath, Option<String>)>, String> {
 
 /// What the agent would find in `root` right now. Each file is read when its turn comes.
 pub fn snapshot(root: &Path) -> (Directory, impl Iterator<Item = (RelPath, Content)> + use<'_>) {
-    let Listing { files, directory, .. } = walk(root, &mut |_, _| {});
-    let read = |(path, found): (RelPath, Found)| {
-        let content = super::files::content(&root.join(path.as_str()), found, Activity::RenamedIn, false);
+    let machine = Machine::default();
+    let Listing { files, directory, .. } = walk(&machine.disk, root, &mut |_, _| {});
+    let read = move |(path, found): (RelPath, Found)| {
+        let content =
+            super::files::content(&machine, &root.join(path.as_str()), found, Activity::RenamedIn, false);
         (path, content)
     };
     (directory, files.into_iter().map(read))
 }
 
 pub fn read_file(path: &Path) -> Content {
-    let found = path.metadata().map_err(|error| Obstacle::Unreadable(format!("cannot be read: {error}")));
-    super::files::content(path, found, Activity::RenamedIn, false)
+    let machine = Machine::default();
+    let found =
+        machine.disk.metadata(path).map_err(|error| Obstacle::Unreadable(format!("cannot be read: {error}")));
+    super::files::content(&machine, path, found, Activity::RenamedIn, false)
 }
 
 /// Calls `entering` before it lists a folder, so that a watch set there misses nothing.
-pub(super) fn walk(root: &Path, entering: &mut dyn FnMut(&Path, Inode)) -> Listing {
+pub(super) fn walk(disk: &Disk, root: &Path, entering: &mut dyn FnMut(&Path, Inode)) -> Listing {
     // A link to a folder above the root is a loop too.
-    let above = fs::canonicalize(root).unwrap_or_default();
+    let above = disk.canonicalize(root).unwrap_or_default();
     let trail =
-        above.ancestors().skip(1).filter_map(|folder| fs::metadata(folder).ok()).map(|meta| inode(&meta));
-    let mut walk = Walk { listing: Listing::default(), trail: trail.collect(), rules: Vec::new(), entering };
-    if let Err(error) = fs::metadata(root).and_then(|meta| walk.folder(root, "", &meta)) {
+        above.ancestors().skip(1).filter_map(|folder| disk.metadata(folder).ok()).map(|meta| inode(&meta));
+    let mut walk =
+        Walk { disk, listing: Listing::default(), trail: trail.collect(), rules: Vec::new(), entering };
+    if let Err(error) = disk.metadata(root).and_then(|meta| walk.folder(root, "", &meta)) {
         let failure = format!("the manifests directory {} cannot be read: {error}", root.display());
         walk.listing = Listing::default();
         walk.listing.directory.failure = Some(failure);
@@ -86,6 +90,7 @@ pub(super) fn walk(root: &Path, entering: &mut dyn FnMut(&Path, Inode)) -> Listi
 }
 
 struct Walk<'a> {
+    disk: &'a Disk,
     listing: Listing,
     trail: Vec<Inode>,
     rules: Vec<Rules>,
@@ -98,16 +103,14 @@ impl Walk<'_> {
             return Err(io::Error::other(format!("the directory has more than {MOST_FOLDERS} folders")));
         }
         (self.entering)(path, inode(meta));
-        let entries = fs::read_dir(path)?
-            .map(|entry| entry.map(|entry| entry.path()))
-            .collect::<io::Result<Vec<PathBuf>>>()?;
+        let entries = self.disk.list(path)?;
         let outer_rules = self.rules.len();
         if let Some(file) = entries.iter().find(|entry| entry.ends_with(ignore::FILE_NAME)) {
             self.listing.has_rules = true;
-            self.rules.push(Rules::read(file, relative)?);
+            self.rules.push(Rules::read(self.disk, file, relative)?);
         }
-        self.listing.directory.devices.insert(relative.into(), meta.dev());
-        self.listing.directory.inode.get_or_insert(meta.ino());
+        self.listing.directory.devices.insert(relative.into(), meta.device);
+        self.listing.directory.inode.get_or_insert(meta.inode);
         self.trail.push(inode(meta));
         for entry in entries {
             self.entry(&entry, relative);
@@ -122,15 +125,15 @@ impl Walk<'_> {
         let text = name.to_str().filter(|text| crate::text::printable(text) == *text);
         let shown = text.map_or_else(|| name.as_bytes().escape_ascii().to_string(), String::from);
         let relative = if folder.is_empty() { shown } else { format!("{folder}/{shown}") };
-        let found = match fs::metadata(path) {
+        let found = match self.disk.metadata(path) {
             // Removed since the folder was listed.
-            Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => return,
-            Err(error) if path.is_symlink() => {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !self.disk.is_link(path) => return,
+            Err(error) if self.disk.is_link(path) => {
                 Err(format!("is a link that cannot be followed: {error}; repair or remove it"))
             }
             other => other.map_err(|error| format!("cannot be read: {error}")),
         };
-        let is_folder = found.as_ref().is_ok_and(Metadata::is_dir);
+        let is_folder = found.as_ref().is_ok_and(Metadata::is_folder);
         let directory = &mut self.listing.directory;
         directory.has_entries |= !is_folder;
         if name.as_bytes().starts_with(b".") {
@@ -158,7 +161,7 @@ impl Walk<'_> {
             Ok(meta) if is_folder => match self.folder(path, &relative, &meta) {
                 Ok(()) => return,
                 // Removed since it was found.
-                Err(error) if error.kind() == io::ErrorKind::NotFound && !path.exists() => return,
+                Err(error) if error.kind() == io::ErrorKind::NotFound && !self.disk.exists(path) => return,
                 Err(error) => {
                     let cause = format!("is a folder that cannot be listed: {error}");
                     self.listing
@@ -179,5 +182,5 @@ impl Walk<'_> {
 }
 
 pub(super) fn inode(meta: &Metadata) -> Inode {
-    (meta.dev(), meta.ino())
+    (meta.device, meta.inode)
 }

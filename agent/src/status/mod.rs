@@ -17,6 +17,7 @@ pub use report::{Kind, Report, State};
 pub use reports::Blocked;
 use reports::Reports;
 
+use crate::machine::Clock;
 use crate::runtime::{Priority, Queue, Topic};
 use crate::subject::{ChartName, Subject};
 
@@ -25,11 +26,12 @@ pub struct Board {
     inner: Arc<Mutex<Reports>>,
     changed: watch::Sender<()>,
     queue: Queue,
+    clock: Clock,
 }
 
 impl Board {
-    pub fn new(queue: Queue) -> Self {
-        Self { inner: Arc::default(), changed: watch::Sender::new(()), queue }
+    pub fn new(queue: Queue, clock: Clock) -> Self {
+        Self { inner: Arc::default(), changed: watch::Sender::new(()), queue, clock }
     }
 
     pub fn publish(&self, mut report: Report) {
@@ -38,7 +40,7 @@ impl Board {
         let before = inner.reports.get(&subject);
         let unchanged_since =
             before.filter(|before| before.state == report.state).and_then(|before| before.since);
-        report.since = report.since.or(unchanged_since).or_else(|| Some(Timestamp::now()));
+        report.since = report.since.or(unchanged_since).or_else(|| Some(self.clock.now()));
         if before.is_some_and(|before| **before == report) {
             return;
         }

@@ -151,7 +151,7 @@ mod tests {
     #[test]
     fn an_addon_is_done_when_its_charts_are() {
         let queue = crate::runtime::Queue::default();
-        let board = Board::new(queue.clone());
+        let board = Board::new(queue.clone(), Default::default());
         assert_eq!(depend(&board, "addon/app", "addon/db"), Err(Blocked::Unknown(subject("addon/db"))));
         let charts = vec!["helmchart/ns/db".into()];
         board.publish(Report { name: "db".into(), state: State::Ready, charts, ..Report::default() });
@@ -172,7 +172,7 @@ mod tests {
 
     #[test]
     fn a_cycle_is_spelled_out() {
-        let board = Board::new(Default::default());
+        let board = Board::new(Default::default(), Default::default());
         depend(&board, "addon/a", "helmchart/ns/b").unwrap_err();
         depend(&board, "helmchart/ns/b", "addon/c").unwrap_err();
         let cycle = depend(&board, "addon/c", "addon/a").unwrap_err().to_string();

@@ -41,6 +41,22 @@ impl Table {
     }
 }
 
+/// Tables of values that outlast the process, if they are flushed in time.
+pub trait Storage: Send + Sync {
+    /// Blocks. A value that fails its checksum counts as absent.
+    fn get(&self, table: Table, key: &[u8]) -> Option<Vec<u8>>;
+    /// Blocks. In the order of the keys.
+    fn entries(&self, table: Table) -> Vec<(Vec<u8>, Vec<u8>)>;
+    /// Reads see it at once. It is flushed shortly after, all or nothing with the changes around it.
+    fn put(&self, table: Table, key: Vec<u8>, value: Vec<u8>);
+    fn remove(&self, table: Table, key: Vec<u8>);
+    /// Whether changes are waiting for the directory to become usable.
+    fn is_degraded(&self) -> bool;
+    /// Blocks until everything is flushed, or has failed to. Later changes are not stored.
+    fn close(&self);
+}
+
+/// The storage in the state directory.
 #[derive(Clone)]
 pub struct Store(Arc<Handle>);
 
@@ -86,8 +102,14 @@ impl Store {
         Self(Arc::new(Handle { shared, writer: Mutex::new(writer) }))
     }
 
-    /// Blocks. A value that fails its checksum counts as absent.
-    pub fn get(&self, table: Table, key: &[u8]) -> Option<Vec<u8>> {
+    fn enqueue(&self, key: Vec<u8>, value: Option<Arc<Vec<u8>>>) {
+        self.0.shared.queue.lock().changes.insert(key, value);
+        self.0.shared.wake.notify_one();
+    }
+}
+
+impl Storage for Store {
+    fn get(&self, table: Table, key: &[u8]) -> Option<Vec<u8>> {
         let key = table.key(key);
         let queued = self.0.shared.queue.lock().changes.get(&key).cloned();
         match queued {
@@ -96,8 +118,7 @@ impl Store {
         }
     }
 
-    /// Blocks. In the order of the keys.
-    pub fn entries(&self, table: Table) -> Vec<(Vec<u8>, Vec<u8>)> {
+    fn entries(&self, table: Table) -> Vec<(Vec<u8>, Vec<u8>)> {
         let prefix = table.key(&[]);
         let database = self.0.shared.database.lock();
         let mut entries: BTreeMap<_, _> =
@@ -112,27 +133,20 @@ impl Store {
         entries.into_iter().map(|(mut key, value)| (key.split_off(prefix.len()), value)).collect()
     }
 
-    pub fn put(&self, table: Table, key: Vec<u8>, value: Vec<u8>) {
+    fn put(&self, table: Table, key: Vec<u8>, value: Vec<u8>) {
         self.enqueue(table.key(&key), Some(Arc::new(value)));
     }
 
-    pub fn remove(&self, table: Table, key: Vec<u8>) {
+    fn remove(&self, table: Table, key: Vec<u8>) {
         self.enqueue(table.key(&key), None);
     }
 
-    /// Whether changes are waiting for the directory to become usable.
-    pub fn is_degraded(&self) -> bool {
+    fn is_degraded(&self) -> bool {
         self.0.shared.queue.lock().degraded
     }
 
-    /// Blocks until everything is flushed, or has failed to. Later changes are not stored.
-    pub fn close(&self) {
+    fn close(&self) {
         self.0.close();
-    }
-
-    fn enqueue(&self, key: Vec<u8>, value: Option<Arc<Vec<u8>>>) {
-        self.0.shared.queue.lock().changes.insert(key, value);
-        self.0.shared.wake.notify_one();
     }
 }
 

@@ -54,7 +54,13 @@ fn steps<'a>(objects: &'a [Object], scene: &str, inventory: &mut Inventory) -> V
         },
     );
     index.charts.set_deployed(&ChartName::new("ns", "c"), Instant::now(), true);
-    let setback = Setback::after(None, Failure::retry("Test", "no"), same.digest, Outlook::Invalid);
+    let setback = Setback::after(
+        None,
+        Failure::retry("Test", "no"),
+        same.digest,
+        Outlook::Invalid,
+        &Default::default(),
+    );
     let facts = Facts {
         owner: &Owner::File("me.yaml".into()),
         inventory,

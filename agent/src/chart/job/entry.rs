@@ -19,7 +19,7 @@ use crate::chart::release::{self, Action, History, Policy, Release, Removal};
 use crate::chart::spec::{self, Spec, from_word};
 use crate::chart::values::{self, Values};
 use crate::chart::wanted::Wanted;
-use crate::cluster::{Cluster, keep_connected};
+use crate::cluster::{Cluster, Kubeconfig, keep_connected};
 use crate::objects::drift::Guard;
 use crate::objects::{Leave, Objects, Terms};
 use crate::runtime::{Failure, Note, Result};
@@ -55,7 +55,7 @@ fn misuse(message: impl std::fmt::Display) -> Failure {
 }
 
 async fn run(args: &[String]) -> Result<Vec<Note>> {
-    let (cluster, stop) = (Cluster::default(), CancellationToken::new());
+    let (cluster, stop) = (Cluster::new(Default::default()), CancellationToken::new());
     let process = HelmProcess::new(&Settings::default(), std::env::temp_dir().join("manifestd-job"));
     let helm = Helm::new(Arc::new(process)).until(stop.clone());
     let driver = from_word(&env("HELM_DRIVER")).unwrap_or_default();
@@ -77,7 +77,7 @@ async fn run(args: &[String]) -> Result<Vec<Note>> {
         terminate.recv().await;
         stop.cancel();
     });
-    tokio::spawn(keep_connected(cluster.clone(), Default::default()));
+    tokio::spawn(keep_connected(cluster.clone(), Arc::new(Kubeconfig(Arc::default()))));
     if tokio::time::timeout(CONNECT, cluster.connected_after(0)).await.is_err() {
         let cause = cluster.link().outage.unwrap_or_default();
         return Err(Failure::retry("ClusterUnreachable", format!("the cluster is unreachable: {cause}")));

@@ -7,7 +7,7 @@ mod plan;
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use serde_json::Value;
 
 pub use self::cause::FailedRun;
@@ -159,7 +159,7 @@ impl<'a> Jobs<'a> {
                 .unwrap_or(0),
             phase,
             failed_run: pods.iter().find_map(FailedRun::of),
-            age: Timestamp::now().duration_since(created).unsigned_abs(),
+            age: self.cluster.clock().now().duration_since(created).unsigned_abs(),
         }))
     }
 
@@ -182,7 +182,8 @@ impl<'a> Jobs<'a> {
                 && !matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"));
             let deadline = held.and_then(|held| fields::time(&held["metadata"]["deletionTimestamp"]));
             ending |= could_run
-                && deadline.is_some_and(|deadline| Timestamp::now().duration_since(deadline) < LATE);
+                && deadline
+                    .is_some_and(|deadline| self.cluster.clock().now().duration_since(deadline) < LATE);
         }
         if ending { wait("is being stopped") } else { Ok(()) }
     }

@@ -56,7 +56,9 @@ pub fn follow_up(
         let set: Vec<_> = Leaf::all(wanted.values.tree()).iter().map(Leaf::to_string).collect();
         return known.keys.retain(|key| set.contains(key));
     }
-    let is_news = |deployed: &&Record| deployed.revision.age() < NEWS && !deployed.body.is_rollback();
+    let is_news = |deployed: &&Record| {
+        deployed.revision.age(release.cluster.clock().now()) < NEWS && !deployed.body.is_rollback()
+    };
     let change = history.predecessor().zip(history.deployed().filter(is_news));
     let Some((old, new)) = change.filter(|_| inquiry.is_none()) else { return };
     let (release, old, new, searches) = (release.clone(), old.clone(), new.clone(), charts.searches.clone());

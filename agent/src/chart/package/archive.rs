@@ -1,7 +1,6 @@
 //! What has to be known about a chart before helm runs. Nothing is unpacked to disk.
 
-use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::{self, Write};
 use std::path::Path;
 
 use bytes::Bytes;
@@ -14,6 +13,7 @@ use super::unpack::unpack;
 use crate::chart::patching::Patched;
 use crate::chart::values::{Values, retyping_template};
 use crate::digest::Checksum;
+use crate::machine::Disk;
 use crate::manifest::Room;
 use crate::runtime::{Failure, Result};
 
@@ -130,14 +130,8 @@ pub fn is_added(path: &str) -> bool {
 }
 
 /// A regular file, cut off just past the size of the largest archive. A pipe in its place does not block.
-pub(super) fn read_file(path: &Path) -> io::Result<Bytes> {
-    let file = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-    if !file.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    let mut content = Vec::new();
-    file.take(LARGEST + 1).read_to_end(&mut content)?;
-    Ok(content.into())
+pub(super) fn read_file(disk: &Disk, path: &Path) -> io::Result<Bytes> {
+    disk.read_up_to(path, LARGEST + 1).map(Bytes::from)
 }
 
 impl Hints {

@@ -1,7 +1,7 @@
 //! A folder of chart archives with an index, which a node reads in place of their repositories.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Archive;
 use super::archive::read_file;
-use super::cache::write_whole;
 use super::origin::Origin;
 use crate::digest::Checksum;
+use crate::machine::Disk;
 use crate::manifest;
 use crate::runtime::{Failure, Result};
 
@@ -37,15 +37,16 @@ pub struct Entry {
 }
 
 pub struct Bundle {
+    disk: Disk,
     dir: PathBuf,
     index: Index,
 }
 
 impl Bundle {
     /// A folder without an index is an empty bundle.
-    pub fn open(dir: &Path) -> Result<Self> {
+    pub fn open(disk: &Disk, dir: &Path) -> Result<Self> {
         let path = dir.join(INDEX);
-        let index = match read_file(&path) {
+        let index = match read_file(disk, &path) {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
                 Index::default()
             }
@@ -53,7 +54,7 @@ impl Bundle {
             Ok(bytes) => serde_yaml::from_str(&manifest::text(&bytes, &Default::default()))
                 .map_err(|error| damaged(&path, error))?,
         };
-        Ok(Self { dir: dir.into(), index })
+        Ok(Self { disk: disk.clone(), dir: dir.into(), index })
     }
 
     /// What was bundled for this very request comes first.
@@ -68,7 +69,7 @@ impl Bundle {
             return Err(damaged(&self.dir.join(INDEX), "it names a file outside the bundle"));
         }
         let path = self.dir.join(&entry.file);
-        let bytes = read_file(&path).map_err(|error| damaged(&path, error))?;
+        let bytes = read_file(&self.disk, &path).map_err(|error| damaged(&path, error))?;
         if Checksum::of(&bytes) != entry.digest {
             return Err(damaged(&path, format!("it does not have the digest that {INDEX} gives")));
         }
@@ -101,6 +102,19 @@ impl Bundle {
         }
         Ok(entry)
     }
+}
+
+/// Readers see the old file or the new. There is one writer for a folder, so a kill leaves one file behind
+/// at most, which the next write takes over.
+fn write_whole(path: &Path, content: &[u8]) -> io::Result<()> {
+    let partial = path.with_file_name(".partial");
+    let write = || {
+        let mut file = File::create(&partial)?;
+        file.write_all(content)?;
+        file.sync_all()?;
+        fs::rename(&partial, path)
+    };
+    write().inspect_err(|_| drop(fs::remove_file(&partial)))
 }
 
 fn damaged(path: &Path, cause: impl std::fmt::Display) -> Failure {

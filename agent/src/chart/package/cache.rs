@@ -3,19 +3,17 @@
 //! Nothing here fails: an archive that cannot be written or read is fetched again.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::path::PathBuf;
 
 use bytes::Bytes;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::archive::read_file;
 use super::origin::Origin;
 use crate::digest::Checksum;
+use crate::machine::{Disk, Durability};
 use crate::subject::ChartName;
 
 const INDEX: &str = "index.json";
@@ -59,14 +57,15 @@ struct Index {
 }
 
 pub struct Cache {
+    disk: Disk,
     dir: PathBuf,
     writing: Mutex<()>,
     is_read_only: bool,
 }
 
 impl Cache {
-    pub fn new(dir: PathBuf) -> Self {
-        Self { dir, writing: Mutex::default(), is_read_only: false }
+    pub fn new(disk: Disk, dir: PathBuf) -> Self {
+        Self { disk, dir, writing: Mutex::default(), is_read_only: false }
     }
 
     pub fn read_only(self) -> Self {
@@ -87,15 +86,15 @@ impl Cache {
 
     pub fn read(&self, digest: Checksum) -> Option<Bytes> {
         let path = self.path(digest);
-        let bytes = read_file(&path).ok()?;
+        let bytes = read_file(&self.disk, &path).ok()?;
         if self.is_read_only {
             return (Checksum::of(&bytes) == digest).then_some(bytes);
         } else if Checksum::of(&bytes) != digest {
             tracing::warn!("the cached chart {} is damaged, and is dropped", path.display());
-            fs::remove_file(path).ok();
+            self.disk.remove(&path).ok();
             return None;
         }
-        File::open(path).and_then(|file| file.set_modified(SystemTime::now())).ok();
+        self.disk.touch(&path).ok();
         Some(bytes)
     }
 
@@ -123,18 +122,17 @@ impl Cache {
     }
 
     fn index(&self) -> Index {
-        serde_json::from_slice(&fs::read(self.dir.join(INDEX)).unwrap_or_default()).unwrap_or_default()
+        serde_json::from_slice(&self.disk.read(&self.dir.join(INDEX)).unwrap_or_default()).unwrap_or_default()
     }
 
     /// Each with its size, most recently used first.
-    fn archives(&self) -> Vec<(Checksum, u64, SystemTime)> {
-        let archive = |file: fs::DirEntry| {
-            let (name, metadata) = (file.file_name(), file.metadata().ok()?);
+    fn archives(&self) -> Vec<(Checksum, u64, Timestamp)> {
+        let archive = |file: PathBuf| {
+            let (name, metadata) = (file.file_name()?, self.disk.metadata(&file).ok()?);
             let digest = Checksum::from_hex(name.to_str()?.strip_suffix(".tgz")?)?;
-            Some((digest, metadata.len(), metadata.modified().ok()?))
+            Some((digest, metadata.size, metadata.modified))
         };
-        let mut all: Vec<_> =
-            fs::read_dir(&self.dir).into_iter().flatten().flatten().filter_map(archive).collect();
+        let mut all: Vec<_> = self.disk.list(&self.dir).into_iter().flatten().filter_map(archive).collect();
         all.sort_by_key(|(.., used)| std::cmp::Reverse(*used));
         all
     }
@@ -152,10 +150,11 @@ impl Cache {
             return;
         }
         let mut save = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;
-            missing.map(|(digest, bytes)| write_whole(&self.path(digest), bytes)).transpose()?;
+            if let Some((digest, bytes)) = missing {
+                self.disk.write(&self.path(digest), bytes, Durability::Synced)?;
+            }
             self.evict(&mut index);
-            write_whole(&self.dir.join(INDEX), &serde_json::to_vec(&index)?)
+            self.disk.write(&self.dir.join(INDEX), &serde_json::to_vec(&index)?, Durability::Synced)
         };
         if let Err(error) = save() {
             let dir = self.dir.display();
@@ -170,7 +169,7 @@ impl Cache {
             if !needed.contains(&digest) {
                 (count, bytes) = (count + 1, bytes + size);
                 if count > SPARE_ARCHIVES || bytes > SPARE_BYTES {
-                    fs::remove_file(self.path(digest)).ok();
+                    self.disk.remove(&self.path(digest)).ok();
                     continue;
                 }
             }
@@ -180,21 +179,11 @@ impl Cache {
     }
 }
 
-/// Readers see the old file or the new. There is one writer for a folder, so a kill leaves one file behind
-/// at most, which the next write takes over.
-pub(super) fn write_whole(path: &Path, content: &[u8]) -> io::Result<()> {
-    let partial = path.with_file_name(".partial");
-    let write = || {
-        let mut file = File::create(&partial)?;
-        file.write_all(content)?;
-        file.sync_all()?;
-        fs::rename(&partial, path)
-    };
-    write().inspect_err(|_| drop(fs::remove_file(&partial)))
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs::{self, File};
+    use std::time::SystemTime;
+
     use super::*;
 
     fn origin() -> Origin {
@@ -209,7 +198,7 @@ mod tests {
 
     fn cache() -> (tempfile::TempDir, Cache) {
         let dir = tempfile::tempdir().unwrap();
-        let cache = Cache::new(dir.path().join("charts"));
+        let cache = Cache::new(Disk::default(), dir.path().join("charts"));
         (dir, cache)
     }
 

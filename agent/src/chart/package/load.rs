@@ -42,7 +42,7 @@ pub async fn archive_for(release: &Release, record: &Record, wanted: &Wanted) ->
     let source = wanted.source.pinned(&version);
     let order = Order { source: &source, pin: None, ..wanted.order() };
     let found = match wanted.local_archive() {
-        Ok(Some(bytes)) => order.accept(bytes).await.ok(),
+        Ok(Some(bytes)) => release.supply.open(&order, bytes).await.ok(),
         Ok(None) if !fields::items(&chart["metadata"]["dependencies"]).is_empty() => {
             release.supply.obtain(&release.helm, order, None).await.ok().map(|(archive, _)| archive)
         }
@@ -50,7 +50,7 @@ pub async fn archive_for(release: &Release, record: &Record, wanted: &Wanted) ->
     };
     match found.filter(|it| it.version() == version && chart["metadata"]["name"] == it.name()) {
         Some(archive) => Ok(archive),
-        None => order.accept(super::rebuild::rebuild(&chart)?.into()).await,
+        None => release.supply.open(&order, super::rebuild::rebuild(&chart)?.into()).await,
     }
 }
 
@@ -81,7 +81,7 @@ pub fn is_at_hand(release: &Release, history: &History, wanted: &Wanted) -> Resu
 pub async fn load(release: &Release, history: &History, wanted: &Wanted) -> Result<(Archive, Option<Note>)> {
     let (supply, order) = (&release.supply, wanted.order());
     if let Some(bytes) = local(release, history, wanted)? {
-        return Ok((order.accept(bytes).await?, None));
+        return Ok((supply.open(&order, bytes).await?, None));
     }
     let kept = |revision: &Revision| {
         let digest = digest_of(release, revision)?;
@@ -90,7 +90,7 @@ pub async fn load(release: &Release, history: &History, wanted: &Wanted) -> Resu
     // A version is chosen once for the same inputs, so going back to them goes back to that version.
     if let Some(twin) = twin(history, wanted).filter(|_| !wanted.policy.retry_now) {
         if let Some(bytes) = kept(twin) {
-            return Ok((order.accept(bytes).await?, None));
+            return Ok((supply.open(&order, bytes).await?, None));
         }
         let source = wanted.source.pinned(&release.record_in(history, twin).await?.body.chart_version());
         return supply.obtain(&release.helm, Order { source: &source, ..order }, None).await;

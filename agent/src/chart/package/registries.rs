@@ -63,7 +63,7 @@ pub struct Route {
 impl Registries {
     /// A file that does not exist configures nothing, as in k3s.
     pub fn read(path: &Path) -> Result<Self, String> {
-        match read_file(path) {
+        match read_file(&Default::default(), path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
             Err(error) => Err(error.to_string()),
             Ok(bytes) => Self::parse(&manifest::text(&bytes, &Default::default())),
@@ -124,7 +124,7 @@ impl Registries {
         let Some(tls) = tls else { return Ok(access) };
         let pem = |path: &Option<PathBuf>| match path.as_ref().filter(|path| !path.as_os_str().is_empty()) {
             None => Ok(String::new()),
-            Some(path) => read_file(path)
+            Some(path) => read_file(&Default::default(), path)
                 .map(|pem| String::from_utf8_lossy(&pem).into_owned())
                 .map_err(|error| format!("cannot read {}: {error}", path.display())),
         };

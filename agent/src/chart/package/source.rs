@@ -1,7 +1,6 @@
 //! Reads `chart`, `repo`, `version` and `chartContent`. No text in them can name a file on the node.
 
-use std::io::{ErrorKind, Read};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use base64::Engine;
@@ -9,7 +8,7 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::archive::LARGEST;
+use super::archive::read_file;
 use crate::chart::spec::Spec;
 use crate::digest::Digest;
 use crate::runtime::{Failure, Result};
@@ -120,22 +119,15 @@ impl Source {
 
     /// The content of a static archive, from the highest layer that has one.
     pub fn read_static(settings: &Settings, path: &Path) -> Result<Bytes> {
+        let disk = &settings.machine.disk;
         let mut places = crate::source::static_dirs(settings).into_iter().map(|dir| dir.join(path));
         // One that cannot be looked at must not give way to another chart below it.
-        let is_absent =
-            |place: &PathBuf| place.symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound);
+        let is_absent = |place: &PathBuf| {
+            !disk.is_link(place) && disk.metadata(place).is_err_and(|it| it.kind() == ErrorKind::NotFound)
+        };
         let path = places.find(|place| !is_absent(place)).unwrap_or_else(|| settings.static_dir.join(path));
         let node = &settings.node_name;
-        let read = || {
-            let file = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&path)?;
-            if !file.metadata()?.is_file() {
-                return Err(std::io::Error::other("it is not a regular file"));
-            }
-            let mut content = Vec::new();
-            file.take(LARGEST + 1).read_to_end(&mut content)?;
-            Ok(content.into())
-        };
-        read().map_err(|error| {
+        read_file(disk, &path).map_err(|error| {
             let message = format!(
                 "node {node} lacks the static archive {path:?}: {error}; copy it to every server \
                  (k3s keeps its own in /var/lib/rancher/k3s/server/static)"

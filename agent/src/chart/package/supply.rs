@@ -14,6 +14,7 @@ use super::registries::Registries;
 use super::{Access, Archive, Source};
 use crate::chart::helm::{Helm, Pull};
 use crate::digest::Checksum;
+use crate::machine::Machine;
 use crate::redact::Redactor;
 use crate::runtime::{Failure, Note, Result};
 use crate::settings::Settings;
@@ -35,6 +36,7 @@ const REFUSALS: [&str; 9] = [
 /// The places that a node has for charts. By default, none but the network.
 #[derive(Default)]
 pub struct Supply {
+    machine: Machine,
     pub(super) cache: Option<Cache>,
     /// Highest layer first.
     bundles: Vec<PathBuf>,
@@ -88,19 +90,14 @@ impl Order<'_> {
         );
         Err(Failure::retry("DigestMismatch", message))
     }
-
-    /// Opens `bytes`, if they are what was pinned.
-    pub async fn accept(&self, bytes: Bytes) -> Result<Archive> {
-        self.check_pin(&bytes)?;
-        static OPENING: Semaphore = Semaphore::const_new(2);
-        let _place = OPENING.acquire().await;
-        tokio::task::spawn_blocking(|| Archive::open(bytes)).await.map_err(std::io::Error::other)?
-    }
 }
 
 impl Supply {
     pub fn of_node(settings: &Settings) -> Self {
-        Self { cache: Some(Cache::new(settings.state_dir.join("charts"))), ..Self::without_cache(settings) }
+        Self {
+            cache: Some(Cache::new(settings.machine.disk.clone(), settings.state_dir.join("charts"))),
+            ..Self::without_cache(settings)
+        }
     }
 
     /// Adds nothing to the cache.
@@ -111,6 +108,7 @@ impl Supply {
 
     pub fn without_cache(settings: &Settings) -> Self {
         Self {
+            machine: settings.machine.clone(),
             cache: None,
             bundles: crate::source::static_dirs(settings),
             registries: settings.registries.clone(),
@@ -119,6 +117,14 @@ impl Supply {
 
     pub fn of_mirrors(settings: &Settings) -> Self {
         Self { registries: settings.registries.clone(), ..Self::default() }
+    }
+
+    /// Opens `bytes`, if they are what was pinned.
+    pub async fn open(&self, order: &Order<'_>, bytes: Bytes) -> Result<Archive> {
+        order.check_pin(&bytes)?;
+        static OPENING: Semaphore = Semaphore::const_new(2);
+        let _place = OPENING.acquire().await;
+        self.machine.threads.blocking(|| Archive::open(bytes)).await?
     }
 
     /// The archives that other charts than these needed may go.
@@ -144,7 +150,7 @@ impl Supply {
         let mut outcome = Ok(None);
         for dir in &self.bundles {
             let look = || -> Result<_> {
-                let bundle = Bundle::open(dir)?;
+                let bundle = Bundle::open(&self.machine.disk, dir)?;
                 let Some(entry) = bundle.find(&origin, order.pin) else { return Ok(None) };
                 let bytes = bundle.read(entry)?;
                 order.check_pin(&bytes).map_err(|failure| failure.during(dir.join(&entry.file).display()))?;
@@ -172,13 +178,13 @@ impl Supply {
             self.bundled(&order).map_or_else(|failure| (None, Some(failure)), |bytes| (bytes, None));
         let is_fixed = origin.is_exact() || order.pin.is_some();
         if let Some(bytes) = bundled.or_else(|| self.cached(&order, |_| is_fixed)) {
-            return Ok((order.accept(bytes).await?, None));
+            return Ok((self.open(&order, bytes).await?, None));
         }
         // A dead uplink often drops packets, and so gives no answer at all.
         let timeout = if stand_in.is_some() { SHORTEST_LIMIT } else { order.timeout };
         match (self.download(helm, Order { timeout, ..order }).await, stand_in) {
             (Ok(bytes), _) => {
-                let archive = order.accept(bytes).await?;
+                let archive = self.open(&order, bytes).await?;
                 let entry = Entry {
                     origin,
                     terms: order.terms(),
@@ -189,7 +195,7 @@ impl Supply {
                 Ok((archive, None))
             }
             (Err(Miss { is_unreachable: true, failure }), Some(bytes)) => {
-                let archive = order.accept(bytes).await?;
+                let archive = self.open(&order, bytes).await?;
                 let message = format!(
                     "its source cannot be reached, so the cached version {} is used: {}",
                     archive.version(),

@@ -242,7 +242,7 @@ impl Release {
             cause: Cause::of(&body.description()),
             // Only the holder of the Lease runs helm, so a revision of ours is not being worked on.
             may_be_running: (!revision.is_ours() || status == RevisionStatus::Uninstalling)
-                && revision.age() < COURTESY,
+                && revision.age(self.cluster.clock().now()) < COURTESY,
             ever_deployed,
             took_over_objects: wanted.take_ownership
                 || history.took_over()

@@ -113,10 +113,10 @@ impl Revision {
     }
 
     /// Since helm last wrote it.
-    pub fn age(&self) -> Duration {
+    pub fn age(&self, now: Timestamp) -> Duration {
         let modified = self.label("modifiedAt").and_then(|at| Timestamp::from_second(at.parse().ok()?).ok());
         let written = modified.max(fields::created(&self.object)).unwrap_or_default();
-        Timestamp::now().duration_since(written).unsigned_abs()
+        now.duration_since(written).unsigned_abs()
     }
 }
 

@@ -6,7 +6,6 @@ mod pods;
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 pub use self::boot::Boot;
@@ -148,7 +147,7 @@ impl Look<'_> {
         live: &Value,
         trust: Trust<'_>,
     ) -> Result<Option<String>, ApiError> {
-        let (all, now) = (self.pods(id, live).await?, Timestamp::now());
+        let (all, now) = (self.pods(id, live).await?, self.cluster.clock().now());
         let running: Vec<_> = all.iter().filter(|pod| pods::is_active(pod)).collect();
         if let Trust::SinceBoot(boot) = trust {
             let (ready, wanted) =
