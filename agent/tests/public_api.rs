@@ -8,7 +8,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use manifestd::{Agent, DriftMode, FileRemoval, HelmExecutor, Settings, StartError};
+use futures::Stream;
+use manifestd::{
+    Agent, Change, DriftMode, FileRemoval, Finding, HelmExecutor, Item, Kind, Preflight, Reason, Remark,
+    RequestError, Settings, StartError, State, Status,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -21,6 +25,7 @@ fn _agent(settings: Settings) -> impl Future<Output = Result<(), StartError>> + 
     fn error<T: Error + Send + Sync + 'static>() {}
     shareable::<Agent>();
     error::<StartError>();
+    error::<RequestError>();
     async {
         let agent: Agent = Agent::start(settings).await?;
         let (): () = agent.rescan();
@@ -28,15 +33,45 @@ fn _agent(settings: Settings) -> impl Future<Output = Result<(), StartError>> + 
         let _: String = agent.summary();
         let _: Result<(), Vec<String>> = agent.converge(Duration::ZERO).await;
         let _: &'static str = agent.failed().await;
-        let status: manifestd::Status = agent.status();
-        let _: Option<manifestd::Change> = futures::StreamExt::next(&mut agent.changes()).await;
-        let _: Result<_, manifestd::RequestError> =
-            agent.wait(&["a"], Duration::ZERO).await.map(|it| it == status);
+        let status: Status = agent.status();
+        let _: Option<Change> = futures::StreamExt::next(&mut agent.changes()).await;
+        let _: Result<_, RequestError> = agent.wait(&["a"], Duration::ZERO).await.map(|it| it == status);
         let _: String = agent.metrics();
-        let _: Option<manifestd::Preflight> = agent.preflight(&[], Some("1.34")).await.ok();
+        let _: Option<Preflight> = agent.preflight(&[], Some("1.34")).await.ok();
         let (): () = agent.stop().await;
         Ok(())
     }
+}
+
+/// Never run. The stream outlives the borrow of the agent.
+fn _changes(agent: &Agent) -> impl Stream<Item = Change> + Send + Unpin + use<> {
+    agent.changes()
+}
+
+/// Never run.
+fn _status(status: Status, item: Item, change: Change) {
+    fn plain<T: Debug + Clone + Eq + Send + Sync + 'static>(_: &T) {}
+    plain(&(status.clone(), item.clone(), change.clone()));
+    let _: bool = status.is_ready();
+    let _: (Vec<String>, Vec<Item>) = (status.obstacles, status.items);
+    let _: [String; 4] = [item.namespace, item.name, item.reason, item.message];
+    let _: (Kind, State, bool, Option<String>) = (item.kind, item.state, item.permanent, item.file);
+    if let Change::Updated(item) | Change::Removed(item) = change {
+        let _: Item = item;
+    }
+}
+
+/// Never run.
+fn _preflight(preflight: Preflight, finding: Finding, remark: Remark) {
+    fn report<T: Debug + Default + Serialize + DeserializeOwned + Send + Sync>() {}
+    fn line<T: Debug + Ord + Serialize + DeserializeOwned + Send + Sync>() {}
+    report::<Preflight>();
+    line::<(Finding, Remark, Reason)>();
+    let _: Vec<Finding> = preflight.findings;
+    let _: [Vec<Remark>; 3] = [preflight.replaced, preflight.pruned, preflight.notes];
+    let _: (String, usize, usize) = (preflight.kube_version, preflight.files, preflight.charts);
+    let _: ([String; 3], Reason) = ([finding.subject, finding.object, finding.message], finding.reason);
+    let _: [String; 3] = [remark.subject, remark.object, remark.message];
 }
 
 #[test]
@@ -60,6 +95,13 @@ fn settings_keep_their_fields_types_and_defaults() {
     is::<HelmExecutor>(settings.helm_executor, HelmExecutor::Local);
     is::<bool>(settings.adopt, false);
     is::<Option<SocketAddr>>(settings.metrics_addr, None);
+    is::<Vec<PathBuf>>(settings.vendor_dirs, vec!["/usr/share/manifestd".into()]);
+    is::<Option<PathBuf>>(settings.beside_dir, None);
+    is::<Duration>(settings.prune_delay, Duration::from_secs(10));
+    is::<Option<PathBuf>>(settings.age_key_file, None);
+    is::<Option<PathBuf>>(settings.registries, None);
+    is::<u64>(settings.helm_memory, 2 << 30);
+    is::<usize>(settings.helm_processes, 12);
     let names: [String; 2] = [settings.node_name, settings.job_image];
     assert!(names.iter().all(|name| !name.is_empty()));
 }
@@ -78,6 +120,28 @@ fn choices_keep_their_variants_and_words() {
     written(HelmExecutor::Local, "local");
     written(HelmExecutor::Job, "job");
     written(HelmExecutor::None, "none");
+    fn key<T: Ord + std::hash::Hash + Default>() {}
+    key::<(Kind, State)>();
+    written(Kind::Addon, "Addon");
+    written(Kind::HelmChart, "HelmChart");
+    written(State::Ready, "Ready");
+    written(State::Pending, "Pending");
+    written(State::Failed, "Failed");
+    written(State::NoFile, "NoFile");
+    written(State::Skipped, "Skipped");
+    written(State::Disabled, "Disabled");
+    written(State::Suspended, "Suspended");
+    written(State::Superseded, "Superseded");
+    written(State::Unmanaged, "Unmanaged");
+    written(Reason::RemovedApi, "RemovedApi");
+    written(Reason::KubeVersion, "KubeVersion");
+    written(Reason::PatchLapses, "PatchLapses");
+    written(Reason::ValueLapses, "ValueLapses");
+    written(Reason::CrdDataLoss, "CrdDataLoss");
+    written(Reason::RenderFailed, "RenderFailed");
+    written(Reason::ChartUnavailable, "ChartUnavailable");
+    written(Reason::ShadowedChanged, "ShadowedChanged");
+    written(Reason::TakeoverChanges, "TakeoverChanges");
 }
 
 #[tokio::test]

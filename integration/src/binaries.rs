@@ -1,17 +1,14 @@
-//! The agents under test: this checkout's, its examples, and the released one.
+//! The agents under test: this checkout's, its examples, and the released ones.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 use std::{env, fs};
 
 use serde_json::Value;
 
 use crate::{project_root, run};
-
-/// The commit of the last release.
-const RELEASE: &str = "895b1f1291edf75332291cb4994e6635d9c40a04";
 
 /// `$MANIFESTD_BIN`, or else the debug binary of this checkout, which cargo brings up to date first.
 pub fn agent_binary() -> &'static Path {
@@ -30,19 +27,48 @@ pub fn example_binary(name: &str) -> PathBuf {
     build(&["--workspace", "--example", name])
 }
 
-/// Whether the checkout has the history that [`released_binary`] needs.
-pub fn has_release() -> bool {
-    let found = command("git").args(["cat-file", "-e", RELEASE]).output();
-    found.is_ok_and(|output| output.status.success())
+/// A release whose stored data and interface every later agent has to keep.
+pub struct Release {
+    commit: &'static str,
+    binary: OnceLock<PathBuf>,
 }
 
-/// The released agent, built from the history on first use.
-pub fn released_binary() -> &'static Path {
-    static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
-        let script = project_root().join("integration/build-released");
-        run(command(script).arg(RELEASE)).success().stdout.trim_end().into()
-    });
-    &BINARY
+/// Files and charts.
+pub static RELEASE_895B1F1: Release = Release::at("895b1f1291edf75332291cb4994e6635d9c40a04");
+/// Adds layers, patches, rollbacks, the chart cache and encrypted files.
+pub static RELEASE_199F3BE: Release = Release::at("199f3be1d90fe3a50ae59251aa8a3f731d0edd90");
+
+impl Release {
+    pub const NEEDS: &str = "needs git and the history, to build the released agent";
+
+    const fn at(commit: &'static str) -> Self {
+        Self { commit, binary: OnceLock::new() }
+    }
+
+    /// The start of its commit. Versions do not tell the first two releases apart.
+    pub fn name(&self) -> &'static str {
+        &self.commit[..7]
+    }
+
+    pub fn is_in_history(&self) -> bool {
+        let found = command("git").args(["cat-file", "-e", self.commit]).output();
+        found.is_ok_and(|output| output.status.success())
+    }
+
+    /// Its agent, built from the history on first use.
+    pub fn binary(&self) -> &Path {
+        self.binary.get_or_init(|| {
+            let script = project_root().join("integration/build-released");
+            run(command(script).arg(self.commit)).success().stdout.trim_end().into()
+        })
+    }
+
+    /// Writes its source tree into `folder`.
+    pub fn check_out(&self, folder: &Path) {
+        let archive = folder.join("source.tar");
+        run(command("git").args(["archive", self.commit, "--output"]).arg(&archive)).success();
+        run(Command::new("tar").arg("-xf").arg(&archive).current_dir(folder)).success();
+    }
 }
 
 fn build(target: &[&str]) -> PathBuf {

@@ -31,7 +31,7 @@ pub mod tools;
 mod wait;
 
 pub use api::{Api, Reply, Watch, condition};
-pub use binaries::{agent_binary, example_binary, has_release, released_binary};
+pub use binaries::{RELEASE_199F3BE, RELEASE_895B1F1, Release, agent_binary, example_binary};
 pub use chart::{Chart, ChartRepo};
 pub use cluster::{Audited, Cluster, Options, Snapshot};
 pub use disk::Disk;

@@ -204,12 +204,34 @@ fn a_newer_store_is_left_untouched() {
     assert!(files(&newer) == before);
 }
 
+fn unpack(fixture: &str) -> tempfile::TempDir {
+    let root = tempdir().unwrap();
+    let archive = fs::File::open(format!("{FIXTURES}/{fixture}.tar.gz")).unwrap();
+    tar::Archive::new(flate2::read::GzDecoder::new(archive)).unpack(root.path()).unwrap();
+    root
+}
+
+/// That agent wrote this store when it made the fixture `layered` of the cluster tests.
+#[test]
+fn every_table_of_199f3be_opens() {
+    let root = unpack("199f3be");
+    let store = open(root.path());
+    for (table, key, part) in [
+        (Table::Addons, "dns.yaml", r#""name":"dns""#),
+        (Table::Contents, "shadowed.yaml", "the operator's"),
+        (Table::Contents, "sealed.yaml", "ENC[AES256_GCM"),
+        (Table::Recipes, "dns.yaml", r#""path":"patches.yaml""#),
+        (Table::Layers, "", r#""shadowed.yaml""#),
+    ] {
+        let value = String::from_utf8(store.get(table, key.as_bytes()).unwrap_or_default()).unwrap();
+        assert!(value.contains(part), "{table:?} has under {key:?}: {value}");
+    }
+}
+
 #[test]
 fn the_fixture_of_every_format_opens() {
     for format in 1..=MIGRATIONS.len() + 1 {
-        let root = tempdir().unwrap();
-        let archive = fs::File::open(format!("{FIXTURES}/format-{format}.tar.gz")).unwrap();
-        tar::Archive::new(flate2::read::GzDecoder::new(archive)).unpack(root.path()).unwrap();
+        let root = unpack(&format!("format-{format}"));
         assert_eq!(open(root.path()).entries(Table::Contents), samples(), "format {format}");
     }
 }

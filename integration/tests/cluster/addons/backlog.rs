@@ -13,7 +13,7 @@ fn write_files(node: &Node, prefix: &str) {
 
 /// A stopped node that has made objects, and none of their Addons.
 fn killed_in_a_backlog() -> Node {
-    let node = fixture::load("backlog");
+    let node = fixture::load(&RELEASE_895B1F1, "backlog");
     let cluster = &node.cluster;
     node.set_env("MANIFESTD_HELM_EXECUTOR", "none");
     assert!(cluster.list("ConfigMap default").len() >= FILES / 2);

@@ -1,11 +1,12 @@
-//! The released agent, started on what this one wrote, and then this one again.
+//! A released agent, started on what this one wrote, and then this one again.
 
 use super::*;
 
-#[test]
-fn the_released_agent_takes_over_and_hands_back() {
-    require!(has_release(), "needs the git history, to build the released agent");
-    let released = released_binary();
+for_each_release!(the_released_agent_takes_over_and_hands_back);
+
+fn the_released_agent_takes_over_and_hands_back(release: &Release) {
+    require!(release.is_in_history(), Release::NEEDS);
+    let released = release.binary();
     let (node, repo) = (Cluster::start().node(), ChartRepo::start());
     let cluster = &node.cluster;
     let chart = Chart::simple("simple", "1.0.0");
@@ -70,4 +71,20 @@ fn the_released_agent_takes_over_and_hands_back() {
     }
     assert_eq!(cluster.field("Namespace left", "/status/phase"), "Active");
     assert_eq!((cluster.uid(&cm("edited")), cluster.field(&cm("edited"), "/data/key")), (uid, json!("3")));
+}
+
+#[test]
+fn layers_patches_rollbacks_and_suspensions_outlast_a_downgrade() {
+    require!(RELEASE_199F3BE.is_in_history(), Release::NEEDS);
+    let (released, node) = (RELEASE_199F3BE.binary(), Cluster::start().node());
+    let _repo = layered::deploy(&node);
+    for binary in [released, agent_binary()] {
+        node.set_binary(binary);
+        assert_changes_nothing(&node, || {
+            node.start(&[]);
+            layered::settle(&node);
+            layered::assert_in_force(&node);
+            node.stop();
+        });
+    }
 }

@@ -1,8 +1,9 @@
-//! What the last release stored and promised. A failure here means that an upgrade would break a site.
+//! What the releases stored and promised. A failure here means that an upgrade would break a site.
 
 mod downgrade;
 mod embedding;
 pub mod fixture;
+mod layered;
 mod monitoring;
 mod options;
 mod output;
@@ -10,6 +11,24 @@ mod remake;
 mod upgrade;
 
 use manifestd_integration::*;
+
+/// Makes a test of each of these functions for each release.
+macro_rules! for_each_release {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn of_895b1f1() {
+                super::$test(&manifestd_integration::RELEASE_895B1F1);
+            }
+
+            #[test]
+            fn of_199f3be() {
+                super::$test(&manifestd_integration::RELEASE_199F3BE);
+            }
+        }
+    )+};
+}
+use for_each_release;
 
 fn cm(name: &str) -> String {
     format!("ConfigMap default/{name}")
@@ -45,7 +64,7 @@ fn assert_changes_nothing(node: &Node, action: impl FnOnce()) {
     let is_bookkeeping = |write: &Audited| match &*write.resource {
         "addons" | "events" => true,
         "customresourcedefinitions" => write.name.ends_with(".cattle.io"),
-        "configmaps" => write.namespace == "kube-system",
+        "configmaps" => write.namespace == "kube-system" && write.name != "manifestd-suspend",
         "helmcharts" => write.uri.contains("/status"),
         _ => false,
     };

@@ -1,18 +1,28 @@
-//! Makes the fixtures by running the released agent. See docs/testing.md.
+//! Makes the fixtures by running the released agents. See docs/testing.md.
 
 use super::*;
 
-fn released_node() -> Node {
+fn released_node(release: &Release) -> Node {
     let node = Cluster::start().node();
-    node.set_binary(released_binary());
+    node.set_binary(release.binary());
     node.write(".keep", "");
     node
 }
 
 #[test]
 #[ignore = "rewrites a fixture"]
-fn settled() {
-    let node = released_node();
+fn settled_by_895b1f1() {
+    settled(&RELEASE_895B1F1);
+}
+
+#[test]
+#[ignore = "rewrites a fixture"]
+fn settled_by_199f3be() {
+    settled(&RELEASE_199F3BE);
+}
+
+fn settled(release: &Release) {
+    let node = released_node(release);
     node.cluster.create(config_map("borrowed", "theirs"));
     let app = config_map("plain", "1")
         + &config_map("borrowed", "1")
@@ -63,15 +73,15 @@ spec: {chart: 'https://%{KUBERNETES_API}%/static/charts/simple.tgz', valuesConte
     node.write("inline.yaml", inline("2"));
     node.settle();
     node.stop();
-    fixture::save(&node, "settled");
+    fixture::save(&node, release, "settled");
 }
 
 /// Killed with objects made, an intent for them, and none of their Addons.
 #[test]
 #[ignore = "rewrites a fixture"]
-fn backlog() {
+fn backlog_by_895b1f1() {
     const FILES: usize = 60;
-    let node = released_node();
+    let node = released_node(&RELEASE_895B1F1);
     let proxy = node.cluster.proxy();
     proxy.inject_when(Fault::Status(500), |request| {
         request.method == "PATCH" && request.path.contains("/addons/")
@@ -86,5 +96,31 @@ fn backlog() {
     node.kill();
     // It names the proxy's port, and no test reads it.
     std::fs::remove_file(node.state_dir.join("status.json")).ok();
-    fixture::save(&node, "backlog");
+    fixture::save(&node, &RELEASE_895B1F1, "backlog");
+}
+
+#[test]
+#[ignore = "rewrites a fixture"]
+fn layered_by_199f3be() {
+    let node = released_node(&RELEASE_199F3BE);
+    layered::deploy(&node);
+    // `--for` takes at most a year, and the fixture has to last longer.
+    let until = json!({"manifestd.io/suspend-until": "2200-01-01T00:00:00Z"});
+    node.cluster.patch("Addon kube-system/timed", json!({"metadata": {"annotations": until}}));
+    fixture::save(&node, &RELEASE_199F3BE, "layered");
+    fixture::pack(&node.state_dir, ["store-1"], &project_root().join("agent/tests/stores/199f3be.tar.gz"));
+}
+
+#[test]
+#[ignore = "rewrites a fixture"]
+fn paused_by_199f3be() {
+    let node = released_node(&RELEASE_199F3BE);
+    node.write("app.yaml", config_map("app", "1"));
+    node.start(&[]);
+    node.settle();
+    node.cli(&["suspend", "--all", "--reason", "slow deploy"]).success();
+    node.write("app.yaml", config_map("app", "2"));
+    node.settle();
+    node.stop();
+    fixture::save(&node, &RELEASE_199F3BE, "paused");
 }

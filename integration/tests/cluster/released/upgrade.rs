@@ -1,6 +1,13 @@
-//! This agent, started on what the released one left behind.
+//! This agent, started on what a released one left behind.
 
 use super::*;
+use crate::common::{map, revisions, wait, wait_note};
+
+for_each_release!(
+    an_upgrade_writes_no_object_and_makes_no_revision,
+    what_the_release_made_is_pruned_or_kept_as_it_recorded,
+    the_old_store_has_the_last_good_content_of_a_broken_file,
+);
 
 const STATES: [&str; 9] = [
     "app=Ready",
@@ -14,9 +21,8 @@ const STATES: [&str; 9] = [
     "suspended=Suspended",
 ];
 
-#[test]
-fn an_upgrade_writes_no_object_and_makes_no_revision() {
-    let node = fixture::load("settled");
+fn an_upgrade_writes_no_object_and_makes_no_revision(release: &Release) {
+    let node = fixture::load(release, "settled");
     let cluster = &node.cluster;
     assert_eq!((cluster.list(SHARDS).len(), cluster.list(RELEASE_RECORDS).len()), (1, 3));
 
@@ -41,9 +47,8 @@ fn an_upgrade_writes_no_object_and_makes_no_revision() {
 }
 
 /// They are dropped while the agent is down, so that only the old records say whose they are.
-#[test]
-fn what_the_release_made_is_pruned_or_kept_as_it_recorded() {
-    let node = fixture::load("settled");
+fn what_the_release_made_is_pruned_or_kept_as_it_recorded(release: &Release) {
+    let node = fixture::load(release, "settled");
     let cluster = &node.cluster;
     node.write("apps/app.yaml", "# nothing\n");
     node.write("big.yaml", long_file(SHARDED - 1));
@@ -63,9 +68,8 @@ fn what_the_release_made_is_pruned_or_kept_as_it_recorded() {
     assert!(!cluster.exists(&cm("removed")));
 }
 
-#[test]
-fn the_old_store_has_the_last_good_content_of_a_broken_file() {
-    let node = fixture::load("settled");
+fn the_old_store_has_the_last_good_content_of_a_broken_file(release: &Release) {
+    let node = fixture::load(release, "settled");
     node.write("apps/app.yaml", "a: [\n");
     node.cluster.delete(&cm("plain"));
     node.start(&[]);
@@ -74,7 +78,7 @@ fn the_old_store_has_the_last_good_content_of_a_broken_file() {
 
 #[test]
 fn an_intent_gets_its_addons_and_goes() {
-    let node = fixture::load("backlog");
+    let node = fixture::load(&RELEASE_895B1F1, "backlog");
     let cluster = &node.cluster;
     let uids = || cluster.list("ConfigMap default").into_iter().map(|it| it["metadata"]["uid"].clone());
     let before: Vec<_> = uids().collect();
@@ -87,4 +91,77 @@ fn an_intent_gets_its_addons_and_goes() {
     wait_until("the intent to go", || cluster.list(fixture::INTENTS).is_empty());
     let after: Vec<_> = uids().collect();
     assert!(!before.is_empty() && before.iter().all(|uid| after.contains(uid)));
+}
+
+#[test]
+fn layers_patches_rollbacks_and_suspensions_stay_in_force_without_a_write() {
+    let node = fixture::load(&RELEASE_199F3BE, "layered");
+    let repo = layered::configure(&node);
+    assert_eq!(states(&node.cli(&["status", "-o", "json"]).exits(1).json()), layered::STATES);
+    assert_changes_nothing(&node, || {
+        node.start(&[]);
+        layered::settle(&node);
+        // This compares every object, whatever the store remembers of it.
+        for name in ["dns", "coredns", "shadowed", "sealed", "gateway", "cached", "bundled", "inventory"] {
+            node.cli(&["reconcile", name]).success();
+        }
+        layered::settle(&node);
+        layered::assert_in_force(&node);
+        node.stop();
+    });
+    assert_eq!(repo.requests().len(), 0);
+}
+
+#[test]
+fn the_old_recipes_history_cache_bundle_and_inventories_are_used() {
+    let node = fixture::load(&RELEASE_199F3BE, "layered");
+    let (cluster, repo) = (&node.cluster, layered::configure(&node));
+
+    // Only the store has the patched content of this file now, and what the shadowed file was like.
+    node.dir.write("vendor/manifests/dns.yaml", "a: [\n");
+    cluster.delete(&cm("dns"));
+    node.dir.write("vendor/manifests/shadowed.yaml", config_map("shadowed", "changed"));
+    node.start(&[]);
+    cluster.wait_field(&cm("dns"), "/data/key", "cache 300");
+    wait_note(&node, "shadowed", &["has changed"]);
+    node.dir.write("vendor/manifests/dns.yaml", config_map("dns", "cache 30 new"));
+    cluster.wait_field(&cm("dns"), "/data/key", "cache 300 new");
+
+    // The repository is empty, so these archives come from the cache and from the bundle.
+    let history = node.cli(&["history", "cached", "-o", "json"]).success().json();
+    assert_eq!(history["items"].as_array().unwrap().len(), 2, "{history}");
+    node.cli(&["rollback", "cached", "--timeout", "120s"]).success();
+    assert_eq!(cluster.field(&cm("cached"), "/data/version"), "1.0.0");
+    node.write("spare.yaml", layered::from_repo("spare", "^1"));
+    cluster.wait_field(&cm("spare"), "/data/version", "1.0.0");
+    assert_eq!(repo.requests().len(), 0);
+
+    for name in ["rolled", "timed", "frozen"] {
+        node.cli(&["resume", name]).success();
+        cluster.wait_field(&cm(name), "/data/key", "2");
+    }
+
+    // Undoing the edit that was rolled back takes no revision.
+    node.write("rejected.yaml", layered::guarded_chart(&[map("rejected", "1")]));
+    wait(&node, "rejected");
+    assert_eq!(revisions(cluster, "rejected").len(), 3);
+
+    // No release record names `leftover` any more, and no file `legacy`.
+    node.write("holder.yaml", "# nothing\n");
+    std::fs::remove_file(node.dir.join("vendor/manifests/legacy.yaml")).unwrap();
+    cluster.wait_gone(&cm("leftover"));
+    cluster.wait_gone(&cm("legacy"));
+    assert!(cluster.exists(layered::CRD));
+}
+
+#[test]
+fn a_suspension_of_everything_lasts_until_it_is_resumed() {
+    let node = fixture::load(&RELEASE_199F3BE, "paused");
+    assert_changes_nothing(&node, || {
+        node.start(&[]);
+        node.settle();
+        node.cli(&["status", "app"]).says("Suspended").says("slow deploy");
+    });
+    node.cli(&["resume", "--all"]).success();
+    node.cluster.wait_field(&cm("app"), "/data/key", "2");
 }
