@@ -56,7 +56,7 @@ pub struct Catalog {
     pub records: HashMap<String, Arc<Record>>,
     /// The Addons that were seen or written since the last listing began.
     pub written: HashSet<String>,
-    /// Names whose file has got another, and whose reports have yet to go.
+    /// Names that their file has lost, and whose reports have yet to go.
     pub given_up: Vec<String>,
     /// Which path each name is given to, whether or not its Addon exists yet.
     named: HashMap<String, RelPath>,
@@ -141,6 +141,7 @@ impl Catalog {
         if let Some(place) = loser.as_ref().and_then(|loser| self.places.get_mut(loser)) {
             place.name = None;
             self.named.remove(&record.name);
+            self.given_up.push(record.name.clone());
         }
         if let Some(path) = path {
             self.give_name(&path, record.name.clone());

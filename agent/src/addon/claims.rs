@@ -39,7 +39,11 @@ pub fn claims(
         copy.checksum.as_ref() == revision.map(|it| &it.checksum)
             && copies.is_some_and(|it| !it.holds_winner(copy))
     };
+    let stance = copies.and_then(|copies| copies.nodes.get(me)).map(|copy| copy.stance);
+    let has_let_go = file.is_some_and(|file| file.is_wanted_back)
+        && (stance == Some(Stance::Kept) || ledger.is_some_and(|ledger| ledger.is_returning));
     let applies_here = !is_skipped
+        && !has_let_go
         && catalog.record(path).is_none_or(|record| record.suspended.is_none())
         && !copies.and_then(|copies| copies.nodes.get(me)).is_some_and(is_superseded);
     let is_set_aside = |it: &Rollback| revision.is_some_and(|revision| revision.checksum == it.from);

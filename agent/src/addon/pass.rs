@@ -5,6 +5,7 @@ use std::time::Duration;
 use tracing::{info, warn};
 
 use super::arbiter::{NodeCopy, Role};
+use super::beside::Phase;
 use super::draft::{Draft, Stop, refresh};
 use super::engine::Engine;
 use super::memory::Memory;
@@ -17,6 +18,7 @@ use crate::digest::Digest;
 use crate::nodes::Liveness;
 use crate::objects::drift::Guard;
 use crate::runtime::{Requeue, Topic};
+use crate::source::LayerId;
 use crate::status::{Report, State};
 use crate::text::count;
 
@@ -53,10 +55,6 @@ pub async fn pass(
         requeue.at(view.changed + ABSENCE_GRACE);
         return Err(Stop::Undecided);
     }
-    if beside::is_handed_back(view, &ledger, &engine.context.settings.node_name) {
-        guard.retain(|_| false);
-        return beside::hand_back(engine, view).await.map(|()| None);
-    }
     let schemas = engine.context.crds.installed().await;
     moves::follow(engine, view, &ledger, schemas).await?;
     forget_nodes(engine, view, &mut ledger).await?;
@@ -83,6 +81,12 @@ async fn play(
     if is_unfinished && view.revision(&draft.ledger, me).is_none() {
         return Ok(Some(unfinished(draft, view, memory, requeue)));
     }
+    let phase = beside::phase(draft, view);
+    match phase {
+        Phase::Keep => {}
+        Phase::Restore => draft.ledger.rollback = None,
+        Phase::Return => return Err(beside::hand_back(draft, view, guard).await),
+    }
     if let Some(outcome) = layers::lacks_the_operators_part(draft, view, memory, requeue) {
         guard.retain(|_| false);
         if memory.is_news(Digest::of(&outcome.message)) {
@@ -93,7 +97,10 @@ async fn play(
     let role = (!draft.engine.is_suspended(&draft.saved)).then(|| view.arbitrate(&mut draft.ledger, context));
     let is_undecided = hangs_on_undecided_node(draft, role.as_ref());
     let is_working = draft.is_driver() && matches!(role, Some(Role::Apply | Role::Keep | Role::Remove));
-    let outcome = match &role {
+    if is_working {
+        draft.ledger.is_returning = false;
+    }
+    let mut outcome = match &role {
         Some(role) if is_working => converge::converge(role, draft, view, guard, memory, requeue).await?,
         role => {
             guard.retain(|_| false);
@@ -102,6 +109,12 @@ async fn play(
             report::standing_by(role.as_ref(), draft, view)
         }
     };
+    if phase == Phase::Restore && is_working {
+        match beside::await_restored(outcome, draft, view, requeue) {
+            Some(waiting) => outcome = waiting,
+            None => return Err(beside::hand_back(draft, view, guard).await),
+        }
+    }
     if is_spent(draft, role.as_ref()) {
         draft.delete().await?;
         draft.saved.stored.as_ref().inspect(|_| info!("removed the Addon: nothing of it is left"));
@@ -223,6 +236,8 @@ fn hangs_on_undecided_node(draft: &Draft<'_>, role: Option<&Role>) -> bool {
 fn is_spent(draft: &Draft<'_>, role: Option<&Role>) -> bool {
     let (is_empty, is_stored) = (draft.ledger.objects.0.is_empty(), draft.saved.stored.is_some());
     let me = &draft.engine.context.settings.node_name;
+    let is_servers = draft.engine.context.settings.beside_dir.is_some()
+        && draft.ledger.copies.nodes.get(me).is_some_and(|copy| copy.layer == LayerId::Server);
     match role {
         // A node that is down keeps its holds until it is forgotten.
         _ if is_stored
@@ -230,6 +245,8 @@ fn is_spent(draft: &Draft<'_>, role: Option<&Role>) -> bool {
         {
             false
         }
+        // The server's `--disable` deletes its file and the Addon, and leaves the objects that the agent has taken.
+        Some(Role::Keep) if draft.is_driver() && is_servers => is_empty,
         // Deleting the Addon of a removed file is the way to let its objects go.
         Some(Role::Keep | Role::Remove) if draft.is_driver() => {
             is_empty || (!is_stored && role == Some(&Role::Keep))

@@ -1,6 +1,7 @@
 //! What an Addon says of its file, which the site cannot know: that it is suspended, rolled back, or taken from a
 //! server. Also tells the site when the deploy is over.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::engine::Engine;
@@ -29,6 +30,36 @@ pub async fn set_all(engine: &Arc<Engine>) {
     };
     for path in paths {
         bring_up_to_date(engine, &path, &mut Requeue::default()).await;
+    }
+}
+
+/// Which of the server's files have an Addon. A Patch that names no object takes only those.
+#[derive(Default)]
+pub struct ServerAddons {
+    by_name: BTreeMap<String, RelPath>,
+    is_news: bool,
+}
+
+impl ServerAddons {
+    /// Follows what the catalog now has under `name`.
+    pub fn note(&mut self, engine: &Engine, name: &str) {
+        let catalog = engine.catalog.lock();
+        let Some(server) = catalog.layout.layer(&LayerId::Server).cloned() else { return };
+        let record = catalog.records.get(name).cloned();
+        drop(catalog);
+        let path = record.and_then(|record| record.server_file(&server));
+        let before = match &path {
+            Some(path) => self.by_name.insert(name.into(), path.clone()),
+            None => self.by_name.remove(name),
+        };
+        self.is_news |= before != path;
+    }
+
+    pub async fn tell_site(&mut self, engine: &Engine) {
+        if std::mem::take(&mut self.is_news) {
+            let (stage, paths) = (engine.stage.clone(), self.by_name.values().cloned().collect());
+            engine.context.threads().blocking(move || stage.set_server_addons(paths)).await.ok();
+        }
     }
 }
 
@@ -69,7 +100,8 @@ async fn pin_of(
     requeue: &mut Requeue,
 ) -> Pin {
     let copy = ledger.copies.nodes.get(&engine.context.settings.node_name);
-    let mut pin = Pin { is_taken: copy.is_some_and(|copy| copy.layer == LayerId::Server), ..Pin::default() };
+    let is_taken = copy.is_some_and(|copy| copy.layer == LayerId::Server || record.is_from_k3s);
+    let mut pin = Pin { is_taken, ..Pin::default() };
     let rollback = ledger.rollback.as_ref().filter(|rollback| !rollback.resumed);
     if let Some((rollback, original)) =
         rollback.zip(load_earlier(engine, path, record, rollback, requeue).await)

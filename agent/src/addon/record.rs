@@ -11,15 +11,15 @@ use super::rollback::Rollback;
 use super::status::AddonStatus;
 use crate::cluster::{Regarding, Resource, SYSTEM_NAMESPACE, fields};
 use crate::objects::marks;
-use crate::objects::{Inventory, Unknown};
+use crate::objects::{Inventory, Unknown, is_false};
 use crate::owner::RelPath;
 use crate::runtime::Failure;
-use crate::source::{LayerId, Layout};
+use crate::source::{Layer, LayerId, Layout};
 use crate::suspension::Suspension;
 
 const API_VERSION: &str = "k3s.cattle.io/v1";
 pub const STATE_KEY: &str = "manifestd.io/state";
-const K3S_KINDS_KEY: &str = "addon.k3s.cattle.io/gvks";
+pub const K3S_KINDS_KEY: &str = "addon.k3s.cattle.io/gvks";
 /// Raise this only for a change that an older agent would misread. New fields need no new format.
 const FORMAT: u32 = 1;
 
@@ -41,6 +41,9 @@ pub struct Ledger {
     pub shards: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollback: Option<Rollback>,
+    /// The file is applied without patches, and its objects are being given back to the server.
+    #[serde(default, rename = "returning", skip_serializing_if = "is_false")]
+    pub is_returning: bool,
     #[serde(flatten)]
     pub unknown: Unknown,
 }
@@ -48,7 +51,7 @@ pub struct Ledger {
 impl Ledger {
     pub fn new(path: RelPath) -> Self {
         let (copies, objects, shards, rollback, unknown) = Default::default();
-        Self { format: FORMAT, path, copies, objects, shards, rollback, unknown }
+        Self { format: FORMAT, path, copies, objects, shards, rollback, is_returning: false, unknown }
     }
 
     pub fn encode(&self) -> String {
@@ -115,6 +118,8 @@ pub struct Record {
     pub checksum: String,
     pub suspended: Option<Suspension>,
     pub origin: Origin,
+    /// k3s's deploy controller has had it at some time.
+    pub is_from_k3s: bool,
     pub status: AddonStatus,
 }
 
@@ -131,6 +136,7 @@ impl Record {
             checksum: String::new(),
             suspended: None,
             origin,
+            is_from_k3s: false,
             status: AddonStatus::default(),
         }
     }
@@ -152,6 +158,7 @@ impl Record {
             checksum: text("checksum"),
             suspended: Suspension::of(addon),
             origin,
+            is_from_k3s: fields::annotation(addon, K3S_KINDS_KEY).is_some(),
             status: status.unwrap_or_default(),
         }
     }
@@ -193,16 +200,25 @@ impl Record {
     pub fn path(&self, layout: &Layout) -> Option<RelPath> {
         match &self.origin {
             Origin::Ours(Ledger { path, .. }) | Origin::Unusable(Unusable { path, .. }) => Some(path.clone()),
-            Origin::Foreign { .. } => {
-                let source = Path::new(&self.source);
-                let below = |root: &Path| source.strip_prefix(root).ok()?.to_str().map(RelPath::from);
-                layout.0.iter().rev().find_map(|(layer, _)| {
-                    let path =
-                        below(&layer.manifests).or_else(|| below(&layer.manifests.canonicalize().ok()?))?;
-                    (layer.id != LayerId::Server || layout.server_skips(&path)).then_some(path)
-                })
-            }
+            Origin::Foreign { .. } => layout.0.iter().rev().find_map(|(layer, _)| {
+                let path = self.source_in(layer)?;
+                (layer.id != LayerId::Server || layout.server_skips(&path)).then_some(path)
+            }),
         }
+    }
+
+    /// The server's file that it stands for, whoever has it now.
+    pub fn server_file(&self, server: &Layer) -> Option<RelPath> {
+        let Some(ledger) = self.ledger() else { return self.source_in(server) };
+        let is_servers =
+            self.is_from_k3s || ledger.copies.nodes.values().any(|it| it.layer == LayerId::Server);
+        is_servers.then(|| ledger.path.clone())
+    }
+
+    fn source_in(&self, layer: &Layer) -> Option<RelPath> {
+        let below =
+            |root: &Path| Path::new(&self.source).strip_prefix(root).ok()?.to_str().map(RelPath::from);
+        below(&layer.manifests).or_else(|| below(&layer.manifests.canonicalize().ok()?))
     }
 
     pub fn regarding(&self) -> Regarding {

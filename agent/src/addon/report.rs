@@ -17,6 +17,7 @@ use crate::objects::Stage;
 use crate::objects::prune::Pruning;
 use crate::owner::RelPath;
 use crate::runtime::{Failure, Note, Outlook};
+use crate::source::LayerId;
 use crate::status::{Blocked, Metrics, Report, State};
 use crate::suspension::UNAPPLIED;
 use crate::text::count;
@@ -166,6 +167,12 @@ pub fn standing_by(role: Option<&Role>, draft: &Draft<'_>, view: &View) -> Outco
             let message = format!("the copy on node {me} is superseded by {winner}; {advice}");
             Outcome::new(State::Superseded, "Superseded", message)
         }),
+        Some(Role::Outvoted(node)) if view.is_wanted_back(&draft.ledger, me) => {
+            let message = format!(
+                "this node's server no longer skips {path}; it goes back once {path}.skip is gone on node {node} too"
+            );
+            Outcome::new(State::NoFile, "NoFile", message)
+        }
         Some(Role::Outvoted(node)) => retired(view, &format!("; it stays while node {node} wants it")),
         Some(Role::Bystander) if !draft.ledger.copies.nodes.is_empty() => {
             retired(view, &format!("; this node never had it, and node {driver} is in charge"))
@@ -182,7 +189,10 @@ fn suspended(draft: &Draft<'_>, view: &View) -> Outcome {
     let present = view.file.as_ref().and_then(|file| file.revision.as_ref()).map(|it| &it.checksum);
     let is_edited =
         view.has_file() && (present != recorded.or(copies.winner.as_ref()) || of_broken_file(view).is_some());
-    let notes = Vec::from_iter(is_edited.then(|| Note::new(&view.path, UNAPPLIED)));
+    let mut notes = Vec::from_iter(is_edited.then(|| Note::new(&view.path, UNAPPLIED)));
+    if view.is_wanted_back(&draft.ledger, &context.settings.node_name) {
+        notes.push(Note::new(&view.path, "goes back to the server once it is resumed"));
+    }
     Outcome { notes, ..Outcome::new(State::Suspended, "Suspended", message.unwrap_or("suspended".into())) }
 }
 
@@ -195,10 +205,15 @@ pub fn retiring(role: &Role, draft: &Draft<'_>, view: &View) -> Outcome {
         .nodes
         .get(&draft.engine.context.settings.node_name)
         .and_then(|copy| copy.doubt.as_ref());
+    let is_servers = view.layer(&draft.ledger, &draft.engine.context.settings.node_name) == LayerId::Server;
     let rest = match (role, doubt) {
         (Role::Keep, Some(doubt)) => {
             format!("; {left} kept, as {doubt}; delete with `manifestd prune {name}`")
         }
+        (Role::Keep, None) if is_servers => format!(
+            "; the server has turned it off, and removes nothing that the agent has taken; {left} kept; remove \
+             the Patches on it, and delete with `manifestd prune {name}`"
+        ),
         (Role::Keep, None) => format!("; {left} kept; delete with `manifestd prune {name}`"),
         _ if draft.ledger.objects.0.is_empty() => String::new(),
         _ => format!("; {left} left"),

@@ -24,13 +24,17 @@ pub async fn follow_addons(engine: Arc<Engine>) {
     let (namespace, expected) = (Some(SYSTEM_NAMESPACE.into()), engine.catalog.lock().places.len());
     let mut changes = watch(cluster, addons(), Filter { namespace, expected, ..Filter::default() });
     let (mut link, mut server, mut is_listing) = (cluster.link(), None::<Server>, false);
+    let mut server_addons = pins::ServerAddons::default();
     while let Some(change) = changes.next().await {
         match change {
             Change::Listing => {
                 (link, is_listing) = (cluster.link(), true);
                 engine.catalog.lock().written.clear();
             }
-            Change::Present(addon) => note_addon(engine, &addon, is_listing).await,
+            Change::Present(addon) => {
+                note_addon(engine, &addon, is_listing).await;
+                server_addons.note(engine, fields::name(&addon));
+            }
             Change::Deleted(addon) => {
                 let stored = engine
                     .catalog
@@ -41,6 +45,7 @@ pub async fn follow_addons(engine: Arc<Engine>) {
                 if stored.is_some_and(|stored| stored.uid == fields::uid(&addon)) {
                     engine.record_deleted(fields::name(&addon));
                 }
+                server_addons.note(engine, fields::name(&addon));
             }
             Change::Listed => {
                 is_listing = false;
@@ -52,7 +57,9 @@ pub async fn follow_addons(engine: Arc<Engine>) {
                     } else {
                         engine.record_deleted(&name)
                     }
+                    server_addons.note(engine, &name);
                 }
+                server_addons.tell_site(engine).await;
                 if has_reconnected {
                     intents::redeem_all(engine).await;
                     pins::set_all(engine).await;
@@ -62,6 +69,9 @@ pub async fn follow_addons(engine: Arc<Engine>) {
                 }
             }
             Change::Broken => {}
+        }
+        if !is_listing {
+            server_addons.tell_site(engine).await;
         }
     }
 }

@@ -83,6 +83,25 @@ impl View {
         self.layout.doubt(&layer, &self.path, device)
     }
 
+    /// Whether this node has taken the file from the server, which no longer skips it.
+    pub fn is_wanted_back(&self, ledger: &Ledger, me: &str) -> bool {
+        let Some(copy) = ledger.copies.nodes.get(me) else { return false };
+        match &self.file {
+            Some(file) => file.is_wanted_back,
+            None => {
+                copy.layer == LayerId::Server
+                    && self.layout.doubt(&LayerId::Server, &self.path, None).is_none()
+                    && !self.layout.server_skips(&self.path)
+            }
+        }
+    }
+
+    /// Whether another node still applies the file. The last one to lose its mark hands it back.
+    pub fn is_kept_by_others(&self, ledger: &Ledger, context: &Context) -> bool {
+        let mut nodes = ledger.copies.wanted_by(|node| context.peers.liveness(node));
+        nodes.any(|node| *node != context.settings.node_name)
+    }
+
     /// What to record of the file's folder.
     pub fn device(&self) -> Option<u64> {
         match self.file.as_ref().map(|file| &file.layer.id) {
@@ -103,7 +122,10 @@ impl View {
     /// Records this node's copy in `ledger`, and says what follows from it.
     pub fn arbitrate(&self, ledger: &mut Ledger, context: &Context) -> Role {
         let me = &context.settings.node_name;
-        let local = if self.disabled_by.is_some() {
+        let is_wanted_back = self.is_wanted_back(ledger, me);
+        let local = if is_wanted_back && self.is_kept_by_others(ledger, context) {
+            Local::Absent { prune: false, doubt: None, confirmed: false }
+        } else if self.disabled_by.is_some() {
             Local::Disabled { has_file: self.has_file() || self.orders.prune }
         } else if self.layout.skipped_by(&self.path).is_some() {
             Local::Skipped
@@ -112,7 +134,7 @@ impl View {
                 checksum: self.revision(ledger, me).map(|revision| revision.checksum.as_str()),
                 broken: !matches!(self.condition(), Some(Condition::Good | Condition::Unfinished)),
                 arrived_later: self.arrived_later,
-                take: self.orders.take,
+                take: self.orders.take || is_wanted_back,
             }
         } else {
             let layer = self.layer(ledger, me);

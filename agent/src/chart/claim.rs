@@ -56,6 +56,9 @@ pub fn claim(chart: &Value, scene: Scene) -> Claim {
     match holder(chart) {
         _ if scene.executor_is_none => not_ours("--helm-executor is none"),
         _ if fields::annotation(chart, UNMANAGED).is_some() => not_ours("it is marked unmanaged"),
+        None | Some(US) if is_handed_back(chart) && !scene.adopt => {
+            not_ours("its file has gone back to the server")
+        }
         Some(US) => Claim::Ours,
         Some(HELM_CONTROLLER) if file_says_so && !scene.adopt => {
             Claim::NotOurs(format!("its file leaves it to helm-controller; remove {MANAGED_BY} to take it"))
@@ -75,6 +78,15 @@ pub fn claim(chart: &Value, scene: Scene) -> Claim {
 pub fn holder(chart: &Value) -> Option<&str> {
     let named = fields::annotation(chart, MANAGED_BY).filter(|name| !name.is_empty());
     named.or(has_early_finalizer(chart).then_some(HELM_CONTROLLER))
+}
+
+fn has_hand_back_mark(chart: &Value) -> bool {
+    fields::annotation(chart, marks::HANDED_BACK).is_some()
+}
+
+/// Whether its file has gone back to the server, and has not been taken again.
+pub fn is_handed_back(chart: &Value) -> bool {
+    has_hand_back_mark(chart) && fields::annotation(chart, marks::ADDON).is_none()
 }
 
 pub fn has_early_finalizer(chart: &Value) -> bool {
@@ -100,11 +112,12 @@ pub fn was_helm_controllers(chart: &Value) -> bool {
 /// The patch that makes the chart ours, unless it is.
 pub fn taking(chart: &Value) -> Option<Value> {
     let was_theirs = was_helm_controllers(chart);
-    if has_our_finalizer(chart) && fields::annotation(chart, MANAGED_BY) == Some(US) && !was_theirs {
+    let is_claimed = has_our_finalizer(chart) && fields::annotation(chart, MANAGED_BY) == Some(US);
+    if is_claimed && !was_theirs && !has_hand_back_mark(chart) {
         return None;
     }
     let mut patch = with_finalizers(chart, &FINALIZERS, Some(FINALIZER));
-    patch["metadata"]["annotations"] = json!({MANAGED_BY: US});
+    patch["metadata"]["annotations"] = json!({MANAGED_BY: US, marks::HANDED_BACK: null});
     if was_theirs && fields::annotation(chart, SET_SYNTAX).is_none() {
         patch["metadata"]["annotations"][SET_SYNTAX] = HELM_CONTROLLER.into();
     }
@@ -119,7 +132,16 @@ pub fn leaving(chart: &Value, is_for_good: bool) -> Option<Value> {
     if has_claim {
         patch["metadata"]["annotations"][MANAGED_BY] = Value::Null;
     }
-    (has_claim || has_our_finalizer(chart)).then_some(patch)
+    if is_handed_back(chart) {
+        let annotations = &mut patch["metadata"]["annotations"];
+        annotations[marks::HANDED_BACK] = Value::Null;
+        annotations[SET_SYNTAX] = Value::Null;
+        // Left without a claim, it would be the agent's again wherever helm-controller has no other chart.
+        if !is_for_good && matches!(holder(chart), None | Some(US)) {
+            annotations[MANAGED_BY] = HELM_CONTROLLER.into();
+        }
+    }
+    (has_claim || has_our_finalizer(chart) || is_handed_back(chart)).then_some(patch)
 }
 
 /// The patch that lets a deletion finish.
@@ -155,6 +177,9 @@ mod tests {
             (json!({MANAGED_BY: HELM_CONTROLLER}), beside, false),
             (json!({MANAGED_BY: HELM_CONTROLLER}), adopting, true),
             (json!({MANAGED_BY: "third"}), adopting, false),
+            (json!({MANAGED_BY: US, marks::HANDED_BACK: "true"}), quiet, false),
+            (json!({MANAGED_BY: US, marks::HANDED_BACK: "true"}), adopting, true),
+            (json!({MANAGED_BY: US, marks::HANDED_BACK: "true", marks::ADDON: "a"}), beside, true),
             (json!({"manifestd.io/addon": "a"}), beside, true),
             (json!({"manifestd.io/addon": "a", MANAGED_BY: HELM_CONTROLLER}), beside, true),
             (json!({"manifestd.io/addon": "a", UNMANAGED: ""}), adopting, false),

@@ -9,6 +9,7 @@ use tracing::info;
 use super::inputs::{Declared, Reader, target_namespace};
 use super::job::Jobs;
 use super::pass::Setting;
+use super::patching::Patched;
 use super::release::{History, Record, Release, identity};
 use super::reporter::Reporter;
 use super::wanted::Wanted;
@@ -29,6 +30,7 @@ pub struct Changes {
     /// How the chart is another.
     chart: Option<String>,
     keys: Vec<String>,
+    has_other_patches: bool,
 }
 
 impl Changes {
@@ -41,19 +43,35 @@ impl Changes {
         Ok(Self {
             chart: identity::difference(release, history, &deployed.body, wanted).await?,
             keys: wanted.values.differing_keys(&deployed.body.values()),
+            // Only the agent's hash tells which patches a revision has.
+            has_other_patches: match deployed.revision.has_agents_hash() {
+                true => lacks_patches(deployed, wanted),
+                false => !wanted.patches.is_empty() || is_patched(deployed),
+            },
         })
     }
 
     pub fn are_none(&self) -> bool {
-        self.chart.is_none() && self.keys.is_empty()
+        self.chart.is_none() && self.keys.is_empty() && !self.has_other_patches
     }
+}
+
+fn is_patched(record: &Record) -> bool {
+    fields::items(&record.body.chart()["templates"]).iter().any(|file| file["name"] == Patched::PATH)
+}
+
+fn lacks_patches(record: &Record, wanted: &Wanted) -> bool {
+    !wanted.patches.is_empty() && !is_patched(record)
 }
 
 impl fmt::Display for Changes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let keys =
             (!self.keys.is_empty()).then(|| format!("its values differ at {}", some_of(&self.keys, 20)));
-        f.write_str(&brief(&self.chart.iter().cloned().chain(keys).collect::<Vec<_>>().join(", and "), 800))
+        let patches =
+            self.has_other_patches.then(|| "it was not deployed with the patches in force".to_owned());
+        let all: Vec<_> = self.chart.iter().cloned().chain(keys).chain(patches).collect();
+        f.write_str(&brief(&all.join(", and "), 800))
     }
 }
 
@@ -95,15 +113,23 @@ pub async fn relieve_helm_controller(setting: &Setting<'_>, reporter: &Reporter<
 
 /// Whether the deployed revision is yet to be compared with the inputs, rather than known by its label.
 pub fn is_due(history: &History, wanted: &Wanted) -> bool {
-    history.deployed().is_some_and(|Record { revision, .. }| {
+    history.deployed().is_some_and(|deployed @ Record { revision, .. }| {
         let lacked_the_archive =
             wanted.hash.strip_prefix(revision.hash()).is_some_and(|it| it.starts_with('-'));
-        !revision.has_agents_hash() || lacked_the_archive
+        !revision.has_agents_hash() || lacked_the_archive || is_mislabelled(deployed, wanted)
     })
 }
 
+/// Version 0.1.0 took a revision over as made from its inputs, though it had none of their patches.
+fn is_mislabelled(deployed: &Record, wanted: &Wanted) -> bool {
+    deployed.revision.is_ours()
+        && deployed.revision.is_at(wanted)
+        && lacks_patches(deployed, wanted)
+        && !deployed.body.is_rollback()
+}
+
 /// Records the deployed revision as made from `wanted` if it could have been, and else says how it differs.
-/// With `keeps_version`, an upgrade that only the values call for stays at the deployed version of the chart.
+/// With `keeps_version`, an upgrade that only the values or patches call for stays at the deployed version of the chart.
 pub async fn record(
     release: &Release,
     wanted: &mut Wanted,
@@ -125,6 +151,9 @@ pub async fn record(
         info!("{message}");
         reporter.emit(Event::normal("TakenOver", message));
         return Ok(());
+    }
+    if is_mislabelled(deployed, wanted) {
+        release.vouch_for(deployed, "").await?;
     }
     if keeps_version && changes.chart.is_none() {
         wanted.source = wanted.source.pinned(&deployed.body.chart_version());

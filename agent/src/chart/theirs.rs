@@ -49,7 +49,7 @@ pub async fn let_go(
         }
     }
     // A chart that is only marked unmanaged may come back, and then needs its status.
-    if scene.executor_is_none || claim::holder(chart) != Some(claim::US) {
+    if scene.executor_is_none || claim::holder(chart) != Some(claim::US) || claim::is_handed_back(chart) {
         // helm-controller would take these objects for its own, with the values that are in them.
         if status.job_name.is_some() && status.node.is_some() && !claim::was_helm_controllers(chart) {
             match Jobs::of(&context.cluster, setting.name).remove_all().await {

@@ -28,15 +28,25 @@ pub(super) enum Treatment {
     SetAside(String),
     /// With the `.skip` file that would change that.
     LeftToServer(PathBuf),
+    /// The server skips it and has never applied it, and no patch names an object of it.
+    KeptOut,
 }
 
 impl Finding {
-    pub(super) fn of(patch: Arc<Patch>, hits: &[(&RelPath, &Treatment, &Hit)], is_complete: bool) -> Self {
+    /// `turned_off` is a file that the patch was applied to, and that the server has since removed or emptied.
+    pub(super) fn of(
+        patch: Arc<Patch>,
+        hits: &[(&RelPath, &Treatment, &Hit)],
+        turned_off: Option<&RelPath>,
+        is_complete: bool,
+    ) -> Self {
+        let mut kept_out = Vec::new();
         let (mut matches, mut failures, mut remarks, mut marks) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (path, treatment, Hit { object, failure, .. }) in hits {
             match (treatment, failure) {
                 (Treatment::LeftToServer(mark), _) => marks.push(mark.display()),
+                (Treatment::KeptOut, _) => kept_out.push(*path),
                 (Treatment::SetAside(why), _) => {
                     remarks.push(format!("has no effect on {path}, which is {why}"))
                 }
@@ -45,7 +55,7 @@ impl Finding {
                 }
                 (Treatment::Applied, None) => {}
             }
-            if !matches!(treatment, Treatment::LeftToServer(_)) {
+            if matches!(treatment, Treatment::Applied | Treatment::SetAside(_)) {
                 matches.push(((*path).clone(), object.clone()));
             }
         }
@@ -58,8 +68,23 @@ impl Finding {
                 some_of(&marks, 3)
             )
         });
+        kept_out.dedup();
+        let passed_over = (!kept_out.is_empty()).then(|| {
+            format!(
+                "passes over {}, which the server skips and has no Addon for; to install that, name its object in \
+                 spec.target",
+                some_of(&kept_out, 3)
+            )
+        });
+        let unreached: Vec<_> = for_server.into_iter().chain(passed_over).collect();
         let lapse = match (failures.into_iter().next(), &patch.chart) {
-            (None, _) if matches.is_empty() && for_server.is_some() => for_server.clone(),
+            (None, _) if matches.is_empty() && !unreached.is_empty() => unreached.first().cloned(),
+            (None, _) if turned_off.is_some() => turned_off.map(|path| {
+                format!(
+                    "matches nothing: the server has turned {path} off, and what that installed still runs; \
+                     remove the Patch"
+                )
+            }),
             (None, Some(chart)) if matches.is_empty() => Some(format!(
                 "matches nothing: no file declares the HelmChart {}/{}; correct spec.chart, or set optional: true",
                 chart.namespace, chart.name
@@ -71,7 +96,7 @@ impl Finding {
             )),
             (failure, _) => failure,
         };
-        remarks.extend(for_server.filter(|_| !matches.is_empty()));
+        remarks.extend(unreached.into_iter().filter(|remark| Some(remark) != lapse.as_ref()));
         Self { is_unsure: hits.is_empty() && !is_complete, patch, matches, lapse, remarks }
     }
 

@@ -68,6 +68,8 @@ pub struct File {
     pub settles_at: Instant,
     /// A patch or a shadowing file is gone. It stays in force until the deploy is over, as it may be back by then.
     pub awaits_quiet: bool,
+    /// It was taken from the server, which no longer skips it. `revision` is then without patches.
+    pub is_wanted_back: bool,
     pub shadows: Option<Shadowed>,
     /// What became of each of its patches.
     pub findings: Arc<[Finding]>,

@@ -2,6 +2,7 @@
 //! `check` and `render` all ask it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -10,7 +11,7 @@ use tokio::time::Instant;
 use super::findings::Treatment;
 use super::patching::{Offered, Trial};
 use super::recall::Recall;
-use super::stack::{Choice, Patches, Stack};
+use super::stack::{Choice, Custody, Patches, Stack};
 use super::{Condition, File, Finding, Original, Pin, Revision, Shadowed, Text, Update};
 use crate::manifest::Mentions;
 use crate::owner::RelPath;
@@ -33,6 +34,8 @@ pub struct Site {
     unread: BTreeSet<RelPath>,
     /// The files that a patch matches, or has a part in.
     involved: BTreeSet<RelPath>,
+    /// The server's files that have an Addon in the cluster.
+    server_addons: BTreeSet<RelPath>,
     dirty: IndexSet<RelPath>,
     /// Paths whose last good revision has changed.
     pub(super) unsaved: BTreeSet<RelPath>,
@@ -53,6 +56,7 @@ impl Site {
             suspects,
             unread,
             involved,
+            server_addons: BTreeSet::new(),
             dirty,
             unsaved,
         }
@@ -121,6 +125,22 @@ impl Site {
         let pin = (pin != Pin::default()).then(|| Box::new(pin));
         let is_news = self.stacks.get(path).and_then(|stack| stack.pin.as_ref()) != pin.as_ref();
         is_news.then(|| self.stack(path).pin = pin).is_some()
+    }
+
+    /// Says which of the server's files have an Addon in the cluster.
+    pub fn set_server_addons(&mut self, paths: BTreeSet<RelPath>) {
+        self.dirty.extend(self.server_addons.symmetric_difference(&paths).cloned());
+        self.server_addons = paths;
+    }
+
+    fn custody(&self, path: &RelPath, stack: &Stack) -> Custody {
+        stack.custody(path, &self.layout, self.server_addons.contains(path))
+    }
+
+    /// The file that makes the server skip `path`.
+    fn server_mark(&self, path: &RelPath) -> PathBuf {
+        let file = self.layout.layer(&LayerId::Server).map(|layer| layer.file(path)).unwrap_or_default();
+        file.with_added_extension("skip")
     }
 
     fn stack(&mut self, path: &RelPath) -> &mut Stack {
@@ -199,11 +219,9 @@ impl Site {
     }
 
     fn treatment(&self, path: &RelPath, stack: &Stack) -> Treatment {
-        match (stack.layer(&self.layout), self.layout.skipped_by(path)) {
-            (Some(id @ LayerId::Server), _) if !self.layout.server_skips(path) => {
-                let file = self.layout.layer(id).map(|layer| layer.file(path)).unwrap_or_default();
-                Treatment::LeftToServer(file.with_added_extension("skip"))
-            }
+        match (self.custody(path, stack), self.layout.skipped_by(path)) {
+            (Custody::Server | Custody::Returning, _) => Treatment::LeftToServer(self.server_mark(path)),
+            (Custody::Nobody, _) => Treatment::KeptOut,
             (_, Some(mark)) => Treatment::SetAside(format!("skipped by {mark}.skip")),
             _ if (self.is_disabled)(path) => Treatment::SetAside("disabled".into()),
             _ => Treatment::Applied,
@@ -224,7 +242,10 @@ impl Site {
         }
         let finding = |by: &Offered| {
             let hits = hits.get(&by.identity()).map_or(&[][..], Vec::as_slice);
-            Finding::of(by.patch().clone(), hits, self.unread.is_empty())
+            let is_turned_off =
+                |path: &&RelPath| self.stacks.get(*path).is_some_and(|it| it.was_turned_off_under(by));
+            let turned_off = if hits.is_empty() { self.involved.iter().find(is_turned_off) } else { None };
+            Finding::of(by.patch().clone(), hits, turned_off, self.unread.is_empty())
         };
         let files = offered.chunk_by(|a, b| a.identity().0 == b.identity().0);
         files
@@ -240,9 +261,12 @@ impl Site {
         is_quiet: bool,
     ) -> Option<(RelPath, Option<File>)> {
         let mut stack = self.stacks.remove(&path)?;
-        let is_servers = stack.layer(&self.layout) == Some(&LayerId::Server);
-        let is_left = is_servers && !(self.layout.server_skips(&path) && stack.is_taken());
-        let choice = stack.decide(patches, &self.layout, is_quiet);
+        let custody = self.custody(&path, &stack);
+        let is_left = matches!(custody, Custody::Server | Custody::Nobody);
+        let choice = match custody {
+            Custody::Returning => stack.without_patches(is_quiet),
+            _ => stack.decide(patches, &self.layout, is_quiet),
+        };
         // A patched file that is gone may come back in a form that its patches no longer fit.
         let is_awaited = |last: &Arc<Revision>| last.patches().any(|by| patches.finding(by).is_some());
         let last_good =
@@ -250,7 +274,7 @@ impl Site {
         if !are_alike(&stack.last_good, &last_good) {
             self.unsaved.insert(path.clone());
         }
-        let file = self.describe(&path, &stack, choice).filter(|_| !is_left);
+        let file = self.describe(&path, &stack, choice, custody).filter(|_| !is_left);
         let is_news = match (&stack.file, &file) {
             (Some(old), Some(new)) => differs(old, new),
             (old, new) => old.is_some() != new.is_some(),
@@ -270,7 +294,7 @@ impl Site {
         is_news.then_some((path, file))
     }
 
-    fn describe(&mut self, path: &RelPath, stack: &Stack, choice: Choice) -> Option<File> {
+    fn describe(&mut self, path: &RelPath, stack: &Stack, choice: Choice, custody: Custody) -> Option<File> {
         let is_shadowed = |(rank, _): &&(usize, Text)| stack.top.as_ref().is_some_and(|(top, _)| rank < top);
         let below = stack.texts.iter().rfind(is_shadowed);
         let has_changed = self.recall.has_shadowed_changed(path, stack.top.as_ref(), below, &self.layout);
@@ -284,7 +308,17 @@ impl Site {
         let patch_files =
             revision.iter().flat_map(|it| it.patches()).filter_map(|by| self.stacks.get(by.identity().0));
         let settling = patch_files.filter_map(|stack| stack.top.as_ref()).map(|(_, text)| text.settles_at);
+        let shadows_server = stack
+            .texts
+            .first()
+            .is_some_and(|(lowest, _)| lowest < rank && self.layout.0[*lowest].0.id == LayerId::Server);
+        let rivalry = (shadows_server && stack.is_taken() && !self.layout.server_skips(path)).then(|| {
+            let why = "is gone, so the server applies its own file too; create it again, or remove this file to hand \
+                       the addon back";
+            Note::new(crate::text::printable(&self.server_mark(path).to_string_lossy()), why)
+        });
         Some(File {
+            is_wanted_back: custody == Custody::Returning && !awaits_quiet,
             condition: obstacle
                 .clone()
                 .filter(|_| held.is_some())
@@ -299,6 +333,7 @@ impl Site {
                 .filter(|_| held.is_none())
                 .map(|why| Note::new("stays as it was", why))
                 .into_iter()
+                .chain(rivalry)
                 .collect(),
             revision,
             awaits_quiet,
@@ -317,5 +352,6 @@ fn differs(old: &File, new: &File) -> bool {
         || !are_alike(&old.revision, &new.revision)
         || (old.since, old.awaits_quiet, from_store(old)) != (new.since, new.awaits_quiet, from_store(new))
         || (&old.condition, &old.layer, &old.shadows) != (&new.condition, &new.layer, &new.shadows)
+        || old.is_wanted_back != new.is_wanted_back
         || (&old.findings, &old.notes) != (&new.findings, &new.notes)
 }

@@ -20,7 +20,7 @@ pub struct Pin {
     pub patches: Option<Arc<Original>>,
     /// That holds only while the file has this checksum.
     pub while_at: Option<String>,
-    /// The agent has taken it from the server's layer.
+    /// The agent has taken its Addon from the server, be it for a file that shadows the server's.
     pub is_taken: bool,
 }
 
@@ -54,6 +54,17 @@ pub(super) struct Patches<'a> {
     pub findings: BTreeMap<&'a RelPath, BTreeMap<&'a str, &'a Finding>>,
     /// Files that seem to hold patches, and have never been read.
     pub suspects: Vec<(&'a RelPath, &'a Mentions)>,
+}
+
+/// Who applies a file. Only one in the server's layer can be another's than the agent's.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Custody {
+    Agent,
+    /// The agent, until it has undone its patches and handed the file back.
+    Returning,
+    Server,
+    /// The server skips it, and nothing asks the agent to take it.
+    Nobody,
 }
 
 /// The revision that is to be in force.
@@ -195,10 +206,43 @@ impl Stack {
         trial.as_ref().is_none_or(|trial| trial.fault().is_none()).then_some(trial)
     }
 
-    /// Whether the agent has to do with a file in the server's layer, given that the server skips it.
+    /// `has_addon` says that the server has applied the file at some time.
+    pub fn custody(&self, path: &RelPath, layout: &Layout, has_addon: bool) -> Custody {
+        if self.layer(layout) != Some(&LayerId::Server) {
+            return Custody::Agent;
+        }
+        if !layout.server_skips(path) {
+            return if self.is_taken() { Custody::Returning } else { Custody::Server };
+        }
+        let last_layer = self.last_good.as_ref().map(|last| &last.original.layer);
+        let has_had_it = self.is_taken() || last_layer.is_some_and(|it| has_addon || *it == LayerId::Server);
+        // Operators also skip a file to keep it out, and a Patch for a whole kind does not overrule that.
+        let mut patches = self.trial.iter().flat_map(|trial| &trial.hits).map(|hit| hit.by.patch());
+        let is_asked_for = patches.any(|it| has_addon || it.chart.is_some() || it.target.name.is_some());
+        if has_had_it || is_asked_for { Custody::Agent } else { Custody::Nobody }
+    }
+
     pub fn is_taken(&self) -> bool {
-        let has_had_it = self.pin.as_ref().is_some_and(|pin| pin.is_taken) || self.last_good.is_some();
-        has_had_it || self.trial.is_some()
+        self.pin.as_ref().is_some_and(|pin| pin.is_taken)
+    }
+
+    /// For a file that goes back to the server. A shadowing file that is gone counts until `is_quiet`.
+    pub fn without_patches(&self, is_quiet: bool) -> Choice {
+        let shadow = self.last_good.as_ref().filter(|last| last.original.layer != LayerId::Server);
+        if let Some(shadow) = shadow.filter(|_| !is_quiet) {
+            return Choice { revision: Some(shadow.clone()), obstacle: None, awaits_quiet: true };
+        }
+        let revision = self.base().map(|base| Arc::new(Revision::new(base.clone(), None)));
+        Choice { revision, obstacle: None, awaits_quiet: false }
+    }
+
+    /// Whether the server has removed or emptied its file, which `by` was applied to.
+    pub fn was_turned_off_under(&self, by: &Offered) -> bool {
+        let was_patched = |last: &Arc<Revision>| {
+            last.original.layer == LayerId::Server && last.patches().any(|applied| applied.is_same_as(by))
+        };
+        self.last_good.as_ref().is_some_and(was_patched)
+            && self.base().is_none_or(|base| base.objects.is_empty())
     }
 
     pub fn layer<'a>(&self, layout: &'a Layout) -> Option<&'a LayerId> {

@@ -1,6 +1,6 @@
 //! Reads each changed file for the site, and keeps the site's memory in the store.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -108,6 +108,13 @@ impl Stage {
         if state.site.set_pin(path, pin) {
             state.publish(concerns_patches);
         }
+    }
+
+    /// Says which of the server's files have an Addon in the cluster. Blocks.
+    pub fn set_server_addons(&self, paths: BTreeSet<RelPath>) {
+        let mut state = self.state.lock();
+        state.site.set_server_addons(paths);
+        state.publish(false);
     }
 
     /// Whether the operator's directory may hold what this node knows nothing of. Blocks.

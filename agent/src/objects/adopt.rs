@@ -12,7 +12,8 @@ use crate::cluster::fields::{self, Managed, names_item};
 use crate::cluster::{ApiError, Cluster, MANAGER};
 
 /// Begins the labels and annotations that k3s's deploy controller puts on its objects.
-const K3S_MARKS: &str = "objectset.rio.cattle.io/";
+pub const K3S_MARKS: &str = "objectset.rio.cattle.io/";
+pub const K3S_OWNER_KIND: &str = "k3s.cattle.io/v1, Kind=Addon";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Adoption {
@@ -62,7 +63,7 @@ pub fn is_handed_back(live: &Value) -> bool {
 /// The name of the k3s Addon whose marks `live` carries.
 pub fn k3s_owner(live: &Value) -> Option<&str> {
     let mark = |key| fields::annotation(live, &format!("{K3S_MARKS}owner-{key}"));
-    mark("name").filter(|_| mark("gvk") == Some("k3s.cattle.io/v1, Kind=Addon"))
+    mark("name").filter(|_| mark("gvk") == Some(K3S_OWNER_KIND))
 }
 
 pub fn adoption(live: &Value) -> Adoption {

@@ -11,6 +11,8 @@ pub const ADDON: &str = "manifestd.io/addon";
 pub const CHECKSUM: &str = "manifestd.io/checksum";
 /// Someone else made the object, so it is released and not deleted.
 pub const BORROWED: &str = "manifestd.io/borrowed";
+/// On a HelmChart: its file has gone back to the server, and the chart has yet to follow.
+pub const HANDED_BACK: &str = "manifestd.io/handed-back";
 /// On an Addon or a HelmChart: leave it as it is.
 pub const SUSPEND: &str = "manifestd.io/suspend";
 /// On an Addon or a HelmChart: its status, under a published CRD that has no place for it.

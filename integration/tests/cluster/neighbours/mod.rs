@@ -5,6 +5,7 @@ mod crds;
 mod files;
 mod klipper;
 mod servers;
+mod taking;
 
 use crate::common::*;
 
