@@ -11,6 +11,8 @@ pub const KUBERNETES: &str = "1.34.3";
 pub const KUBERNETES_1_24: &str = "1.24.3";
 pub const KUBERNETES_1_25: &str = "1.25.3";
 pub const HELM_4: &str = "4.2.0";
+/// It differs from 4.2 in how it cuts a template into documents.
+pub const HELM_4_1: &str = "4.1.3";
 pub const HELM_3: &str = "3.19.0";
 const SOPS: &str = "3.13.1";
 const AGE: &str = "1.3.1";

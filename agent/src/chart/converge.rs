@@ -2,7 +2,7 @@
 
 use super::executor::Executor;
 use super::holdings::Holdings;
-use super::release::{Action, History, Release};
+use super::release::{Action, History, Release, values_lost};
 use super::wanted::Wanted;
 use crate::runtime::{Failure, Note, Result};
 
@@ -31,6 +31,13 @@ pub async fn converge(
     let mut attempted = None;
     loop {
         let (history, action) = release.plan(wanted).await?;
+        if let Some(Ok(())) = attempted
+            && let Some(made) = history.deployed().filter(|latest| latest.revision.is_ours())
+            && !wanted.values.are_stored_as(&made.body.values())
+        {
+            release.mark_values_lost(made).await?;
+            return supervisor.conclude(action, Err(values_lost())).map(|()| history);
+        }
         if let Some(failure) = release.standstill(&history, action, wanted).await? {
             return Err(failure.redacted(&release.redactor(&history, wanted).await));
         }

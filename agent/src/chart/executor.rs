@@ -8,7 +8,7 @@ use super::holdings::Holdings;
 use super::job::{FailedRun, Job, Jobs, Phase, Plan, UNKNOWN_FLAG, Verb, unproxied};
 use super::package::Source;
 use super::patching::lapse;
-use super::release::{self, Action, History, Rejection, Release, Removal, RevisionStatus};
+use super::release::{self, Action, History, Record, Rejection, Release, Removal, RevisionStatus};
 use super::spec::{FailurePolicy, Spec};
 use super::wanted::Wanted;
 use crate::cluster::fields;
@@ -163,6 +163,12 @@ impl<'a> InJob<'a> {
         };
         if job.fingerprint == self.plan(release).install(wanted).fingerprint() {
             let history = release.history().await?;
+            if let Some(made) = deployed_by(&job, &history)
+                && !wanted.values.could_have_been_stored_as(&made.body.values())
+            {
+                release.mark_values_lost(made).await?;
+                return Ok(Some((job.uid, release::values_lost())));
+            }
             let made_the_latest =
                 job.phase == Phase::Complete && job.found_revision.checked_add(1) == history.number();
             match history.latest.as_ref().filter(|latest| latest.revision.status == RevisionStatus::Deployed)
@@ -263,6 +269,15 @@ impl<'a> InJob<'a> {
         self.jobs.start(&objects).await.inspect_err(|_| self.is_at_work = false)?;
         Err(self.waiting(Verb::Install, "has been created"))
     }
+}
+
+/// The deployed revision, if `job` has made it from its inputs. It is there before the Job ends.
+fn deployed_by<'a>(job: &Job, history: &'a History) -> Option<&'a Record> {
+    let deployed = history.deployed()?;
+    let mut since = history.revisions().filter(|revision| revision.number > job.found_revision);
+    let first_to_work = since.find(|revision| revision.status != RevisionStatus::Failed)?;
+    let is_the_jobs = job.phase != Phase::Failed && first_to_work.number == deployed.revision.number;
+    (is_the_jobs && !deployed.body.is_rollback()).then_some(deployed)
 }
 
 fn unsupported(wanted: &Wanted, image: &str) -> Vec<Note> {

@@ -85,7 +85,8 @@ pub struct Deploy<'a> {
     pub post_renderer: Option<PostRenderer<'a>>,
 }
 
-/// Takes what helm has rendered, and returns what it is to apply.
+/// Takes what helm has rendered, and returns what it is to apply. Under Helm 4 both include the hooks, and an
+/// annotation on each object names its template, which helm takes off again.
 pub type PostRenderer<'a> = Box<dyn FnOnce(&str) -> Result<String> + Send + 'a>;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -105,6 +106,9 @@ pub enum RunKind {
     Real,
     /// Renders against the cluster, and prints the release as JSON.
     DryRun,
+    /// Renders against the cluster, for a chart with a template that yields invalid YAML, and prints each file whole.
+    /// It looks up no kind. Helm 4 only.
+    Files,
     /// Prints the manifest without hooks, and looks up no kind.
     Template {
         kube_version: String,
@@ -115,7 +119,7 @@ impl Deploy<'_> {
     /// The reason to give if it fails.
     pub fn reason(&self) -> &'static str {
         match (self.step, &self.run) {
-            (Step::Upgrade { .. }, RunKind::Real | RunKind::DryRun) => "UpgradeFailed",
+            (Step::Upgrade { .. }, RunKind::Real | RunKind::DryRun | RunKind::Files) => "UpgradeFailed",
             _ => "InstallFailed",
         }
     }

@@ -211,6 +211,10 @@ impl<'a> Reader<'a> {
             self.add(values::structured(&name, spec.values.clone())?, name, true);
         }
         for entry in spec.values_secrets.iter().filter(|entry| !entry.keys.is_empty()) {
+            if entry.ignore_updates {
+                // Also if the Secret is gone: the release may have values from it.
+                self.all.ignore_updates(Value::Object(Default::default()));
+            }
             let field = format!("the {kind}'s valuesSecrets");
             let secret = match self.fetch(Driver::Secret.resource(), &entry.name, &field).await {
                 Err(failure) if entry.ignore_updates && failure.reason == MISSING_REFERENCE => continue,

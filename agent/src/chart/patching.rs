@@ -12,8 +12,6 @@ use crate::runtime::{Failure, Note, Outlook, Result};
 use crate::text::{brief, some_of};
 
 const HOOK: &str = "helm.sh/hook";
-/// Helm 4 adds this for a post-renderer, and needs it back.
-const FILE_NAME: &str = "postrenderer.helm.sh/postrender-filename";
 
 /// What a revision records of its patches.
 #[derive(Default, Serialize, Deserialize)]
@@ -72,15 +70,8 @@ impl<'a> Patcher<'a> {
 
     /// Says whether any patch edited `object`.
     fn edit(&mut self, object: &mut Value) -> bool {
-        if is_test(object) || !self.patches.iter().any(|patch| patch.matches(object, self.namespace)) {
+        if is_test(object) {
             return false;
-        }
-        // A patch sees the same object under either Helm.
-        let annotations = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
-        let file_name = annotations.and_then(|annotations| annotations.remove(FILE_NAME));
-        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-            metadata
-                .retain(|key, it| key != "annotations" || it.as_object().is_some_and(|it| !it.is_empty()));
         }
         let mut is_edited = false;
         for (patch, tally) in self.patches.iter().zip(&mut self.tallies) {
@@ -92,12 +83,6 @@ impl<'a> Patcher<'a> {
                 Some(Err(why)) => _ = tally.fault.get_or_insert(format!("on {}, {why}", name_of(object))),
                 None => {}
             }
-        }
-        if let Some(file_name) = file_name {
-            json_patch::merge(
-                object,
-                &serde_json::json!({"metadata": {"annotations": {FILE_NAME: file_name}}}),
-            );
         }
         is_edited
     }
@@ -206,16 +191,19 @@ mod tests {
     }
 
     #[test]
-    fn a_patch_sees_no_mark_of_helms_and_leaves_other_documents_as_they_are() {
+    fn a_patch_leaves_other_fields_and_documents_as_they_are() {
         let other = "# Source: b\nkind: Secret\nmetadata: {name: b}";
-        let marked = format!("kind: ConfigMap\nmetadata: {{name: a, annotations: {{{FILE_NAME}: a.yaml}}}}");
-        let edit = json!([{"op": "add", "path": "/metadata/annotations", "value": {"x": "y"}}]);
+        let target = "kind: ConfigMap\nmetadata: {name: a, annotations: {}}\ndata:\n  k: |\n    x";
+        let edit = json!([{"op": "add", "path": "/metadata/labels", "value": {"x": "y"}}]);
         let patches = [patch(json!({"target": {"kind": "ConfigMap"}, "json": edit}))];
         let mut patcher = Patcher::new(&patches, "default");
-        let edited = patcher.edit_manifest(&format!("{marked}\n---\n{other}"));
+        let edited = patcher.edit_manifest(&format!("{target}\n---\n{other}"));
         assert!(edited.contains(other) && patcher.check().is_ok());
-        let annotations = &documents(&edited).unwrap()[0]["metadata"]["annotations"];
-        assert_eq!(annotations, &json!({"x": "y", FILE_NAME: "a.yaml"}));
+        let metadata = json!({"name": "a", "annotations": {}, "labels": {"x": "y"}});
+        assert_eq!(
+            documents(&edited).unwrap()[0],
+            json!({"kind": "ConfigMap", "metadata": metadata, "data": {"k": "x\n"}})
+        );
     }
 
     #[test]

@@ -8,13 +8,13 @@ use flate2::write::GzEncoder;
 use serde_json::Value;
 
 use super::archive::is_added;
-use crate::cluster::{encode, fields};
+use crate::chart::values::yaml_file;
+use crate::cluster::fields;
 
 pub fn rebuild(chart: &Value) -> io::Result<Vec<u8>> {
     let mut metadata = chart["metadata"].clone();
     metadata.as_object_mut().map(|metadata| metadata.remove("dependencies"));
-    let mut files =
-        vec![("Chart.yaml", encode(&metadata).to_vec()), ("values.yaml", encode(&chart["values"]).to_vec())];
+    let mut files = vec![("Chart.yaml", yaml_file(&metadata)), ("values.yaml", yaml_file(&chart["values"]))];
     for file in ["templates", "files"].into_iter().flat_map(|list| fields::items(&chart[list])) {
         let [name, data] = ["name", "data"].map(|key| file[key].as_str().unwrap_or_default());
         if !is_added(name) && !name.starts_with("charts/") && !name.starts_with("requirements.") {

@@ -61,7 +61,7 @@ impl HelmProgram for HelmProcess {
 async fn deploy(helm: &HelmProcess, verb: Deploy<'_>) -> Result<Exit> {
     let sandbox = helm.sandbox()?;
     let name = match (&verb.run, verb.step) {
-        (RunKind::Template { .. }, _) => "template",
+        (RunKind::Template { .. } | RunKind::Files, _) => "template",
         (_, Step::Install { .. }) => "install",
         (_, Step::Upgrade { .. }) => "upgrade",
     };
@@ -76,6 +76,10 @@ async fn deploy(helm: &HelmProcess, verb: Deploy<'_>) -> Result<Exit> {
         (RunKind::Template { kube_version }, step) => {
             run.flag("is-upgrade", matches!(step, Step::Upgrade { .. })).flag("no-hooks", true);
             run.flag("kube-version", kube_version);
+        }
+        (RunKind::Files, step) => {
+            run.flag("is-upgrade", matches!(step, Step::Upgrade { .. }));
+            run.flag("dry-run", "server").flag("debug", true);
         }
         (_, Step::Upgrade { history_max }) => {
             // Without this, no values would mean the old ones.
@@ -106,7 +110,12 @@ async fn deploy(helm: &HelmProcess, verb: Deploy<'_>) -> Result<Exit> {
         std::future::pending().await
     };
     tokio::select! {
-        output = helm.output(&sandbox, run) => Ok(output?.into_exit()),
+        output = helm.output(&sandbox, run) => {
+            let output = output?;
+            // Helm prints the files as it fails.
+            let has_files = verb.run == RunKind::Files && !output.stdout.is_empty();
+            Ok(if has_files { Exit::Printed(output.stdout) } else { output.into_exit() })
+        }
         failed = filtering => failed,
     }
 }

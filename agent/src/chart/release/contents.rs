@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::Release;
 use super::record::Hook;
+use crate::chart::rewrite::{append, document_of, split};
 use crate::cluster::discovery::{resolve, resolve_any_version};
 use crate::cluster::{ObjectId, Resource, fields, group_of};
 use crate::manifest::{Object, Room, object_of, removed_api};
@@ -39,8 +40,8 @@ impl Item {
         Some(Target { object, resource, id: self.id.clone(), entry: Entry::default(), inherits: false })
     }
 
-    pub fn set_spec(&mut self, spec: Value) {
-        (self.object["spec"], self.text) = (spec, None);
+    pub fn set(&mut self, field: &str, value: Value) {
+        (self.object[field], self.text) = (value, None);
     }
 
     /// Whether the server still has its apiVersion.
@@ -54,8 +55,7 @@ impl Item {
         self.text.clone().filter(|_| self.is_served()).or_else(|| {
             let mut object = self.object.clone();
             object["apiVersion"] = (*resource.api_version).into();
-            // With a comment in front, helm does not take the whole manifest for JSON.
-            Some(format!("# Rewritten by manifestd\n{object}"))
+            Some(document_of(&object))
         })
     }
 }
@@ -93,8 +93,11 @@ impl Contents {
 
     /// A manifest of the objects whose kinds exist.
     pub fn manifest(&self) -> String {
-        let documents = self.items.iter().filter_map(Item::document).chain(self.opaque.iter().cloned());
-        documents.map(|document| format!("---\n{document}\n")).collect()
+        let mut manifest = String::new();
+        for document in self.items.iter().filter_map(Item::document).chain(self.opaque.iter().cloned()) {
+            append(&mut manifest, &document);
+        }
+        manifest
     }
 }
 
@@ -105,7 +108,7 @@ pub async fn of(release: &Release, manifest: &str) -> Result<Contents> {
 /// For one of several manifests that are held together.
 pub async fn within(release: &Release, manifest: &str, room: &mut Room) -> Result<Contents> {
     let mut contents = Contents::default();
-    for text in crate::chart::rewrite::split(manifest) {
+    for text in split(manifest) {
         let read = room.documents(text);
         if room.is_exceeded() {
             let limit = Room::MEBIBYTES;
@@ -129,8 +132,11 @@ pub async fn within(release: &Release, manifest: &str, room: &mut Room) -> Resul
 }
 
 pub async fn of_hooks(release: &Release, hooks: impl IntoIterator<Item = &Hook>) -> Result<Contents> {
-    let manifests: Vec<_> = hooks.into_iter().map(|hook| hook.manifest.as_str()).collect();
-    of(release, &manifests.join("\n---\n")).await
+    let mut manifest = String::new();
+    for hook in hooks {
+        append(&mut manifest, &hook.manifest);
+    }
+    of(release, &manifest).await
 }
 
 async fn item(release: &Release, object: Value, text: Option<String>) -> Result<Option<Item>> {

@@ -5,11 +5,16 @@ mod cause;
 pub mod contents;
 mod corrections;
 mod crds;
+mod credentials;
 mod decide;
 mod deploy;
+mod generated;
 mod hooks;
 pub mod identity;
+mod invoke;
+mod plain;
 mod prepare;
+mod received;
 mod record;
 mod remove;
 mod revisions;
@@ -35,6 +40,7 @@ use self::decide::{Observed, decide};
 pub use self::deploy::{deploy, render};
 pub use self::hooks::{AwaitedHook, awaited_hook};
 pub use self::prepare::spare;
+pub use self::received::values_lost;
 pub use self::record::{Body, DECLARED_IN_LABEL, Record, Revision, RevisionStatus};
 use self::record::{TOOK_OVER_LABEL, WAS_DEPLOYED_LABEL};
 pub use self::remove::{Removal, obstacles, ready_for_helm_uninstall, running_hook, sweep, uninstall};
@@ -117,7 +123,7 @@ impl History {
     }
 
     pub fn is_deployed_at(&self, wanted: &Wanted) -> bool {
-        self.deployed().is_some_and(|latest| latest.revision.is_at(wanted))
+        self.deployed().is_some_and(|latest| latest.is_at(wanted))
     }
 
     /// The latest revision, if it is deployed.
@@ -232,12 +238,12 @@ impl Release {
     }
 
     async fn observe(&self, history: &History, wanted: &Wanted) -> Result<Option<Observed>> {
-        let Some(Record { revision, body }) = &history.latest else { return Ok(None) };
+        let Some(latest @ Record { revision, body }) = &history.latest else { return Ok(None) };
         let (status, ever_deployed) = (revision.status, history.ever_deployed());
         let could_be_reinstalled = status == RevisionStatus::Failed && !ever_deployed;
         Ok(Some(Observed {
             status,
-            at_wanted_inputs: revision.is_at(wanted)
+            at_wanted_inputs: latest.is_at(wanted)
                 && !(wanted.undo_foreign_revisions && revision.is_foreign()),
             cause: Cause::of(&body.description()),
             // Only the holder of the Lease runs helm, so a revision of ours is not being worked on.

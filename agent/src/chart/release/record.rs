@@ -32,7 +32,8 @@ pub const DECLARED_IN_LABEL: &str = "manifestd.io/declared-in";
 pub const WAS_DEPLOYED_LABEL: &str = "manifestd.io/was-deployed";
 /// What only this failed revision created has been deleted.
 pub const SWEPT_LABEL: &str = "manifestd.io/swept";
-/// The number of a revision whose manifest lacks objects, or has live values, for the time of an operation.
+/// The number of a revision whose manifest lacks objects, or has live values, for the time of an operation. Also of
+/// one for which helm lost the values.
 pub const TRIMMED_LABEL: &str = "manifestd.io/trimmed";
 /// The number of a revision that took over objects which were there before it.
 pub const TOOK_OVER_LABEL: &str = "manifestd.io/took-over";
@@ -128,6 +129,8 @@ pub fn made(revision: u64, hash: &str) -> String {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Hook {
+    /// Of its template.
+    pub path: String,
     pub manifest: String,
     events: Option<Vec<String>>,
     delete_policies: Option<Vec<String>>,
@@ -226,6 +229,17 @@ impl Body {
             Patched::read(str::from_utf8(&BASE64_STANDARD.decode(file["data"].as_str()?).ok()?).ok()?)
         };
         read().unwrap_or_default()
+    }
+
+    /// Whether the chart may read objects with `lookup`. A record does not show what subcharts do.
+    pub fn may_look_up(&self) -> bool {
+        let chart = self.chart();
+        let mentions_it = |file: &Value| {
+            let text = BASE64_STANDARD.decode(file["data"].as_str().unwrap_or_default()).unwrap_or_default();
+            String::from_utf8_lossy(&text).contains("lookup")
+        };
+        !fields::items(&chart["metadata"]["dependencies"]).is_empty()
+            || fields::items(&chart["templates"]).iter().any(mentions_it)
     }
 
     pub fn is_rollback(&self) -> bool {

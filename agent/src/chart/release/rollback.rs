@@ -6,11 +6,12 @@
 use super::author::Author;
 use super::cause::explain;
 use super::corrections::foresee;
+use super::credentials::{has_storage, keep_added_keys, take_holders};
 use super::decide::Rejection;
 use super::prepare::spare;
 use super::record::{MADE_LABEL, REJECTED_LABEL, TRIMMED_LABEL, UNPROVEN_LABEL, made};
 use super::{
-    Cause, Contents, HISTORY, History, Record, Release, Removal, Revision, RevisionStatus, contents,
+    Cause, Contents, HISTORY, History, Item, Record, Release, Removal, Revision, RevisionStatus, contents,
 };
 use crate::chart::helm::{ApplyMethod, ROLLBACK_FAILED, Rollback};
 use crate::chart::holdings::Holdings;
@@ -155,18 +156,27 @@ async fn run(
     holdings: &mut Holdings,
 ) -> Result<()> {
     let (restored, mut stays) = (release.read(target).await?.body, release.make_upgradable(history).await?);
-    if keep_crds_wide(release, &mut stays).await? {
-        set_manifest(release, target, &stays).await?;
-    }
     // Helm deletes what only the failed revision has, and refuses to restore what exists and is not in it.
     let mut tried = contents::of(release, &failed.body.manifest()).await?;
     tried.include(release.all_contents(history).await?);
     set_manifest(release, &failed.revision, &tried).await?;
+    let mut added = tried.items.clone();
+    added.retain(|item| !stays.contains(&item.id));
+    let mut is_amended = keep_crds_wide(release, &mut stays).await?;
+    if has_storage(&added) {
+        is_amended |= keep_added_keys(release, &mut stays, &tried).await?;
+    }
+    if is_amended {
+        set_manifest(release, target, &stays).await?;
+    }
     let author = Author::new(release, holdings, &wanted.allowances, &stays.items);
     let corrections = foresee(&author, &tried, &contents::live(release, &stays.items).await?).await?;
     corrections.check()?;
-    let mut added = tried.items;
-    added.retain(|item| !stays.contains(&item.id));
+    // They are not pruned later either: the data stays, and the next upgrade needs them for it.
+    let holders = if has_storage(&tried.items) { take_holders(&mut added, &failed.body) } else { Vec::new() };
+    for Item { id, .. } in &holders {
+        tracing::info!(object = %id, "the rollback keeps {id}, as a volume may need the credentials in it");
+    }
     if !history.took_over() {
         let writer = author.writer();
         let (removal, _) = Removal::at_once(&writer, &added, false, wanted.timeout).await;
@@ -174,6 +184,7 @@ async fn run(
     }
     holdings.set_wanted([]);
     holdings.leave_over(&added);
+    added.extend(holders);
     spare(release, Some(&failed.revision), &added, holdings).await?;
 
     let verb = Rollback {
@@ -213,7 +224,7 @@ async fn keep_crds_wide(release: &Release, stays: &mut Contents) -> Result<bool>
     for item in stays.items.iter_mut().filter(|item| item.id.is(kinds::CRD)) {
         let Some(path) = item.path() else { continue };
         if let Some(mut live) = release.cluster.get(&path).await?.filter(|live| narrows(&item.object, live)) {
-            item.set_spec(live["spec"].take());
+            item.set("spec", live["spec"].take());
             is_any = true;
         }
     }

@@ -20,7 +20,7 @@ pub struct Values {
     tree: Value,
     /// Where `set` put an integer. Helm reads every other number as a float.
     integers: Vec<Path>,
-    /// What came from Secrets whose updates are ignored.
+    /// What came from Secrets whose updates are ignored. Null if the chart names none.
     #[serde(skip)]
     unwatched: Value,
 }
@@ -42,9 +42,8 @@ impl Values {
         Self { tree, integers: self.integers.clone(), unwatched: Value::Null }
     }
 
-    /// As a values file: JSON that is also YAML, which allows some characters only escaped.
     pub fn file(&self) -> bytes::Bytes {
-        crate::cluster::encode(&self.tree)
+        yaml_file(&self.tree).into()
     }
 
     /// Lays `layer` over what is there, as `helm --values` does.
@@ -63,6 +62,21 @@ impl Values {
         let stored = if stored.is_null() { &none } else { stored };
         find_differences([&self.tree, stored, &self.unwatched], "", &mut found);
         found
+    }
+
+    /// Whether a release that has `stored` got exactly these values.
+    pub fn are_stored_as(&self, stored: &Value) -> bool {
+        Self { unwatched: Value::Null, ..self.clone() }.differing_keys(stored).is_empty()
+    }
+
+    /// Like `are_stored_as`, for a release that was deployed some time ago.
+    pub fn could_have_been_stored_as(&self, stored: &Value) -> bool {
+        if self.unwatched.is_null() {
+            return self.differing_keys(stored).is_empty();
+        }
+        // A Secret whose updates are ignored may then have added or replaced anything, but removed no top-level key.
+        let mut entries = self.tree.as_object().into_iter().flatten();
+        entries.all(|(key, value)| stored.get(key).is_some() || self.unwatched.get(key) == Some(value))
     }
 
     /// Lays an entry of `spec.set` over what is there.
@@ -85,6 +99,12 @@ impl Values {
     pub fn integers(&self) -> impl Iterator<Item = (&Path, i64)> {
         self.integers.iter().filter_map(|path| Some((path, path.get(&self.tree)?.as_i64()?)))
     }
+}
+
+/// JSON that is also YAML. It ends in a newline: Helm 4.0 to 4.2.4 drops a last line without one, if its length is a
+/// multiple of 4096.
+pub fn yaml_file(tree: &Value) -> Vec<u8> {
+    [&crate::cluster::encode(tree)[..], b"\n"].concat()
 }
 
 fn find_differences([wanted, stored, unwatched]: [&Value; 3], path: &str, found: &mut Vec<String>) {
@@ -111,7 +131,11 @@ pub fn is_within(part: &Value, whole: &Value) -> bool {
         (Value::Array(part), Value::Array(whole)) => {
             part.len() == whole.len() && part.iter().zip(whole).all(|(a, b)| is_within(a, b))
         }
-        (Value::Number(part), Value::Number(whole)) => part.as_f64() == whole.as_f64(),
+        (Value::Number(part), Value::Number(whole)) => {
+            // serde_json can read a float of 17 digits a last bit off.
+            let [part, whole] = [part, whole].map(|number| number.as_f64().unwrap_or_default());
+            (part - whole).abs() <= part.abs() * 2.0 * f64::EPSILON
+        }
         _ => part == whole,
     }
 }
@@ -182,6 +206,44 @@ mod tests {
         values.ignore_updates(json!({"seed": "new"}));
         let stored = json!({"n": 1, "m": {"a.b": "1", "same": [{"x": 1}], "extra": 1}, "seed": "old"});
         assert_eq!(values.differing_keys(&stored), [r"m.a\.b", "m.extra", "none"]);
+    }
+
+    #[test]
+    fn only_an_unwatched_secret_excuses_other_stored_values() {
+        let with = |unwatched: Option<Value>| {
+            let mut values = Values::default();
+            values.merge(json!({"size": 1, "db": {"host": "a"}}));
+            if let Some(layer) = unwatched {
+                values.merge(layer.clone());
+                values.ignore_updates(layer);
+            }
+            values
+        };
+        let seed = || Some(json!({"seed": "new"}));
+        for (unwatched, stored, is_exact, is_possible) in [
+            (None, json!({"size": 1.0, "db": {"host": "a"}}), true, true),
+            (None, json!({"size": 1, "db": {"host": "b"}}), false, false),
+            (None, Value::Null, false, false),
+            (seed(), json!({"size": 1, "db": {"host": "a"}, "seed": "new"}), true, true),
+            (seed(), json!({"size": 1, "db": {"host": "a"}}), false, true),
+            (Some(json!({})), json!({"size": 2, "db": null, "seed": "deleted"}), false, true),
+            (seed(), json!({"size": 1}), false, false),
+            (Some(json!({"size": 1, "db": {"user": "b"}})), Value::Null, false, false),
+        ] {
+            let values = with(unwatched);
+            assert_eq!(values.are_stored_as(&stored), is_exact, "{stored}");
+            assert_eq!(values.could_have_been_stored_as(&stored), is_possible, "{stored}");
+        }
+    }
+
+    #[test]
+    fn any_float_equals_its_stored_form() {
+        for step in 1..5000 {
+            let number = json!(f64::from(step).sqrt() * 10_f64.powi(step % 60 - 30));
+            let stored: Value = serde_json::from_str(&number.to_string()).unwrap();
+            assert!(is_within(&number, &stored), "{number} and {stored}");
+        }
+        assert!(!is_within(&json!(1_000_000_000_000_i64), &json!(1_000_000_000_001_i64)));
     }
 
     #[test]

@@ -22,6 +22,7 @@ mod in_job;
 mod lapsed;
 mod patches;
 mod rollback;
+mod untouched;
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};

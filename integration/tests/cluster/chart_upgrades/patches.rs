@@ -58,6 +58,35 @@ fn a_patch_holds_from_the_first_write_until_it_is_removed(node: &Node, name: &st
     assert_eq!(chart_report(node, name)["patches"], json!([]));
 }
 
+on_both_helms!(a_patch_can_replace_an_api_version_that_is_not_served);
+fn a_patch_can_replace_an_api_version_that_is_not_served(node: &Node, name: &str) {
+    let budget = object("policy/v1alpha0", "PodDisruptionBudget", name, json!({"spec": {"minAvailable": 1}}));
+    let seen = r#"{{ .Release.Revision }} {{ (lookup "v1" "Namespace" "" "default").kind }}"#;
+    let config =
+        format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata:\n  key: |\n    {seen}\n");
+    let chart = helm_chart(name, &Chart::new("app", "1.0.0").template("a.yaml", config + &yaml(&[budget])));
+    let edit = json!({"target": {"kind": "PodDisruptionBudget"}, "json": [{"op": "replace", "path": "/apiVersion", "value": "policy/v1"}]});
+    for revision in [1, 2] {
+        let chart = with(chart.clone(), json!({"spec": {"set": {"revision": revision}}}));
+        put(node, name, &patched(&chart, std::slice::from_ref(&edit)));
+        assert!(node.cluster.exists(&format!("PodDisruptionBudget default/{name}")));
+        assert_eq!(node.cluster.field(&cm(name), "/data/key"), format!("{revision} Namespace\n"));
+    }
+}
+
+on_both_helms!(an_item_of_a_lone_list_can_be_patched);
+fn an_item_of_a_lone_list_can_be_patched(node: &Node, name: &str) {
+    let list = format!(
+        "apiVersion: v1\nkind: List\nitems:\n\
+         - {{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: &shared {{key: plain}} }}\n\
+         - {{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}-b}}, data: *shared}}\n"
+    );
+    let chart = helm_chart(name, &Chart::new("app", "1.0.0").template("list.yaml", list));
+    put(node, name, &patched(&chart, &[set_key(name, "patched")]));
+    let keys = [name, &format!("{name}-b")].map(|map| node.cluster.field(&cm(map), "/data/key"));
+    assert_eq!(keys, ["patched", "plain"]);
+}
+
 fn with_hook(name: &str) -> [Value; 1] {
     patched(
         &chart(name, &[annotated(map(name, "plain"), "helm.sh/hook", "pre-install")]),

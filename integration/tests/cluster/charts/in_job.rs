@@ -8,6 +8,7 @@ on_helm!(once, HELM_4:
     the_job_follows_klipper_helms_interface,
     fault_2_an_edit_replaces_a_job_that_has_not_started_and_waits_for_one_that_has,
     an_image_is_judged_by_the_release_record,
+    a_job_whose_helm_loses_values_has_failed,
     an_archive_too_large_for_a_job_is_reported,
     a_job_that_used_up_its_retries_waits_for_an_edit,
 );
@@ -115,6 +116,37 @@ fn an_image_is_judged_by_the_release_record(b: &Bench) {
         b.history() == ["1:deployed"] && !b.exists(&job(b)),
         "a change of executor is no change of inputs"
     );
+}
+
+fn a_job_whose_helm_loses_values_has_failed(b: &Bench) {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    let pad = "x".repeat(4096 - r#"{"n":3,"pad":""}"#.len());
+    b.want(&simple("1.0.0"), json!({"jobImage": IMAGE, "set": {"n": 3, "pad": pad}}));
+    let first = b.wait_for(&job(b));
+    let archive = b.node.dir.write(format!("{}.tgz", b.name), simple("1.0.0").archive());
+    let label = format!(
+        "--labels=helmcharts.helm.cattle.io/configHash={}",
+        env(&first, "CONFIG_HASH").as_str().unwrap()
+    );
+    let play_the_job = |values: &[&str]| {
+        let command =
+            ["upgrade", "--install", "-n", &b.name, &b.name, archive.to_str().unwrap(), &label, "--set=n=3"];
+        b.helm(&[&command, values].concat()).success();
+        set_pod_status(b, json!({"phase": "Succeeded"}));
+    };
+    play_the_job(&[]);
+    b.wait_event(&b.chart, "did not take the values");
+
+    b.wait_object(&job(b), "be tried again", |job| job["metadata"]["uid"] != first["metadata"]["uid"]);
+    let mounted =
+        b.field(&format!("Secret {0}/chart-values-{0}", b.name), "/data/values-0-000-HelmChart.yaml");
+    let file = b
+        .node
+        .dir
+        .write(format!("{}.yaml", b.name), BASE64_STANDARD.decode(mounted.as_str().unwrap()).unwrap());
+    play_the_job(&["--values", file.to_str().unwrap()]);
+    b.ready();
+    assert_eq!(b.values()["pad"], pad);
 }
 
 fn a_job_that_used_up_its_retries_waits_for_an_edit(b: &Bench) {

@@ -22,6 +22,7 @@ macro_rules! on_helm {
 
 mod bench;
 mod confinement;
+mod credentials;
 mod daemon;
 mod drift;
 mod five_faults;

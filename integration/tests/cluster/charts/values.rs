@@ -4,9 +4,46 @@ use manifestd_integration::*;
 
 use super::bench::*;
 
-on_both_helms!(layers_apply_in_upstreams_order, integers_in_set_are_typed_as_by_helm_itself);
+on_both_helms!(
+    layers_apply_in_upstreams_order,
+    integers_in_set_are_typed_as_by_helm_itself,
+    awkward_values_arrive_and_count_as_recorded,
+);
 
-on_helm!(once, HELM_4: secrets_are_watched_unless_updates_are_ignored, dotted_keys_and_bad_yaml_are_pointed_out);
+on_helm!(once, HELM_4:
+    secrets_are_watched_unless_updates_are_ignored,
+    dotted_keys_and_bad_yaml_are_pointed_out,
+    a_revision_that_lacks_its_values_is_made_again,
+);
+
+fn awkward_values_arrive_and_count_as_recorded(b: &Bench) {
+    let chart = simple("1.0.0")
+        .file("values.yaml", "gone: default")
+        .file("charts/sub/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}")
+        .file("charts/sub/values.yaml", "gone: default");
+    let mut values = json!({
+        "gone": null, "sub": {"gone": null}, "global": {"a": null}, "<<": {"y": "no"}, "empty": [{}, [], "", null],
+        "numbers": [0.1 + 0.2, 1e21, 1e-7, u64::MAX], "text": "\u{2028}\u{1f600}", "pad": "",
+    });
+    // Helm 4 reads in blocks of 4096 bytes. The file has the line separator escaped, in 3 more bytes.
+    let unpadded = values.to_string().len() + 3;
+    for length in [4096, 8192, 4095] {
+        values["pad"] = "x".repeat(length - unpadded).into();
+        let text = values.to_string().replace('\u{2028}', "\\u2028");
+        assert_eq!(text.len(), length);
+        b.deploy(&chart, json!({"valuesContent": text}));
+        assert_eq!(b.values()["pad"], values["pad"]);
+    }
+    assert_eq!(b.history(), ["1:superseded", "2:superseded", "3:deployed"]);
+}
+
+fn a_revision_that_lacks_its_values_is_made_again(b: &Bench) {
+    b.deploy(&simple("1.0.0"), json!({"set": {"key": "wanted"}}));
+    b.seed(1, 1, "deployed", |body| body["config"] = Value::Null);
+    b.wait_revision("2:deployed");
+    b.ready();
+    assert_eq!(b.history(), ["1:superseded", "2:deployed"]);
+}
 
 fn layers_apply_in_upstreams_order(b: &Bench) {
     // Layer N sets the keys from N up, so each key ends up with the layer of its own number.
@@ -69,4 +106,17 @@ fn dotted_keys_and_bad_yaml_are_pointed_out(b: &Bench) {
     assert!(b.not_ready("InvalidValues").contains("HelmChart valuesContent"));
     b.deploy(&simple("1.0.0"), json!({"valuesContent": "controller.replicaCount: 3"}));
     b.wait_note("controller.replicaCount");
+}
+
+#[test]
+fn a_helm_that_loses_values_gets_no_further_than_the_dry_run() {
+    use std::os::unix::fs::PermissionsExt;
+    let node = Cluster::start().node();
+    let script =
+        "#!/bin/sh\ncase $* in version*) echo v4.2.0 ;; *--dry-run*) echo '{}' ;; *) exit 1 ;; esac\n";
+    let helm = node.dir.write("helm", script);
+    std::fs::set_permissions(&helm, std::fs::Permissions::from_mode(0o755)).unwrap();
+    let b = Bench::with_agent(node, &[&format!("--helm-binary={}", helm.display())]);
+    b.want(&simple("1.0.0").template("claim.yaml", claim("")), json!({"set": {"key": "wanted"}}));
+    b.not_ready("ValuesLost");
 }
