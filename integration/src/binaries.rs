@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use serde_json::Value;
 
-use crate::{project_root, run};
+use crate::{programs, project_root, run};
 
 /// `$MANIFESTD_BIN`, or else the debug binary of this checkout, which cargo brings up to date first.
 pub fn agent_binary() -> &'static Path {
@@ -81,7 +81,7 @@ fn build(target: &[&str]) -> PathBuf {
 }
 
 fn command(program: impl AsRef<OsStr>) -> Command {
-    let mut command = Command::new(program);
+    let mut command = programs::unrestricted(program);
     command.current_dir(project_root());
     // Cargo set these for us. Build scripts that watch them would run again, and rebuild half the tree.
     for (name, _) in env::vars_os() {

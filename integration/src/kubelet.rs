@@ -6,8 +6,9 @@ use std::{env, fs, thread};
 
 use serde_json::json;
 
-use crate::node::SYSTEM_PATH;
-use crate::{Cluster, Options, Process, Scratch, agent_binary, condition, is_root, project_root, run, tools};
+use crate::{
+    Cluster, Options, Process, Scratch, agent_binary, condition, is_root, programs, project_root, run, tools,
+};
 
 const INSIDE: &str = "MANIFESTD_TEST_ISOLATED";
 const CNI_PLUGINS: &str = "/usr/lib/cni";
@@ -41,24 +42,24 @@ impl Kubelet {
         if env::var_os(INSIDE).is_some() {
             return test(&Self::start(version));
         }
-        let installed = |name| SYSTEM_PATH.split(':').any(|dir| Path::new(dir).join(name).exists());
         crate::require!(is_root(), "a kubelet needs root");
         crate::require!(
-            ["containerd", "runc", "iptables", "ip"].into_iter().all(installed)
+            programs::are_installed(&["containerd", "ctr", "runc", "iptables", "ip"])
                 && Path::new(CNI_PLUGINS).exists(),
             "a kubelet needs the packages containerd, runc, containernetworking-plugins, iptables and iproute2"
         );
         // There is no network inside.
         let _ = (tools::etcd(), tools::helm(), tools::kubectl(), tools::helm_at(tools::HELM_3));
         let _ = ["kubelet", "kube-scheduler"].map(|name| tools::kubernetes(name, version));
-        let mut again = Command::new(project_root().join("integration/rigs/isolate"));
+        let mut again = programs::unrestricted(project_root().join("integration/rigs/isolate"));
+        // Only the rig gets the machine's whole PATH.
+        again.arg("env").arg(format!("PATH={}", env::var("PATH").unwrap_or_default()));
         again.arg(env::current_exe().expect("this program has a path"));
         again.args(["--exact", thread::current().name().expect("a test's thread has its name")]);
         again
             .env(INSIDE, "1")
             .env("MANIFESTD_BIN", agent_binary())
             .env("MANIFESTD_TEST_CACHE", tools::cache());
-        again.env("PATH", format!("{SYSTEM_PATH}:{}", env::var("PATH").unwrap_or_default()));
         let output = run(&mut again);
         assert!(output.code == Some(0) && output.stdout.contains(" 1 passed"), "{}", output.text());
     }
@@ -96,7 +97,7 @@ impl Kubelet {
         let port = cluster.url().rsplit(':').next().expect("a port");
         let rule =
             format!("-t nat -A PREROUTING -d 10.43.0.1 -p tcp --dport 443 -j DNAT --to 10.42.0.1:{port}");
-        run(Command::new("iptables").args(rule.split(' '))).success();
+        run(programs::unrestricted("iptables").args(rule.split(' '))).success();
 
         let mut scheduler = cluster.command(&tools::kubernetes("kube-scheduler", version));
         scheduler
@@ -134,7 +135,7 @@ cni = {{ bin_dir = "{CNI_PLUGINS}", conf_dir = {:?} }}
 "#,
         dir.join("cni")
     );
-    let mut containerd = Command::new("containerd");
+    let mut containerd = programs::unrestricted("containerd");
     containerd.arg("--config").arg(dir.write("containerd.toml", config));
     Process::spawn(containerd, &dir.join("containerd.log"))
 }
@@ -155,7 +156,7 @@ fn import_images(dir: &Scratch) {
 }
 
 fn import(archive: &Path) {
-    run(Command::new("ctr")
+    run(programs::unrestricted("ctr")
         .args(["--address", SOCKET, "--namespace=k8s.io", "images", "import"])
         .arg(archive))
     .success();

@@ -22,6 +22,7 @@ mod kubelet;
 mod net;
 mod node;
 mod process;
+pub mod programs;
 mod registry;
 mod report;
 mod scratch;

@@ -11,10 +11,9 @@ use parking_lot::Mutex;
 use crate::process::{make_stoppable, read_log};
 use crate::scratch::write_with_parents;
 use crate::{
-    Audited, Cluster, Output, Process, Proxy, Scratch, agent_binary, eventually, run, show_on_failure, tools,
+    Audited, Cluster, Output, Process, Proxy, Scratch, agent_binary, eventually, programs, run,
+    show_on_failure, tools,
 };
-
-pub(crate) const SYSTEM_PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// A node with folders and a user of its own. Dropping it kills its agent.
 pub struct Node {
@@ -127,7 +126,8 @@ impl Node {
     pub fn command(&self, args: &[&str]) -> Command {
         show_on_failure(&self.log_path());
         let mut command = Command::new(self.binary.lock().as_deref().unwrap_or_else(|| agent_binary()));
-        let path = format!("{}:{SYSTEM_PATH}", tools::helm().with_file_name("").display());
+        let path =
+            format!("{}:{}", tools::helm().with_file_name("").display(), programs::basic_folder().display());
         command.env_clear().env("PATH", path).env("HOME", self.dir.join("home")).current_dir(&*self.dir);
         command.env("KUBECONFIG", &self.kubeconfig).envs(self.env.lock().iter().cloned()).args(args);
         let defaults = [

@@ -13,6 +13,7 @@ use nix::unistd::Pid;
 use serde_json::Value;
 
 use crate::eventually;
+use crate::programs::assert_declared;
 
 /// A running program. Dropping it kills it.
 pub struct Process {
@@ -22,7 +23,9 @@ pub struct Process {
 
 impl Process {
     /// Starts `command`, appending both its outputs to `log`.
+    #[track_caller]
     pub fn spawn(mut command: Command, log: &Path) -> Self {
+        assert_declared(&command);
         let open = || OpenOptions::new().create(true).append(true).open(log).expect("the log is writable");
         // In a group of its own, so that Ctrl-C reaches only us and we choose the order of stopping.
         command.stdin(Stdio::null()).stdout(open()).stderr(open()).process_group(0);
@@ -118,6 +121,7 @@ pub struct Output {
 /// Runs a command to its end.
 #[track_caller]
 pub fn run(command: &mut Command) -> Output {
+    assert_declared(command);
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
     let output = match command.output() {

@@ -5,7 +5,7 @@ use std::process::Command;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use crate::{Chart, Pki, Port, Process, Scratch, run, tools};
+use crate::{Chart, Pki, Port, Process, Scratch, programs, run, tools};
 
 pub struct Registry {
     _process: Process,
@@ -21,7 +21,7 @@ impl Registry {
     const HASHED: &str = "$2y$04$8RcgQmtF.HCbLj.lDfv8xOGXFIjTTOkCSitEAZNTgOddww1xZwmB2";
 
     pub fn is_installed() -> bool {
-        tools::on_path("docker-registry").is_some()
+        programs::are_installed(&["docker-registry"])
     }
 
     /// Helm 3.17 speaks plain HTTP to every registry on loopback.
@@ -44,7 +44,7 @@ impl Registry {
             let users = dir.write("htpasswd", format!("{}:{}\n", Self::USER, Self::HASHED));
             config["auth"] = json!({"htpasswd": {"realm": "test", "path": users}});
         }
-        let mut serve = Command::new("docker-registry");
+        let mut serve = programs::optional("docker-registry");
         serve.arg("serve").arg(dir.write("config.yaml", config.to_string()));
         let mut process = Process::spawn(serve, &dir.join("registry.log"));
         crate::wait_until("the registry to listen", || {

@@ -3,7 +3,8 @@
 use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+
+use crate::programs;
 
 /// The Kubernetes version of a cluster that asks for none.
 pub const KUBERNETES: &str = "1.34.3";
@@ -17,6 +18,10 @@ pub const HELM_3: &str = "3.19.0";
 const SOPS: &str = "3.13.1";
 const AGE: &str = "1.3.1";
 const ETCD: &str = "3.4.16";
+const RSYNC: &str = "3.4.4";
+const OPENSSL: &str = "3.5.9";
+/// These load libraries of other packages. The rest are Go programs, which need none.
+const WITH_DEPENDENCIES: [&str; 2] = ["rsync", "openssl"];
 
 /// `$MANIFESTD_TEST_KUBERNETES`, or the default.
 pub fn kubernetes_version() -> String {
@@ -64,6 +69,14 @@ pub fn age_keygen() -> PathBuf {
     find("age", AGE, "age-keygen")
 }
 
+pub fn rsync() -> PathBuf {
+    find("rsync", RSYNC, "rsync")
+}
+
+pub fn openssl() -> PathBuf {
+    find("openssl", OPENSSL, "openssl")
+}
+
 /// Whether exact versions can be had. Without a conda client, whatever is on `PATH` stands in for all.
 pub fn pinned() -> bool {
     conda_client().is_some()
@@ -78,14 +91,10 @@ pub fn cache() -> PathBuf {
     })
 }
 
-pub fn on_path(program: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(program)).find(|path| path.is_file())
-}
-
 fn conda_client() -> Option<PathBuf> {
     // `micromamba shell init` defines a shell function and these variables, not an entry on PATH.
     let named = || ["MAMBA_EXE", "CONDA_EXE"].into_iter().find_map(env::var_os).map(PathBuf::from);
-    ["micromamba", "mamba", "conda"].into_iter().find_map(on_path).or_else(named)
+    ["micromamba", "mamba", "conda"].into_iter().find_map(programs::find).or_else(named)
 }
 
 fn find(package: &str, version: &str, program: &str) -> PathBuf {
@@ -97,11 +106,11 @@ fn find_for(platform: Option<&str>, package: &str, version: &str, program: &str)
         cache().join("tools").join(platform.unwrap_or_default()).join(format!("{package}-{version}"));
     if !is_installed(&prefix) {
         let Some(client) = conda_client() else {
-            return on_path(program).unwrap_or_else(|| {
-                panic!("{program} is missing: install micromamba, or put etcd, kube-apiserver, kube-controller-manager, kubectl, helm, sops and age-keygen on PATH")
+            return programs::find(program).unwrap_or_else(|| {
+                panic!("{program} is missing: install micromamba, or put etcd, kube-apiserver, kube-controller-manager, kubectl, helm, sops, age-keygen, rsync and openssl on PATH")
             });
         };
-        install(&client, platform, &format!("{package}={version}"), &prefix);
+        install(&client, platform, package, version, &prefix);
     }
     prefix.join("bin").join(program)
 }
@@ -112,7 +121,8 @@ fn is_installed(prefix: &Path) -> bool {
     prefix.join(MARKER).exists()
 }
 
-fn install(client: &Path, platform: Option<&str>, spec: &str, prefix: &Path) {
+fn install(client: &Path, platform: Option<&str>, package: &str, version: &str, prefix: &Path) {
+    let spec = format!("{package}={version}");
     let tools = cache().join("tools");
     fs::create_dir_all(&tools).expect("the tool cache can be created");
     let lock = File::create(tools.join(".lock")).expect("the tool cache is writable");
@@ -123,18 +133,13 @@ fn install(client: &Path, platform: Option<&str>, spec: &str, prefix: &Path) {
     eprintln!("Installing {spec} into {}", prefix.display());
     // What an interrupted installation left behind.
     let _ = fs::remove_dir_all(prefix);
-    let mut create = Command::new(client);
-    create.envs(platform.map(|platform| ("CONDA_SUBDIR", platform))).args([
-        "create",
-        "--yes",
-        "--quiet",
-        "--override-channels",
-        "-c",
-        "conda-forge",
-        "--no-deps",
-        "-p",
-    ]);
-    crate::run(create.arg(prefix).arg(spec)).success();
+    let mut create = programs::unrestricted(client);
+    create.envs(platform.map(|platform| ("CONDA_SUBDIR", platform)));
+    create.args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge"]);
+    if !WITH_DEPENDENCIES.contains(&package) {
+        create.arg("--no-deps");
+    }
+    crate::run(create.arg("-p").arg(prefix).arg(spec)).success();
     if let Some(licenses) = licenses_in_package_cache(prefix) {
         crate::scratch::copy_tree(&licenses, &prefix.join("licenses"));
     }

@@ -162,7 +162,7 @@ impl Cluster {
     /// A program with the administrator's `KUBECONFIG`, a private home and little else in its environment.
     pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().env("PATH", crate::node::SYSTEM_PATH).env("KUBECONFIG", self.kubeconfig());
+        command.env_clear().env("PATH", crate::programs::basic_folder()).env("KUBECONFIG", self.kubeconfig());
         command.env("HOME", self.0.dir.join("home"));
         command
     }

@@ -73,3 +73,26 @@ fn helm_installs_from_the_repo() {
     let data = cluster.field("ConfigMap default/from-repo", "/data");
     assert_eq!(data, json!({"key": "set", "version": "1.1.0", "values": r#"{"key":"set"}"#}));
 }
+
+/// Every Debian has perl, and no test declares it.
+#[test]
+fn a_program_that_is_neither_fetched_nor_asked_for_is_not_run() {
+    let node = Cluster::stopped(Options::default()).node();
+    for command in [node.cluster.command(&tools::kubectl()), node.command(&[])] {
+        let mut look = Command::new("sh");
+        look.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        let found = run(look.args(["-c", "command -v sed; command -v perl"])).stdout;
+        assert!(found.contains("sed") && !found.contains("perl"), "{found}");
+    }
+    let refusal =
+        |attempt: fn()| *std::panic::catch_unwind(attempt).unwrap_err().downcast::<String>().unwrap();
+    assert!(refusal(|| drop(run(Command::new("perl").env_clear().arg("-v")))).contains("may lack perl"));
+    assert!(refusal(|| drop(programs::optional("perl"))).contains("may lack perl"));
+}
+
+#[test]
+fn the_test_command_hides_the_other_programs_of_the_machine() {
+    require!(programs::is_restricted(), "needs to be run by integration/test");
+    assert_eq!(std::env::var_os("PATH"), Some(programs::test_path()));
+    run(Command::new("sh").args(["-ec", "rsync --version; openssl version; ! command -v perl"])).success();
+}

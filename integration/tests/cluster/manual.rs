@@ -55,7 +55,8 @@ fn shell(node: &Node, script: &str) -> Command {
         .env("MANIFESTS", &node.manifests_dir);
     shell.env(
         "PATH",
-        std::env::join_paths(folders.into_iter().chain(["/usr/bin".into(), "/bin".into()])).unwrap(),
+        std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&programs::test_path())))
+            .unwrap(),
     );
     shell.env("MANIFESTD_STATE_DIR", &node.state_dir);
     shell
@@ -115,10 +116,8 @@ fn the_how_tos_keep_what_they_should() {
     cluster.wait_field("ConfigMap hello/page", "/data/index.html", "Hello from manifestd.");
 
     how_to("## Remove an add-on completely");
-    assert!(
-        !cluster.exists("CustomResourceDefinition greetings.example.manifestd.io")
-            && !cluster.exists("Addon kube-system/greetings")
-    );
+    cluster.wait_gone("CustomResourceDefinition greetings.example.manifestd.io");
+    cluster.wait_gone("Addon kube-system/greetings");
 
     how_to("## Turn a manifest into a chart");
     let owner = cluster.field("Deployment hello/web", "/metadata/annotations/meta.helm.sh~1release-name");

@@ -6,7 +6,7 @@ mod demo;
 use std::process::ExitCode;
 use std::{env, panic};
 
-use manifestd_integration::tools;
+use manifestd_integration::{programs, tools};
 
 fn main() -> ExitCode {
     // The harness fails by panicking, and its messages are written for people.
@@ -17,11 +17,14 @@ fn main() -> ExitCode {
         ["demo", "--exit"] => demo::run(false),
         ["bench", args @ ..] => return bench::run(args),
         ["install-tools"] => install_tools(),
+        ["test-path"] => println!("{}", programs::test_path().display()),
         ["helm-path", platform @ ..] => {
             println!("{}", tools::bundled_helm(platform.first().copied()).display())
         }
         _ => {
-            eprintln!("usage: rig demo [--exit] | bench [ARG...] | install-tools | helm-path [PLATFORM]");
+            eprintln!(
+                "usage: rig demo [--exit] | bench [ARG...] | install-tools | test-path | helm-path [PLATFORM]"
+            );
             return ExitCode::from(2);
         }
     }
@@ -37,6 +40,8 @@ fn install_tools() {
     tools::kubectl();
     tools::sops();
     tools::age_keygen();
+    tools::rsync();
+    tools::openssl();
     tools::helm();
     tools::helm_at(tools::HELM_3);
 }

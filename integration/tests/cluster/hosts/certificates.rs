@@ -8,7 +8,7 @@ use manifestd_integration::*;
 use super::edit_kubeconfig;
 
 fn openssl(dir: &Path, args: &str) -> String {
-    run(Command::new("openssl").args(args.split(' ')).current_dir(dir)).success().stdout
+    run(Command::new(tools::openssl()).args(args.split(' ')).current_dir(dir)).success().stdout
 }
 
 fn new_key(name: &str, curve: &str) -> String {
@@ -27,7 +27,7 @@ fn issue(dir: &Path, name: &str, curve: &str, issuer: &str, extensions: Option<&
     let version = match extensions {
         Some(extensions) => format!(" -addext {extensions}"),
         // From 3.2 on, openssl has to be asked for what was its default.
-        None if run(Command::new("openssl").args(["req", "-help"])).text().contains("-x509v1") => {
+        None if run(Command::new(tools::openssl()).args(["req", "-help"])).text().contains("-x509v1") => {
             " -x509v1".into()
         }
         None => String::new(),
@@ -38,7 +38,6 @@ fn issue(dir: &Path, name: &str, curve: &str, issuer: &str, extensions: Option<&
 
 #[test]
 fn a_v1_certificate_works_and_a_p521_key_is_named_wherever_it_is() {
-    require!(tools::on_path("openssl").is_some(), "needs openssl");
     let dir = Scratch::new("certificates");
     authority(&dir, "ca", "P-256");
     authority(&dir, "ca521", "P-521");

@@ -109,12 +109,13 @@ fn an_interrupted_run_keeps_what_it_has() {
 
 #[test]
 fn a_terminal_shows_progress() {
+    require!(programs::are_installed(&["script"]), "needs script, from util-linux");
     let (dir, repo) = (Scratch::new("bundle"), ChartRepo::start());
     dir.write(
         "files/app.yaml",
         yaml(&[remote("app", json!({"chart": repo.add(&Chart::simple("app", "1.0.0"))}))]),
     );
-    let mut script = Command::new("script");
+    let mut script = programs::optional("script");
     script.args(["-qec", &format!("{} {}", agent_binary().display(), BUNDLE.join(" ")), "/dev/null"]);
     let bundle = command(&dir, &[]);
     script.env_clear().envs(bundle.get_envs().filter_map(|(name, value)| Some((name, value?))));

@@ -16,10 +16,12 @@ pub struct Machine {
 
 impl Machine {
     pub fn is_possible() -> bool {
-        is_root()
-            && ["mmdebstrap", "systemd-nspawn", "rpmbuild"]
-                .into_iter()
-                .all(|program| tools::on_path(program).is_some())
+        is_root() && programs::are_installed(&["mmdebstrap", "systemd-nspawn", "dpkg-deb", "rpmbuild"])
+    }
+
+    /// Does the part of [`boot`](Self::boot) that needs a network.
+    pub fn prepare() {
+        debian_root();
     }
 
     pub fn boot() -> Self {
@@ -92,7 +94,7 @@ fn debian_root() -> PathBuf {
     if !root.exists() {
         let partial = root.with_extension("partial");
         let _ = fs::remove_dir_all(&partial);
-        let mut bootstrap = Command::new("unshare");
+        let mut bootstrap = programs::unrestricted("unshare");
         bootstrap.args([
             "--mount",
             "mmdebstrap",
@@ -110,7 +112,9 @@ struct Cgroup(PathBuf);
 
 impl Cgroup {
     fn new() -> Self {
-        let mount = run(Command::new("findmnt").args(["-nft", "cgroup2", "-o", "TARGET"])).success().stdout;
+        // The latest mount, as it may cover the others.
+        let flags = ["-nft", "cgroup2", "--direction=backward", "-o", "TARGET"];
+        let mount = run(Command::new("findmnt").args(flags)).success().stdout;
         let path = Path::new(mount.trim()).join(format!("manifestd-test-{:08x}", fastrand::u32(..)));
         fs::create_dir(&path).unwrap();
         Self(path)

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
 
-use manifestd_integration::{Chart, Node, Scratch, agent_binary, json, run};
+use manifestd_integration::{Chart, Node, Scratch, agent_binary, json, programs, run};
 
 use super::Bench;
 use super::measure::{cpu_seconds, resident_mib};
@@ -60,7 +60,7 @@ pub fn rest(bench: &mut Bench) {
 
 pub fn size(bench: &mut Bench) {
     let dir = Scratch::new("size");
-    run(Command::new("strip").arg(agent_binary()).arg("-o").arg(dir.join("stripped"))).success();
+    run(programs::unrestricted("strip").arg(agent_binary()).arg("-o").arg(dir.join("stripped"))).success();
     let bytes = dir.join("stripped").metadata().expect("strip wrote it").len();
     bench.judge("size", bytes as f64 / 1e6, "MB", 16.0);
 }
