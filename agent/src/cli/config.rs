@@ -32,10 +32,12 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Command, Exit> {
     let misuse = |cause: String| Exit::Misuse(format!("config file {}: {cause}", path.display()));
     let bytes = match super::files::read(path) {
         Ok(bytes) => bytes,
+        Err(error) if config.is_none() && error.kind() == ErrorKind::NotFound => return Ok(command),
         // Anyone may run `check`, also where only root can read the daemon's configuration.
         Err(error)
             if config.is_none()
-                && (error.kind() == ErrorKind::NotFound || !matches!(command, Command::Run(_))) =>
+                && error.kind() == ErrorKind::PermissionDenied
+                && !matches!(command, Command::Run(_)) =>
         {
             return Ok(command);
         }

@@ -46,6 +46,8 @@ type Outcome = Result<(), Exit>;
 
 /// Runs the `manifestd` command line, for a program that offers it under its own name.
 pub fn main() -> ExitCode {
+    #[cfg(target_env = "gnu")]
+    crate::machine::name_lookup::use_built_in_sources();
     let (code, message) = match config::parse(std::env::args_os().collect()).and_then(dispatch) {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Exit::Finding) => return ExitCode::FAILURE,

@@ -159,15 +159,15 @@ impl<'a> Ward<'a> {
         if ids.is_empty() {
             return;
         }
-        let nodes = self.boot.refresh(cluster, &self.context.settings.node_name).await;
+        let boot = self.boot.refresh(cluster, &self.context.settings).await;
         for id in ids {
             let Admitted { api_version, may_be_gone } = self.admitted[id].clone();
-            let why = match (&nodes, discovery::resolve_any_version(cluster, &api_version, &id.kind).await) {
+            let why = match (&boot, discovery::resolve_any_version(cluster, &api_version, &id.kind).await) {
                 (Ok(()), Ok(Some(resource))) => {
                     patients.push(Patient { resource, id: id.clone(), may_be_gone });
                     continue;
                 }
-                (Err(error), _) => format!("the nodes cannot be read: {error}"),
+                (Err(error), _) => error.to_string(),
                 (_, Ok(None)) => "its kind is not served".into(),
                 (_, Err(error)) => format!("cannot be read: {error}"),
             };

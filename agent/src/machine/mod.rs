@@ -2,7 +2,10 @@
 
 mod clock;
 mod disk;
+#[cfg(target_env = "gnu")]
+pub mod name_lookup;
 mod real_disk;
+pub mod system_files;
 mod threads;
 
 pub use clock::Clock;

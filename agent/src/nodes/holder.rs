@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
-use tracing::{debug, info, warn};
+use tracing::{debug, error, info, warn};
 
 use super::{DURATION, HELM_LEASE, LABEL, Peers, RENEW_DEADLINE, RENEW_EVERY, leases, node_lease};
 use crate::cluster::{ApiError, Cluster, SYSTEM_NAMESPACE, fields};
 use crate::digest::Digest;
+use crate::machine::system_files;
 use crate::settings::Settings;
 use crate::text::brief;
 
@@ -72,6 +73,18 @@ pub fn duplicate_message(node: &str) -> String {
     format!("standing back, as another agent runs as the node {node}; give each its own --node-name")
 }
 
+/// The same for an agent that restarts within a boot. The state directory is locked, so the one before it has ended.
+fn instance_id(settings: &Settings) -> Digest {
+    let disk = &settings.machine.disk;
+    let boot = system_files::boot_id(disk).unwrap_or_else(|error| {
+        error!("{error}. Until then, the health gate fails, and a restart after a crash takes 10 seconds");
+        // The rest of the ID is the same on every clone of an image.
+        fastrand::u128(..).to_string()
+    });
+    let device = disk.metadata(&settings.state_dir).map(|folder| folder.device).ok();
+    Digest::of_json(&(boot, device, settings.state_dir.to_string_lossy()))
+}
+
 #[derive(Clone)]
 pub struct Holder {
     cluster: Cluster,
@@ -95,15 +108,12 @@ struct Progress {
 impl Holder {
     /// Of the Lease that shows this node to be alive.
     pub fn of_node(cluster: &Cluster, peers: &Peers, settings: &Settings) -> Self {
-        // The state directory is locked, so whoever wrote this before, in this boot, has ended.
-        let boot = settings.machine.disk.read("/proc/sys/kernel/random/boot_id".as_ref()).unwrap_or_default();
-        let device = settings.machine.disk.metadata(&settings.state_dir).map(|folder| folder.device).ok();
         Self {
             cluster: cluster.urgent(REQUEST_DEADLINE),
             peers: peers.clone(),
             lease: node_lease(&settings.node_name).into(),
             node: settings.node_name.as_str().into(),
-            instance: Digest::of_json(&(boot, device, settings.state_dir.to_string_lossy())),
+            instance: instance_id(settings),
             presence: None,
             leadership: Leadership::default(),
         }

@@ -1,5 +1,6 @@
 //! What the job image runs: klipper-helm's interface on the agent's own release logic.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +21,7 @@ use crate::chart::spec::{self, Spec, from_word};
 use crate::chart::values::{self, Values};
 use crate::chart::wanted::Wanted;
 use crate::cluster::{Cluster, Kubeconfig, keep_connected};
+use crate::machine::system_files::{Unreadable, if_present};
 use crate::objects::drift::Guard;
 use crate::objects::{Leave, Objects, Terms};
 use crate::runtime::{Failure, Note, Result};
@@ -151,8 +153,11 @@ fn wanted(flags: &[String], extras: &Extras, timeout: Duration) -> Result<Wanted
         plain_http: is_set("PLAIN_HTTP"),
         ..Access::default()
     };
-    access.authenticate(|key| std::fs::read(Path::new("/auth").join(key)).ok());
-    access.use_docker_config(&std::fs::read(format!("{HOME}/.docker/config.json")).unwrap_or_default());
+    let login: BTreeMap<_, _> = files("/auth", "")?.into_iter().collect();
+    access.authenticate(|key| login.get(key).cloned());
+    if let Some(config) = optional_file(&format!("{HOME}/.docker/config.json"))? {
+        access.use_docker_config(&config);
+    }
     files("/config", "ca-file.pem")?
         .iter()
         .chain(&files("/ca-files", "")?)
@@ -168,11 +173,12 @@ fn wanted(flags: &[String], extras: &Extras, timeout: Duration) -> Result<Wanted
         let (host, port) = (env("KUBERNETES_SERVICE_HOST"), env("KUBERNETES_SERVICE_PORT"));
         let address = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
         chart = chart.replace("%{KUBERNETES_API}%", &address);
-        access.trust(&std::fs::read("/var/run/secrets/kubernetes.io/serviceaccount/ca.crt")?);
+        access.trust(&file("/var/run/secrets/kubernetes.io/serviceaccount/ca.crt".as_ref())?);
     }
+    let content = optional_file(&format!("/chart/{name}.tgz.base64"))?.unwrap_or_default();
     let mut spec = Spec {
         chart: chart.strip_prefix(&format!("{name}/")).filter(|_| !repo.is_empty()).unwrap_or(&chart).into(),
-        chart_content: std::fs::read_to_string(format!("/chart/{name}.tgz.base64")).unwrap_or_default(),
+        chart_content: String::from_utf8_lossy(&content).into_owned(),
         version: env("VERSION"),
         repo,
         ..Spec::default()
@@ -180,7 +186,7 @@ fn wanted(flags: &[String], extras: &Extras, timeout: Duration) -> Result<Wanted
     read_flags(flags, &mut spec, &mut values)?;
 
     let patches = match flags.iter().any(|flag| flag == PATCHED) {
-        true => serde_json::from_slice(&std::fs::read(Path::new("/config").join(PATCHES_FILE))?)
+        true => serde_json::from_slice(&file(&Path::new("/config").join(PATCHES_FILE))?)
             .map_err(|_| misuse("the patches are unclear; use the job image of the agent's version"))?,
         false => Vec::new(),
     };
@@ -248,14 +254,27 @@ fn split_entry(entry: &str) -> Option<(&str, &str)> {
     })
 }
 
+fn unreadable(error: Unreadable) -> Failure {
+    Failure::retry("HelmNotStarted", error)
+}
+
+fn file(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|error| unreadable(Unreadable::new(path, error)))
+}
+
+/// A file that is mounted only if the chart needs it.
+fn optional_file(path: &str) -> Result<Option<Vec<u8>>> {
+    if_present(path.as_ref(), std::fs::read(path)).map_err(unreadable)
+}
+
 /// The name and content of the files in a mount whose names end in `suffix`, by name.
 fn files(folder: &str, suffix: &str) -> Result<Vec<(String, Vec<u8>)>> {
     let mut found = Vec::new();
-    for entry in std::fs::read_dir(folder).into_iter().flatten() {
-        let entry = entry?;
+    let entries = std::fs::read_dir(folder).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
+    for entry in if_present(folder.as_ref(), entries).map_err(unreadable)?.unwrap_or_default() {
         let name = entry.file_name().to_string_lossy().into_owned();
         if name.ends_with(suffix) && !name.starts_with("..") {
-            found.push((name, std::fs::read(entry.path())?));
+            found.push((name, file(&entry.path())?));
         }
     }
     found.sort();

@@ -10,7 +10,15 @@ use super::{Awaits, HelmProcess, Run, Sandbox};
 use crate::chart::package::{
     Access, FETCH_FAILED, LARGEST, SHORTEST_LIMIT, Source, host_of, proxy_variables, registry_config,
 };
+use crate::machine::system_files::if_present;
 use crate::runtime::{Failure, Result};
+
+/// What `SSL_CERT_FILE` names. As in Go, a file that does not exist leaves the system's own in force.
+fn system_authorities() -> Result<Option<Vec<u8>>> {
+    let Some(path) = std::env::var_os("SSL_CERT_FILE") else { return Ok(None) };
+    if_present(path.as_ref(), std::fs::read(&path))
+        .map_err(|error| Failure::retry(FETCH_FAILED, format!("SSL_CERT_FILE: {error}")))
+}
 
 /// The archive of a remote `source`.
 pub async fn pull(helm: &HelmProcess, source: &Source, access: &Access, timeout: Duration) -> Result<Bytes> {
@@ -24,7 +32,7 @@ pub async fn pull(helm: &HelmProcess, source: &Source, access: &Access, timeout:
     let mut env = proxy_variables();
     env.push(("HELM_REPOSITORY_CONFIG".into(), Sandbox::path("repositories.json")));
     env.push(("HELM_REPOSITORY_CACHE".into(), sandbox.make_folder("indexes")?));
-    if let Some(Ok(bundle)) = std::env::var_os("SSL_CERT_FILE").map(std::fs::read) {
+    if let Some(bundle) = system_authorities()? {
         env.push(("SSL_CERT_FILE".into(), sandbox.write("system.pem", bundle)?));
     }
     let awaits = Awaits::Host(host_of(source).into());

@@ -4,7 +4,6 @@
 //! small machines set their clock only after they have started pods, so no time alone may fail a pod for good.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -13,9 +12,20 @@ use tokio::time::Instant;
 
 use super::pods;
 use crate::cluster::{ApiError, Cluster, Filter, Resource, fields};
+use crate::machine::system_files::{self, Unreadable};
+use crate::settings::Settings;
 
 /// A kubelet that has been Ready for this long has reported on all its pods.
 const KUBELET_CATCHES_UP: Duration = Duration::from_secs(60);
+
+/// Why no pod's status can be judged.
+#[derive(Debug, thiserror::Error)]
+pub enum BootError {
+    #[error("cannot tell its pods from those of an earlier boot: {0}")]
+    Machine(#[from] Unreadable),
+    #[error("the nodes cannot be read: {0}")]
+    Nodes(#[from] ApiError),
+}
 
 #[derive(Default)]
 pub struct Boot {
@@ -32,31 +42,30 @@ pub struct Boot {
 }
 
 impl Boot {
-    /// Reads what the kubelets have said. `name` is the agent's name for this node.
-    pub async fn refresh(&mut self, cluster: &Cluster, name: &str) -> Result<(), ApiError> {
-        let read = |path: &str| fs::read_to_string(path).unwrap_or_default().trim().to_owned();
-        let uptime = read("/proc/uptime").split('.').next().and_then(|seconds| seconds.parse().ok());
-        self.id = read("/proc/sys/kernel/random/boot_id");
+    /// Reads when this machine booted, and what the kubelets have said since.
+    pub async fn refresh(&mut self, cluster: &Cluster, settings: &Settings) -> Result<(), BootError> {
+        let disk = &settings.machine.disk;
+        self.id = system_files::boot_id(disk)?;
+        let machine = system_files::machine_id(disk)?;
         // The time of a start is cut to the second, like the uptime.
-        let uptime = uptime.map(|seconds: u64| Duration::from_secs(seconds.saturating_add(2)));
-        self.time = uptime.and_then(|uptime| Timestamp::now().checked_sub(uptime).ok()).unwrap_or_default();
+        let uptime = system_files::uptime(disk)? + Duration::from_secs(2);
+        self.time = cluster.clock().now().checked_sub(uptime).unwrap_or_default();
         let (nodes, all) = (Resource::global("v1", "Node", "nodes").collection(None), Filter::default());
         let leases = Resource::namespaced("coordination.k8s.io/v1", "Lease", "leases")
             .collection(Some("kube-node-lease"));
         let (nodes, leases) = futures::try_join!(cluster.list(&nodes, &all), cluster.list(&leases, &all))?;
-        self.note(&nodes, &leases, name, &read("/etc/machine-id"));
+        self.note(&nodes, &leases, &settings.node_name, machine.as_deref());
         Ok(())
     }
 
-    fn note(&mut self, nodes: &[Value], leases: &[Value], name: &str, machine: &str) {
+    fn note(&mut self, nodes: &[Value], leases: &[Value], name: &str, machine: Option<&str>) {
         let only = |key: &str, ours: &str| {
-            let mut fitting =
-                nodes.iter().filter(|node| !ours.is_empty() && node["status"]["nodeInfo"][key] == ours);
+            let mut fitting = nodes.iter().filter(|node| node["status"]["nodeInfo"][key] == ours);
             // Machines made from one image can share their ID.
             fitting.next().filter(|_| fitting.next().is_none())
         };
         let named = nodes.iter().find(|node| fields::name(node) == name);
-        let own = named.or_else(|| only("bootID", &self.id)).or_else(|| only("machineID", machine));
+        let own = named.or_else(|| only("bootID", &self.id)).or_else(|| only("machineID", machine?));
         let has_reported = own.is_some_and(|node| {
             node["status"]["nodeInfo"]["bootID"] == self.id
                 && pods::condition(node, "Ready", "True").is_some()
@@ -129,13 +138,13 @@ mod tests {
                 boot.doubt(&pod, at(1100)).is_some()
             })
         };
-        boot.note(&node("old"), &lease("1"), "other-name", "m");
+        boot.note(&node("old"), &lease("1"), "other-name", Some("m"));
         assert_eq!(doubts(&boot), [true; 4]);
-        boot.note(&node("new"), &lease("1"), "here", "");
+        boot.note(&node("new"), &lease("1"), "here", None);
         assert_eq!(doubts(&boot), [true, false, true, true]);
         tokio::time::advance(KUBELET_CATCHES_UP).await;
         for _ in 0..2 {
-            boot.note(&node("new"), &lease("2"), "here", "");
+            boot.note(&node("new"), &lease("2"), "here", None);
             assert_eq!(doubts(&boot), [false; 4]);
         }
     }

@@ -11,6 +11,7 @@ use tempfile::TempDir;
 use tokio::time::Instant;
 
 use crate::desired::{Site, Stage, Text};
+use crate::machine::system_files::if_present;
 use crate::owner::RelPath;
 use crate::settings::Settings;
 use crate::source::{self, Content, Directory};
@@ -81,11 +82,13 @@ fn read(dir: &Path, room: &mut usize) -> Result<VendorRelease, String> {
     }
     let (mut archives, mut folders) = (Vec::new(), vec![(String::new(), 0)]);
     while let Some((folder, depth)) = folders.pop() {
-        for entry in fs::read_dir(dir.join("static").join(&folder)).into_iter().flatten().flatten() {
+        let full = dir.join("static").join(&folder);
+        let entries = fs::read_dir(&full).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        for entry in if_present(&full, entries).map_err(|error| error.to_string())?.unwrap_or_default() {
             let (name, path) = (format!("{folder}{}", entry.file_name().display()), entry.path());
             if path.is_file() {
                 archives.push(ship(name.as_str().into(), source::read_file(&path))?);
-            } else if depth < DEEPEST && archives.len() + folders.len() < MOST_ARCHIVES {
+            } else if path.is_dir() && depth < DEEPEST && archives.len() + folders.len() < MOST_ARCHIVES {
                 folders.push((name + "/", depth + 1));
             }
         }

@@ -2,7 +2,9 @@
 
 mod certificates;
 mod memory;
+mod names;
 mod proxies;
+mod system_files;
 
 use manifestd_integration::*;
 

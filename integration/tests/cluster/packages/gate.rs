@@ -72,3 +72,42 @@ fn only_a_healthy_distribution_completes_the_boot() {
     machine.write(&file, &config_map("component", "one"));
     both_pass(machine);
 }
+
+#[test]
+fn the_packaged_gate_passes_on_a_node_with_a_real_pod() {
+    require!(Machine::is_possible(), NEEDS);
+    Machine::prepare();
+    Kubelet::with(|Kubelet { cluster, .. }| {
+        let machine = &Machine::boot();
+        build(machine, "deb", "1", None);
+        connect(machine, &cluster.node());
+        let labels = json!({"app": "component"});
+        let containers = json!([{"name": "c", "image": Kubelet::PAUSE_IMAGE}]);
+        let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": containers}});
+        let deployment = json!({
+            "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "component"},
+            "spec": {"selector": {"matchLabels": labels}, "template": pod},
+        });
+        machine.write(&format!("{VENDOR}/component.yaml"), &deployment.to_string());
+        // Under the kubelet's name, the agent takes the pod for one of its own machine.
+        let node = &cluster.names("Node")[0];
+        machine.write("/etc/default/manifestd", &format!("MANIFESTD_NODE_NAME={node}\n"));
+        machine.sh("dpkg -i /share/deb/1/*.deb");
+        turn_on(machine, "/usr");
+        cluster.wait_field("Deployment default/component", "/status/availableReplicas", 1);
+        machine.sh("manifestd wait --healthy --vendor --timeout 60s");
+        both_pass(machine);
+
+        // An operator's own unit may still hide the boot ID. Files then apply, and the gate names the cause.
+        let drop_in = "/run/systemd/system/manifestd.service.d/hide.conf";
+        machine.write(drop_in, "[Service]\nProcSubset=pid\n");
+        machine.sh(&format!("systemctl daemon-reload; systemctl restart manifestd; {WAIT}"));
+        let cause = "cannot read /proc/sys/kernel/random/boot_id";
+        machine.wait_output("journalctl -u manifestd --priority err", cause);
+        machine
+            .try_sh("manifestd wait --healthy --vendor --timeout 5s")
+            .exits(1)
+            .says(cause)
+            .says("ProcSubset");
+    });
+}

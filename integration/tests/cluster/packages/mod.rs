@@ -4,6 +4,7 @@ mod gate;
 mod machine;
 mod rpm;
 mod tarball;
+mod upgrade;
 
 use std::path::Path;
 use std::process::Command;
@@ -17,7 +18,7 @@ const NEEDS: &str = "needs root, mmdebstrap, systemd-container, rpm and a conda 
 
 /// Packages the binary under test into `/share/FORMAT/REVISION`.
 fn build(machine: &Machine, format: &str, revision: &str, helm: Option<&Path>) {
-    let mut build = Command::new(project_root().join("packaging/build"));
+    let mut build = programs::unrestricted(project_root().join("packaging/build"));
     build.args(["--quick", "--only", format, "--revision", revision, "--binary"]).arg(agent_binary());
     match helm {
         Some(helm) => build.arg("--helm").arg(helm),
