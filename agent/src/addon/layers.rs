@@ -107,7 +107,7 @@ fn lapse_in_chart(finding: &Finding, board: &Board, requeue: &mut Requeue) -> Op
     let chart = finding.patch.chart.as_ref().filter(|_| finding.lapse.is_none())?.subject();
     requeue.on(Topic::Status(chart.clone()));
     let (report, label) = (board.get(&chart)?, finding.patch.label());
-    if report.state == State::Unmanaged {
+    if report.state == State::Unmanaged && !report.busy {
         return Some(format!(
             "has no effect, as {chart} is left to another controller; use a HelmChartConfig"
         ));

@@ -19,7 +19,7 @@ use crate::objects::unique::is_rival;
 use crate::objects::{Change, Effect, Stage, Target, Writer, apply};
 use crate::runtime::{Failure, Note, Outlook, Requeue, Setback, Topic};
 use crate::settings::{DriftMode, HelmExecutor};
-use crate::status::State;
+use crate::status::{Report, State};
 use crate::subject::{ChartName, Subject};
 
 pub struct Run<'a, 'e> {
@@ -230,6 +230,12 @@ impl Run<'_, '_> {
             {
                 let annotations = crate::manifest::Directives::checksum(&object.value()["metadata"]);
                 context.board.expect_annotations(&chart, annotations);
+                // Until its next pass, it is not known whether this write has made the chart the agent's.
+                if let Some(last) =
+                    context.board.get(&chart.subject()).filter(|it| it.state == State::Unmanaged)
+                {
+                    context.board.publish(Report { busy: true, ..last });
+                }
                 context.board.expect_chart(chart, generation);
             }
             // Ahead of the watch, or `wait` could return in between.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::holdings::Holdings;
 use super::job::{FailedRun, Job, Jobs, Phase, Plan, UNKNOWN_FLAG, Verb, unproxied};
-use super::package::Source;
+use super::package::{ForJob, Source};
 use super::patching::lapse;
 use super::release::{self, Action, History, Record, Rejection, Release, Removal, RevisionStatus};
 use super::spec::{FailurePolicy, Spec};
@@ -131,7 +131,7 @@ impl<'a> Executor<'a> {
             _ => {
                 release::ready_for_helm_uninstall(release, history, removal).await?;
                 let plan = in_job.plan(release).bypassing(unproxied(jobs.cluster).await?);
-                match jobs.start(&plan.delete(removal).objects(None, None, history)?).await {
+                match jobs.start(&plan.delete(removal).objects(None, &ForJob::Download, history)?).await {
                     Ok(()) => Err(in_job.waiting(Verb::Delete, "has been created")),
                     Err(failure) if failure.outlook == Outlook::Outage => Err(failure),
                     Err(failure) => {
@@ -239,7 +239,7 @@ impl<'a> InJob<'a> {
         wanted: &Wanted,
         holdings: &mut Holdings,
     ) -> Result<()> {
-        let archive = super::package::for_job(release, history, wanted).await?;
+        let chart = super::package::for_job(release, history, wanted).await?;
         self.is_at_work = true;
         if self.is_blocked {
             release::forget_failures(release, holdings).await?;
@@ -251,7 +251,7 @@ impl<'a> InJob<'a> {
             .plan(release)
             .bypassing(unproxied(self.jobs.cluster).await?)
             .install(wanted)
-            .objects(Some(wanted), archive.as_deref(), history)
+            .objects(Some(wanted), &chart, history)
             .inspect_err(|_| self.is_at_work = false)?;
         let mut stored = release.make_upgradable(history).await?.items;
         if !stored.is_empty() && !holdings.objects().is_quiet() {

@@ -176,6 +176,12 @@ impl Helm {
         self.stop.is_cancelled()
     }
 
+    /// For work that the agent does in helm's place, which ends when helm's would.
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let stopped = || Failure::waiting("Interrupted", "the download was stopped, and will resume");
+        self.stop.run_until_cancelled(work).await.ok_or_else(stopped)
+    }
+
     /// Whether this is Helm 4 or later. Fails if there is no usable helm.
     pub async fn is_v4(&self) -> Result<bool> {
         Ok(self.program.major_version(&self.stop).await? >= 4)

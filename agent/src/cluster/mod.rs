@@ -33,6 +33,7 @@ pub use events::{Event, Events, Regarding};
 pub use id::{ObjectId, Resource, escape, group_of};
 pub use link::{Connector, Kubeconfig, Link, Server, keep_connected};
 pub use proxy::escape_login;
+pub use tls::crypto_provider;
 pub use watch::{Change, Filter, watch};
 
 use crate::machine::Clock;

@@ -17,6 +17,12 @@ pub(super) fn install_provider() {
     CryptoProvider { key_provider: &UncomparedKeys, ..provider() }.install_default().ok();
 }
 
+/// The provider in force, for connections to others than the API server.
+pub fn crypto_provider() -> Arc<CryptoProvider> {
+    install_provider();
+    CryptoProvider::get_default().cloned().unwrap_or_else(|| provider().into())
+}
+
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds without cmake and is small")]
 fn provider() -> CryptoProvider {
     ring::default_provider()

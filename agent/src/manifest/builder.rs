@@ -80,6 +80,8 @@ pub struct Builder {
     alias_bytes: usize,
     objects: usize,
     pub decrypter: Option<Decrypter>,
+    /// A word or a number without quotes stays the text that was typed.
+    pub keeps_spelling: bool,
 }
 
 impl Builder {
@@ -90,6 +92,9 @@ impl Builder {
     /// `bare` is the source text, if its meaning was guessed from its looks.
     pub fn scalar(&mut self, scalar: &Scalar, bare: Option<&str>, at: Position) -> Result<(), ParseError> {
         let refuse = |why| ParseError::at(at, why);
+        let spelled = bare.filter(|_| self.keeps_spelling && *scalar != Scalar::Null);
+        let spelled = spelled.map(|text| Scalar::Text(text.into()));
+        let scalar = spelled.as_ref().unwrap_or(scalar);
         if self.expects_key() {
             let key = scalar.as_key().map_err(refuse)?;
             if bare.is_some_and(|written| written != key) {

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{MAX_FILE_BYTES, ParseError, Position, envelope, read};
+use super::builder::Builder;
+use super::{MAX_FILE_BYTES, ParseError, Position, envelope, read_into};
 
 /// As compact JSON. An API server takes 3 MiB, and what lies between is left for it to refuse.
 pub(super) const MAX_OBJECT_BYTES: usize = 4 << 20;
@@ -65,12 +66,23 @@ impl Room {
 
     /// Reads documents of any shape. Empty ones are left out.
     pub fn documents(&mut self, text: &str) -> Result<Vec<Value>, ParseError> {
+        self.read(Builder::default(), text)
+    }
+
+    /// Like `documents`, but `yes` and `0123` stay text. For a format whose fields have types of their own.
+    pub fn documents_as_spelled(&mut self, text: &str) -> Result<Vec<Value>, ParseError> {
+        let mut builder = Builder::default();
+        builder.keeps_spelling = true;
+        self.read(builder, text)
+    }
+
+    fn read(&mut self, mut builder: Builder, text: &str) -> Result<Vec<Value>, ParseError> {
         if text.len() > MAX_FILE_BYTES {
             return Err(ParseError::too_large());
         }
         let mut values = Vec::new();
         self.taken += text.len();
-        read(text, &mut |document| {
+        read_into(&mut builder, text, &mut |document| {
             self.count(&document.json);
             if self.is_exceeded() {
                 let limit = Self::MEBIBYTES;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::network::ApiAddress;
 use super::{CHART_LABEL, FINGERPRINT, FOUND_REVISION, Jobs, MADE_FOR, Verb};
-use crate::chart::package::{Source, proxy_variables, registry_config};
+use crate::chart::package::{ForJob, Source, proxy_variables, registry_config};
 use crate::chart::release::{History, Release, Removal, RevisionStatus};
 use crate::chart::spec::{FailurePolicy, OnFailure, Spec, word};
 use crate::chart::values::merge;
@@ -114,6 +114,14 @@ impl<'a> Plan<'a> {
         self.env.insert(name.into(), value.to_string());
     }
 
+    fn pin_version(&mut self, version: &str) {
+        self.set("VERSION", version);
+        if let Some(flag) = self.args.iter().position(|arg| arg == "--version") {
+            self.args.drain(flag..=flag + 1);
+        }
+        self.args.extend(["--version".into(), version.into()]);
+    }
+
     pub fn delete(mut self, removal: &Removal<'_>) -> Self {
         self.set("TIMEOUT", format!("{}ms", removal.timeout.as_millis()));
         self.extras.prune_protected = removal.terms.includes_protected;
@@ -137,7 +145,7 @@ impl<'a> Plan<'a> {
         self.set("CONFIG_HASH", &wanted.hash);
         self.set("SERVER_SIDE", word(wanted.server_side));
         self.set("AUTH_PASS_CREDENTIALS", wanted.access.pass_credentials);
-        self.set("INSECURE_SKIP_TLS_VERIFY", wanted.access.insecure);
+        self.set("INSECURE_SKIP_TLS_VERIFY", wanted.access.insecure && !is_plain(wanted));
         self.set("PLAIN_HTTP", wanted.access.plain_http);
 
         let mut args = vec!["install".into(), "--namespace".into(), self.env["TARGET_NAMESPACE"].clone()];
@@ -178,7 +186,7 @@ impl<'a> Plan<'a> {
     pub fn objects(
         mut self,
         wanted: Option<&Wanted>,
-        archive: Option<&[u8]>,
+        chart: &ForJob,
         history: &History,
     ) -> Result<Vec<Value>> {
         let (fingerprint, found) = (self.fingerprint(), history.number().unwrap_or(0));
@@ -195,12 +203,16 @@ impl<'a> Plan<'a> {
             if wanted.values.tree() == &json!({}) && history.may_hold_values() {
                 self.args.push("--reset-values".into());
             }
-            if !wanted.access.ca.is_empty() {
+            if !wanted.access.ca.is_empty() && !is_plain(wanted) {
                 config["ca-file.pem"] = BASE64_STANDARD.encode(&wanted.access.ca).into();
             }
-            if let Some(archive) = archive {
-                ["REPO", "CHART", "VERSION"].into_iter().for_each(|name| self.set(name, ""));
-                content[format!("{}.tgz.base64", self.jobs.chart)] = encode_archive(archive)?.into();
+            match chart {
+                ForJob::Archive(archive) => {
+                    ["REPO", "CHART", "VERSION"].into_iter().for_each(|name| self.set(name, ""));
+                    content[format!("{}.tgz.base64", self.jobs.chart)] = encode_archive(archive)?.into();
+                }
+                ForJob::Tag(tag) => self.pin_version(&tag.replace('_', "+")),
+                ForJob::Download => {}
             }
             // Never `reinstall`, on which klipper-helm uninstalls whatever has failed. With `abort` it would
             // not touch a release that failed before this Job.
@@ -315,6 +327,11 @@ impl<'a> Plan<'a> {
         }
         pod
     }
+}
+
+/// Beside any TLS flag helm ignores `--plain-http`, so a Job for such a registry gets none.
+fn is_plain(wanted: &Wanted) -> bool {
+    wanted.access.plain_http && matches!(wanted.source, Source::Oci { .. })
 }
 
 /// Lets the pod run on a control-plane node before the cluster has a network.

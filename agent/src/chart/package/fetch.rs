@@ -79,7 +79,7 @@ pub fn proxy_variables() -> Vec<(String, String)> {
 /// What a Docker configuration calls the registry at `host`.
 pub(super) fn login_key(host: &str) -> &str {
     match host {
-        "docker.io" | "registry-1.docker.io" => "https://index.docker.io/v1/",
+        "docker.io" | "registry-1.docker.io" | "index.docker.io" => "https://index.docker.io/v1/",
         host => host,
     }
 }

@@ -99,15 +99,29 @@ pub async fn load(release: &Release, history: &History, wanted: &Wanted) -> Resu
     supply.obtain(&release.helm, order, deployed.or_else(|| supply.cached(&order, |_| true))).await
 }
 
-/// The archive that a Job is handed. `None` leaves the download to the Job.
-pub async fn for_job(release: &Release, history: &History, wanted: &Wanted) -> Result<Option<Bytes>> {
+/// How a Job gets its chart.
+pub enum ForJob {
+    Archive(Bytes),
+    /// It downloads this tag. Left to itself, helm would overlook the tags that begin with `v`.
+    Tag(String),
+    Download,
+}
+
+pub async fn for_job(release: &Release, history: &History, wanted: &Wanted) -> Result<ForJob> {
     let is_bundled = || release.supply.bundled(&wanted.order()).is_ok_and(|found| found.is_some());
     if wanted.pin.is_none() && local(release, history, wanted)?.is_none() && !is_bundled() {
-        return Ok(None);
+        return Ok(match release.supply.downloads.tag(wanted.order()).await {
+            Some(Ok(tag)) => ForJob::Tag(tag),
+            Some(Err(fault)) => {
+                tracing::info!("the Job picks the chart's tag itself, as this node cannot: {fault}");
+                ForJob::Download
+            }
+            None => ForJob::Download,
+        });
     }
     let (archive, _) = load(release, history, wanted).await?;
     keep(release, history, wanted, &archive);
-    Ok(Some(archive.bytes().clone()))
+    Ok(ForJob::Archive(archive.bytes().clone()))
 }
 
 /// Keeps the archive that is about to be deployed, and those of the revisions before it.

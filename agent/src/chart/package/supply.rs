@@ -8,30 +8,17 @@ use tokio::sync::Semaphore;
 
 use super::bundle::Bundle;
 use super::cache::{Cache, Entry, Terms};
+use super::download::{Downloads, Miss};
 use super::fetch::{self, REASON, SHORTEST_LIMIT};
 use super::origin::{Origin, login_in};
-use super::registries::Registries;
 use super::{Access, Archive, Source};
-use crate::chart::helm::{Helm, Pull};
+use crate::chart::helm::Helm;
 use crate::digest::Checksum;
 use crate::machine::Machine;
 use crate::redact::Redactor;
 use crate::runtime::{Failure, Note, Result};
 use crate::settings::Settings;
 use crate::subject::ChartName;
-
-/// What helm says when the server has answered, and the answer is no.
-const REFUSALS: [&str; 9] = [
-    "unauthorized",
-    "forbidden",
-    "denied",
-    "not found",
-    "status code 401",
-    "status code 403",
-    "status code 404",
-    "no chart version found",
-    "could not locate a version",
-];
 
 /// The places that a node has for charts. By default, none but the network.
 #[derive(Default)]
@@ -40,7 +27,7 @@ pub struct Supply {
     pub(super) cache: Option<Cache>,
     /// Highest layer first.
     bundles: Vec<PathBuf>,
-    registries: Option<PathBuf>,
+    pub(super) downloads: Downloads,
 }
 
 /// A request for a chart.
@@ -53,10 +40,6 @@ pub struct Order<'a> {
 }
 
 impl Order<'_> {
-    fn pull(&self) -> Pull<'_> {
-        Pull { source: self.source, access: self.access, timeout: self.timeout }
-    }
-
     fn terms(&self) -> Terms {
         let in_url = match self.source {
             Source::Repo { url, .. } | Source::Url(url) => login_in(url),
@@ -111,12 +94,15 @@ impl Supply {
             machine: settings.machine.clone(),
             cache: None,
             bundles: crate::source::static_dirs(settings),
-            registries: settings.registries.clone(),
+            ..Self::of_mirrors(settings)
         }
     }
 
     pub fn of_mirrors(settings: &Settings) -> Self {
-        Self { registries: settings.registries.clone(), ..Self::default() }
+        Self {
+            downloads: Downloads::new(settings.machine.disk.clone(), settings.registries.clone()),
+            ..Self::default()
+        }
     }
 
     /// Opens `bytes`, if they are what was pinned.
@@ -182,7 +168,7 @@ impl Supply {
         }
         // A dead uplink often drops packets, and so gives no answer at all.
         let timeout = if stand_in.is_some() { SHORTEST_LIMIT } else { order.timeout };
-        match (self.download(helm, Order { timeout, ..order }).await, stand_in) {
+        match (self.downloads.get(helm, Order { timeout, ..order }).await, stand_in) {
             (Ok(bytes), _) => {
                 let archive = self.open(&order, bytes).await?;
                 let entry = Entry {
@@ -208,53 +194,5 @@ impl Supply {
                 None => failure,
             }),
         }
-    }
-
-    /// From the network, by way of the mirrors.
-    async fn download(&self, helm: &Helm, order: Order<'_>) -> Result<Bytes, Miss> {
-        let (Source::Oci { reference, version }, Some(file)) = (order.source, &self.registries) else {
-            return helm.pull(order.pull()).await.map_err(Miss::of);
-        };
-        let misconfigured =
-            |cause: String| Miss { is_unreachable: false, failure: Failure::retry(REASON, cause) };
-        let mut misses = Vec::new();
-        for route in Registries::read(file).map_err(misconfigured)?.routes(reference, order.access) {
-            let miss = match route.way {
-                Err(cause) => misconfigured(format!("in {}, {cause}", file.display())),
-                Ok((reference, access)) => {
-                    let source = Source::Oci { reference, version: version.clone() };
-                    let order = Order { source: &source, access: &access, ..order };
-                    match helm.pull(order.pull()).await {
-                        Ok(bytes) => return Ok(bytes),
-                        Err(failure) if failure.reason != REASON => return Err(Miss::of(failure)),
-                        Err(failure) => {
-                            let miss = Miss::of(failure);
-                            Miss { failure: miss.failure.redacted(&order.redactor()), ..miss }
-                        }
-                    }
-                }
-            };
-            misses.push((route.host, miss));
-        }
-        let (_, mut origin) =
-            misses.pop().ok_or_else(|| misconfigured("there is no registry to ask".into()))?;
-        for (host, miss) in misses {
-            origin.failure.message += &format!("; at the mirror {host}: {}", miss.failure);
-        }
-        Err(origin)
-    }
-}
-
-/// A download that failed.
-struct Miss {
-    failure: Failure,
-    is_unreachable: bool,
-}
-
-impl Miss {
-    fn of(failure: Failure) -> Self {
-        let message = failure.message.to_lowercase();
-        let is_unreachable = failure.reason == REASON && !REFUSALS.iter().any(|sign| message.contains(sign));
-        Self { failure, is_unreachable }
     }
 }

@@ -5,11 +5,11 @@ use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::MultiGzDecoder;
-use semver::{Version, VersionReq};
 use serde_json::Value;
 
 use super::record::Body;
 use super::{History, Release};
+use crate::chart::package::versions::{admits, parse};
 use crate::chart::package::{Archive, Source, is_added, load};
 use crate::chart::values;
 use crate::chart::wanted::Wanted;
@@ -63,55 +63,6 @@ fn is_named(source: &Source, name: &str, version: &str) -> Option<bool> {
     parse(named).map(|_| admits(named, version))
 }
 
-fn parse(version: &str) -> Option<Version> {
-    Version::parse(version.trim_start_matches('v')).ok()
-}
-
-/// Whether `range`, in Helm's syntax, admits `version`. No range admits any.
-fn admits(range: &str, version: &str) -> bool {
-    let Some(parsed) = parse(version).filter(|_| !range.is_empty() && range != version) else {
-        return range.is_empty() || range == version;
-    };
-    // Rebuilds of one version, such as 1.2.3+up4, are told apart by nothing else.
-    if let Some(exact) = parse(range).filter(|exact| !exact.build.is_empty()) {
-        return exact == parsed;
-    }
-    let is_met = |operator: &str, bound: &str| {
-        let bound = bound.trim_start_matches('v');
-        let parts: Vec<_> = bound.split('.').take_while(|part| !matches!(*part, "x" | "X" | "*")).collect();
-        let (plain, is_negated) = match operator {
-            "" | "=" => ("=", false),
-            "!=" => ("=", true),
-            "=>" => (">=", false),
-            "=<" => ("<=", false),
-            "~>" => ("~", false),
-            other => (other, false),
-        };
-        // To Helm, one bound with a prerelease lets in the prereleases of every version.
-        let release = Version::new(parsed.major, parsed.minor, parsed.patch);
-        let is_elsewhere =
-            parse(bound).is_none_or(|it| Version::new(it.major, it.minor, it.patch) != release);
-        let version =
-            if is_elsewhere && range.replace(" - ", " ").contains('-') { &release } else { &parsed };
-        parts.is_empty()
-            || VersionReq::parse(&format!("{plain}{}", parts.join(".")))
-                .is_ok_and(|bound| bound.matches(version) != is_negated)
-    };
-    range.split("||").any(|alternative| {
-        if let Some((from, to)) = alternative.split_once(" - ") {
-            return is_met(">=", from.trim()) && is_met("<=", to.trim());
-        }
-        let mut operator = "";
-        alternative.split([' ', ',']).filter(|word| !word.is_empty()).all(|word| {
-            let bound = word.trim_start_matches(['<', '>', '=', '!', '~', '^']);
-            if bound.len() < word.len() {
-                operator = &word[..word.len() - bound.len()];
-            }
-            bound.is_empty() || is_met(std::mem::take(&mut operator), bound)
-        })
-    })
-}
-
 /// Whether `archive` has the templates, files and defaults that a record stores as `chart`. It stores no subcharts.
 fn has_content(archive: &Archive, chart: &Value) -> Result<bool> {
     let entries = ["templates", "files"].into_iter().flat_map(|list| fields::items(&chart[list]));
@@ -145,24 +96,6 @@ fn has_content(archive: &Archive, chart: &Value) -> Result<bool> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn ranges_are_read_as_helm_reads_them() {
-        let admitting = "|*|1.4.2|v1.4.2|=1.4.2|1.4|1|1.x|1.4.*|^1.2|~1.4.0|~> 1.4|>=1.0.0 <2|>= 1.2, < 1.5|<=1.4|\
-                         1.2 - 1.4.5|!=1.4.3|>=1.0.0-0";
-        for range in admitting.split('|').chain(["^2 || ^1"]) {
-            assert!(admits(range, "1.4.2") && admits(range, "v1.4.2+up3"), "{range}");
-        }
-        for range in "1.4.3|2|1.5.x|^2|~1.3|>1.4|>=1 <1.4|1.0 - 1.3|>=1, !=1.4.2|1.4.2+up4|latest".split('|')
-        {
-            assert!(!admits(range, "1.4.2+up3"), "{range}");
-        }
-        for (range, is_admitted) in
-            [("", true), ("2.0.0-rc.1", true), (">=1.0.0-0", true), ("^2", false), ("2.0.0-rc.2", false)]
-        {
-            assert_eq!(admits(range, "2.0.0-rc.1"), is_admitted, "{range}");
-        }
-    }
 
     #[test]
     fn most_sources_name_their_chart() {

@@ -3,6 +3,7 @@
 mod bundle;
 mod cache;
 mod mirrors;
+mod registries;
 mod render;
 mod secrets;
 mod site;
