@@ -125,6 +125,9 @@ fn the_how_tos_keep_what_they_should() {
 
     how_to("## Hand a chart to Flux");
     assert!(!cluster.exists("HelmChart hello/banner"));
+    let managers = cluster.field("ConfigMap hello/banner", "/metadata/managedFields");
+    let managers: Vec<_> = managers.as_array().unwrap().iter().map(|entry| &entry["manager"]).collect();
+    assert_eq!(managers, ["helm-controller"]);
     cluster.helm(&["status", "banner", "--namespace=hello"]).success().says("STATUS: deployed");
     lasting.check_for(A_WHILE);
 }
