@@ -89,7 +89,7 @@ pub async fn foresee(charts: &Charts, chart: &Value, config: Option<&Value>) -> 
             "its release is {}, and would be deployed again",
             spec::word(latest.revision.status)
         )),
-        (Some(deployed), _) if deployed.revision.is_ours() && deployed.revision.is_at(&wanted) => None,
+        (Some(deployed), _) if deployed.revision.is_ours() && deployed.is_at(&wanted) => None,
         (Some(deployed), _) => {
             let changes = Changes::of(&release, &history, deployed, &wanted).await?;
             (!changes.are_none()).then(|| format!("its release would be upgraded, as {changes}"))

@@ -8,6 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::Value;
 
+use super::newline::with_newlines;
 use super::subcharts::{Chart, Scope};
 use super::unpack::unpack;
 use crate::chart::patching::Patched;
@@ -38,6 +39,8 @@ pub struct Hints {
     pub crds: bool,
     /// A values schema refers to a file or URL, which helm would read from the node.
     pub outside_schema: bool,
+    /// Helm 4 would lose the last line of a `values.yaml`.
+    pub needs_newline: bool,
 }
 
 impl Archive {
@@ -100,6 +103,9 @@ impl Archive {
             let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
             packed.write_all(&entry)?;
             added.extend(packed.finish()?);
+        }
+        if self.hints.needs_newline {
+            return Ok([added, with_newlines(&self.bytes)?].concat());
         }
         Ok([&added[..], &self.bytes].concat())
     }

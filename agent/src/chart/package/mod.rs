@@ -8,6 +8,7 @@ mod cache;
 mod download;
 mod fetch;
 mod load;
+mod newline;
 mod oci;
 mod origin;
 mod rebuild;

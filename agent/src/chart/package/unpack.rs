@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use flate2::read::MultiGzDecoder;
 
 use super::archive::Hints;
+use super::newline::loses_last_line;
 use super::schema::refers_outside;
 use super::subcharts::Chart;
 
@@ -129,6 +130,7 @@ impl Reader<'_> {
             ["Chart.yaml" | "requirements.yaml" | "values.yaml"] => {
                 let content = read(file, LARGEST_SETTINGS)?;
                 self.hints.add(&String::from_utf8_lossy(&content));
+                self.hints.needs_newline |= path == ["values.yaml"] && loses_last_line(&content);
                 self.keep(chart, path, content)?;
             }
             [.., name] if name.ends_with(".md") && size <= LARGEST_FILE => {}

@@ -14,6 +14,7 @@ on_helm!(once, HELM_4:
     secrets_are_watched_unless_updates_are_ignored,
     dotted_keys_and_bad_yaml_are_pointed_out,
     a_revision_that_lacks_its_values_is_made_again,
+    defaults_that_end_in_a_line_of_4096_bytes_count,
 );
 
 fn awkward_values_arrive_and_count_as_recorded(b: &Bench) {
@@ -35,6 +36,21 @@ fn awkward_values_arrive_and_count_as_recorded(b: &Bench) {
         assert_eq!(b.values()["pad"], values["pad"]);
     }
     assert_eq!(b.history(), ["1:superseded", "2:superseded", "3:deployed"]);
+}
+
+fn defaults_that_end_in_a_line_of_4096_bytes_count(b: &Bench) {
+    let defaults = format!("first: line\n{:4096}", "last: line");
+    let chart = simple("1.0.0")
+        .file("values.yaml", defaults.clone())
+        .file(
+            "charts/packed.tgz",
+            Chart::new("packed", "1.0.0").file("values.yaml", defaults.clone()).archive(),
+        )
+        .file("charts/loose/Chart.yaml", "{apiVersion: v2, name: loose, version: 1.0.0}")
+        .file("charts/loose/values.yaml", defaults);
+    b.deploy(&chart, json!({"set": {"n": 1}}));
+    let values = b.values();
+    assert_eq!([&values["last"], &values["packed"]["last"], &values["loose"]["last"]], ["line"; 3]);
 }
 
 fn a_revision_that_lacks_its_values_is_made_again(b: &Bench) {
