@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::machine::system_files::{Unreadable, if_present};
 use crate::manifest;
 use crate::settings::Settings;
 
@@ -71,8 +72,11 @@ impl Distro {
     /// Its deploy controller cannot be turned off, and two on one directory would undo each other's work.
     pub fn refuse_if_serving(self, manifests: &Path) -> Result<(), String> {
         let resolved = |path: &Path| fs::canonicalize(path).unwrap_or_else(|_| path.into());
-        let mut servers = self.server_processes().chain(self.server_unit());
-        match servers.find(|(_, theirs)| resolved(manifests).starts_with(resolved(theirs))) {
+        let unknown =
+            |error: Unreadable| format!("cannot tell what a {} server applies: {error}", self.name());
+        let mut servers = self.server_processes().map_err(unknown)?;
+        servers.extend(self.server_unit().map_err(unknown)?);
+        match servers.into_iter().find(|(_, theirs)| resolved(manifests).starts_with(resolved(theirs))) {
             None => Ok(()),
             Some((server, _)) => Err(format!(
                 "the {0} server ({server}) is running and applies {1} itself; stop it, or run beside it: drop \
@@ -84,26 +88,31 @@ impl Distro {
     }
 
     /// Each with the directory that it applies.
-    fn server_processes(self) -> impl Iterator<Item = (String, PathBuf)> {
-        fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |process| {
-            let command = fs::read(process.path().join("cmdline")).ok()?;
-            let given = self.server_data_dir(&String::from_utf8_lossy(&command))?;
+    fn server_processes(self) -> Result<Vec<(String, PathBuf)>, Unreadable> {
+        let mut servers = Vec::new();
+        for process in fs::read_dir("/proc").map_err(|error| Unreadable::new("/proc", error))?.flatten() {
+            // It is no process, or it has just ended.
+            let Ok(command) = fs::read(process.path().join("cmdline")) else { continue };
+            let Some(given) = self.server_data_dir(&String::from_utf8_lossy(&command)) else { continue };
             // k3s hides its arguments once it runs, but then works in the `server` folder of its data.
             let cwd = fs::read_link(process.path().join("cwd")).unwrap_or_default();
             let server = match given {
                 _ if cwd.ends_with("server") && cwd.join("manifests").is_dir() => cwd,
                 Some(data) => cwd.join(data).join("server"),
-                None => self.configured_data_dir().join("server"),
+                None => self.configured_data_dir()?.join("server"),
             };
-            Some((format!("process {}", process.file_name().display()), server.join("manifests")))
-        })
+            servers.push((format!("process {}", process.file_name().display()), server.join("manifests")));
+        }
+        Ok(servers)
     }
 
     /// A hardened service cannot see other processes, but it can see which units run.
-    fn server_unit(self) -> Option<(String, PathBuf)> {
+    fn server_unit(self) -> Result<Option<(String, PathBuf)>, Unreadable> {
         let unit = if self == Self::K3s { "k3s.service" } else { "rke2-server.service" };
-        let is_running = Path::new(&format!("/run/systemd/units/invocation:{unit}")).is_symlink();
-        is_running.then(|| (unit.into(), self.configured_data_dir().join("server/manifests")))
+        if !Path::new(&format!("/run/systemd/units/invocation:{unit}")).is_symlink() {
+            return Ok(None);
+        }
+        Ok(Some((unit.into(), self.configured_data_dir()?.join("server/manifests"))))
     }
 
     /// `None` unless `command` runs this distribution's server; then its `--data-dir`, if it has one.
@@ -116,14 +125,12 @@ impl Distro {
         is_server.then(|| data.map(PathBuf::from))
     }
 
-    fn configured_data_dir(self) -> PathBuf {
-        let config =
-            fs::read_to_string(format!("/etc/rancher/{}/config.yaml", self.name())).unwrap_or_default();
+    fn configured_data_dir(self) -> Result<PathBuf, Unreadable> {
+        let path = PathBuf::from(format!("/etc/rancher/{}/config.yaml", self.name()));
+        let config = if_present(&path, fs::read_to_string(&path))?.unwrap_or_default();
         let documents = manifest::documents(&config).unwrap_or_default();
-        documents
-            .first()
-            .and_then(|config| config["data-dir"].as_str())
-            .map_or_else(|| self.data_dir(), Into::into)
+        let configured = documents.first().and_then(|config| config["data-dir"].as_str());
+        Ok(configured.map_or_else(|| self.data_dir(), Into::into))
     }
 }
 

@@ -61,3 +61,17 @@ fn a_file_or_folder_that_cannot_be_read_is_not_taken_for_an_empty_one() {
     node.set_env("SSL_CERT_FILE", "absent.pem");
     bundle().success();
 }
+
+/// Its `data-dir` might be the agent's directory.
+#[test]
+fn the_config_of_a_running_server_is_not_taken_for_an_empty_one() {
+    require!(Disk::is_possible(), Disk::NEEDS);
+    let node = Cluster::stopped(Options::default()).node();
+    node.dir.write("etc/rancher/k3s/config.yaml/makes-it-a-folder", "");
+    let script = "mount -t tmpfs none /run; mkdir -p /run/systemd/units
+        ln -s id /run/systemd/units/invocation:k3s.service; mount --bind etc /etc";
+    let agent = node.command(&["run", "--distro=k3s", "--once", "--timeout=1s"]);
+    run(after(script, &agent).current_dir(&*node.dir))
+        .exits(1)
+        .says("cannot read /etc/rancher/k3s/config.yaml");
+}
