@@ -70,10 +70,20 @@ impl Api {
         content_type: &str,
         body: &[u8],
     ) -> Result<Reply, String> {
-        let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
-        let request =
-            request.header("authorization", &self.authorization).header("content-type", content_type);
-        let response = send(&self.client, request, body).map_err(|error| error.to_string())?;
+        let request = ureq::http::Request::builder().method(method).uri(path);
+        let request = request.header("content-type", content_type).body(body.to_vec());
+        self.exchange(request.map_err(|error| error.to_string())?)
+    }
+
+    /// One request with headers of its own, and with no retry. Its URI is a path.
+    pub fn exchange(&self, given: ureq::http::Request<Vec<u8>>) -> Result<Reply, String> {
+        let url = format!("{}{}", self.url, given.uri());
+        let mut request = ureq::http::Request::builder().method(given.method()).uri(url);
+        for (name, value) in given.headers() {
+            request = request.header(name, value);
+        }
+        let request = request.header("authorization", &self.authorization);
+        let response = send(&self.client, request, given.body()).map_err(|error| error.to_string())?;
         let (status, mut bytes) = (response.status().as_u16(), Vec::new());
         response.into_body().into_reader().read_to_end(&mut bytes).map_err(|error| error.to_string())?;
         let body = serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
