@@ -25,8 +25,11 @@ enum Task {
     Establish,
     /// Delete what a terminating Namespace or CRD holds, and let it go once that is gone.
     Empty,
-    /// Delete the object if its owners are gone.
-    Collect(Author),
+    /// Delete the object if its owners are gone. `removed` is the UID of one that was seen to go, or null.
+    Collect {
+        author: Author,
+        removed: Value,
+    },
     /// Give this generation of a Deployment or a Job its status.
     Run {
         uid: Value,
@@ -85,7 +88,8 @@ impl State {
         let metadata = &new["metadata"];
         let differs = |field| metadata[field] != old["metadata"][field];
         if differs("ownerReferences") {
-            self.agenda.add(PROMPTLY, key, Task::Collect(Author::direct(&Actor::Kubernetes)));
+            let task = Task::Collect { author: Author::direct(&Actor::Kubernetes), removed: Value::Null };
+            self.agenda.add(PROMPTLY, key, task);
         }
         if differs("deletionTimestamp") {
             self.plan_emptying(key);
@@ -109,7 +113,9 @@ impl State {
         for (other, stored) in &self.objects {
             let owners = items(&stored.value["metadata"]["ownerReferences"]);
             if owners.iter().any(|owner| owner["uid"] == removed["metadata"]["uid"]) {
-                self.agenda.add(PROMPTLY, other, Task::Collect(cascade.clone()));
+                let task =
+                    Task::Collect { author: cascade.clone(), removed: removed["metadata"]["uid"].clone() };
+                self.agenda.add(PROMPTLY, other, task);
             }
         }
         // Only an object that was held can have kept its Namespace or CRD waiting.
@@ -136,7 +142,7 @@ impl State {
         match task {
             Task::Establish if !is_terminating(&object) => self.establish(&key, &object),
             Task::Empty => self.empty(&key, &object),
-            Task::Collect(author) => self.collect(&author, &key, &object),
+            Task::Collect { author, removed } => self.collect(&author, &key, &object, &removed),
             Task::Run { uid, generation }
                 if metadata["uid"] == uid && metadata["generation"] == generation =>
             {
@@ -187,9 +193,12 @@ impl State {
         }
     }
 
-    fn collect(&mut self, author: &Author, key: &Key, object: &Value) {
+    fn collect(&mut self, author: &Author, key: &Key, object: &Value, removed: &Value) {
         let owners = items(&object["metadata"]["ownerReferences"]);
-        let living: Vec<_> = owners.iter().filter(|owner| self.may_exist(owner, &key.namespace)).collect();
+        let living: Vec<_> = owners
+            .iter()
+            .filter(|owner| owner["uid"] != *removed && self.may_exist(owner, &key.namespace))
+            .collect();
         if living.len() == owners.len() {
             return;
         }

@@ -56,6 +56,11 @@ impl Refusal {
         self
     }
 
+    pub fn naming_resource(mut self, kind: &Kind) -> Self {
+        self.details["kind"] = kind.plural.as_str().into();
+        self
+    }
+
     pub fn because(mut self, reason: &str, field: &str, message: &str) -> Self {
         let cause = json!({"reason": reason, "field": field, "message": message});
         match &mut self.details["causes"] {

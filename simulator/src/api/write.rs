@@ -181,7 +181,7 @@ impl State {
             && let Some(uid) = config["metadata"]["uid"].as_str()
         {
             let why = format!(
-                "uid mismatch: the provided object specified UID {uid}, and no existing object was found"
+                "uid mismatch: the provided object specified uid {uid}, and no existing object was found"
             );
             return Err(Refusal::conflict(kind, &key.name, why));
         }
@@ -192,6 +192,7 @@ impl State {
             let earlier =
                 Manager { name: "before-first-apply".into(), operation: Operation::Update, is_status: false };
             ownership.update(&earlier, &kind.api_version, Difference::between(&blank, &old, &kind.schema));
+            ownership.set_time(&earlier, self.timestamp());
         }
         if call.is_status {
             take(&mut config, "spec");
@@ -307,7 +308,7 @@ fn check_replacement(call: &Call, live: Option<&Value>, object: &Value) -> Resul
     let needs_version = kind.is_custom || key.is(CRD) || key.is(LEASE);
     if needs_version && text(&object["metadata"]["resourceVersion"]).is_empty() {
         let cause = Cause::invalid("metadata.resourceVersion", &0.into(), "must be specified for an update");
-        return Err(Refusal::invalid(kind, &key.name, &[cause]));
+        return Err(Refusal::invalid(kind, &key.name, &[cause]).naming_resource(kind));
     }
     Ok(())
 }
@@ -330,8 +331,8 @@ fn check_config(call: &Call, config: &mut Value) -> Result<(), Refusal> {
         return Err(Refusal::new(422, "Invalid", why));
     }
     if let Some(Misfit { path, why }) = kind.schema.misfit(config, true) {
-        let name = text(&config["metadata"]["name"]);
-        let what = format!("{}/{name}; {}/{}, Kind={}", key.namespace, kind.group, kind.version(), kind.name);
+        let [namespace, name] = ["namespace", "name"].map(|field| text(&config["metadata"][field]));
+        let what = format!("{namespace}/{name}; {}/{}, Kind={}", kind.group, kind.version(), kind.name);
         return Err(Refusal::new(
             500,
             "",

@@ -1,6 +1,5 @@
 //! Chart archives, as `helm package` makes them. The model knows no subcharts and no values schema.
 
-use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -29,8 +28,8 @@ pub fn archive(name: &str, version: &str, files: &[(&str, &str)]) -> Vec<u8> {
 pub struct Chart {
     pub metadata: Value,
     pub defaults: Value,
-    /// All but `Chart.yaml` and `values.yaml`, by path.
-    pub files: BTreeMap<String, String>,
+    /// All but `Chart.yaml` and `values.yaml`, each with its path, in the order of the archive.
+    pub files: Vec<(String, String)>,
 }
 
 impl Chart {
@@ -38,14 +37,14 @@ impl Chart {
         let mut files =
             unpack(archive).map_err(|error| format!("the file is not a chart archive: {error}"))?;
         let mut read = |path: &str| {
-            let text = files.remove(path).unwrap_or_default();
+            let (_, text) = files.extract_if(.., |(other, _)| other == path).last().unwrap_or_default();
             serde_yaml::from_str::<Value>(&text).map_err(|error| format!("cannot load {path}: {error}"))
         };
         let (metadata, defaults) = (read("Chart.yaml")?, read("values.yaml")?);
         if metadata.is_null() {
             return Err("Chart.yaml file is missing".into());
         }
-        Ok(Self { metadata, defaults: if defaults.is_null() { json!({}) } else { defaults }, files })
+        Ok(Self { metadata, defaults, files })
     }
 
     /// As it is kept in a release.
@@ -63,13 +62,13 @@ impl Chart {
 }
 
 /// Helm ignores the name of the top folder, and reads gzip streams that were joined.
-fn unpack(archive: &[u8]) -> io::Result<BTreeMap<String, String>> {
-    let mut files = BTreeMap::new();
+fn unpack(archive: &[u8]) -> io::Result<Vec<(String, String)>> {
+    let mut files = Vec::new();
     for entry in tar::Archive::new(MultiGzDecoder::new(archive)).entries()? {
         let (mut entry, mut text) = (entry?, String::new());
         entry.read_to_string(&mut text)?;
         if let Some((_, path)) = String::from_utf8_lossy(&entry.path_bytes()).split_once('/') {
-            files.insert(path.into(), text);
+            files.push((path.into(), text));
         }
     }
     Ok(files)

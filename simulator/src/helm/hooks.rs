@@ -38,9 +38,13 @@ impl Process {
             hook["last_run"]["phase"] = "Running".into();
             self.try_update_record(revision).await?;
             let hook = &mut revision.body["hooks"][at];
-            hook["last_run"]["phase"] = "Failed".into();
-            self.create_all(&objects).await.context(&format!("warning: Hook {event} {path} failed"))?;
+            hook["last_run"]["phase"] = "Unknown".into();
+            if let Err(error) = self.create_all(&objects).await.caught()? {
+                hook["last_run"]["phase"] = "Failed".into();
+                return Err(format!("warning: Hook {event} {path} failed: {error}").into());
+            }
             if let Err(error) = self.await_jobs(&objects).await.caught()? {
+                hook["last_run"]["phase"] = "Failed".into();
                 self.delete_hook(hook, ON_FAILURE).await.caught()?.ok();
                 for hook in &succeeded {
                     self.delete_hook(hook, ON_SUCCESS).await?;

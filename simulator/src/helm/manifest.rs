@@ -131,6 +131,7 @@ fn render(
         };
         files.push((path, output));
     }
+    files.sort();
     Ok(files)
 }
 
