@@ -1,20 +1,13 @@
 //! `helm install` and `helm upgrade`.
 
-use std::time::Duration;
-
 use manifestd::host::{Deploy, RunKind, Step};
 use serde_json::json;
-use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
 
 use super::chart::Chart;
 use super::manifest::Rendered;
 use super::objects::Object;
-use super::process::{Abort, Handle, Process, until};
+use super::process::{Abort, Handle, Process};
 use super::records::{Revision, Status};
-
-/// The agent kills a helm that has not ended this long after SIGTERM.
-const LAST_WORDS: Duration = Duration::from_millis(500);
 
 /// All that helm works out before its first write.
 struct Plan {
@@ -28,26 +21,20 @@ struct Plan {
 }
 
 impl Process {
-    pub async fn deploy(mut self, verb: Deploy<'_>, stop: &CancellationToken) -> Result<String, Abort> {
+    pub async fn deploy(mut self, verb: Deploy<'_>) -> Result<String, Abort> {
         let is_dry_run = verb.run == RunKind::DryRun;
-        let mut plan = until(stop, self.plan(verb)).await?;
+        let mut plan = self.plan(verb).await?;
         if is_dry_run {
             plan.revision.body["info"]["description"] = "Dry run complete".into();
             return Ok(plan.revision.body.to_string());
         }
-        until(stop, self.begin(&mut plan)).await?;
-        match until(stop, self.perform(&mut plan)).await {
-            Ok(()) => until(stop, self.finish(&mut plan)).await.map(|()| String::new()),
-            Err(Abort::Failed(error)) => {
-                until(stop, self.record_failure(&mut plan, &error)).await?;
-                Err(error.into())
-            }
-            Err(Abort::Stopped) => {
-                timeout(LAST_WORDS, self.record_failure(&mut plan, "context canceled")).await.ok();
-                Err(Abort::Stopped)
-            }
-            Err(other) => Err(other),
+        self.begin(&mut plan).await?;
+        if let Err(error) = self.perform(&mut plan).await.caught()? {
+            self.record_failure(&mut plan, &error).await?;
+            return Err(error.into());
         }
+        self.finish(&mut plan).await?;
+        Ok(String::new())
     }
 
     async fn plan(&mut self, verb: Deploy<'_>) -> Result<Plan, Abort> {

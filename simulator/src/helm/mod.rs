@@ -71,7 +71,7 @@ impl HelmProgram for ModelHelm {
                 Step::Upgrade { .. } => "UPGRADE FAILED: ",
             };
             let process = Process::new(&self.transport, &verb.target, Some(verb.method));
-            exit(lead, process.deploy(verb, stop).await)
+            exit(lead, until(stop, process.deploy(verb)).await)
         }
         .boxed()
     }

@@ -47,6 +47,8 @@ impl<T> Handle<T> for Result<T, Abort> {
     }
 }
 
+/// A helm that the agent stops writes nothing more, so its revision stays pending. It would mark an install or
+/// upgrade as failed, but the agent has closed its output, and it dies of SIGPIPE when it prints that it was cancelled.
 pub async fn until<T>(
     stop: &CancellationToken,
     work: impl Future<Output = Result<T, Abort>>,

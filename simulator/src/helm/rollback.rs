@@ -1,4 +1,4 @@
-//! `helm rollback`. It works from a pending revision too, and records nothing when it is stopped.
+//! `helm rollback`. It works from a pending revision too.
 
 use super::process::{Abort, Handle, Process};
 use super::records::Status;

@@ -1,4 +1,4 @@
-//! `helm uninstall`. It deletes what the latest revision lists, and records nothing when it is stopped.
+//! `helm uninstall`. It deletes what the latest revision lists.
 
 use std::cmp::Reverse;
 
