@@ -9,10 +9,10 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use super::delete::{CRD_FINALIZER, is_held};
+use super::edit::Edit;
 use super::kinds::{CRD, DEPLOYMENT, JOB, NAMESPACE, defined_by, group_of};
 use super::request::{Call, Query};
 use super::store::{Author, Form, State};
-use super::write::Edit;
 use super::{Actor, ApiServer, Key, Write, has_condition, is_terminating, items, take, text};
 
 const PROMPTLY: Duration = Duration::from_millis(10);

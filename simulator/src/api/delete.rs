@@ -46,7 +46,8 @@ impl State {
         }
         let mut details = refusal::details(&kind.group, &kind.plural, &key.name);
         details["uid"] = live.value["metadata"]["uid"].clone();
-        let status = json!({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", "details": details});
+        let status = json!({"kind": "Status", "apiVersion": "v1", "metadata": {},
+            "status": "Success", "details": details});
         Ok(status.to_string().into())
     }
 

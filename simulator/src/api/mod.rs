@@ -5,6 +5,7 @@
 mod admission;
 mod controllers;
 mod delete;
+mod edit;
 mod fields;
 mod kinds;
 mod ownership;
@@ -221,7 +222,7 @@ impl State {
     fn serve(&mut self, actor: &Actor, request: &http::Request<Bytes>) -> Result<Reply, Refusal> {
         let call = match Route::of(request, &self.kinds)? {
             Route::Document(path) => return Ok(whole(200, self.kinds.document(path)?)),
-            Route::Objects(call) => call,
+            Route::Objects(call) => *call,
         };
         let is_collection = call.key.name.is_empty();
         let (code, body) = match *request.method() {

@@ -125,9 +125,8 @@ impl Process {
                 match live["metadata"][map][key].as_str() {
                     Some(found) if found == value => {}
                     Some(found) => {
-                        faults += &format!(
-                            "; {what} validation error: key \"{key}\" must equal \"{value}\": current value is \"{found}\""
-                        );
+                        faults += &format!("; {what} validation error: key \"{key}\" must equal \"{value}\"");
+                        faults += &format!(": current value is \"{found}\"");
                     }
                     None => {
                         faults += &format!(

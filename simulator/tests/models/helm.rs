@@ -361,7 +361,8 @@ fn hook_jobs_that_fail_hang_or_are_stopped() {
 #[test]
 fn rendering() {
     conform("rendering", |side| {
-        let text = "{{/* a comment */}}\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Release.Name }}-a\ndata:\n  \
+        let text = "{{/* a comment */}}\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  \
+            name: {{ .Release.Name }}-a\ndata:\n  \
             a: {{ .Values.a | quote }}\n  b: v{{ .Values.deep.b }}{{ .Values.none }}\n  v: v{{ .Chart.Version }}\n\
             {{- if .Values.on }}\n  is: there\n{{- else }}\n  is: away\n{{- end }}\n\
             {{ if not .Values.slim }}---\napiVersion: v1\nkind: Secret\nmetadata:\n  name: b\n{{ end }}\

@@ -33,7 +33,8 @@ pub fn service(name: &str, port: u32) -> Value {
 }
 
 pub fn deployment(name: &str, image: &str) -> Value {
-    let template = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "c", "image": image}]}});
+    let template = json!({"metadata": {"labels": {"app": name}},
+        "spec": {"containers": [{"name": "c", "image": image}]}});
     let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": template});
     object("apps/v1", "Deployment", name, json!({"spec": spec}))
 }
@@ -52,7 +53,8 @@ pub fn crd(group: &str) -> Value {
         "whole": with(&open, json!({"x-kubernetes-map-type": "atomic"})),
     }});
     let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec, "status": open}}});
-    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema,
+        "subresources": {"status": {}}});
     let names = json!({"kind": "Widget", "plural": "widgets"});
     let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": [version]});
     object(
