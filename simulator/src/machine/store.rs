@@ -1,0 +1,108 @@
+//! The store in memory. Like the real one it flushes in batches, and a kill loses what was not flushed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use manifestd::host::{Storage, Table};
+use parking_lot::Mutex;
+use tokio::time::sleep;
+
+use super::ModelDisk;
+use crate::faults::{Life, Struck};
+
+const BATCH: Duration = Duration::from_millis(200);
+const RETRY: Duration = Duration::from_secs(2);
+
+type Key = (Table, Vec<u8>);
+
+/// What has been flushed. It outlasts the agent.
+#[derive(Clone, Default)]
+pub struct ModelStore(Arc<Mutex<BTreeMap<Key, Vec<u8>>>>);
+
+impl ModelStore {
+    pub fn erase(&self) {
+        self.0.lock().clear();
+    }
+}
+
+/// The store as one run of the agent uses it.
+#[derive(Clone)]
+pub struct StoreAccess {
+    flushed: ModelStore,
+    /// `None` removes.
+    unflushed: Arc<Mutex<BTreeMap<Key, Option<Vec<u8>>>>>,
+    disk: ModelDisk,
+    life: Life,
+}
+
+impl StoreAccess {
+    pub fn new(flushed: ModelStore, disk: ModelDisk, life: Life) -> Self {
+        Self { flushed, unflushed: Arc::default(), disk, life }
+    }
+
+    fn change(&self, key: Key, value: Option<Vec<u8>>) {
+        let mut unflushed = self.unflushed.lock();
+        if unflushed.is_empty() {
+            tokio::spawn(self.clone().flush_soon());
+        }
+        unflushed.insert(key, value);
+    }
+
+    async fn flush_soon(self) {
+        sleep(BATCH).await;
+        if self.disk.is_full() {
+            self.life.count(Struck::FullDisk);
+        }
+        while self.disk.is_full() {
+            sleep(RETRY).await;
+        }
+        self.flush();
+    }
+
+    fn flush(&self) {
+        if self.life.has_ended() || self.disk.is_full() {
+            return;
+        }
+        let mut flushed = self.flushed.0.lock();
+        for (key, value) in std::mem::take(&mut *self.unflushed.lock()) {
+            match value {
+                Some(value) => flushed.insert(key, value),
+                None => flushed.remove(&key),
+            };
+        }
+        self.life.step();
+    }
+}
+
+impl Storage for StoreAccess {
+    fn get(&self, table: Table, key: &[u8]) -> Option<Vec<u8>> {
+        let key = (table, key.to_vec());
+        let unflushed = self.unflushed.lock().get(&key).cloned();
+        unflushed.unwrap_or_else(|| self.flushed.0.lock().get(&key).cloned())
+    }
+
+    fn entries(&self, table: Table) -> Vec<(Vec<u8>, Vec<u8>)> {
+        let mut all: BTreeMap<_, _> =
+            self.flushed.0.lock().iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect();
+        all.extend(self.unflushed.lock().clone());
+        let of_table = all.into_iter().filter(|((its, _), _)| *its == table);
+        of_table.filter_map(|((_, key), value)| Some((key, value?))).collect()
+    }
+
+    fn put(&self, table: Table, key: Vec<u8>, value: Vec<u8>) {
+        self.change((table, key), Some(value));
+    }
+
+    fn remove(&self, table: Table, key: Vec<u8>) {
+        self.change((table, key), None);
+    }
+
+    fn is_degraded(&self) -> bool {
+        self.disk.is_full() && !self.unflushed.lock().is_empty()
+    }
+
+    fn close(&self) {
+        self.flush();
+    }
+}

@@ -1,0 +1,130 @@
+//! Ready is never false, and a site that is mended comes to match.
+
+use serde_json::Value;
+
+use super::{Breach, Oracle, Violation, is_terminating, patch_stamp_of, stamp_of};
+use crate::api::{Key, has_condition, items, text};
+use crate::site::render::{EXTRA, addon_name};
+use crate::site::{File, Stamp, Thing};
+
+impl Oracle {
+    /// For an Addon or a HelmChart that has just been written.
+    pub(super) fn check_status(
+        &self,
+        key: &Key,
+        before: Option<&Value>,
+        object: &Value,
+    ) -> Result<(), Violation> {
+        let is_ready = |object: &Value| has_condition(object, "Ready") && !is_terminating(object);
+        let subject =
+            |object: &'_ Value| (object["spec"]["checksum"].clone(), object["status"]["revision"].clone());
+        // Whoever repeats an old verdict says nothing new.
+        if !is_ready(object)
+            || before.is_some_and(|before| is_ready(before) && subject(before) == subject(object))
+        {
+            return Ok(());
+        }
+        if let Some(Thing::Chart(number)) = Thing::of(key) {
+            let stamp = text(&object["status"]["chartVersion"])
+                .trim_start_matches("1.0.")
+                .parse()
+                .unwrap_or_default();
+            return self.check_chart(number, stamp);
+        }
+        match self.contents.get(text(&object["spec"]["checksum"])) {
+            Some(file) => self.check_file(&key.name, file),
+            None => Ok(()),
+        }
+    }
+
+    /// For what `wait` or `run --once` has returned on `server`.
+    pub fn check_verdict(&self, server: usize, status: &Value) -> Result<(), Violation> {
+        if self.disks.iter().any(|state| *state != self.disks[server]) {
+            return Ok(());
+        }
+        let is_ready = |kind: &str, name: &str| {
+            items(&status["items"])
+                .iter()
+                .any(|it| it["kind"] == kind && it["name"] == name && it["state"] == "Ready")
+        };
+        let state = self.history.now();
+        for (slot, file) in state.site.tops().filter(|(_, file)| !file.is_in_doubt()) {
+            let is_there = slot.path != crate::site::LOCAL_PATH || server + 1 == self.disks.len();
+            let item = items(&status["items"]).iter().find(|item| item["file"] == *slot.path);
+            if !is_there || item.is_none_or(|item| item["state"] != "Ready") {
+                continue;
+            }
+            self.check_file(addon_name(&slot.path), file)?;
+            for (number, chart) in &file.charts {
+                if is_ready("HelmChart", &Thing::Chart(*number).to_string()) {
+                    self.check_chart(*number, chart.stamp)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_file(&self, name: &str, file: &File) -> Result<(), Violation> {
+        file.things.iter().try_for_each(|(thing, stamp)| self.check_present(name, *thing, *stamp))
+    }
+
+    fn check_chart(&self, number: u8, stamp: Stamp) -> Result<(), Violation> {
+        let Some(chart) = self.history.chart(number, stamp) else { return Ok(()) };
+        let name = Thing::Chart(number).to_string();
+        let mut things = chart.things.iter().filter(|thing| chart.optional != Some(**thing));
+        things.try_for_each(|thing| self.check_present(&name, *thing, stamp))
+    }
+
+    fn check_present(&self, owner: &str, thing: Thing, stamp: Stamp) -> Result<(), Violation> {
+        let live = self.api.get(&thing.key()).and_then(|live| stamp_of(&live));
+        // The owner may have moved on since the verdict was reached, and let another have the object.
+        let has_moved_on = live > Some(stamp) && self.disks.len() > 1;
+        if live == Some(stamp) || has_moved_on || self.tampered.contains(&thing) {
+            return Ok(());
+        }
+        Err(Violation::new(
+            Breach::FalseReady,
+            format!("{owner} is Ready, but {thing} has the stamp {live:?}, not {stamp}"),
+        ))
+    }
+
+    /// How the cluster differs from the newest state.
+    pub fn mismatch(&self) -> Option<String> {
+        let site = &self.history.now().site;
+        let wanted = site.wanted();
+        for (thing, (stamp, chart)) in &wanted {
+            let Some(live) = self.api.get(&thing.key()) else { return Some(format!("{thing} is missing")) };
+            let patch = site.patch_for(*thing, *chart).map(|(.., patch)| patch.stamp);
+            let is_edited = live["data"]["stamp"].as_str().is_some_and(|data| data != stamp.to_string());
+            if stamp_of(&live) != Some(*stamp)
+                || patch_stamp_of(&live) != patch
+                || is_edited
+                || is_terminating(&live)
+            {
+                let found = (stamp_of(&live), patch_stamp_of(&live));
+                return Some(format!(
+                    "{thing} has the stamps {found:?} and should have {:?}",
+                    (stamp, patch)
+                ));
+            }
+        }
+        let has_owner = |name: &str| {
+            site.tops().any(|(slot, _)| addon_name(&slot.path) == name)
+                || name.parse().is_ok_and(|it| site.declares(it))
+        };
+        self.api.all().into_iter().find_map(|(key, live)| {
+            let is_extra = key.name.strip_prefix(EXTRA).filter(|_| key.kind != "Event");
+            let release = live["metadata"]["labels"]["name"].as_str().filter(|_| key.kind == "Secret");
+            let is_unwanted = Thing::of(&key).is_some_and(|thing| !wanted.contains_key(&thing))
+                || is_extra.is_some_and(|owner| key.kind != "ConfigMap" || !has_owner(owner))
+                || release.is_some_and(|chart| !has_owner(chart));
+            if is_unwanted {
+                return Some(format!("{key} is left over"));
+            }
+            let has_status = key.kind == "Addon" || key.kind == "HelmChart";
+            let condition = items(&live["status"]["conditions"]).iter().find(|it| it["type"] == "Ready");
+            let message = condition.map_or("", |condition| text(&condition["message"]));
+            (has_status && !has_condition(&live, "Ready")).then(|| format!("{key} is not Ready: {message}"))
+        })
+    }
+}

@@ -1,0 +1,248 @@
+//! Judges every write to the cluster by what the operator has done. It shares no code with the agent, and reads
+//! none of its ledgers.
+
+mod deleting;
+mod forms;
+mod history;
+mod matching;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use tokio::time::Instant;
+
+pub use history::State;
+use history::{History, Owner};
+
+use crate::api::{Actor, ApiServer, Write, text};
+use crate::site::render::{self, PATCH_STAMP, STAMP};
+use crate::site::{File, Site, Stamp, Thing};
+
+/// How long after a deploy a request that was decided before it can still arrive.
+const IN_FLIGHT: Duration = Duration::from_secs(10);
+
+/// Which promise was broken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Breach {
+    DeletedWanted,
+    DeletedHeld,
+    DeletedInDoubt,
+    DeletedOnTrial,
+    Unpatched,
+    Superseded,
+    AheadOfDependency,
+    RollbackUndone,
+    FalseReady,
+    NeverMatches,
+    NeverRests,
+    Panic,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Violation {
+    pub breach: Breach,
+    pub message: String,
+}
+
+impl Violation {
+    pub fn new(breach: Breach, message: impl Into<String>) -> Self {
+        Self { breach, message: message.into() }
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.breach, self.message)
+    }
+}
+
+/// States are named by their number in the history.
+pub struct Oracle {
+    api: ApiServer,
+    prunes_removed_files: bool,
+    history: History,
+    /// Each content that was deployed, by the SHA-256 that an Addon gives for it.
+    contents: BTreeMap<String, File>,
+    /// The state that each server has on its disk.
+    disks: Vec<usize>,
+    /// The newest state that some server has whole.
+    newest_complete: usize,
+    completed_at: BTreeMap<usize, Instant>,
+    /// Every agent has had the time to learn of this state.
+    last_rest: usize,
+    /// There has been a fault since the last rest.
+    is_troubled: bool,
+    /// The objects that existed when the cluster last matched.
+    proven_uids: BTreeSet<String>,
+    /// Whose version created each live object.
+    makers: BTreeMap<Thing, Owner>,
+    /// Also of objects that are gone.
+    last_stamps: BTreeMap<Thing, Stamp>,
+    /// The UIDs that `prune` has listed, and the charts whose HelmChart it has.
+    ordered: BTreeSet<String>,
+    ordered_charts: BTreeSet<u8>,
+    /// The forms that a rollback in force has replaced.
+    set_aside: BTreeMap<Thing, Stamp>,
+    tampered: BTreeSet<Thing>,
+}
+
+impl Oracle {
+    pub fn new(api: ApiServer, servers: usize, prunes_removed_files: bool) -> Self {
+        Self {
+            api,
+            prunes_removed_files,
+            history: History::default(),
+            contents: BTreeMap::new(),
+            disks: vec![0; servers],
+            newest_complete: 0,
+            completed_at: BTreeMap::new(),
+            last_rest: 0,
+            is_troubled: false,
+            proven_uids: BTreeSet::new(),
+            makers: BTreeMap::new(),
+            last_stamps: BTreeMap::new(),
+            ordered: BTreeSet::new(),
+            ordered_charts: BTreeSet::new(),
+            set_aside: BTreeMap::new(),
+            tampered: BTreeSet::new(),
+        }
+    }
+
+    pub fn state(&self) -> &State {
+        self.history.now()
+    }
+
+    pub fn are_disks_alike(&self) -> bool {
+        self.disks.iter().all(|state| self.history.states[*state].site == self.state().site)
+    }
+
+    pub fn begin_deploy(&mut self, site: Site) {
+        for (slot, file) in site.files.iter().filter(|(_, file)| !file.is_in_doubt()) {
+            let checksum = Sha256::digest(render::text(&slot.path, file));
+            self.contents.insert(checksum.iter().map(|byte| format!("{byte:02x}")).collect(), file.clone());
+        }
+        self.set_aside.clear();
+        self.history.push(State { site, ..self.state().clone() });
+    }
+
+    pub fn deployed_on(&mut self, server: usize) {
+        self.disks[server] = self.history.newest();
+        self.complete();
+    }
+
+    /// For a command that changes what the agents are to do.
+    pub fn change_state(&mut self, change: impl FnOnce(&mut State)) {
+        let (mut state, before) = (self.state().clone(), self.history.newest());
+        change(&mut state);
+        self.history.push(state);
+        for disk in self.disks.iter_mut().filter(|disk| **disk == before) {
+            *disk += 1;
+        }
+        self.complete();
+    }
+
+    fn complete(&mut self) {
+        self.newest_complete = self.history.newest();
+        self.completed_at.entry(self.newest_complete).or_insert_with(Instant::now);
+    }
+
+    pub fn note_fault(&mut self) {
+        self.is_troubled = true;
+    }
+
+    pub fn note_tampering(&mut self, thing: Thing) {
+        self.tampered.insert(thing);
+    }
+
+    /// All agents have run without faults for long enough to know their files.
+    pub fn note_rest(&mut self) {
+        self.is_troubled = false;
+        // A server's change of a file that is set aside wins only later, and perhaps over a newer one.
+        let may_bid_later = |state: &State| {
+            state.maybe_all_suspended
+                || !state.maybe_suspended.is_empty()
+                || state.site.files.values().any(File::is_in_doubt)
+        };
+        if self.are_disks_alike() || !self.history.states[self.last_rest..].iter().any(may_bid_later) {
+            self.last_rest = self.history.newest();
+        }
+        if self.mismatch().is_none() {
+            let live = self.api.all();
+            self.proven_uids = live.iter().map(|(_, object)| uid_of(object).into()).collect();
+            self.ordered.clear();
+            self.ordered_charts.clear();
+            self.tampered.clear();
+        }
+    }
+
+    /// `listed` is what `prune` has shown, as `Kind namespace/name`.
+    pub fn note_order_to_prune(&mut self, listed: &[&str]) {
+        for (key, live) in self.api.all().into_iter().filter(|(key, _)| listed.contains(&&*key.to_string())) {
+            self.ordered.insert(uid_of(&live).into());
+            if let Some(Thing::Chart(number)) = Thing::of(&key) {
+                self.ordered_charts.insert(number);
+            }
+        }
+    }
+
+    /// `rollback` has returned: the forms of the file that it has replaced must stay away.
+    pub fn note_rollback(&mut self, path: &str) {
+        let things = self.state().site.top(path).map(|file| file.things.clone()).unwrap_or_default();
+        let is_replaced = |(thing, stamp): &(Thing, Stamp)| {
+            self.api.get(&thing.key()).and_then(|live| stamp_of(&live)).is_some_and(|live| live != *stamp)
+        };
+        let replaced: Vec<_> = things.into_iter().filter(is_replaced).collect();
+        self.set_aside.extend(replaced);
+    }
+
+    pub fn note_end_of_rollbacks(&mut self) {
+        self.set_aside.clear();
+    }
+
+    /// The oldest state that an agent can still be acting on. Of several servers, one that was down can win late.
+    fn floor(&self) -> usize {
+        let is_past = |(_, at): &(&usize, &Instant)| self.disks.len() == 1 && at.elapsed() >= IN_FLIGHT;
+        self.completed_at.iter().rfind(is_past).map_or(0, |(state, _)| *state).max(self.last_rest)
+    }
+
+    pub fn check(&mut self, write: &Write) -> Result<(), Violation> {
+        let (Actor::Agent(server) | Actor::Helm(server)) = write.actor else { return Ok(()) };
+        let (before, after) = (write.before.as_deref(), write.after.as_deref());
+        if let Some(after) = after.filter(|_| matches!(&*write.key.kind, "Addon" | "HelmChart")) {
+            self.check_status(&write.key, before, after)?;
+        }
+        let Some(thing) = Thing::of(&write.key) else { return Ok(()) };
+        if let Some(live) = before.filter(|live| !is_terminating(live) && after.is_none_or(is_terminating)) {
+            return self.check_deletion(server, thing, live);
+        }
+        let Some(after) = after else { return Ok(()) };
+        if let Some(stamp) = stamp_of(after) {
+            self.last_stamps.insert(thing, stamp);
+            if let Some(origin) = self.history.origin(stamp).filter(|_| before.is_none()) {
+                self.makers.insert(thing, origin.owner.clone());
+            }
+        }
+        self.check_write(thing, before, after)
+    }
+}
+
+pub fn stamp_of(live: &Value) -> Option<Stamp> {
+    text(&live["metadata"]["annotations"][STAMP]).parse().ok()
+}
+
+pub fn patch_stamp_of(live: &Value) -> Option<Stamp> {
+    text(&live["metadata"]["annotations"][PATCH_STAMP]).parse().ok()
+}
+
+fn uid_of(live: &Value) -> &str {
+    text(&live["metadata"]["uid"])
+}
+
+fn is_terminating(live: &Value) -> bool {
+    live["metadata"]["deletionTimestamp"].is_string()
+}
