@@ -20,7 +20,7 @@ fn system_authorities() -> Result<Option<Vec<u8>>> {
         .map_err(|error| Failure::retry(FETCH_FAILED, format!("SSL_CERT_FILE: {error}")))
 }
 
-/// The archive of a remote `source`.
+/// The archive of a `source` in a repository or at a URL.
 pub async fn pull(helm: &HelmProcess, source: &Source, access: &Access, timeout: Duration) -> Result<Bytes> {
     let sandbox = helm.sandbox()?;
     let file = |name, pem: &str| if pem.is_empty() { Ok(String::new()) } else { sandbox.write(name, pem) };
@@ -51,13 +51,18 @@ pub async fn pull(helm: &HelmProcess, source: &Source, access: &Access, timeout:
     };
 
     let mut pull = command(&["pull"]);
-    pull.flag("destination", sandbox.make_folder("pulled")?)
-        .flag("insecure-skip-tls-verify", access.insecure);
-    // Also for a repository, whose index may point into a registry.
+    pull.flag("destination", sandbox.make_folder("pulled")?);
+    // A repository's index may point into a registry.
     pull.flag("registry-config", sandbox.write("registries.json", registry_config(source, access))?);
     pull.flag("plain-http", access.plain_http);
-    for (flag, _, path) in tls.iter().filter(|(_, _, path)| !path.is_empty()) {
-        pull.flag(flag, path);
+    // Beside any TLS flag helm ignores --plain-http. The repository's entry has the certificates too, but
+    // only the flag turns off the check of an archive's server.
+    let is_plain_repo = matches!(source, Source::Repo { url, .. } if url.starts_with("http://"));
+    pull.flag("insecure-skip-tls-verify", access.insecure && !(access.plain_http && is_plain_repo));
+    for (flag, _, path) in &tls {
+        if !path.is_empty() && !access.plain_http {
+            pull.flag(flag, path);
+        }
     }
     match source {
         Source::Repo { url, chart, version } => {
@@ -73,11 +78,8 @@ pub async fn pull(helm: &HelmProcess, source: &Source, access: &Access, timeout:
             sandbox.write("indexes/repo-index.yaml", index.to_string())?;
             pull.operands(&["repo/chart"]);
         }
-        Source::Oci { reference, version } => {
-            pull.flag("version", version).operands(&[reference]);
-        }
-        Source::Content(_) | Source::Static(_) => {
-            return Err(Failure::invalid(FETCH_FAILED, "the chart is not remote"));
+        Source::Oci { .. } | Source::Content(_) | Source::Static(_) => {
+            return Err(Failure::invalid(FETCH_FAILED, "the chart is not in a repository or at a URL"));
         }
     }
     let Err(mut failure) = helm.run(&sandbox, pull).await else {

@@ -3,7 +3,7 @@
 mod certificates;
 mod memory;
 mod names;
-mod proxies;
+pub mod proxies;
 mod system_files;
 
 use manifestd_integration::*;

@@ -9,14 +9,17 @@ use manifestd_integration::*;
 
 use super::{chart_from, edit_kubeconfig};
 
-const LOGIN: &str = r"DOM\user:p^w@rd";
+pub const LOGIN: &str = r"DOM\user:p^w@rd";
 
-fn authorization() -> String {
+pub fn authorization() -> String {
     format!("Basic {}", BASE64_STANDARD.encode(LOGIN))
 }
 
 /// A proxy that takes every client to `target`, whatever it asks for, once `greet` has accepted it.
-fn tunnel(target: SocketAddr, greet: fn(&mut TcpStream) -> io::Result<()>) -> (SocketAddr, Arc<AtomicUsize>) {
+pub fn tunnel(
+    target: SocketAddr,
+    greet: fn(&mut TcpStream) -> io::Result<()>,
+) -> (SocketAddr, Arc<AtomicUsize>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (address, served) = (listener.local_addr().unwrap(), Arc::<AtomicUsize>::default());
     let counter = served.clone();
@@ -40,7 +43,7 @@ fn take(client: &mut TcpStream, count: usize) -> io::Result<Vec<u8>> {
     client.read_exact(&mut bytes).map(|()| bytes)
 }
 
-fn http_with_login(client: &mut TcpStream) -> io::Result<()> {
+pub fn http_with_login(client: &mut TcpStream) -> io::Result<()> {
     let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") {
         head.extend(take(client, 1)?);
@@ -52,12 +55,14 @@ fn http_with_login(client: &mut TcpStream) -> io::Result<()> {
     Err(io::ErrorKind::PermissionDenied.into())
 }
 
-/// For an IPv4 address, without a login.
-fn socks5(client: &mut TcpStream) -> io::Result<()> {
+/// For an IPv4 address or a name, without a login.
+pub fn socks5(client: &mut TcpStream) -> io::Result<()> {
     let methods = take(client, 2)?[1];
     take(client, methods.into())?;
     client.write_all(&[5, 0])?;
-    take(client, 10)?;
+    let is_name = take(client, 4)?[3] == 3;
+    let length = if is_name { take(client, 1)?[0].into() } else { 4 };
+    take(client, length + 2)?;
     client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])
 }
 

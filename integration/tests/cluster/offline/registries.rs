@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 
 use super::*;
+use crate::hosts::proxies;
 
 fn digest(bytes: &[u8]) -> String {
     format!("sha256:{}", String::from_iter(Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}"))))
@@ -235,6 +236,32 @@ fn a_token_is_bought_with_the_login_and_follows_no_redirect() {
 }
 
 #[test]
+fn the_proxy_variables_serve() {
+    let (repository, nobody) = (Repository::of(&["1.0.0"]), Port::reserve());
+    let secure = serving(Some(Pki::generate().server_tls(false)), &["2.0.0"]);
+    // Nothing listens there, so only a proxy leads to a registry.
+    let host = format!("charts.localhost:{}", nobody.number);
+    let root = format!("http://{host}/v2");
+    let forwarder = Server::start(None, move |request| {
+        if request.header("proxy-authorization") != proxies::authorization() {
+            return Response::new(407, "");
+        }
+        repository.answer(&root, request)
+    });
+    let (tunnel, _) = proxies::tunnel(secure.address, proxies::http_with_login);
+    let (socks, _) = proxies::tunnel(secure.address, proxies::socks5);
+    for (variable, url, expected) in [
+        ("HTTP_PROXY", format!("http://{}@{}", proxies::LOGIN, forwarder.address), "1.0.0"),
+        ("https_proxy", format!("http://{}@{tunnel}", proxies::LOGIN), "2.0.0"),
+        ("HTTPS_PROXY", format!("socks5://{socks}"), "2.0.0"),
+    ] {
+        let is_plain = variable == "HTTP_PROXY";
+        let spec = json!({"chart": format!("oci://{host}/charts/app"), "plainHTTP": is_plain, "insecureSkipTLSVerify": true});
+        assert_eq!(render(spec, "", &[(variable, &url)]).as_deref(), Ok(expected), "{variable}");
+    }
+}
+
+#[test]
 fn the_daemon_and_its_jobs_get_the_tag_with_a_v() {
     let (node, registry) = (agent(), serving(None, &["0.9.0", "v1.1.0", "v2.0.0"]));
     let spec = json!({"chart": at(&registry), "plainHTTP": true, "insecureSkipTLSVerify": true, "repoCA": Pki::generate().ca});
@@ -258,4 +285,23 @@ fn the_daemon_and_its_jobs_get_the_tag_with_a_v() {
         );
         node.cluster.delete(&format!("HelmChart default/{name}"));
     }
+}
+
+#[test]
+fn an_index_that_points_into_a_plain_registry_is_followed_beside_tls_settings() {
+    require!(Registry::is_installed(), "needs docker-registry");
+    let (registry, pki) = (Registry::start(None), Pki::generate());
+    let url = registry.push(&Chart::simple("app", "1.0.0")) + ":1.0.0";
+    let index =
+        json!({"apiVersion": "v1", "entries": {"app": [{"name": "app", "version": "1.0.0", "urls": [url]}]}});
+    for tls in [None, Some(pki.server_tls(false))] {
+        let (is_plain, index) = (tls.is_none(), index.clone());
+        let repo = Server::start(tls, move |_| Response::json(200, &index));
+        let spec = json!({"repo": repo.url, "chart": "app", "plainHTTP": true, "repoCA": pki.ca, "insecureSkipTLSVerify": is_plain});
+        assert_eq!(render(spec, "", &[]).as_deref(), Ok("1.0.0"));
+    }
+    let secure = ChartRepo::start_with(Some(pki.server_tls(false)), None);
+    secure.add(&Chart::simple("app", "2.0.0"));
+    let spec = json!({"repo": secure.url(), "chart": "app", "plainHTTP": true, "repoCA": pki.ca});
+    assert_eq!(render(spec, "", &[]).as_deref(), Ok("2.0.0"));
 }
