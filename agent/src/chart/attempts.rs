@@ -9,6 +9,7 @@ use super::inputs::Declared;
 use super::lapsed::{self, Lapsed};
 use super::release::{self, Action, CLASH, History, Release};
 use super::reporter::Reporter;
+use super::secrecy::mask_failure;
 use super::wanted::Wanted;
 use crate::cluster::{Cluster, Event, fields};
 use crate::digest::Digest;
@@ -153,7 +154,7 @@ impl Supervisor for Supervision<'_, '_> {
         if let Some(failure) = history.failure(wanted).filter(|_| !wanted.policy.retry_now)
             && let Some(hook) = release::running_hook(release, history).await?
         {
-            return Err(Failure { problems: vec![hook], ..failure.redacted(&wanted.redactor()) });
+            return Err(mask_failure(release, wanted, Failure { problems: vec![hook], ..failure }).await);
         }
         if action == Action::Upgrade && wanted.holds_lapsed_values {
             self.attempts.retry_now = false;

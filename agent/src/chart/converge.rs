@@ -3,6 +3,7 @@
 use super::executor::Executor;
 use super::holdings::Holdings;
 use super::release::{Action, History, Release, values_lost};
+use super::secrecy::{mask_failure, mask_notes};
 use super::wanted::Wanted;
 use crate::runtime::{Failure, Note, Result};
 
@@ -39,7 +40,7 @@ pub async fn converge(
             return supervisor.conclude(action, Err(values_lost())).map(|()| history);
         }
         if let Some(failure) = release.standstill(&history, action, wanted).await? {
-            return Err(failure.redacted(&release.redactor(&history, wanted).await));
+            return Err(mask_failure(release, wanted, failure).await);
         }
         let outcome = match (action, attempted.take()) {
             (Action::Nothing, _) => return Ok(history),
@@ -57,10 +58,8 @@ pub async fn converge(
         };
         let outcome = match outcome {
             Err(failure) if executor.is_at_work() || release.helm.is_stopped() => return Err(failure),
-            Err(failure) => {
-                supervisor.conclude(action, Err(failure.redacted(&release.redactor(&history, wanted).await)))
-            }
-            notes => supervisor.conclude(action, notes),
+            Err(failure) => supervisor.conclude(action, Err(mask_failure(release, wanted, failure).await)),
+            Ok(notes) => supervisor.conclude(action, Ok(mask_notes(release, wanted, notes).await)),
         };
         if action == Action::Rollback {
             return outcome.map(|()| history);

@@ -9,6 +9,7 @@ use super::job::{FailedRun, Job, Jobs, Phase, Plan, UNKNOWN_FLAG, Verb, unproxie
 use super::package::{ForJob, Source};
 use super::patching::lapse;
 use super::release::{self, Action, History, Record, Rejection, Release, Removal, RevisionStatus};
+use super::secrecy::SecretInputs;
 use super::spec::{FailurePolicy, Spec};
 use super::wanted::Wanted;
 use crate::cluster::fields;
@@ -203,7 +204,10 @@ impl<'a> InJob<'a> {
         let cause = of_this_job.and(history.failure(wanted)).or(recorded).or(from_pod).map(|failure| {
             let has_login = !wanted.access.password.is_empty() && of_this_job.is_none();
             let advice = if has_login && matches!(wanted.source, Source::Url(_)) { NO_LOGIN } else { "" };
-            format!(": {}{advice}", failure.redacted(&wanted.redactor()))
+            format!(
+                ": {}{advice}",
+                failure.redacted(&SecretInputs::of(wanted).redactor(&Vec::from_iter(&history.latest)))
+            )
         });
         let name = self.jobs.name(Verb::Install);
         let ended = |how: &str| format!("the Job {name} {how}{}", cause.as_deref().unwrap_or_default());

@@ -11,6 +11,7 @@ use super::package::{Archive, Supply, load};
 use super::patching::Patcher;
 use super::process::HelmProcess;
 use super::release::{History, Release};
+use super::secrecy::Prober;
 use super::template::{Capabilities, Template};
 use super::wanted::Wanted;
 use super::{lapsed, name_of};
@@ -121,7 +122,6 @@ impl<'a> Forecaster<'a> {
         forecast.notes.extend(stand_in);
         self.render(&release, &history, &archive, &wanted, forecast).await.map_err(|mut failure| {
             let is_refused = failure.message.contains("chart requires kubeVersion");
-            failure = failure.redacted(&wanted.redactor());
             if is_refused {
                 failure.message += "; use a version of the chart that admits it";
             }
@@ -144,7 +144,8 @@ impl<'a> Forecaster<'a> {
         }
         let capabilities = &self.capabilities.with_crds(&forecast.crds);
         let template = Template { helm, name, namespace, capabilities, is_upgrade: history.ever_deployed() };
-        forecast.templates = patcher.objects(&template.render(archive, &wanted.values).await?, is_v4);
+        let manifest = Prober { template, archive }.render_or_mask(wanted).await?;
+        forecast.templates = patcher.objects(&manifest, is_v4);
         forecast.patches = patcher.effects();
         for Note { object, message } in patcher.check().err().into_iter().flat_map(|failure| failure.problems)
         {

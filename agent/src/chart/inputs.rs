@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::package::{Access, Source};
 use super::release::Policy;
+use super::secrecy::{Provenance, secret_fields};
 use super::spec::{self, Driver, FailurePolicy, Overrides, Spec, from_word};
 use super::values::syntax::{as_helm_controller, expand};
 use super::values::{self, Values};
@@ -13,7 +14,7 @@ use super::wanted::{Allowances, Wanted};
 use super::{fit, syntax};
 use crate::cluster::{Cluster, ObjectId, Resource, fields};
 use crate::context::Context;
-use crate::manifest::{Directives, Object};
+use crate::manifest::{Directives, Marks, Object, pointer_to};
 use crate::runtime::{Failure, Note, Result};
 use crate::settings::{DriftMode, Settings};
 use crate::text::{is_dns_subdomain, printable};
@@ -89,6 +90,7 @@ pub struct Reader<'a> {
     all: Values,
     /// Without the Secrets whose updates are ignored.
     tracked: Values,
+    provenance: Provenance,
 }
 
 impl<'a> Reader<'a> {
@@ -101,8 +103,8 @@ impl<'a> Reader<'a> {
     }
 
     fn at(place: Place<'a>, namespace: &'a str) -> Self {
-        let (referenced, layers, notes, secrets, all, tracked) = Default::default();
-        Self { place, drafts: &[], namespace, referenced, layers, notes, secrets, all, tracked }
+        let (referenced, layers, notes, secrets, all, tracked, provenance) = Default::default();
+        Self { place, drafts: &[], namespace, referenced, layers, notes, secrets, all, tracked, provenance }
     }
 
     pub fn with_drafts(self, drafts: &'a [Object]) -> Self {
@@ -122,11 +124,14 @@ impl<'a> Reader<'a> {
             }
         }
         let holds_lapsed_values = holds_lapsed_values(chart, config)?;
+        self.provenance = Provenance::of_chart(chart.object);
+        let (in_chart, in_config) =
+            (secret_fields(chart.object), config.map(secret_fields).unwrap_or_default());
         let config: Overrides = spec::decode("HelmChartConfig", config.unwrap_or(&Value::Null))?;
         let source = Source::of(spec)?;
-        self.add_layers("HelmChart", own).await?;
-        self.add_layers("HelmChartConfig", &config).await?;
-        self.add_set(chart).await?;
+        self.add_layers("HelmChart", own, &in_chart).await?;
+        self.add_layers("HelmChartConfig", &config, &in_config).await?;
+        self.add_set(chart, &in_chart).await?;
 
         // The published CRD fills in `reinstall` on every config, so there it says nothing.
         let overriding = config.failure_policy.filter(|policy| *policy != FailurePolicy::Reinstall);
@@ -144,6 +149,7 @@ impl<'a> Reader<'a> {
             values: std::mem::take(&mut self.all),
             patches: crate::patch::of_chart(chart.object)
                 .map_err(|why| Failure::invalid("InvalidSpec", why))?,
+            provenance: std::mem::take(&mut self.provenance),
             hash: String::new(),
             declared_in: self.namespace.into(),
             create_namespace: spec.create_namespace,
@@ -184,31 +190,48 @@ impl<'a> Reader<'a> {
         })
     }
 
-    async fn add_set(&mut self, Declared { object, spec, .. }: &Declared<'_>) -> Result<()> {
+    async fn add_set(&mut self, Declared { object, spec, .. }: &Declared<'_>, secret: &Marks) -> Result<()> {
         let mut variables = syntax::is_helm_controllers(object).then(|| syntax::variables(object, spec));
         if let (Some(variables), Place::Cluster(cluster)) = (&mut variables, &self.place) {
             syntax::add_api_address(cluster, spec, variables).await?;
         }
+        let mut secret_entries = Values::default();
         for (key, value) in &spec.set {
+            let is_secret = !secret.below(&pointer_to("/spec/set", key)).is_empty();
             let (key, value) = match &variables {
                 Some(variables) => (expand(key, variables), as_helm_controller(value, variables)),
                 None => (key.clone(), Ok(values::set::typed(value))),
             };
             self.all.put(&key, value.clone())?;
+            if is_secret {
+                secret_entries.put(&key, value.clone())?;
+            }
             self.tracked.put(&key, value)?;
         }
+        self.provenance.add_layer(secret_entries.tree(), &Marks::everything());
         self.layers.extend((!spec.set.is_empty()).then(|| "HelmChart set".into()));
         Ok(())
     }
 
-    async fn add_layers(&mut self, kind: &str, spec: &Overrides) -> Result<()> {
+    /// `secret` are places in the object that has `spec`.
+    async fn add_layers(&mut self, kind: &str, spec: &Overrides, secret: &Marks) -> Result<()> {
         if !spec.values_content.is_empty() {
             let name = format!("{kind} valuesContent");
-            self.add(values::parse(&name, spec.values_content.as_bytes())?, name, true);
+            self.add(
+                values::parse(&name, spec.values_content.as_bytes())?,
+                name,
+                true,
+                &secret.below("/spec/valuesContent"),
+            );
         }
         if !spec.values.is_null() {
             let name = format!("{kind} values");
-            self.add(values::structured(&name, spec.values.clone())?, name, true);
+            self.add(
+                values::structured(&name, spec.values.clone())?,
+                name,
+                true,
+                &secret.below("/spec/values"),
+            );
         }
         for entry in spec.values_secrets.iter().filter(|entry| !entry.keys.is_empty()) {
             if entry.ignore_updates {
@@ -223,7 +246,12 @@ impl<'a> Reader<'a> {
             for key in &entry.keys {
                 let name = format!("{kind} Secret {} key {}", entry.name, printable(key));
                 match data(&secret, key) {
-                    Some(text) => self.add(values::parse(&name, &text)?, name, !entry.ignore_updates),
+                    Some(text) => self.add(
+                        values::parse(&name, &text)?,
+                        name,
+                        !entry.ignore_updates,
+                        &Marks::everything(),
+                    ),
                     None if entry.ignore_updates => {}
                     None => return Err(lacks(&entry.name, &format!("the key {key:?} that {field} names"))),
                 }
@@ -233,7 +261,8 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn add(&mut self, layer: Value, name: String, tracked: bool) {
+    fn add(&mut self, layer: Value, name: String, tracked: bool, secret: &Marks) {
+        self.provenance.add_layer(&layer, secret);
         // In a Secret, the keys are secret data too.
         let named = |key: &String| {
             if name.contains(" Secret ") { "a key".into() } else { format!("the key {key:?}") }
@@ -331,7 +360,7 @@ fn lacks(secret: &str, what: &str) -> Failure {
     Failure::retry(MISSING_REFERENCE, format!("the Secret {secret} lacks {what}"))
 }
 
-pub(super) fn data(secret: &Value, key: &str) -> Option<Vec<u8>> {
+fn data(secret: &Value, key: &str) -> Option<Vec<u8>> {
     // Only a file has `stringData`, or line breaks in `data`.
     let plain = secret["stringData"][key].as_str().map(Into::into);
     plain.or_else(|| BASE64_STANDARD.decode(secret["data"][key].as_str()?.replace(['\r', '\n'], "")).ok())

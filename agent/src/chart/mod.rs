@@ -24,6 +24,7 @@ mod reconcile;
 pub mod release;
 mod reporter;
 mod rewrite;
+pub mod secrecy;
 mod spec;
 pub mod standalone;
 mod status;

@@ -18,6 +18,7 @@ use super::lapsed::Inquiry;
 use super::package::Source;
 use super::release::{CLASH, MISSING_KIND, MISSING_NAMESPACE, OCCUPIED, Release};
 use super::reporter::Reporter;
+use super::secrecy::Provenance;
 use super::spec::Driver;
 use super::status::ChartStatus;
 use super::{Charts, WRITER, fit, path_of, reconcile, target, theirs, trial, uninstall};
@@ -158,6 +159,10 @@ async fn pass(setting: &Setting<'_>, is_leader: bool, memo: &mut Memo, next: &mu
     let Some(chart) = setting.charts.read(&super::charts(), name).await? else { return Ok(false) };
     context.objects.index().charts.note_work(name, ChartStatus::of(&chart).work(&chart));
     context.board.note_annotations(name, Directives::checksum(&chart["metadata"]), asked);
+    // An older agent cached it decrypted, maybe while this node ran Helm.
+    if Provenance::of_chart(&chart).has_secret_archive() {
+        setting.charts.supply.erase_own_of(name);
+    }
     // Whoever runs the chart, and whichever node sees it first.
     match fit::mend(&context.cluster, &chart, &context.crds.limits()).await {
         Ok(false) => {}

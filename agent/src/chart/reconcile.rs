@@ -15,6 +15,7 @@ use super::job::{Jobs, Verb};
 use super::pass::{Memo, Next, Setting};
 use super::release::{self, CLASH, History, OCCUPIED, Record, Release};
 use super::reporter::Reporter;
+use super::secrecy::{self, SecretInputs};
 use super::spec::FailurePolicy;
 use super::trial::Trial;
 use super::wanted::Wanted;
@@ -84,7 +85,7 @@ pub async fn reconcile(
     let (inputs, is_asked_for, mut is_takeover) = (vigil::Inputs::new(), memo.attempts.retry_now, false);
     let pursuit = async {
         let mut wanted = read_inputs(&chart, config.as_ref(), reporter, &mut memo.attempts, next).await?;
-        inputs.get_or_init(|| (wanted.hash.clone(), wanted.redactor()));
+        inputs.get_or_init(|| (wanted.hash.clone(), SecretInputs::of(&wanted)));
         await_executor(&release, &mut wanted, &mut executor, reporter, &mut memo.attempts).await?;
         is_takeover = takeover::is_due(&found, &wanted);
         if is_takeover {
@@ -157,7 +158,8 @@ pub async fn reconcile(
     }
     guarded.retain(|target| writer.drift_mode(target.object) != DriftMode::Off);
     takeover::spare_earlier_changes(guard, deployed, &guarded, is_asked_for && !is_takeover);
-    let beyond_repair = repair_drift(writer, &guarded, deployed, reporter, &mut next.requeue).await;
+    let secrets = &inputs.into_inner().map(|(_, secrets)| secrets).unwrap_or_default();
+    let beyond_repair = repair_drift(writer, &guarded, deployed, secrets, reporter, &mut next.requeue).await;
     takeover::note_earlier_changes(&release, guard, deployed).await?;
     let (_, wanted) = outcome?;
     memo.attempts.clear();
@@ -169,7 +171,7 @@ pub async fn reconcile(
     let needs_proof = wanted.needs_proof;
     lapsed::follow_up(setting.charts, &release, &history, wanted, reporter, &mut memo.inquiry);
     // What it has dropped stays for as long as it may be rolled back.
-    let trial = Trial { release: &release, history: &history, deployed, writer, targets: &targets };
+    let trial = Trial { release: &release, history: &history, deployed, secrets, writer, targets: &targets };
     if deployed.revision.is_unproven() {
         if needs_proof {
             trial.judge(own, &mut memo.trial, &mut next.requeue).await?;
@@ -252,6 +254,7 @@ async fn read_inputs(
     reporter.status.value_layers = reader.layers;
 
     let mut wanted = Wanted { staleness, ..wanted? };
+    secrecy::distrust_unmarked(&mut wanted, &context.objects, chart.object, config);
     if let Some(archive) = &wanted.static_archive {
         next.requeue.after(STATIC_RECHECK);
         reporter.status.notes.extend(archive.as_ref().err().map(|missing| Note::new("spec.chart", missing)));
@@ -342,6 +345,7 @@ async fn repair_drift(
     writer: &Writer<'_>,
     targets: &[Target<'_>],
     deployed: &Record,
+    secrets: &SecretInputs,
     reporter: &mut Reporter<'_>,
     requeue: &mut Requeue,
 ) -> Vec<Note> {
@@ -357,7 +361,7 @@ async fn repair_drift(
     for change in changes {
         match change.effect {
             Effect::Failed(failure) if failure.outlook != Outlook::Waiting => {
-                let message = brief(&deployed.redactor().redact(&failure.message), 600);
+                let message = brief(&secrets.redactor(&[deployed]).redact(&failure.message), 600);
                 notes.push(Note::new(&change.id, format!("cannot be checked or repaired: {message}")));
                 beyond_repair.extend(notes.last().filter(|_| failure.outlook == Outlook::Invalid).cloned());
                 writer.guard.begin(&change.id);

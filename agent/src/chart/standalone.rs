@@ -1,12 +1,8 @@
 //! Charts as files declare them, without a cluster: for `bundle` and `render`.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use serde_json::Value;
 use tempfile::TempDir;
 
 use super::helm::Helm;
@@ -14,11 +10,12 @@ use super::inputs::{Declared, Reader, target_namespace};
 use super::package::{Access, Archive, Order, Origin, Source, Supply};
 use super::patching::Patcher;
 use super::process::HelmProcess;
+use super::secrecy::{Prober, Screen, SecretInputs};
 use super::spec;
 pub use super::template::Capabilities;
 use super::template::{RENDER_FAILED, Template};
 use crate::digest::Checksum;
-use crate::manifest::{self, Object, Secrets, kinds};
+use crate::manifest::{self, Object, kinds};
 use crate::runtime::{Failure, Note, Result};
 use crate::settings::Settings;
 
@@ -47,8 +44,8 @@ pub struct Rendering {
     pub crds: Vec<Object>,
     /// With the hooks.
     pub templates: Vec<Object>,
-    /// The values that came from Secrets or were encrypted.
-    pub secrets: Option<Secrets>,
+    /// What masks them, if that was asked for.
+    pub screen: Option<Screen>,
 }
 
 impl<'a> Standalone<'a> {
@@ -88,7 +85,12 @@ impl<'a> Standalone<'a> {
     }
 
     /// What a first install of `chart` would apply.
-    pub async fn render(&self, chart: &Object, capabilities: &Capabilities) -> Result<Rendering> {
+    pub async fn render(
+        &self,
+        chart: &Object,
+        capabilities: &Capabilities,
+        masks: bool,
+    ) -> Result<Rendering> {
         let (object, namespace) = (chart.value(), chart.namespace_or_default());
         let named = |kind, name: &str| {
             self.declared
@@ -99,28 +101,34 @@ impl<'a> Standalone<'a> {
         let mut reader = Reader::of_files(self.declared, namespace);
         let wanted =
             reader.read(&Declared::read(&object)?, config.map(Object::value).as_ref(), self.settings).await?;
-        let holders = reader.referenced.iter().filter_map(|(_, name)| named(kinds::SECRET, name));
-        let secrets = secret_values(wanted.values.tree(), holders.chain([chart]).chain(config));
-        let rendered = async {
-            let archive = match wanted.local_archive()? {
-                Some(bytes) => self.supply.open(&wanted.order(), bytes).await?,
-                None => self.supply.obtain(&self.helm, wanted.order(), None).await?.0,
-            };
-            let namespace = target_namespace(&object);
-            let (mut crds, mut patcher) = (Vec::new(), Patcher::new(&wanted.patches, namespace));
-            for (name, text) in archive.crds(&wanted.values) {
-                crds.extend(objects_in(name, &patcher.edit_manifest(&String::from_utf8_lossy(text)))?);
-            }
-            let capabilities = &capabilities.with_crds(self.declared.iter().chain(&crds));
-            let template =
-                Template { helm: &self.helm, name: &chart.name, namespace, capabilities, is_upgrade: false };
-            let printed = template.render(&archive, &wanted.values).await?;
-            let (namespace, templates) =
-                (namespace.into(), objects_in("output", &patcher.edit_manifest(&printed))?);
-            patcher.check()?;
-            Ok(Rendering { namespace, crds, templates, secrets })
+        let mask = |failure: Failure| failure.redacted(&wanted.redactor());
+        let archive = match wanted.local_archive().map_err(mask)? {
+            Some(bytes) => self.supply.open(&wanted.order(), bytes).await.map_err(mask)?,
+            None => self.supply.obtain(&self.helm, wanted.order(), None).await.map_err(mask)?.0,
         };
-        rendered.await.map_err(|failure: Failure| failure.redacted(&wanted.redactor()))
+        let namespace = target_namespace(&object);
+        let (mut crds, mut patcher) = (Vec::new(), Patcher::new(&wanted.patches, namespace));
+        for (name, text) in archive.crds(&wanted.values) {
+            crds.extend(
+                objects_in(name, &patcher.edit_manifest(&String::from_utf8_lossy(text))).map_err(mask)?,
+            );
+        }
+        let capabilities = &capabilities.with_crds(self.declared.iter().chain(&crds));
+        let template =
+            Template { helm: &self.helm, name: &chart.name, namespace, capabilities, is_upgrade: false };
+        let prober = Prober { template, archive: &archive };
+        let printed = prober.render_or_mask(&wanted).await?;
+        let templates = objects_in("output", &patcher.edit_manifest(&printed)).map_err(mask)?;
+        patcher.check().map_err(mask)?;
+        let mut rendering = Rendering { namespace: namespace.into(), crds, templates, screen: None };
+        if masks {
+            let (screen, mut inputs) =
+                (rendering.screen.insert(Screen::default()), SecretInputs::of(&wanted));
+            let actual: Vec<_> = rendering.templates.iter().map(Object::value).collect();
+            screen.learn(Some(&prober), &mut inputs, &actual).await;
+            screen.learn_crds(&prober, &inputs);
+        }
+        Ok(rendering)
     }
 }
 
@@ -129,49 +137,4 @@ fn objects_in(name: &str, text: &str) -> Result<Vec<Object>> {
     parsed
         .map(|it| it.objects)
         .map_err(|error| Failure::invalid(RENDER_FAILED, format!("in the chart's {name}, {error}")))
-}
-
-/// Those of `values` that stand in the data of a Secret among `holders`, or were decrypted for one of them, in
-/// the forms that templates commonly give them.
-fn secret_values<'a>(values: &Value, holders: impl Iterator<Item = &'a Object>) -> Option<Secrets> {
-    let mut texts = Vec::new();
-    for holder in holders {
-        texts.extend(holder.secrets.iter().flat_map(|secrets| secrets.values()).cloned());
-        if holder.is(kinds::SECRET) {
-            let secret = holder.value();
-            let keys = ["data", "stringData"]
-                .into_iter()
-                .filter_map(|it| secret[it].as_object())
-                .flat_map(|it| it.keys());
-            let data = keys.filter_map(|key| super::inputs::data(&secret, key));
-            texts.extend(data.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()));
-        }
-    }
-    let mut known = BTreeSet::new();
-    for text in texts {
-        manifest::documents(&text).iter().flatten().for_each(|layer| leaves(layer, &mut known));
-        known.insert(text);
-    }
-    let mut used = BTreeSet::new();
-    leaves(values, &mut used);
-    let forms =
-        used.intersection(&known).filter(|value| value.len() >= Secrets::SHORTEST).flat_map(|value| {
-            let lines = value
-                .lines()
-                .map(str::trim)
-                .filter(|line| line.len() >= 2 * Secrets::SHORTEST)
-                .map(String::from);
-            [value.clone(), BASE64_STANDARD.encode(value)].into_iter().chain(lines)
-        });
-    Secrets::new(Default::default(), forms.collect())
-}
-
-fn leaves(value: &Value, found: &mut BTreeSet<String>) {
-    match value {
-        Value::Object(map) => map.values().for_each(|inner| leaves(inner, found)),
-        Value::Array(items) => items.iter().for_each(|inner| leaves(inner, found)),
-        Value::String(text) => _ = found.insert(text.clone()),
-        Value::Number(number) => _ = found.insert(number.to_string()),
-        Value::Null | Value::Bool(_) => {}
-    }
 }

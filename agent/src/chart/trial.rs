@@ -7,6 +7,7 @@ use tracing::info;
 
 use super::holdings::Holdings;
 use super::release::{History, Record, Release, contents};
+use super::secrecy::SecretInputs;
 use crate::manifest::Directives;
 use crate::objects::health::{Health, assess};
 use crate::objects::{Target, Writer};
@@ -20,6 +21,7 @@ pub struct Trial<'a> {
     pub release: &'a Release,
     pub history: &'a History,
     pub deployed: &'a Record,
+    pub secrets: &'a SecretInputs,
     pub writer: &'a Writer<'a>,
     pub targets: &'a [Target<'a>],
 }
@@ -43,9 +45,8 @@ impl Trial<'_> {
         }
         match problems.is_empty() {
             true => Ok(()),
-            false => {
-                Err(Failure::of_objects(failure.0, failure.1, problems).redacted(&self.deployed.redactor()))
-            }
+            false => Err(Failure::of_objects(failure.0, failure.1, problems)
+                .redacted(&self.secrets.redactor(&[self.deployed]))),
         }
     }
 

@@ -10,15 +10,15 @@ use super::inputs::{Declared, Reader};
 use super::pass::Setting;
 use super::release::{AwaitedHook, Release, awaited_hook};
 use super::reporter::Reporter;
+use super::secrecy::SecretInputs;
 use super::{configs, path_of};
 use crate::cluster::fields;
-use crate::redact::Redactor;
 use crate::runtime::{Failure, Result};
 
 const LOOK: Duration = Duration::from_secs(1);
 
-/// The hash of the inputs that helm runs at, and what masks them.
-pub type Inputs = OnceLock<(String, Redactor)>;
+/// The hash of the inputs that helm runs at, and their secrets.
+pub type Inputs = OnceLock<(String, SecretInputs)>;
 
 /// Runs `work`. Stops helm if `chart` is deleted, or if it is edited or suspended while helm waits for a hook
 /// that does not run.
@@ -65,7 +65,7 @@ async fn look(
     inputs: &Inputs,
 ) -> Result<Option<AwaitedHook>> {
     let (context, name) = (&setting.charts.context, setting.name);
-    let Some(((hash, redactor), hook)) = inputs.get().zip(awaited_hook(release).await?) else {
+    let Some(((hash, secrets), hook)) = inputs.get().zip(awaited_hook(release).await?) else {
         return Ok(None);
     };
     let chart = context.cluster.read(&path_of(name)).await?;
@@ -83,8 +83,9 @@ async fn look(
     }
     let mut reporter = Reporter::new(context, name, chart);
     let reason = if reporter.before.summary().0 == "Installing" { "Installing" } else { "Upgrading" };
-    let waiting =
-        Failure::waiting(reason, format!("helm waits for the hook {}", hook.note)).redacted(redactor);
+    let pending = release.history().await?.latest;
+    let waiting = Failure::waiting(reason, format!("helm waits for the hook {}", hook.note))
+        .redacted(&secrets.redactor(&Vec::from_iter(&pending)));
     // A failure that is only being retried stays in the status.
     if !reporter.is_retrying() {
         reporter.status.notes.clone_from(&reporter.before.notes);

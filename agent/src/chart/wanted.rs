@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::package::{Access, Order, Source};
 use super::release::Policy;
+use super::secrecy::{Provenance, SecretInputs};
 use super::spec::ServerSide;
 use super::values::Values;
 use crate::digest::{Checksum, Digest};
@@ -40,6 +41,8 @@ pub struct Wanted {
     pub values: Values,
     /// For what the chart renders, in order.
     pub patches: Vec<Patch>,
+    /// Which of these inputs came from a Secret or an encrypted file.
+    pub provenance: Provenance,
     /// Stands for the inputs, and labels each revision that is made from them.
     pub hash: String,
     /// The namespace of the HelmChart.
@@ -98,9 +101,8 @@ impl Wanted {
         Order { source: &self.source, access: &self.access, pin: self.pin, timeout: self.timeout }
     }
 
+    /// For a message that is not about rendered objects.
     pub fn redactor(&self) -> Redactor {
-        let mut redactor = self.order().redactor();
-        redactor.add_values(self.values.tree());
-        redactor
+        SecretInputs::of(self).redactor(&[])
     }
 }

@@ -48,11 +48,14 @@ pub enum Command {
     /// Validate files without a cluster
     ///
     /// Errors and warnings go to stderr as file:line:column. Warnings alone exit with 0. With -o json, each
-    /// object is printed as it was read, one a line; what was decrypted is masked.
+    /// object is printed as it was read, one a line, with secrets and chart values masked.
     Check {
         /// Exit with 1 on a warning too
         #[arg(long)]
         strict: bool,
+        /// With -o json, do not mask secrets
+        #[arg(long)]
+        show_secrets: bool,
         #[command(flatten)]
         files: FileOptions,
         #[command(flatten)]
@@ -61,7 +64,7 @@ pub enum Command {
     /// Show what dropping these files would create, change, replace and prune
     ///
     /// The daemon asks the API server for a dry run, and renders charts. A draft stands for the addon with the
-    /// same path or file name. Secrets and chart values are masked. Exits with 1 if there is a difference.
+    /// same path or file name. Secrets are masked. Exits with 1 if there is a difference.
     /// With --kubeconfig it needs no daemon, and takes the flags of `run` in place of the daemon's settings.
     Diff(Box<DiffOptions>),
     /// Print the final objects of some files, with patches applied and charts rendered
@@ -187,7 +190,7 @@ pub struct RenderOptions {
     /// Print only the container images, one a line
     #[arg(long, conflicts_with = "output")]
     pub images: bool,
-    /// Do not mask Secret data, chart values and what was decrypted
+    /// Do not mask secrets
     #[arg(long)]
     pub show_secrets: bool,
     /// The Kubernetes version that templates see [default: the one that helm was built for]

@@ -28,10 +28,11 @@ const CLUSTER_SCOPED: [&str; 10] = [
     "ValidatingWebhookConfiguration",
 ];
 
-pub fn check(options: &FileOptions, is_strict: bool, format: Format) -> Outcome {
+pub fn check(options: &FileOptions, is_strict: bool, show_secrets: bool, format: Format) -> Outcome {
     let mut inputs = layered::read(options, Locked::Outline, &|_| false)?;
     let mut declared = HashMap::new();
     let (mut objects, mut errors, mut warnings) = (0, 0, 0);
+    let mut has_masks = false;
     for input in &mut inputs {
         errors += input.errors.len();
         input
@@ -51,9 +52,17 @@ pub fn check(options: &FileOptions, is_strict: bool, format: Format) -> Outcome 
             }
             input.warnings.extend(doubts.into_iter().map(|message| Warning::at(object.position, message)));
             if format == Format::Json {
-                match object.secrets {
-                    Some(_) => say(masked(object)),
-                    None => say(&object.json),
+                let plain = object.value();
+                let shown = if show_secrets {
+                    plain.clone()
+                } else {
+                    masked(object, plain.clone(), &Default::default())
+                };
+                if shown == plain {
+                    say(&object.json);
+                } else {
+                    has_masks = true;
+                    say(shown);
                 }
             }
         }
@@ -66,6 +75,9 @@ pub fn check(options: &FileOptions, is_strict: bool, format: Format) -> Outcome 
         }
         objects += input.objects.len();
         warnings += input.warnings.len();
+    }
+    if has_masks {
+        remark(super::render::MASKED);
     }
     if format == Format::Text {
         let counts = [(inputs.len(), "file"), (objects, "object"), (errors, "error"), (warnings, "warning")];

@@ -61,7 +61,9 @@ pub fn main() -> ExitCode {
 fn dispatch(command: Command) -> Outcome {
     match command {
         Command::Run(options) => run(&options),
-        Command::Check { files, strict, format } => check::check(&files, strict, format.output),
+        Command::Check { files, strict, show_secrets, format } => {
+            check::check(&files, strict, show_secrets, format.output)
+        }
         Command::Status { name, failed, watch: true, client } => watch::watch(&client, name, failed),
         Command::Status { name, failed, client, .. } => {
             status::status(client.state_dir(), name, failed, client.format())

@@ -1,6 +1,7 @@
 //! `manifestd render`: the objects that some files would give a cluster, with their charts rendered.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 
 use serde_json::Value;
 
@@ -10,16 +11,43 @@ use super::output::{remark, say};
 use super::yaml::yaml;
 use super::{Exit, Outcome, interruptibly};
 use crate::chart::package::Supply;
+use crate::chart::secrecy::Screen;
 use crate::chart::standalone::{Capabilities, Rendering, Standalone};
 use crate::cluster::fields;
-use crate::manifest::{self, Object, kinds};
-use crate::patch;
+use crate::manifest::{self, Object, Secrets, kinds, leaf_text, leaves};
 use crate::preview::masked;
 use crate::settings::Settings;
 use crate::text::printable;
 
 /// A chart can render a HelmChart, which can do the same.
 const DEEPEST: usize = 5;
+pub const MASKED: &str = "manifestd: secrets are masked, so do not apply this; --show-secrets prints them";
+
+/// The objects of the files, and then those of the charts.
+struct Site {
+    objects: Vec<Object>,
+    /// By its place in `objects`, what masks an object that a chart has rendered.
+    screens: HashMap<usize, Rc<Screen>>,
+    /// By the namespace and name of each chart, the same.
+    of_charts: HashMap<(String, String), Rc<Screen>>,
+}
+
+impl Site {
+    fn masked(&self, place: usize) -> Value {
+        let object = &self.objects[place];
+        let value =
+            self.screens.get(&place).map_or_else(|| object.value(), |screen| screen.mask(&object.value()));
+        // A config has the name of its chart.
+        match self.of_charts.get(&name_of(object)) {
+            Some(screen) => masked(object, value, &screen.values),
+            None => masked(object, value, &Default::default()),
+        }
+    }
+}
+
+fn name_of(object: &Object) -> (String, String) {
+    (object.namespace_or_default().into(), object.name.to_string())
+}
 
 pub fn render(options: &RenderOptions) -> Outcome {
     let settings = options.settings();
@@ -28,17 +56,21 @@ pub fn render(options: &RenderOptions) -> Outcome {
         kube_version: options.kube_version.clone(),
         api_versions: options.api_versions.clone(),
     };
-    let objects = interruptibly(with_charts(&mut files, &settings, &capabilities))?;
+    let masks = !options.show_secrets && !options.images;
+    let site = interruptibly(with_charts(&mut files, &settings, &capabilities, masks))?;
     if options.images {
         let mut images = BTreeSet::new();
-        objects.iter().filter(|it| !it.is(kinds::CRD)).for_each(|it| find_images(&it.value(), &mut images));
+        site.objects
+            .iter()
+            .filter(|it| !it.is(kinds::CRD))
+            .for_each(|it| find_images(&it.value(), &mut images));
         images.iter().for_each(|image| say(printable(image)));
         return files.outcome();
     }
     let mut has_masks = false;
-    for object in &objects {
+    for (place, object) in site.objects.iter().enumerate() {
         let plain = object.value();
-        let shown = if options.show_secrets { plain.clone() } else { masked(object) };
+        let shown = if options.show_secrets { plain.clone() } else { site.masked(place) };
         has_masks |= shown != plain;
         match options.format.output {
             Format::Json => say(super::yaml::json_line(&shown)),
@@ -46,25 +78,25 @@ pub fn render(options: &RenderOptions) -> Outcome {
         }
     }
     if has_masks {
-        remark("manifestd: secrets are masked, so do not apply this; --show-secrets prints them");
+        remark(MASKED);
     }
     files.outcome()
 }
 
-/// The objects of the files, and then those of the charts. A chart that fails is reported, and left out.
+/// A chart that fails is reported, and left out.
 async fn with_charts(
     files: &mut Declared,
     settings: &Settings,
     capabilities: &Capabilities,
-) -> Result<Vec<Object>, Exit> {
+    masks: bool,
+) -> Result<Site, Exit> {
+    let (mut screens, mut of_charts) = (HashMap::new(), HashMap::new());
     let mut objects = files.objects.clone();
     // For each object, the one in a file that it stems from.
     let (mut roots, mut seen, mut first): (Vec<_>, _, _) = ((0..objects.len()).collect(), HashSet::new(), 0);
     for depth in 0.. {
         let known = objects.clone();
-        let is_new = |(_, it): &(usize, &Object)| {
-            it.is(kinds::HELM_CHART) && seen.insert((it.namespace_or_default().to_owned(), it.name.clone()))
-        };
+        let is_new = |(_, it): &(usize, &Object)| it.is(kinds::HELM_CHART) && seen.insert(name_of(it));
         let pending: Vec<_> = known.iter().enumerate().skip(first).filter(is_new).collect();
         if pending.is_empty() {
             break;
@@ -78,11 +110,18 @@ async fn with_charts(
         let charts = Standalone::new(settings, Supply::without_cache(settings), &known)
             .map_err(|failure| Exit::Failed(failure.message))?;
         let renderings =
-            futures::future::join_all(pending.iter().map(|(_, it)| charts.render(it, capabilities)));
+            futures::future::join_all(pending.iter().map(|(_, it)| charts.render(it, capabilities, masks)));
         for ((number, chart), rendering) in pending.iter().zip(renderings.await) {
             let root = roots[*number];
-            match rendering.map_err(|failure| failure.message).and_then(|it| finish(it, chart, &known)) {
-                Ok(rendered) => objects.extend(rendered),
+            match rendering.map_err(|failure| failure.message).and_then(|it| finish(it, &known)) {
+                Ok((rendered, screen)) => {
+                    if let Some(screen) = screen.map(Rc::new) {
+                        let places = objects.len()..objects.len() + rendered.len();
+                        screens.extend(places.map(|place| (place, screen.clone())));
+                        of_charts.insert(name_of(chart), screen);
+                    }
+                    objects.extend(rendered);
+                }
                 Err(why) if depth > 0 => {
                     files.fail(root, &format!("in the HelmChart {} that it renders: {why}", chart.name))
                 }
@@ -92,17 +131,16 @@ async fn with_charts(
         }
         first = known.len();
     }
-    Ok(objects)
+    Ok(Site { objects, screens, of_charts })
 }
 
-/// Puts what a chart has rendered into its namespace, and tells it of the secrets that it may hold.
-fn finish(rendering: Rendering, chart: &Object, known: &[Object]) -> Result<Vec<Object>, String> {
-    let Rendering { namespace, crds, templates, secrets } = rendering;
+/// Puts what a chart has rendered into its namespace.
+fn finish(rendering: Rendering, known: &[Object]) -> Result<(Vec<Object>, Option<Screen>), String> {
+    let Rendering { namespace, crds, templates, screen } = rendering;
     let all_crds = known.iter().chain(&crds).chain(&templates).filter(|it| it.is(kinds::CRD));
     let cluster_wide: Vec<_> =
         all_crds.map(Object::value).filter(|crd| crd["spec"]["scope"] == "Cluster").collect();
-    let (mut objects, secrets) = (crds.clone(), secrets.map(std::sync::Arc::new));
-    let of_patches = chart.secrets.as_ref().filter(|_| chart.json.contains(patch::OF_CHART));
+    let mut objects = crds.clone();
     for mut object in templates {
         let defines = |crd: &Value| {
             crd["spec"]["group"] == object.group() && crd["spec"]["names"]["kind"] == *object.kind
@@ -115,11 +153,26 @@ fn finish(rendering: Rendering, chart: &Object, known: &[Object]) -> Result<Vec<
             value["metadata"]["namespace"] = namespace.as_str().into();
             object = manifest::object_of(&value).map_err(|error| error.message)?;
         }
-        secrets.iter().for_each(|secrets| object.conceal(secrets));
+        if let Some(screen) = &screen {
+            pass_on_secrets(&mut object, screen);
+        }
         objects.push(object);
     }
-    of_patches.inspect(|secrets| objects.iter_mut().for_each(|object| object.conceal(secrets)));
-    Ok(objects)
+    Ok((objects, screen))
+}
+
+/// Tells a HelmChart or a config that a chart has rendered which of its fields are secret, for its own rendering.
+fn pass_on_secrets(object: &mut Object, screen: &Screen) {
+    if !object.is(kinds::HELM_CHART) && !object.is(kinds::HELM_CHART_CONFIG) {
+        return;
+    }
+    let value = object.value();
+    let shown = screen.mask(&value);
+    let hidden = leaves(&value).into_iter().filter(|(pointer, leaf)| shown.pointer(pointer) != Some(leaf));
+    if let Some(secrets) = Secrets::new(Default::default(), hidden.map(|(_, leaf)| leaf_text(leaf)).collect())
+    {
+        object.conceal(&secrets.into());
+    }
 }
 
 /// In a pod's spec wherever that stands, and where a custom resource names one for its operator.

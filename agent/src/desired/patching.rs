@@ -71,10 +71,12 @@ impl Offered {
         };
         let checked = edited.and_then(|()| manifest::object_of(&value).map_err(|error| error.message));
         Some(checked.map(|mut patched| {
-            [object, self.document()]
-                .into_iter()
-                .flat_map(|it| &it.secrets)
-                .for_each(|it| patched.conceal(it));
+            if let Some(secrets) = &object.secrets {
+                patched.conceal(&secrets.after_edit(&object.value(), &value).into());
+            }
+            if let Some(secrets) = &self.document().secrets {
+                patched.conceal(secrets);
+            }
             Object { position: object.position, ..patched }
         }))
     }

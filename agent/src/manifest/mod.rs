@@ -10,6 +10,7 @@ mod envelope;
 mod error;
 mod json;
 pub mod kinds;
+mod marks;
 mod mentions;
 mod object;
 #[cfg(test)]
@@ -35,10 +36,11 @@ pub use decode::text;
 pub use directives::Directives;
 pub use envelope::object_of;
 pub use error::{ParseError, Warning};
+pub use marks::{Marks, leaf_text, leaves, pointer_to};
 pub use mentions::Mentions;
 pub use object::{Object, Position};
 pub use removed::{minor_of, removed_api};
-pub use secrets::Secrets;
+pub use secrets::{DECRYPTED, PATCHES_POINTER, Secrets, decrypted_in};
 pub use size::Room;
 pub use sops::{Encrypted, Keys};
 

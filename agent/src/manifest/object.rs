@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::kinds::GroupKind;
+use super::kinds::{self, GroupKind};
 use super::{Directives, Secrets};
 use crate::digest::Digest;
 
@@ -74,6 +74,11 @@ impl Object {
     /// Says that it holds these values, besides those that it is known to hold.
     pub fn conceal(&mut self, secrets: &Arc<Secrets>) {
         let all = self.secrets.as_ref().map_or_else(|| secrets.clone(), |own| own.joined(secrets).into());
+        if self.is(kinds::HELM_CHART) || self.is(kinds::HELM_CHART_CONFIG) {
+            let mut chart = self.value();
+            all.mark_in(&mut chart);
+            self.json = chart.to_string().into();
+        }
         (self.digest, self.secrets) = (all.digest(&self.json), Some(all));
     }
 

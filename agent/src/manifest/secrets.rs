@@ -6,7 +6,21 @@ use std::fmt;
 
 use serde_json::Value;
 
+use super::{Marks, leaf_text, leaves};
 use crate::digest::Digest;
+
+/// On a HelmChart or a HelmChartConfig with values from an encrypted file: where they are, as a JSON list of pointers.
+/// The server that runs Helm need not have that file, or its key.
+pub const DECRYPTED: &str = "manifestd.io/decrypted";
+/// In those pointers, this stands for the list in the annotation `manifestd.io/patches`.
+pub const PATCHES_POINTER: &str = "/patches";
+const MOST_MARKS: usize = 100;
+
+/// What the annotation of `chart` says. One that is unclear marks everything.
+pub fn decrypted_in(chart: &Value) -> Option<Marks> {
+    let text = chart["metadata"]["annotations"][DECRYPTED].as_str()?;
+    Some(serde_json::from_str(text).unwrap_or_else(|_| Marks::everything()))
+}
 
 /// The values that were decrypted, to keep them out of all output.
 pub struct Secrets {
@@ -46,6 +60,35 @@ impl Secrets {
         let text = leaf.as_str().map_or_else(|| leaf.to_string().into(), Cow::Borrowed);
         self.values.contains(&*text)
             || self.values.iter().any(|it| it.len() >= Self::SHORTEST && text.contains(it))
+    }
+
+    /// The same, and what a patch has made of the secret values in `before`.
+    pub fn after_edit(&self, before: &Value, after: &Value) -> Self {
+        let mut values = self.values.clone();
+        for (pointer, old) in leaves(before) {
+            if let Some(new) = after.pointer(&pointer).filter(|new| new.is_string() && *new != old)
+                && self.cover(old)
+            {
+                values.insert(leaf_text(new));
+            }
+        }
+        Self { salt: self.salt, values }
+    }
+
+    /// Adds the places of these values to the annotation of `chart`.
+    pub(super) fn mark_in(&self, chart: &mut Value) {
+        let patches = chart["metadata"]["annotations"]["manifestd.io/patches"].as_str().unwrap_or("[]");
+        let patches: Value = serde_json::from_str(patches).unwrap_or_default();
+        let mut marks = decrypted_in(chart).unwrap_or_default();
+        for (prefix, tree) in [("/spec", &chart["spec"]), (PATCHES_POINTER, &patches)] {
+            for (pointer, _) in
+                leaves(tree).into_iter().filter(|(_, leaf)| self.values.contains(&leaf_text(leaf)))
+            {
+                marks.insert(format!("{prefix}{pointer}"));
+            }
+        }
+        let text = serde_json::json!(marks.coarsened(MOST_MARKS)).to_string();
+        json_patch::merge(chart, &serde_json::json!({"metadata": {"annotations": {DECRYPTED: text}}}));
     }
 
     /// A checksum that is no help in guessing `text`.

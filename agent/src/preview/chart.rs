@@ -11,6 +11,7 @@ use super::release::{bundled, drift, hooks};
 use super::{Action, Change, Scene, fates, rendered};
 use crate::chart::inputs::{Declared, Reader, target_namespace};
 use crate::chart::release::{self, Contents, History, Release, contents};
+use crate::chart::secrecy::{self, Upgrade, mask_failure};
 use crate::chart::{Charts, Holdings, Wanted, configs, package, path_of};
 use crate::cluster::{ObjectId, fields};
 use crate::context::Context;
@@ -18,18 +19,18 @@ use crate::manifest::{Object, kinds};
 use crate::objects::drift::Guard;
 use crate::objects::{Effect, Inventory, Leave, Right, Signature, Terms, marks};
 use crate::owner::{Owner, RelPath};
-use crate::redact::Redactor;
 use crate::runtime::Result;
 use crate::settings::DriftMode;
 use crate::subject::ChartName;
 
 /// Each holds a chart and its output in memory.
 pub const AT_ONCE: usize = 4;
+const BLIND: &str = "plain fields may be masked too, as the chart cannot be rendered without its secrets";
 
 /// A release as the drafts would have it.
 pub struct Rendered {
     name: ChartName,
-    /// Values and Secret data are masked. An object that the manifest drops has its id.
+    /// Secrets are masked. An object that the manifest drops has its id.
     changes: Vec<(Option<ObjectId>, Change)>,
     /// The objects that others kept from it at its turn. A chart after it may yet let go of them.
     clashes: Vec<(ObjectId, Change)>,
@@ -148,7 +149,7 @@ async fn dry_run(
     let is_suspended = |chart: &Value| fields::annotation(chart, marks::SUSPEND) == Some("true");
     rendered.is_suspended = live.as_ref().is_some_and(is_suspended);
     let Some(mut object) = drafted(kinds::HELM_CHART).map(placed).or(live.clone()) else { return Ok(()) };
-    crate::chart::syntax::inherit(&mut object, &live.unwrap_or_default());
+    crate::chart::syntax::inherit(&mut object, live.as_ref().unwrap_or(&Value::Null));
     let config = match (drafted(kinds::HELM_CHART_CONFIG), configs().id_of_live(&object)) {
         (Some(config), _) => Some(placed(config)),
         (None, id) if scene.prunes(&id) => None,
@@ -165,19 +166,13 @@ async fn dry_run(
         (release.stored_contents(&history).await?, Holdings::new(&scene.objects, name.clone()));
     holdings.set_contents(&untouched);
     if !history.is_deployed_at(&wanted) {
-        let mut redactor = release.redactor(&history, &wanted).await;
-        // Its patches may come from an encrypted file.
-        drafted(kinds::HELM_CHART).inspect(|chart| redactor.add_decrypted(&scene.concealed(chart)));
-        let deploy = Deploy {
-            scene,
-            release: &release,
-            history: &history,
-            wanted: &wanted,
-            redactor: &redactor,
-            turn,
+        let live = live_inputs(scene, name, live.as_ref()).await;
+        let live = live.as_ref().unwrap_or(&wanted);
+        let deploy = Deploy { scene, release: &release, history: &history, wanted: &wanted, live, turn };
+        let after = match deploy.foresee(&untouched, &mut holdings, rendered).await {
+            Ok(after) => after,
+            Err(failure) => return Err(mask_failure(&release, &wanted, failure).await),
         };
-        let outcome = deploy.foresee(&untouched, &mut holdings, rendered).await;
-        let after = outcome.map_err(|failure| failure.redacted(&redactor))?;
         untouched
             .items
             .retain(|old| after.items.iter().any(|new| (&new.id, &new.object) == (&old.id, &old.object)));
@@ -189,13 +184,23 @@ async fn dry_run(
     Ok(())
 }
 
+/// What the `live` HelmChart wants without the drafts, if that can be read.
+async fn live_inputs(scene: &Scene<'_>, name: &ChartName, live: Option<&Value>) -> Option<Wanted> {
+    let (Context { cluster, settings, objects, .. }, live) = (scene.context, live?);
+    let config = cluster.get(&configs().path_of(&configs().id_of_live(live))).await.ok()?;
+    let mut reader = Reader::new(cluster, &name.namespace);
+    let mut wanted = reader.read(&Declared::read(live).ok()?, config.as_ref(), settings).await.ok()?;
+    secrecy::distrust_unmarked(&mut wanted, objects, live, config.as_ref());
+    Some(wanted)
+}
+
 /// An install or upgrade that is not carried out.
 struct Deploy<'a> {
     scene: &'a Scene<'a>,
     release: &'a Release,
     history: &'a History,
     wanted: &'a Wanted,
-    redactor: &'a Redactor,
+    live: &'a Wanted,
     turn: &'a CancellationToken,
 }
 
@@ -207,7 +212,7 @@ impl Deploy<'_> {
         holdings: &mut Holdings,
         out: &mut Rendered,
     ) -> Result<Contents> {
-        let Self { scene, release, history, wanted, redactor, turn } = *self;
+        let Self { scene, release, history, wanted, live, turn } = *self;
         let (archive, _) = package::load(release, history, wanted).await?;
         let (own_crds, _) = release::read_bundled(release, &archive, wanted).await?;
         let mut crds = own_crds.clone();
@@ -215,26 +220,36 @@ impl Deploy<'_> {
             crds.include(contents::of(release, &drafted.json).await?);
         }
         let body = release::render(release, history, wanted, &archive, &crds.items).await?;
+        let upgrade =
+            Upgrade { release, history, live, wanted, archive: &archive, rendered: &body, crds: &crds.items };
+        let screen = &Box::pin(upgrade.screen()).await?;
+        scene.plain_values.lock().insert(out.name.clone(), screen.values.clone());
         turn.cancelled().await;
-        out.add(bundled(scene, release, wanted, &own_crds, holdings).await?);
+        let for_crds = upgrade.may_have_secret_crds().then_some(screen);
+        out.add(bundled(scene, release, wanted, &own_crds, holdings, for_crds).await?);
         let after = contents::of(release, &body.manifest()).await?;
         after.check()?;
         let author = release::Author::new(release, holdings, &wanted.allowances, &after.items);
         let corrections =
             release::foresee(&author, before, &contents::live(release, &after.items).await?).await?;
         for (id, mut change) in
-            rendered::changes(&corrections.pins.set_in(before), &corrections.pins.set_in(&after), redactor)
+            rendered::changes(&corrections.pins.set_in(before), &corrections.pins.set_in(&after), screen)
         {
             (change.action, change.message) = match corrections.outcomes.get(&id) {
                 Some(Effect::Replaced(fields)) => (Action::Replace, Some(format!("{fields} is immutable"))),
-                Some(Effect::Failed(failure)) => (Action::Fail, Some(redactor.redact(&failure.message))),
+                Some(Effect::Failed(failure)) => {
+                    (Action::Fail, Some(mask_failure(release, wanted, failure.clone()).await.message))
+                }
+                _ if screen.is_partly_blind && change.action == Action::Change => {
+                    (change.action, Some(BLIND.into()))
+                }
                 _ => (change.action, None),
             };
             out.changes.push(((change.action == Action::Prune).then_some(id), change));
         }
         let operation = if history.ever_deployed() { "upgrade" } else { "install" };
         let earlier = history.latest.as_ref().map(|latest| &latest.body);
-        out.add(hooks(release, operation, (earlier, &body), redactor).await?);
+        out.add(hooks(release, operation, (earlier, &body), screen).await?);
         for (id, why) in release::Rights::of(wanted, &after, holdings).withheld {
             out.clashes.push((id.clone(), Change::new(Action::Fail, id).because(why)));
         }

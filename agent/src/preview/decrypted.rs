@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::shown;
 use crate::manifest::{Object, Secrets};
-use crate::patch;
 use crate::redact::MASK;
 
 /// These name the object.
@@ -58,14 +57,9 @@ impl Places<'_> {
         // What the file no longer has may have been encrypted. The server can derive a default from a secret.
         let has_gone = before.is_some() && before != after;
         let is_derived = || after.as_ref().is_some_and(|leaf| self.secrets.cover(leaf));
-        // The patches of a chart are JSON within a text, where a secret may be spelled otherwise.
-        let is_packed = place.ends_with(patch::OF_CHART);
         let was_secret = before.as_ref().is_some_and(|leaf| self.secrets.cover(leaf));
-        if is_packed
-            || was_secret
-            || self.declared.get(place).copied().unwrap_or_else(|| has_gone || is_derived())
-        {
-            shown::mask(before, after, |_| MASK.into());
+        if was_secret || self.declared.get(place).copied().unwrap_or_else(|| has_gone || is_derived()) {
+            shown::mask(before, after, &|_| MASK.into());
         }
     }
 }

@@ -57,7 +57,7 @@ pub async fn changes(scene: &Scene<'_>, draft: &Placed) -> (Vec<Change>, Vec<(Ob
                 if (is_the_agents(object) || scene.declared().any(|crd| defines(crd, object)))
                     && !matches!(kinds[&(&*object.api_version, &*object.kind)], Ok(Some(_))) =>
             {
-                applied.push((object.position.line, unchecked(&id, object, "CRD")));
+                applied.push((object.position.line, unchecked(scene, &id, object, "CRD")));
             }
             plan::Action::Fail(failure) | plan::Action::Clash { failure, .. } => {
                 applied.push((object.position.line, Change::new(Action::Fail, id).because(failure)))
@@ -110,7 +110,7 @@ fn shown_as(
         Effect::Failed(failure)
             if failure.reason == "NamespaceMissing" && scene.declared().any(is_its_namespace) =>
         {
-            return Some(unchecked(&id, object, "namespace"));
+            return Some(unchecked(scene, &id, object, "namespace"));
         }
         Effect::Failed(failure)
             if let Some((old, _)) = draft
@@ -119,7 +119,7 @@ fn shown_as(
                 .find(|(old, entry)| !entry.pinned && is_rival(&id, &failure, old)) =>
         {
             let change = Change::new(Action::Create, &id).because(format!("once {old} is pruned"));
-            return Some(change.showing(shown::sides(object, None, object.value())));
+            return Some(change.showing(scene.sides(object, None, object.value())));
         }
         Effect::Failed(failure) if after.is_null() => {
             return Some(Change::new(Action::Fail, id).because(failure));
@@ -140,7 +140,7 @@ fn shown_as(
         }
         _ => return None,
     };
-    let sides = shown::sides(&scene.concealed(object), before, after);
+    let sides = scene.sides(object, before, after);
     (change.action != Action::Change || sides.before.as_ref() != Some(&sides.after))
         .then(|| change.showing(sides))
 }
@@ -156,8 +156,8 @@ fn defines(crd: &Object, object: &Object) -> bool {
     crd.is(kinds::CRD) && crd.name.ends_with(object.group()) && defines(crd.value())
 }
 
-fn unchecked(id: &ObjectId, object: &Object, missing: &str) -> Change {
+fn unchecked(scene: &Scene<'_>, id: &ObjectId, object: &Object, missing: &str) -> Change {
     let change = Change::new(Action::Create, id)
         .because(format!("not validated, as its {missing} does not exist yet"));
-    change.showing(shown::sides(object, None, object.value()))
+    change.showing(scene.sides(object, None, object.value()))
 }

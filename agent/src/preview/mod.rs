@@ -1,6 +1,7 @@
 //! What dropping some files into the directory would do: the same plan and verdicts as a pass. Every write here is a dry run.
 
 mod chart;
+mod contrast;
 mod decrypted;
 mod file;
 mod placing;
@@ -9,9 +10,10 @@ mod release;
 mod rendered;
 mod shown;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -19,6 +21,7 @@ use self::placing::{Placed, place};
 use self::shown::Sides;
 use crate::addon::{Addons, commands};
 use crate::chart::Charts;
+use crate::chart::secrecy::PlainValues;
 use crate::cluster::{Cluster, ObjectId};
 use crate::context::Context;
 use crate::desired::{Condition, File};
@@ -30,6 +33,7 @@ use crate::owner::RelPath;
 use crate::runtime::Note;
 use crate::settings::{FileRemoval, HelmExecutor};
 use crate::source::{Directory, LayerKind};
+use crate::subject::ChartName;
 
 pub use chart::leftovers as chart_leftovers;
 pub use shown::masked;
@@ -154,6 +158,8 @@ struct Scene<'a> {
     cluster: Cluster,
     objects: Objects,
     drafts: Vec<&'a Placed>,
+    /// Of the charts that were rendered.
+    plain_values: Mutex<HashMap<ChartName, PlainValues>>,
 }
 
 impl Scene<'_> {
@@ -177,6 +183,13 @@ impl Scene<'_> {
     fn prunes(&self, id: &ObjectId) -> bool {
         self.objects.index().declarers(id).next().is_none()
             && self.drafts.iter().any(|draft| self.pruned_from(draft).any(|pruned| pruned == id))
+    }
+
+    /// The two sides of a change to the declared `object`, masked.
+    fn sides(&self, object: &Object, before: Option<Value>, after: Value) -> Sides {
+        let chart = ObjectId::as_written(object).chart();
+        let plain = chart.and_then(|chart| self.plain_values.lock().get(&chart).cloned());
+        shown::sides(&self.concealed(object), before, after, &plain.unwrap_or_default())
     }
 
     /// `object`, with the secrets of the form that it has now besides its own.
@@ -208,6 +221,7 @@ async fn foresee(
         cluster: context.cluster.dry_run(),
         objects: context.objects.detached(),
         drafts: placed.iter().flatten().collect(),
+        plain_values: Mutex::default(),
     };
     for Placed { path, objects, inventory, .. } in &scene.drafts {
         let (declared, tracked) = (objects.clone(), inventory.clone());

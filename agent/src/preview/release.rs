@@ -1,30 +1,36 @@
 //! What a release does besides changing its manifest: `crds/`, hooks, drift repair and the uninstall.
 
-use super::{Action, Change, Scene, fates, rendered, shown};
+use super::{Action, Change, Scene, contrast, fates, rendered, shown};
 use crate::chart::inputs::{Declared, target_namespace};
 use crate::chart::release::{self, Author, Body, Contents, Item, Release, contents};
+use crate::chart::secrecy::{PlainValues, Screen};
 use crate::chart::{Charts, Holdings, Wanted, path_of};
 use crate::cluster::ObjectId;
 use crate::objects::drift::{Guard, inspect};
 use crate::objects::{self, Effect, Inventory, Leave, Right, Terms};
-use crate::redact::Redactor;
 use crate::runtime::Result;
 use crate::subject::ChartName;
 
-/// A dry run of the chart's `crds/`.
+/// A dry run of the chart's `crds/`. With a `screen`, they may hold secrets.
 pub async fn bundled(
     scene: &Scene<'_>,
     release: &Release,
     wanted: &Wanted,
     crds: &Contents,
     holdings: &mut Holdings,
+    screen: Option<&Screen>,
 ) -> Result<Vec<Change>> {
     let release = Release { cluster: scene.cluster.clone(), ..release.clone() };
     let (applied, left) = release::apply_bundled(&release, wanted, crds, holdings, async { Ok(()) }).await?;
     let shown = |objects::Change { id, effect, sides, .. }| {
         let declared = crds.items.iter().find(|item| item.id == id)?.declared()?;
         let (before, after) = *sides?;
-        let sides = shown::sides(&declared, before, after);
+        let mut sides = shown::sides(&declared, before, after, &PlainValues::default());
+        if let Some(screen) = screen {
+            let [before, after] =
+                contrast::masked([sides.before.as_ref(), Some(&sides.after)], |it| screen.mask(it));
+            sides = shown::Sides { before, after: after? };
+        }
         let action = if effect == Effect::Created { Action::Create } else { Action::Change };
         (sides.before.as_ref() != Some(&sides.after))
             .then(|| Change::new(action, id).because("from crds/").showing(sides))
@@ -38,7 +44,7 @@ pub async fn hooks(
     release: &Release,
     operation: &str,
     (earlier, body): (Option<&Body>, &Body),
-    redactor: &Redactor,
+    screen: &Screen,
 ) -> Result<Vec<Change>> {
     let (before, mut changes) =
         (contents::of_hooks(release, &earlier.map(Body::hooks).unwrap_or_default()).await?, Vec::new());
@@ -46,7 +52,7 @@ pub async fn hooks(
         let events: Vec<_> = hook.events().filter(|event| event.ends_with(operation)).collect();
         for item in contents::of_hooks(release, [hook]).await?.items {
             let old = before.items.iter().find(|old| old.id == item.id).map(|old| &old.object);
-            let change = rendered::change(&item.id, old, Some(&item.object), redactor);
+            let change = rendered::change(&item.id, old, Some(&item.object), screen);
             let change = change.unwrap_or_else(|| Change::new(Action::Run, &item.id));
             changes.push(Change { action: Action::Run, ..change }.because(events.join(" and ") + " hook"));
         }
@@ -101,7 +107,7 @@ async fn try_uninstall(scene: &Scene<'_>, charts: &Charts, name: &ChartName) -> 
         charts.release(&name.name, target_namespace(&object), chart.spec.driver, &scene.context.shutdown);
     let mut changes = match release.history().await?.latest {
         Some(latest) => {
-            hooks(&release, "delete", (Some(&latest.body), &latest.body), &Redactor::default()).await?
+            hooks(&release, "delete", (Some(&latest.body), &latest.body), &Screen::default()).await?
         }
         None => Vec::new(),
     };

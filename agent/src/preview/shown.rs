@@ -2,13 +2,18 @@
 
 use serde_json::Value;
 
-use super::decrypted;
-use crate::manifest::{Object, documents, object_of};
-use crate::redact::{MASK, Redactor, SecretFields};
+use super::{contrast, decrypted};
+use crate::chart::secrecy::PlainValues;
+use crate::manifest::{
+    DECRYPTED, Object, PATCHES_POINTER, decrypted_in, documents, kinds, leaves, object_of,
+};
+use crate::redact::{MASK, Redactor, SecretFields, credentials};
 
 /// k3s keeps a packed copy of the whole object here, secrets included.
 const PACKED_COPY: &str = "objectset.rio.cattle.io/applied";
 const VALUES_TEXT: &str = "/spec/valuesContent";
+const CHART_VALUES: [&str; 3] = [VALUES_TEXT, "/spec/values", "/spec/set"];
+const CHART_PATCHES: &str = "/metadata/annotations/manifestd.io~1patches";
 
 pub struct Sides {
     pub before: Option<Value>,
@@ -16,31 +21,87 @@ pub struct Sides {
 }
 
 /// Just the object, for `render` and `check`.
-pub fn masked(declared: &Object) -> Value {
-    sides(declared, None, declared.value()).after
+pub fn masked(declared: &Object, value: Value, plain: &PlainValues) -> Value {
+    sides(declared, None, value, plain).after
 }
 
-/// `after` is what the server would make of `declared`.
-pub fn sides(declared: &Object, before: Option<Value>, after: Value) -> Sides {
+/// `after` is what the server would make of `declared`. Of a chart's values, only the `plain` ones are shown:
+/// it takes a rendering to know that a value reaches no Secret.
+pub fn sides(declared: &Object, before: Option<Value>, after: Value, plain: &PlainValues) -> Sides {
+    let has_secret_patches = before.iter().chain([&after]).any(has_secret_patches);
     let (mut before, mut after) = (before.map(tidy), tidy(after));
     let SecretFields { values, urls } = SecretFields::of(&declared.kind);
-    decrypted::mask(declared, before.as_mut(), &mut after, values);
-    for pointer in values.iter().chain(urls) {
-        let hide = if urls.contains(pointer) { without_credentials } else { |_: &Value| MASK.to_owned() };
+    decrypted::mask(declared, before.as_mut(), &mut after, &[values, &[CHART_PATCHES]].concat());
+    let patches = if has_secret_patches || declared.secrets.is_some() { &[CHART_PATCHES][..] } else { &[] };
+    for pointer in values.iter().chain(urls).chain(patches) {
         let mut sides = [before.as_mut().and_then(|it| it.pointer_mut(pointer)), after.pointer_mut(pointer)];
         // In a text that was encrypted, the keys are secret too.
         let was_encrypted = |text: &&mut Value| declared.secrets.as_ref().is_some_and(|it| it.cover(text));
         let has_keys = *pointer == VALUES_TEXT && !sides.iter().flatten().any(was_encrypted);
-        if has_keys.then(|| mask_within(&mut sides)).flatten().is_none() {
-            let [before, after] = sides;
-            mask(before, after, hide);
+        if has_keys && mask_within(&mut sides, plain).is_some() {
+            continue;
+        }
+        let [before, after] = sides;
+        if urls.contains(pointer) {
+            mask(before, after, &without_login);
+        } else if CHART_VALUES.contains(pointer) {
+            mask(before, after, &|value| unless_plain(value, plain));
+        } else {
+            mask(before, after, &|_| MASK.into());
         }
     }
-    Sides { before, after }
+    let [before, after] =
+        contrast::masked([before.as_ref(), Some(&after)], |object| without_credentials(object.clone()));
+    Sides { before, after: after.unwrap_or_default() }
+}
+
+/// Whether the patches that a HelmChart carries were encrypted, maybe on another server, or are for a Secret.
+fn has_secret_patches(chart: &Value) -> bool {
+    let Some(patches) = chart.pointer(CHART_PATCHES).and_then(Value::as_str) else { return false };
+    let patches: Vec<Value> = serde_json::from_str(patches).unwrap_or_default();
+    decrypted_in(chart).is_some_and(|marks| !marks.below(PATCHES_POINTER).is_empty())
+        || patches.iter().any(|patch| patch["spec"]["target"]["kind"] == kinds::SECRET.kind)
+        || !credentials::in_object(&patches.into()).is_empty()
+}
+
+/// Masks what the keys and URLs in `object` give away as credentials.
+pub fn without_credentials(mut object: Value) -> Value {
+    // A schema only describes them.
+    if object["kind"] == kinds::CRD.kind {
+        return object;
+    }
+    let named = credentials::in_object(&object);
+    let mut masked = Vec::new();
+    for (pointer, leaf) in leaves(&object) {
+        let Some(text) = leaf.as_str().filter(|text| !text.starts_with(MASK)) else { continue };
+        let mut parts = credentials::in_text(text);
+        parts.retain(|part| !text[part.clone()].starts_with(MASK));
+        if named.cover(&pointer) {
+            masked.push((pointer, MASK.to_owned()));
+        } else if !parts.is_empty() {
+            masked.push((pointer, credentials::replace(text, &parts, |_| MASK.into())));
+        }
+    }
+    for (pointer, text) in masked {
+        if let Some(leaf) = object.pointer_mut(&pointer) {
+            *leaf = text.into();
+        }
+    }
+    object
+}
+
+fn unless_plain(value: &Value, plain: &PlainValues) -> Value {
+    match value {
+        Value::Object(map) => {
+            map.iter().map(|(key, inner)| (key.clone(), unless_plain(inner, plain))).collect()
+        }
+        _ if leaves(value).iter().all(|(_, leaf)| plain.contains(leaf)) => value.clone(),
+        _ => MASK.into(),
+    }
 }
 
 /// Masks the values in two YAML texts, and keeps their keys. `None` unless each is one mapping.
-fn mask_within(texts: &mut [Option<&mut Value>; 2]) -> Option<()> {
+fn mask_within(texts: &mut [Option<&mut Value>; 2], plain: &PlainValues) -> Option<()> {
     let tree = |text: &Option<&mut Value>| match text {
         Some(text) => match <[_; 1]>::try_from(documents(text.as_str()?).ok()?) {
             Ok([tree @ Value::Object(_)]) => Some(Some(tree)),
@@ -50,7 +111,7 @@ fn mask_within(texts: &mut [Option<&mut Value>; 2]) -> Option<()> {
     };
     let (mut before, mut after) = (tree(&texts[0])?, tree(&texts[1])?);
     let is_respelled = before == after && texts[0] != texts[1];
-    mask(before.as_mut(), after.as_mut(), |_| MASK.into());
+    mask(before.as_mut(), after.as_mut(), &|value| unless_plain(value, plain));
     for (text, (tree, when)) in texts.iter_mut().zip([(before, "before"), (after, "after")]) {
         let remark = if is_respelled { format!("# comments and layout ({when})\n") } else { String::new() };
         if let Some(text) = text {
@@ -63,22 +124,23 @@ fn mask_within(texts: &mut [Option<&mut Value>; 2]) -> Option<()> {
 fn tidy(mut object: Value) -> Value {
     if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
         annotations.remove(PACKED_COPY);
+        annotations.remove(DECRYPTED);
         annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
     }
     object_of(&object).map_or(object, |object| object.value())
 }
 
-fn without_credentials(url: &Value) -> String {
+fn without_login(url: &Value) -> Value {
     let (url, mut redactor) = (url.as_str().unwrap_or(MASK), Redactor::default());
     redactor.add_url(url);
-    redactor.redact(url)
+    redactor.redact(url).into()
 }
 
 /// Keeps the keys. Values that differ still differ when masked, or the change would not show.
 pub(super) fn mask(
     mut before: Option<&mut Value>,
     mut after: Option<&mut Value>,
-    hide: fn(&Value) -> String,
+    hide: &dyn Fn(&Value) -> Value,
 ) {
     let sides = [before.as_deref(), after.as_deref()];
     if sides.iter().flatten().all(|side| side.is_object()) {
@@ -95,7 +157,10 @@ pub(super) fn mask(
     let needs_mark = before != after && before.as_deref().map(hide) == after.as_deref().map(hide);
     for (side, when) in [(before, " (before)"), (after, " (after)")] {
         if let Some(value) = side {
-            *value = (hide(value) + if needs_mark { when } else { "" }).into();
+            *value = hide(value);
+            if let (Value::String(text), true) = (value, needs_mark) {
+                text.push_str(when);
+            }
         }
     }
 }
@@ -128,7 +193,7 @@ mod tests {
         let before = chart("hunter2", json!({"same": 1, "edited": "hunter2", "reshaped": {"a": "hunter2"}}));
         let after =
             chart("hunter3", json!({"same": 1, "edited": "hunter3", "reshaped": ["hunter3"], "new": true}));
-        let Sides { before, after } = sides(&declared, Some(before), after);
+        let Sides { before, after } = sides(&declared, Some(before), after, &PlainValues::default());
         assert!(!json!([before, after]).to_string().contains("hunter"));
         assert_eq!(after["spec"]["repo"], "https://me:[redacted]@host/ (after)");
         let changed = "[redacted] (after)";
@@ -149,7 +214,10 @@ mod tests {
             ("a: 1", "hunter2", "[redacted] (after)"),
             ("a: 1", "a: b\n c: hunter2", "[redacted] (after)"),
         ] {
-            assert_eq!(sides(&declared, Some(chart(before)), chart(after)).after, chart(shown));
+            assert_eq!(
+                sides(&declared, Some(chart(before)), chart(after), &PlainValues::default()).after,
+                chart(shown)
+            );
         }
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::plan::{EXTRAS, Extras, HOME, PATCHED, PATCHES_FILE};
+use super::plan::{EXTRAS, Extras, HOME, PATCHED, PATCHES_FILE, PROVENANCE_FILE};
 use crate::chart::converge::{Supervisor, converge};
 use crate::chart::executor::Executor;
 use crate::chart::helm::Helm;
@@ -17,6 +17,7 @@ use crate::chart::holdings::{Holdings, kept_for_good};
 use crate::chart::package::{Access, Source};
 use crate::chart::process::HelmProcess;
 use crate::chart::release::{self, Action, History, Policy, Release, Removal};
+use crate::chart::secrecy::Provenance;
 use crate::chart::spec::{self, Spec, from_word};
 use crate::chart::values::{self, Values};
 use crate::chart::wanted::Wanted;
@@ -190,6 +191,7 @@ fn wanted(flags: &[String], extras: &Extras, timeout: Duration) -> Result<Wanted
             .map_err(|_| misuse("the patches are unclear; use the job image of the agent's version"))?,
         false => Vec::new(),
     };
+    let provenance = std::fs::read(Path::new("/config").join(PROVENANCE_FILE)).unwrap_or_default();
     let failure_policy =
         extras.failure_policy.or_else(|| from_word(&env("FAILURE_POLICY"))).unwrap_or_default();
     let mut wanted = Wanted {
@@ -199,6 +201,7 @@ fn wanted(flags: &[String], extras: &Extras, timeout: Duration) -> Result<Wanted
         pin: None,
         values: values.clone(),
         patches,
+        provenance: serde_json::from_slice(&provenance).unwrap_or_else(|_| Provenance::unknown()),
         hash: env("CONFIG_HASH"),
         declared_in: env("CHART_NAMESPACE"),
         create_namespace: spec.create_namespace,

@@ -23,6 +23,10 @@ const LOGINS: &str = "docker-config.json";
 /// Says that the mount of the values has patches. An image that knows no patches refuses it.
 pub const PATCHED: &str = "--patched";
 pub const PATCHES_FILE: &str = "patches.json";
+/// Says which inputs are secret. Without it, the job image takes them all for secret.
+pub const PROVENANCE_FILE: &str = "provenance.json";
+/// It must not crowd the values out of their Secret.
+const LARGEST_PROVENANCE: usize = 16 << 10;
 const LARGEST_CONFIG_MAP: usize = 1 << 20;
 const DEFAULT_RETRIES: i32 = 1000;
 
@@ -195,6 +199,10 @@ impl<'a> Plan<'a> {
             config["values-0-000-HelmChart.yaml"] = BASE64_STANDARD.encode(wanted.values.file()).into();
             if !wanted.patches.is_empty() {
                 config[PATCHES_FILE] = BASE64_STANDARD.encode(json!(wanted.patches).to_string()).into();
+            }
+            let provenance = json!(wanted.provenance).to_string();
+            if provenance.len() <= LARGEST_PROVENANCE {
+                config[PROVENANCE_FILE] = BASE64_STANDARD.encode(provenance).into();
             }
             if let Some(logins) = &self.logins {
                 config[LOGINS] = BASE64_STANDARD.encode(logins).into();

@@ -12,6 +12,7 @@ pub use self::inquiry::{Inquiry, follow_up};
 use self::search::{Search, Side, shared};
 use super::package::{Archive, archive_for, load};
 use super::release::{History, Record, Release};
+use super::secrecy::SecretInputs;
 use super::template::{Capabilities, Template};
 use super::wanted::Wanted;
 use crate::runtime::{Failure, Note, Outlook, Result};
@@ -79,7 +80,17 @@ pub async fn search(
     };
     let incomplete = match outcome.await {
         Err(failure) if matches!(failure.outlook, Outlook::Waiting | Outlook::Outage) => return Err(failure),
-        outcome => outcome.err().map(|it| it.redacted(&wanted.redactor()).redacted(&old.redactor()).message),
+        Err(failure) => {
+            // Either version of the chart may have failed, at the old values or the new.
+            let inputs = SecretInputs::of(wanted);
+            Some(
+                failure
+                    .redacted(&inputs.redactor(&[old]))
+                    .redacted(&inputs.of_record(old).redactor(&[]))
+                    .message,
+            )
+        }
+        Ok(_) => None,
     };
     let keys = search.lapsed.iter().map(|key| brief(key, 250)).collect();
     Ok(Some(Lapsed { from: old.body.chart_version(), to: new.version(), keys, incomplete }))

@@ -17,6 +17,8 @@ use crate::machine::{Disk, Durability};
 use crate::subject::ChartName;
 
 const INDEX: &str = "index.json";
+/// Where an older agent left what it was writing when it was killed.
+const PARTIAL: &str = ".partial";
 /// Of the archives that no release needs, the most recently used are kept, up to these bounds.
 const SPARE_ARCHIVES: usize = 32;
 const SPARE_BYTES: u64 = 64 << 20;
@@ -111,10 +113,21 @@ impl Cache {
         self.update(archive, |index| drop(index.needed.insert(chart.to_string(), needed)));
     }
 
+    /// Erases the archives that are kept only for `chart`, and were not downloaded.
+    pub fn erase_own_of(&self, chart: &ChartName) {
+        self.update(None, |index| drop(index.needed.remove(&chart.to_string())));
+    }
+
     /// What other charts than these needed becomes spare.
     pub fn keep_only_for<'a>(&self, charts: impl IntoIterator<Item = &'a ChartName>) {
         let charts: HashSet<_> = charts.into_iter().map(ToString::to_string).collect();
         self.update(None, |index| index.needed.retain(|chart, _| charts.contains(chart)));
+        if !self.is_read_only {
+            // Also where the index stays the same: an older agent kept the strays as spares.
+            let _only_writer = self.writing.lock();
+            self.erase_strays(&self.index());
+            self.disk.remove(&self.dir.join(PARTIAL)).ok();
+        }
     }
 
     fn path(&self, digest: Checksum) -> PathBuf {
@@ -162,7 +175,19 @@ impl Cache {
         }
     }
 
+    /// An archive that was no download is never asked for again once no release needs it, and may have been encrypted.
+    fn erase_strays(&self, index: &Index) {
+        let known: HashSet<_> =
+            index.needed.values().flatten().chain(index.fetched.iter().map(|entry| &entry.digest)).collect();
+        for (digest, ..) in self.archives() {
+            if !known.contains(&digest) {
+                self.disk.remove(&self.path(digest)).ok();
+            }
+        }
+    }
+
     fn evict(&self, index: &mut Index) {
+        self.erase_strays(index);
         let needed: HashSet<_> = index.needed.values().flatten().collect();
         let (mut kept, mut count, mut bytes) = (HashSet::new(), 0, 0);
         for (digest, size, _) in self.archives() {
@@ -216,6 +241,19 @@ mod tests {
         assert_eq!(cache.entries(&origin(), &Terms::default()).len(), SPARE_ARCHIVES + 1);
         cache.keep_only_for([]);
         assert!(!cache.path(needed).exists());
+    }
+
+    #[test]
+    fn only_downloads_outlast_the_need_for_them() {
+        let ((_dir, cache), chart) = (cache(), ChartName::new("default", "a"));
+        let (download, own) = (add(&cache, "download", Terms::default()), Checksum::of("own"));
+        cache.keep_for(&chart, Some((own, b"own")), &[download]);
+        let stray = cache.path(Checksum::of("stray"));
+        fs::write(&stray, "stray").unwrap();
+        cache.keep_only_for([&chart]);
+        assert!(cache.path(own).exists() && !stray.exists());
+        cache.erase_own_of(&chart);
+        assert!(cache.path(download).exists() && !cache.path(own).exists());
     }
 
     #[test]

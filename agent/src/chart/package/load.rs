@@ -2,13 +2,13 @@
 
 use bytes::Bytes;
 
-use super::Archive;
 use super::supply::Order;
+use super::{Archive, Source};
 use crate::chart::release::{History, Record, Release, Revision, RevisionStatus};
 use crate::chart::wanted::Wanted;
 use crate::cluster::fields;
 use crate::digest::{Checksum, Digest};
-use crate::runtime::{Note, Result};
+use crate::runtime::{Failure, Note, Result};
 use crate::subject::ChartName;
 
 /// `DIGEST.INPUTS`: the start of the archive's SHA-256, and a checksum of the hash label. Helm copies labels
@@ -27,7 +27,7 @@ fn digest_of(release: &Release, revision: &Revision) -> Option<Checksum> {
 }
 
 /// The archive that a revision was made from, without any network. `None` if this node never had it.
-fn archive_of(release: &Release, record: &Record) -> Option<Archive> {
+pub fn archive_of(release: &Release, record: &Record) -> Option<Archive> {
     let bytes = release.supply.cache.as_ref()?.read(digest_of(release, &record.revision)?)?;
     // A `helm upgrade` by hand keeps the label.
     Archive::open(bytes).ok().filter(|archive| archive.version() == record.body.chart_version())
@@ -99,6 +99,28 @@ pub async fn load(release: &Release, history: &History, wanted: &Wanted) -> Resu
     supply.obtain(&release.helm, order, deployed.or_else(|| supply.cached(&order, |_| true))).await
 }
 
+/// The archive of `wanted`, to look into a `failure`. Only a Job, which has no cache, downloads it again.
+pub async fn at_hand(
+    release: &Release,
+    history: &History,
+    wanted: &Wanted,
+    failure: &Failure,
+) -> Option<Archive> {
+    let (supply, order) = (&release.supply, wanted.order());
+    if failure.reason == super::fetch::REASON {
+        return None;
+    }
+    if supply.cache.is_none() {
+        return load(release, history, wanted).await.ok().map(|(archive, _)| archive);
+    }
+    let of_twin = twin(history, wanted).and_then(|twin| digest_of(release, twin));
+    let bytes = local(release, history, wanted)
+        .ok()?
+        .or_else(|| supply.bundled(&order).ok()?)
+        .or_else(|| supply.cached(&order, |digest| of_twin.is_none_or(|twin| twin == digest)))?;
+    supply.open(&order, bytes).await.ok()
+}
+
 /// How a Job gets its chart.
 pub enum ForJob {
     Archive(Bytes),
@@ -125,8 +147,12 @@ pub async fn for_job(release: &Release, history: &History, wanted: &Wanted) -> R
 }
 
 /// Keeps the archive that is about to be deployed, and those of the revisions before it.
+/// One that was decrypted reaches no disk.
 pub fn keep(release: &Release, history: &History, wanted: &Wanted, archive: &Archive) {
     let Some(cache) = &release.supply.cache else { return };
+    if wanted.provenance.has_secret_archive() && matches!(wanted.source, Source::Content(_)) {
+        return;
+    }
     let earlier: Vec<_> = history.revisions().filter_map(|revision| digest_of(release, revision)).collect();
     let chart = ChartName::new(&wanted.declared_in, &release.name);
     cache.keep_for(&chart, Some((archive.digest, archive.bytes())), &earlier);

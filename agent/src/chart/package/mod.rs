@@ -23,7 +23,9 @@ pub mod versions;
 
 pub use archive::{Archive, Hints, LARGEST, is_added};
 pub use fetch::{Access, REASON as FETCH_FAILED, SHORTEST_LIMIT, proxy_variables, registry_config};
-pub use load::{ARCHIVE_LABEL, ForJob, archive_for, archive_label, for_job, is_at_hand, keep, load};
+pub use load::{
+    ARCHIVE_LABEL, ForJob, archive_for, archive_label, archive_of, at_hand, for_job, is_at_hand, keep, load,
+};
 pub use origin::{Origin, host_of};
 pub use source::Source;
 pub use subcharts::Scope;

@@ -120,6 +120,13 @@ impl Supply {
         }
     }
 
+    /// Erases the archives of `chart` that were not downloaded.
+    pub fn erase_own_of(&self, chart: &ChartName) {
+        if let Some(cache) = &self.cache {
+            cache.erase_own_of(chart);
+        }
+    }
+
     /// The newest cached download that fits the order, and whose digest is `wanted`.
     pub(super) fn cached(&self, order: &Order<'_>, wanted: impl Fn(Checksum) -> bool) -> Option<Bytes> {
         let cache = self.cache.as_ref()?;

@@ -56,7 +56,6 @@ use super::wanted::Wanted;
 use crate::cluster::{Cluster, Resource, fields};
 use crate::objects::Signature;
 use crate::objects::marks::HELM;
-use crate::redact::Redactor;
 use crate::runtime::{Failure, Outlook, Result};
 
 pub const MISSING_NAMESPACE: &str = "NamespaceMissing";
@@ -266,17 +265,6 @@ impl Release {
             .await?
             .iter()
             .any(|(_, live)| fields::created(live) < fields::created(&first.object)))
-    }
-
-    /// For errors of an operation on `history`, which can quote the old values as well as the new.
-    pub async fn redactor(&self, history: &History, wanted: &Wanted) -> Redactor {
-        let mut redactor = wanted.redactor();
-        if let Some(base) = history.base()
-            && let Ok(record) = self.read(base).await
-        {
-            redactor.add_values(&record.body.values());
-        }
-        redactor
     }
 
     /// Labels the latest revision as made from `hash`, for a job image that does not.

@@ -20,7 +20,6 @@ use crate::chart::spec::{Driver, from_word, word};
 use crate::chart::wanted::Wanted;
 use crate::cluster::fields;
 use crate::digest::Digest;
-use crate::redact::Redactor;
 
 /// The inputs of a revision. helm-controller and klipper-helm use the same label.
 pub const HASH_LABEL: &str = "helmcharts.helm.cattle.io/configHash";
@@ -300,13 +299,6 @@ impl Record {
 
     pub fn uid(&self) -> &str {
         fields::uid(&self.revision.object)
-    }
-
-    /// Masks this revision's values.
-    pub fn redactor(&self) -> Redactor {
-        let mut redactor = Redactor::default();
-        redactor.add_values(&self.body.values());
-        redactor
     }
 
     pub fn set_label(&mut self, key: &str, value: &str) {

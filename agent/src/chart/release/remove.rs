@@ -7,6 +7,7 @@ use super::contents::{self, Item};
 use super::record::{RevisionStatus, SWEPT_LABEL};
 use super::{History, Release};
 use crate::chart::holdings::{Holdings, entry_for, kept_for_good};
+use crate::chart::secrecy::SecretInputs;
 use crate::manifest::kinds;
 use crate::objects::prune::Pruner;
 use crate::objects::{Change, Effect, Entry, Inventory, Leave, Terms, Verdict, Writer};
@@ -82,7 +83,7 @@ pub async fn uninstall(release: &Release, history: &History, removal: &mut Remov
                 .helm
                 .uninstall(target)
                 .await
-                .map_err(|failure| explain(failure).redacted(&latest.redactor()))?;
+                .map_err(|failure| explain(failure).redacted(&SecretInputs::default().redactor(&[latest])))?;
             revisions.clear();
         } else if latest.revision.status == RevisionStatus::Deployed {
             // If this is cut short and the chart is wanted again, the release must not pass for deployed.

@@ -78,20 +78,20 @@ fn every_input_counts_and_so_does_drift_while_suspended() {
     let config = |values| {
         object("helm.cattle.io/v1", "HelmChartConfig", "inputs", json!({"spec": {"valuesContent": values}}))
     };
-    write(node, "tuning", &[secret("key: hunter2"), config("a: {b: hunter2, c: hunter2}")]);
+    write(node, "tuning", &[secret("key: hunter2"), config("tokens: {b: hunter2, c: hunter2}")]);
     wait(node, "tuning");
     put(node, "inputs", &chart);
 
     for draft in
-        [&[secret("key: hunter3"), config("a: {b: hunter2, c: hunter2}")][..], &[secret("key: hunter2")]]
+        [&[secret("key: hunter3"), config("tokens: {b: hunter2, c: hunter2}")][..], &[secret("key: hunter2")]]
     {
         let changes = diff(node, "tuning", draft);
         assert_eq!(changes[&cm("inputs")]["action"], "change");
         assert!(!json!(changes).to_string().contains("hunter"), "{changes:?}");
     }
-    let changes = diff(node, "tuning", &[secret("key: hunter2"), config("a: {b: hunter2, c: hunter3}")]);
+    let changes = diff(node, "tuning", &[secret("key: hunter2"), config("tokens: {b: hunter2, c: hunter3}")]);
     let shown = &changes["HelmChartConfig default/inputs"]["after"]["spec"]["valuesContent"];
-    assert_eq!(shown, "a:\n  b: '[redacted]'\n  c: '[redacted] (after)'\n");
+    assert_eq!(shown, "tokens:\n  b: '[redacted]'\n  c: '[redacted] (after)'\n");
 
     node.cli(&["suspend", "helmchart/default/inputs"]).success();
     assert!(diff(node, "inputs", &chart).is_empty());

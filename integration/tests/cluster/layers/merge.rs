@@ -121,7 +121,7 @@ fn merge_agrees_with_kubectl() {
         kubectl.env_clear().env("HOME", &*dir).env("KUBECONFIG", dir.write("kubeconfig", ""));
         kubectl.args(["patch", "--local", "-o", "json", "-p", &merge.to_string(), "-f"]).arg(file);
         let mut check = std::process::Command::new(agent_binary());
-        check.env_clear().args(["check", "-o", "json"]).arg(dir.join("site"));
+        check.env_clear().args(["check", "--show-secrets", "-o", "json"]).arg(dir.join("site"));
         let (theirs, ours) = (objects_of(run(&mut kubectl)), objects_of(run(&mut check)));
         assert_eq!((theirs.len(), ours.len()), (8, 8));
         theirs.iter().zip(&ours).for_each(|(theirs, ours)| assert_eq!(ours, theirs, "with {merge}"));

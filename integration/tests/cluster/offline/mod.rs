@@ -2,6 +2,7 @@
 
 mod bundle;
 mod cache;
+mod markers;
 mod mirrors;
 mod registries;
 mod render;

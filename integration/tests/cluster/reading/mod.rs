@@ -40,8 +40,10 @@ fn compare(cases: &[Vec<u8>]) -> Vec<(Verdict, String)> {
     let mut kubectl = Command::new(tools::kubectl());
     kubectl.env_clear().env("HOME", &*scratch).arg("--kubeconfig").arg(&empty);
     let theirs = run(kubectl.args(["label", "--local", "x=y", "-o", "json", "-f"]).arg(&folder));
-    let ours =
-        run(Command::new(agent_binary()).args(["check", "-o", "json", "--config"]).arg(&empty).arg(&folder));
+    let ours = run(Command::new(agent_binary())
+        .args(["check", "--show-secrets", "-o", "json", "--config"])
+        .arg(&empty)
+        .arg(&folder));
     let errors: Vec<_> = ours.stderr.lines().filter(|line| line.contains(": error: ")).collect();
     let readings =
         readings(&ours.stdout, &errors.join("\n")).into_iter().zip(readings(&theirs.stdout, &theirs.stderr));

@@ -146,7 +146,8 @@ pub fn prometheus(bench: &mut Bench) {
 /// The objects are read beforehand. Each waits for its kind to be served.
 fn prometheus_floor(bench: &Bench, manifests: &Path) -> f64 {
     let node = bench.cluster().node();
-    let read = node.cli(&["check", "-o", "json", &manifests.to_string_lossy()]).success().stdout;
+    let read =
+        node.cli(&["check", "--show-secrets", "-o", "json", &manifests.to_string_lossy()]).success().stdout;
     let objects = read.lines().map(|line| line.parse::<Value>().expect("check prints JSON"));
     let is_setup =
         |object: &Value| object["kind"] == "Namespace" || object["kind"] == "CustomResourceDefinition";
