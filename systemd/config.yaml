@@ -16,7 +16,7 @@
 # A k3s or rke2 server runs on this node: presets the kubeconfig, and lets a Patch change the files that it skips.
 #beside: k3s
 
-# Where that server keeps manifests/ and static/.
+# Where that server keeps manifests/ and static/. By default, server/ in the data-dir of its own configuration.
 #beside-dir: /var/lib/rancher/k3s/server
 
 # The store and the control socket. Another path also needs ReadWritePaths= in a drop-in for the unit.

@@ -211,8 +211,9 @@ pub struct RenderOptions {
 impl RenderOptions {
     pub fn settings(&self) -> Settings {
         let settings = self.charts.settings();
-        let Settings { vendor_dirs, beside_dir, .. } = self.files.layers.settings();
+        let Settings { vendor_dirs, beside_dir, registries, .. } = self.files.layers.settings();
         Settings {
+            registries: settings.registries.or(registries),
             static_dir: self.static_dir.clone().unwrap_or(settings.static_dir),
             vendor_dirs,
             beside_dir,

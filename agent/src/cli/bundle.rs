@@ -21,7 +21,8 @@ use crate::text::{count, printable};
 const AT_ONCE: usize = 4;
 
 pub fn bundle(options: &BundleOptions) -> Outcome {
-    let (settings, dir) = (options.charts.settings(), &options.into);
+    let (mut settings, dir) = (options.charts.settings(), &options.into);
+    settings.registries = settings.registries.or(options.files.layers.settings().registries);
     let index = dir.join(INDEX).canonicalize().ok();
     let is_index = |path: &Path| index.is_some() && path.canonicalize().ok() == index;
     let mut files = Declared::read(&options.files, Locked::Outline, &is_index)?;

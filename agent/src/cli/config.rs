@@ -21,6 +21,25 @@ type Setting = (String, Vec<String>);
 
 /// Exits by itself for `--help` and for a wrong flag.
 pub fn parse(arguments: Vec<OsString>) -> Result<Command, Exit> {
+    let mut command = parse_with_file(arguments)?;
+    let is_run = matches!(command, Command::Run(_));
+    let layers = match &mut command {
+        Command::Run(options) => &mut options.layers,
+        Command::Diff(options) => &mut options.run.layers,
+        Command::Check { files, .. } => &mut files.layers,
+        Command::Render(options) => &mut options.files.layers,
+        Command::Bundle(options) => &mut options.files.layers,
+        _ => return Ok(command),
+    };
+    match layers.find_server_dir() {
+        Ok(()) => Ok(command),
+        // Anyone may run `check`, and who cannot read the server's configuration cannot read its files either.
+        Err(error) if error.is_denied() && !is_run => Ok(command),
+        Err(error) => Err(Exit::Misuse(format!("{error}, or name the server's directory with --beside-dir"))),
+    }
+}
+
+fn parse_with_file(arguments: Vec<OsString>) -> Result<Command, Exit> {
     let Cli { config, command } = Cli::parse_from(&arguments);
     if matches!(command, Command::Diff(_)) {
         super::diff::refuse_idle_flags(&Cli::command().get_matches_from(&arguments))?;

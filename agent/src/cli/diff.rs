@@ -49,7 +49,7 @@ pub struct DiffOptions {
     #[command(flatten)]
     format: FormatOption,
     #[command(flatten, next_help_heading = "Without a daemon")]
-    run: RunOptions,
+    pub run: RunOptions,
 }
 
 fn arrange(flag: Arg) -> Arg {

@@ -10,6 +10,7 @@ use clap::{Args, ValueEnum, ValueHint};
 use tracing::level_filters::LevelFilter;
 
 use crate::keyring::Keyring;
+use crate::machine::system_files::Unreadable;
 use crate::service::Distro;
 use crate::settings::{DriftMode, FileRemoval, HelmExecutor, Settings};
 
@@ -24,7 +25,7 @@ pub struct RunOptions {
     #[arg(long, env = "MANIFESTD_STATIC_DIR", value_name = "DIR", value_hint = ValueHint::DirPath)]
     static_dir: Option<PathBuf>,
     #[command(flatten)]
-    layers: LayerOptions,
+    pub layers: LayerOptions,
     /// Waited for if absent, reloaded when it changes [default: KUBECONFIG, in-cluster, then the k3s, RKE2, k0s
     /// and kubeadm admin files]
     #[arg(long, env = "MANIFESTD_KUBECONFIG", value_name = "FILE")]
@@ -132,12 +133,21 @@ pub struct LayerOptions {
     /// This server runs on the node: presets its kubeconfig, and lets a Patch change the files that it skips
     #[arg(long, env = "MANIFESTD_BESIDE", value_name = "NAME")]
     pub beside: Option<Distro>,
-    /// Holds that server's manifests and static [default: /var/lib/rancher/NAME/server]
+    /// Holds that server's manifests and static [default: server in the data-dir of its config.yaml, else in
+    /// /var/lib/rancher/NAME]
     #[arg(long, env = "MANIFESTD_BESIDE_DIR", value_name = "DIR", value_hint = ValueHint::DirPath)]
     beside_dir: Option<PathBuf>,
 }
 
 impl LayerOptions {
+    /// Fills in `--beside-dir` from the configuration of the server.
+    pub fn find_server_dir(&mut self) -> Result<(), Unreadable> {
+        if let (None, Some(distro)) = (&self.beside_dir, self.beside) {
+            self.beside_dir = Some(distro.server_dir()?);
+        }
+        Ok(())
+    }
+
     pub fn settings(&self) -> Settings {
         let mut settings = self.beside.map_or_else(Settings::default, Distro::settings_beside);
         settings.beside_dir = self.beside_dir.clone().or(settings.beside_dir);

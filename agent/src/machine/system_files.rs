@@ -24,8 +24,14 @@ impl Unreadable {
         Self { path: path.into(), cause }
     }
 
+    pub fn is_denied(&self) -> bool {
+        self.cause.kind() == io::ErrorKind::PermissionDenied
+    }
+
     fn way_out(&self) -> &'static str {
-        if self.path.starts_with("/proc") {
+        if self.cause.kind() == io::ErrorKind::InvalidData {
+            "correct it"
+        } else if self.path.starts_with("/proc") {
             "mount all of /proc for the agent, as with ProcSubset=all in its systemd unit"
         } else {
             "make it readable for the agent"

@@ -1,8 +1,9 @@
 //! `--distro`: the paths of k3s and RKE2, and whether their own server still uses them.
 
-use std::fs;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use crate::machine::system_files::{Unreadable, if_present};
 use crate::manifest;
@@ -99,7 +100,7 @@ impl Distro {
             let server = match given {
                 _ if cwd.ends_with("server") && cwd.join("manifests").is_dir() => cwd,
                 Some(data) => cwd.join(data).join("server"),
-                None => self.configured_data_dir()?.join("server"),
+                None => self.server_dir()?,
             };
             servers.push((format!("process {}", process.file_name().display()), server.join("manifests")));
         }
@@ -112,7 +113,7 @@ impl Distro {
         if !Path::new(&format!("/run/systemd/units/invocation:{unit}")).is_symlink() {
             return Ok(None);
         }
-        Ok(Some((unit.into(), self.configured_data_dir()?.join("server/manifests"))))
+        Ok(Some((unit.into(), self.server_dir()?.join("manifests"))))
     }
 
     /// `None` unless `command` runs this distribution's server; then its `--data-dir`, if it has one.
@@ -125,13 +126,35 @@ impl Distro {
         is_server.then(|| data.map(PathBuf::from))
     }
 
-    fn configured_data_dir(self) -> Result<PathBuf, Unreadable> {
-        let path = PathBuf::from(format!("/etc/rancher/{}/config.yaml", self.name()));
-        let config = if_present(&path, fs::read_to_string(&path))?.unwrap_or_default();
-        let documents = manifest::documents(&config).unwrap_or_default();
-        let configured = documents.first().and_then(|config| config["data-dir"].as_str());
-        Ok(configured.map_or_else(|| self.data_dir(), Into::into))
+    /// Where its server keeps `manifests` and `static`, by that server's configuration.
+    pub fn server_dir(self) -> Result<PathBuf, Unreadable> {
+        let config = format!("/etc/rancher/{}/config.yaml", self.name());
+        Ok(configured_data_dir(config.as_ref())?.unwrap_or_else(|| self.data_dir()).join("server"))
     }
+}
+
+/// The last `data-dir` in `config` and in the YAML files of `config`.d, which count in the order of their names.
+fn configured_data_dir(config: &Path) -> Result<Option<PathBuf>, Unreadable> {
+    let folder = config.with_added_extension("d");
+    let entries = fs::read_dir(&folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = if_present(&folder, entries)?.unwrap_or_default();
+    let is_yaml = |extension: &OsStr| ["yaml", "yml"].iter().any(|it| extension.eq_ignore_ascii_case(it));
+    files.retain(|file| file.extension().is_some_and(is_yaml) && !file.is_dir());
+    files.sort();
+    let mut found = None;
+    for file in std::iter::once(config).chain(files.iter().map(PathBuf::as_path)) {
+        let Some(bytes) = if_present(file, fs::read(file))? else { continue };
+        let documents =
+            manifest::documents(&manifest::text(&bytes, &Default::default())).map_err(|error| {
+                Unreadable::new(file, io::Error::new(io::ErrorKind::InvalidData, error.to_string()))
+            })?;
+        let Some(settings) = documents.first() else { continue };
+        if let Some(dir) = ["data-dir", "d"].into_iter().find_map(|key| settings[key].as_str()) {
+            // A service starts in the root.
+            found = (!dir.is_empty()).then(|| Path::new("/").join(dir));
+        }
+    }
+    Ok(found)
 }
 
 fn is_subcommand(word: &str) -> bool {
@@ -141,6 +164,25 @@ fn is_subcommand(word: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_last_file_that_names_a_data_directory_counts() {
+        let dir = tempfile::tempdir().unwrap();
+        let config = dir.path().join("config.yaml");
+        fs::create_dir_all(dir.path().join("config.yaml.d/folder.yaml")).unwrap();
+        assert_eq!(configured_data_dir(&config).unwrap(), None);
+        for (file, text, expected) in [
+            ("config.yaml", "\u{feff}token: a\r\ndata-dir: /main\r\n", "/main"),
+            ("config.yaml.d/50-b.YML", "data-dir: \"/b\"", "/b"),
+            ("config.yaml.d/10-a.yaml", "data-dir: /a", "/b"),
+            ("config.yaml.d/60-c.yaml", "# Nothing.", "/b"),
+            ("config.yaml.d/70-d.yaml.bak", "data-dir: /d", "/b"),
+            ("config.yaml.d/80-e.yaml", "d: e", "/e"),
+        ] {
+            fs::write(dir.path().join(file), text).unwrap();
+            assert_eq!(configured_data_dir(&config).unwrap(), Some(expected.into()), "{file}");
+        }
+    }
 
     #[test]
     fn only_a_server_counts() {

@@ -75,3 +75,27 @@ fn the_config_of_a_running_server_is_not_taken_for_an_empty_one() {
         .exits(1)
         .says("cannot read /etc/rancher/k3s/config.yaml");
 }
+
+#[test]
+fn beside_a_server_its_config_names_its_directory() {
+    require!(Disk::is_possible(), Disk::NEEDS);
+    let node = Cluster::stopped(Options::default()).node();
+    let data = node.dir.join("data");
+    node.dir.write("etc/rancher/rke2/config.yaml", "data-dir: /nonexistent\n");
+    let drop_in = "etc/rancher/rke2/config.yaml.d/50-disk.yaml";
+    node.dir.write(drop_in, format!("data-dir: {}\n", data.display()));
+    node.dir.write("data/server/manifests/dns.yaml", yaml(&[map("dns", "cache 30")]));
+    node.dir.write("data/server/manifests/dns.yaml.skip", "");
+    write(&node, "cache", &[crate::layers::replacing("dns", "30", "300")]);
+    let render = |flags: &[&str]| {
+        let render = node
+            .command(&[&["render", node.manifests_dir.to_str().unwrap(), "--beside=rke2"], flags].concat());
+        run(after("mount --bind etc /etc", &render).current_dir(&*node.dir))
+    };
+    render(&[]).success().says("cache 300");
+
+    node.dir.write(drop_in, "token: \"hunter2\n");
+    let refusal = render(&[]).exits(2).says("50-disk.yaml").says("--beside-dir");
+    assert!(!refusal.text().contains("hunter2"));
+    render(&["--beside-dir", data.join("server").to_str().unwrap()]).success().says("cache 300");
+}
