@@ -238,6 +238,7 @@ fn only_what_is_asked_for_is_taken_and_what_the_server_turns_off_is_told() {
     wait_trouble(node, "for-disabled", &["has turned disabled.yaml off", "remove the Patch"]);
     cluster.wait_for(&addon("disabled"));
     node.restart(&[]);
+    node.wait_listening();
     wait_trouble(node, "disabled", &["1 object kept", "`manifestd prune disabled`"]);
     node.remove("for-disabled.yaml");
     node.cli(&["prune", "addon/disabled", "--yes"]).success();
