@@ -75,7 +75,14 @@ impl Redactor {
 
     /// The same, and whatever was decrypted for it.
     pub fn for_declared(object: &Object) -> Self {
-        let mut redactor = Self::for_object(&object.value());
+        let value = object.value();
+        let mut redactor = Self::for_object(&value);
+        for (_, image) in leaves(&value).into_iter().filter(|(pointer, _)| pointer.ends_with("/image")) {
+            // Not one that holds a credential, nor the data of a Secret.
+            if let Some(image) = image.as_str().filter(|image| redactor.redact(image) == *image) {
+                redactor.spare(image);
+            }
+        }
         object.secrets.iter().flat_map(|secrets| secrets.values()).for_each(|value| redactor.add(value));
         redactor.spare(&object.name);
         redactor.spare(object.namespace_or_default());

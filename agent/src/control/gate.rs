@@ -2,7 +2,7 @@
 //!
 //! An operating system may roll back on the answer. So unlike `wait`, it outwaits whatever can still pass.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -12,14 +12,19 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::wait::{LOOK_AGAIN, end_deploy, select};
 use super::{Control, Overview, Reply};
+use crate::chart::Charts;
+use crate::chart::secrecy::live_redactor;
 use crate::cluster::{MANAGER, ObjectId, discovery};
 use crate::context::Context;
 use crate::manifest::{Object, kinds};
 use crate::objects::drift::Guard;
 use crate::objects::health::{Boot, Health, Patient, Trust, examine, is_workload};
+use crate::owner::Owner;
+use crate::redact::Redactor;
 use crate::runtime::{Failure, Note, Outlook};
 use crate::source::LayerKind;
 use crate::status::{Report, State};
+use crate::subject::ChartName;
 
 /// The failures that nothing but the operator ends.
 const FINAL: [&str; 4] = ["ParseManifestFailed", "InvalidSpec", "DependencyCycle", "RolledBack"];
@@ -51,6 +56,7 @@ pub async fn wait_healthy(
                 .any(|report| report.state == State::Failed && FINAL.contains(&&*report.reason));
         if is_sure {
             ward.round(&status.items, is_done(&status)).await;
+            ward.learn_secrets(&control.charts, &status.items).await;
             status.items.iter_mut().for_each(|report| ward.annotate(Arc::make_mut(report)));
             // The round took time, in which a file may have changed.
             if is_lost || (is_done(&status) && look().is_some_and(|now| now.is_ok_and(|now| is_done(&now)))) {
@@ -98,6 +104,8 @@ struct Ward<'a> {
     sick: BTreeMap<ObjectId, String>,
     /// When the sick need another look.
     due: Option<Instant>,
+    /// For each chart that has had sick objects, with the revision that it was read at.
+    redactors: HashMap<ChartName, (Option<u64>, Redactor)>,
 }
 
 impl<'a> Ward<'a> {
@@ -105,8 +113,8 @@ impl<'a> Ward<'a> {
         let news = Arc::new(Notify::new());
         let waker = news.clone();
         let guard = Guard::waking(&context.objects, MANAGER, Box::new(move || waker.notify_one()));
-        let (boot, admitted, sick, due) = Default::default();
-        Self { context, guard, news, boot, admitted, sick, due }
+        let (boot, admitted, sick, due, redactors) = Default::default();
+        Self { context, guard, news, boot, admitted, sick, due, redactors }
     }
 
     /// The workloads of an addon or chart, and whatever else of it has `manifestd.io/wait`.
@@ -184,10 +192,46 @@ impl<'a> Ward<'a> {
         }
     }
 
+    /// Reads what is secret about the charts that have sick objects, once for each revision.
+    async fn learn_secrets(&mut self, charts: &Charts, reports: &[Arc<Report>]) {
+        if self.sick.is_empty() {
+            return;
+        }
+        for report in reports {
+            let Owner::Chart(name) = report.owner() else { continue };
+            let is_known =
+                self.redactors.get(&name).is_some_and(|(revision, _)| *revision == report.revision);
+            if !is_known && self.objects_of(report).keys().any(|id| self.sick.contains_key(id)) {
+                self.redactors.remove(&name);
+                if let Some(redactor) = live_redactor(charts, &name).await {
+                    self.redactors.insert(ChartName::clone(&name), (report.revision, redactor));
+                }
+            }
+        }
+    }
+
+    /// Why the object `id` of `owner` is sick, without secrets.
+    fn why_sick(&self, owner: &Owner, id: &ObjectId) -> Option<String> {
+        let why = self.sick.get(id)?;
+        let masked = match owner {
+            Owner::Chart(name) => self.redactors.get(name).map(|(_, redactor)| redactor.redact(why)),
+            Owner::File(_) => {
+                let index = self.context.objects.index();
+                let declared = index.declarers(id).find(|(declarer, _)| *declarer == owner);
+                let object = declared.map(|(_, object)| object.clone());
+                drop(index);
+                object.map(|object| Redactor::for_declared(&object).redact(why))
+            }
+        };
+        Some(masked.unwrap_or_else(|| "it is not healthy; `kubectl describe` says why".into()))
+    }
+
     /// Makes a report that has sick objects name them, and not be Ready.
     fn annotate(&self, report: &mut Report) {
         let own = if self.sick.is_empty() { BTreeMap::new() } else { self.objects_of(report) };
-        let mut sick: Vec<_> = own.keys().filter_map(|id| Some(Note::new(id, self.sick.get(id)?))).collect();
+        let owner = report.owner();
+        let mut sick: Vec<_> =
+            own.keys().filter_map(|id| Some(Note::new(id, self.why_sick(&owner, id)?))).collect();
         if !sick.is_empty() && !report.state.is_finding() {
             let Failure { reason, message, .. } =
                 Failure::of_objects(Outlook::Waiting, "NotHealthy", sick.clone());

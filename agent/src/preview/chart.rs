@@ -11,7 +11,7 @@ use super::release::{bundled, drift, hooks};
 use super::{Action, Change, Scene, fates, rendered};
 use crate::chart::inputs::{Declared, Reader, target_namespace};
 use crate::chart::release::{self, Contents, History, Release, contents};
-use crate::chart::secrecy::{self, Upgrade, mask_failure};
+use crate::chart::secrecy::{Upgrade, live_inputs, mask_failure};
 use crate::chart::{Charts, Holdings, Wanted, configs, package, path_of};
 use crate::cluster::{ObjectId, fields};
 use crate::context::Context;
@@ -166,7 +166,10 @@ async fn dry_run(
         (release.stored_contents(&history).await?, Holdings::new(&scene.objects, name.clone()));
     holdings.set_contents(&untouched);
     if !history.is_deployed_at(&wanted) {
-        let live = live_inputs(scene, name, live.as_ref()).await;
+        let live = match &live {
+            Some(chart) => live_inputs(scene.context, chart).await,
+            None => None,
+        };
         let live = live.as_ref().unwrap_or(&wanted);
         let deploy = Deploy { scene, release: &release, history: &history, wanted: &wanted, live, turn };
         let after = match deploy.foresee(&untouched, &mut holdings, rendered).await {
@@ -182,16 +185,6 @@ async fn dry_run(
         rendered.add(drift(scene, &release, &wanted, &holdings, &untouched.items).await);
     }
     Ok(())
-}
-
-/// What the `live` HelmChart wants without the drafts, if that can be read.
-async fn live_inputs(scene: &Scene<'_>, name: &ChartName, live: Option<&Value>) -> Option<Wanted> {
-    let (Context { cluster, settings, objects, .. }, live) = (scene.context, live?);
-    let config = cluster.get(&configs().path_of(&configs().id_of_live(live))).await.ok()?;
-    let mut reader = Reader::new(cluster, &name.namespace);
-    let mut wanted = reader.read(&Declared::read(live).ok()?, config.as_ref(), settings).await.ok()?;
-    secrecy::distrust_unmarked(&mut wanted, objects, live, config.as_ref());
-    Some(wanted)
 }
 
 /// An install or upgrade that is not carried out.

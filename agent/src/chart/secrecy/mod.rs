@@ -5,6 +5,7 @@
 //! `messages` masks the rest in failures, and the `screen` in objects. With no probe, nothing is known to be public.
 
 mod inputs;
+mod live;
 mod messages;
 mod probe;
 mod rendered;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::inputs::SecretInputs;
+pub use self::live::{live_inputs, live_redactor};
 pub use self::messages::{mask_failure, mask_notes};
 pub use self::probe::Prober;
 pub use self::screen::{PlainValues, Screen};

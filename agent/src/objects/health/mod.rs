@@ -14,6 +14,7 @@ use super::drift::Guard;
 use super::{Target, Writer};
 use crate::cluster::{ApiError, Cluster, Filter, ObjectId, Resource, fields};
 use crate::manifest::kinds;
+use crate::redact::Redactor;
 use crate::runtime::{Requeue, concurrently};
 use crate::text::brief;
 
@@ -70,12 +71,19 @@ pub async fn assess(
     };
     let patients: Vec<_> = targets.iter().map(patient).collect();
     let trust = if rolls_back { Trust::OnceSteady } else { Trust::Status };
-    let (verdicts, look_again) = examine(writer.cluster, writer.guard, &patients, trust).await;
+    let (mut verdicts, look_again) = examine(writer.cluster, writer.guard, &patients, trust).await;
     look_again.inspect(|pause| requeue.after(*pause));
+    // Controllers and the kubelet quote what they were given.
+    for (target, verdict) in targets.iter().zip(&mut verdicts) {
+        if let Health::Progressing(why) | Health::Failed(why) = verdict {
+            *why = Redactor::for_declared(target.object).redact(why);
+        }
+    }
     verdicts
 }
 
 /// The health of each of `patients`, and when to look again even if `guard` hears nothing.
+/// Its reasons can quote secrets.
 pub async fn examine(
     cluster: &Cluster,
     guard: &Guard,

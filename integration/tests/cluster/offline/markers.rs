@@ -215,6 +215,62 @@ fn failures_are_masked_by_a_server_that_has_neither_the_files_nor_the_key() {
 }
 
 #[test]
+fn what_a_controller_says_is_masked_and_its_names_are_not() {
+    let (cluster, key) = (Cluster::start(), AgeKey::generate());
+    let node = &node_with(&cluster, tools::HELM_4);
+    node.set_env("MANIFESTD_AGE_KEY_FILE", &key.path);
+    let pod = |name: &str, command: &str| {
+        let container = json!({"name": "main", "image": "images.test/till:v2-typo", "command": [command]});
+        let labels = json!({"app": name});
+        let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
+        object(
+            "apps/v1",
+            "Deployment",
+            name,
+            json!({"spec": {"selector": {"matchLabels": labels}, "template": template}}),
+        )
+    };
+    let awaited = |object| yaml(&[annotated(object, "manifestd.io/wait", "true")]);
+    let in_chart = with(
+        chart("in-chart", &[pod("in-chart", "{{ .Values.given | replace `` `.` }}")]),
+        json!({"spec": {"valuesContent": format!("{{given: {SEALED}-a, name: till}}")}}),
+    );
+    node.write("in-chart.yaml", key.encrypt(&awaited(in_chart), &["--encrypted-regex", "^valuesContent$"]));
+    node.write(
+        "in-file.yaml",
+        key.encrypt(&awaited(pod("in-file", &format!("{SEALED}-b"))), &["--encrypted-regex", "^containers$"]),
+    );
+    node.start(&[]);
+
+    let shown = "cannot run \"[redacted]\" in \"images.test/till:v2-typo\"";
+    for name in ["in-chart", "in-file"] {
+        let deployment = format!("Deployment default/{name}");
+        let container = &cluster.wait_for(&deployment)["spec"]["template"]["spec"]["containers"][0];
+        let message = format!("cannot run {} in {}", container["command"][0], container["image"]);
+        let failure =
+            json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": message});
+        cluster.patch(
+            &format!("{deployment}/status"),
+            json!({"status": {"observedGeneration": 1, "conditions": [failure]}}),
+        );
+        wait_trouble(node, name, &[&deployment, shown]);
+    }
+    assert_nothing_leaked(node);
+
+    // Without `wait`, only the gate looks at health.
+    let plain_chart = cluster.object("HelmChart default/in-chart")["spec"].take();
+    let unawaited = yaml(&[remote("in-chart", plain_chart)]);
+    node.write("in-chart.yaml", key.encrypt(&unawaited, &["--encrypted-regex", "^valuesContent$"]));
+    let unawaited = yaml(&[pod("in-file", &format!("{SEALED}-b"))]);
+    node.write("in-file.yaml", key.encrypt(&unawaited, &["--encrypted-regex", "^containers$"]));
+    for name in ["in-chart", "in-file"] {
+        wait(node, name);
+        let at_the_gate = || said(node, &["wait", "--healthy", "--timeout", "2s", name]).exits(1).text();
+        eventually("the gate's reason", at_the_gate, |text| text.contains(shown));
+    }
+}
+
+#[test]
 fn a_job_masks_its_own_output() {
     // There is no network on the node.
     let _ = (tools::sops(), tools::age_keygen());
