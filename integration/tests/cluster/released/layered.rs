@@ -233,3 +233,31 @@ pub fn assert_in_force(node: &Node) {
     let timed = &common::reports(node, "timed")[0];
     assert!(timed["suspendedUntil"].is_string() && timed.to_string().contains("disk full"), "{timed}");
 }
+
+/// As [`assert_changes_nothing`], but for one write. The HelmChart with an encrypted patch has the annotation
+/// `manifestd.io/decrypted`, which keeps the patch out of messages and which 199f3be does not set.
+#[track_caller]
+pub fn assert_changes_only_the_decrypted_mark(node: &Node, action: impl FnOnce()) {
+    let charts = || {
+        let mut all = Vec::new();
+        for chart in node.cluster.list("HelmChart default") {
+            let mut annotations = chart["metadata"]["annotations"].as_object().unwrap().clone();
+            if chart["metadata"]["name"] == "bundled" {
+                annotations.remove("manifestd.io/decrypted");
+                annotations.remove("manifestd.io/checksum");
+            }
+            all.push(json!([chart["metadata"]["uid"], chart["spec"], annotations]));
+        }
+        all
+    };
+    let before = charts();
+    let mut writes = changes_during(node, action);
+    let is_to = |write: &Audited, chart: &str| write.resource == "helmcharts" && write.name == chart;
+    if let Some(mark) = writes.iter().position(|write| is_to(write, "bundled")) {
+        writes.remove(mark);
+        // Until that chart has been looked at again, the inventory of `leftover` may wait for it.
+        writes.retain(|write| !(is_to(write, "inventory") && write.uri.ends_with("=manifestd-helm")));
+    }
+    assert!(writes.is_empty(), "{writes:#?}");
+    assert_eq!(charts(), before);
+}

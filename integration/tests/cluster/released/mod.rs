@@ -61,6 +61,11 @@ fn long_file(objects: usize) -> String {
 /// chart, and no release record.
 #[track_caller]
 fn assert_changes_nothing(node: &Node, action: impl FnOnce()) {
+    let writes = changes_during(node, action);
+    assert!(writes.is_empty(), "{} writes, such as {:#?}", writes.len(), &writes[..writes.len().min(5)]);
+}
+
+fn changes_during(node: &Node, action: impl FnOnce()) -> Vec<Audited> {
     let is_bookkeeping = |write: &Audited| match &*write.resource {
         "addons" | "events" => true,
         "customresourcedefinitions" => write.name.ends_with(".cattle.io"),
@@ -70,7 +75,7 @@ fn assert_changes_nothing(node: &Node, action: impl FnOnce()) {
     };
     let mut writes = node.writes_during(action);
     writes.retain(|write| !is_bookkeeping(write));
-    assert!(writes.is_empty(), "{} writes, such as {:#?}", writes.len(), &writes[..writes.len().min(5)]);
+    writes
 }
 
 /// `NAME=STATE` for each addon and chart in the output of `status -o json`.

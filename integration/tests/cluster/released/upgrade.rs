@@ -94,11 +94,11 @@ fn an_intent_gets_its_addons_and_goes() {
 }
 
 #[test]
-fn layers_patches_rollbacks_and_suspensions_stay_in_force_without_a_write() {
+fn layers_patches_rollbacks_and_suspensions_stay_in_force() {
     let node = fixture::load(&RELEASE_199F3BE, "layered");
     let repo = layered::configure(&node);
     assert_eq!(states(&node.cli(&["status", "-o", "json"]).exits(1).json()), layered::STATES);
-    assert_changes_nothing(&node, || {
+    layered::assert_changes_only_the_decrypted_mark(&node, || {
         node.start(&[]);
         layered::settle(&node);
         // This compares every object, whatever the store remembers of it.
