@@ -6,7 +6,6 @@
 mod attempts;
 mod claim;
 mod converge;
-mod crowd;
 mod executor;
 mod fit;
 mod follow;
@@ -51,18 +50,17 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use self::crowd::Crowds;
 use self::follow::Follows;
 use self::helm::Helm;
 pub use self::holdings::{Holdings, PRUNE_REQUEST};
 pub use self::job::job_entry;
 use self::package::Supply;
 use self::pass::Memo;
-use self::release::{History, Release};
+use self::release::Release;
 use self::spec::API_VERSION;
 pub use self::spec::Driver;
 pub use self::wanted::Wanted;
-use crate::cluster::{Filter, ObjectId, Resource, fields};
+use crate::cluster::{ObjectId, Resource, fields};
 use crate::context::Context;
 use crate::manifest::kinds;
 use crate::runtime::{Priority, Requeue, Result};
@@ -126,7 +124,6 @@ pub struct Charts {
     supply: Arc<Supply>,
     known: Mutex<HashMap<ChartName, Known>>,
     follows: Follows,
-    crowds: Crowds,
     /// Lets one search for lapsed values run in the background at a time.
     searches: Arc<Semaphore>,
     /// When a chart was last rewritten that had kept helm-controller from listing any.
@@ -141,7 +138,6 @@ impl Charts {
             supply: Arc::new(Supply::of_node(&context.settings)),
             known: Mutex::default(),
             follows: Follows::default(),
-            crowds: Crowds::default(),
             searches: Arc::new(Semaphore::new(1)),
             mended: Mutex::default(),
         });
@@ -188,22 +184,7 @@ impl Charts {
 
     /// The HelmChart or the config of `chart`, as it is now.
     async fn read(&self, resource: &Resource, chart: &ChartName) -> Result<Option<Value>> {
-        Ok(match self.list_with_others(resource, Filter::default()).await {
-            Some(all) => all.iter().find(|object| name_of(object) == *chart).cloned(),
-            None => self.context.cluster.get(&resource.path(Some(&chart.namespace), &chart.name)).await?,
-        })
-    }
-
-    async fn history(&self, release: &Release) -> Result<History> {
-        match self.list_with_others(&release.driver.resource(), release::all_records()).await {
-            Some(records) => release.history_among(&records).await,
-            None => release.history().await,
-        }
-    }
-
-    async fn list_with_others(&self, resource: &Resource, filter: Filter) -> Option<Arc<[Value]>> {
-        let charts = self.known.lock().len();
-        self.crowds.list(&self.context.cluster, resource, filter, charts).await
+        Ok(self.context.cluster.get(&resource.path(Some(&chart.namespace), &chart.name)).await?)
     }
 
     /// For a chart that is gone.

@@ -243,7 +243,7 @@ async fn follow(setting: &Setting<'_>, chart: &Value, memo: &mut Memo, next: &mu
     holdings.is_ending = fields::is_terminating(chart) && status.is_uninstalling();
     let config = setting.charts.read(&super::configs(), setting.name).await?;
     holdings.inputs = super::inputs::sources_of_values(chart, config.as_ref());
-    match async { release.all_contents(&setting.charts.history(&release).await?).await }.await {
+    match async { release.all_contents(&release.history().await?).await }.await {
         Ok(contents) => holdings.set_contents(&contents),
         Err(failure) if failure.outlook == Outlook::Outage => return Err(failure),
         Err(_) => {}

@@ -68,16 +68,16 @@ pub async fn reconcile(
         holdings.inputs = sources_of_values(&object, config.as_ref());
     }
     if let Some(why) = suspended::why(context, &object) {
-        suspended::report(reporter, &why, observe(setting, &release, &mut holdings).await.ok()).await;
+        suspended::report(reporter, &why, observe(&release, &mut holdings).await.ok()).await;
         return Ok(());
     }
     let (chart, release) = match declared {
         Err(failure) if failure.reason == "InvalidSpec" => {
-            return observe(setting, &release, &mut holdings).await.and(Err(failure));
+            return observe(&release, &mut holdings).await.and(Err(failure));
         }
         declared => declared?,
     };
-    let found = observe(setting, &release, &mut holdings).await?;
+    let found = observe(&release, &mut holdings).await?;
     let careful = memo.attempts.setback.is_some() || reporter.before.state() == State::Failed;
     let mut executor = Executor::of(context, setting.name, &object, &chart.spec, careful);
     // A Job's revision is found by a later pass.
@@ -111,7 +111,7 @@ pub async fn reconcile(
         }
         Ok((number, _)) if *number == found.number() && !is_takeover => found,
         // New inputs that cannot be deployed leave the last revision in force.
-        _ => observe(setting, &release, &mut holdings).await?,
+        _ => observe(&release, &mut holdings).await?,
     };
     if outcome.is_ok() {
         upgraded::tell(&release, &history, found_revision, reporter).await;
@@ -230,8 +230,8 @@ pub async fn reconcile(
 }
 
 /// Reads the release, and tells the index what it has.
-async fn observe(setting: &Setting<'_>, release: &Release, holdings: &mut Holdings) -> Result<History> {
-    let history = setting.charts.history(release).await?;
+async fn observe(release: &Release, holdings: &mut Holdings) -> Result<History> {
+    let history = release.history().await?;
     holdings.set_contents(&release.all_contents(&history).await?);
     holdings.publish();
     Ok(history)

@@ -21,7 +21,6 @@ mod secrets;
 mod size;
 mod sops;
 mod split;
-mod suspects;
 #[cfg(test)]
 mod tests;
 mod traps;
@@ -82,9 +81,6 @@ fn read(text: &str, sink: &mut Sink) -> Result<(), ParseError> {
 fn read_into(builder: &mut Builder, text: &str, sink: &mut Sink) -> Result<(), ParseError> {
     let (values, rest) = json::leading_values(text)?;
     let pieces = split::pieces(rest)?;
-    for piece in suspects::suspects(&pieces) {
-        yaml::read(piece, &mut Builder::default(), &mut |_| Ok(()))?;
-    }
     for value in values {
         json::read(value, builder, sink)?;
     }

@@ -52,15 +52,6 @@ impl Release {
         self.history_of(self.consistent_revisions().await?).await
     }
 
-    /// From a consistent list of [`all_records`].
-    pub async fn history_among(&self, records: &[Value]) -> Result<History> {
-        let is_own = |record: &&Value| {
-            let metadata = &record["metadata"];
-            metadata["namespace"] == *self.namespace && metadata["labels"]["name"] == *self.name
-        };
-        self.history_of(revisions_of(records.iter().filter(is_own).cloned())).await
-    }
-
     async fn history_of(&self, mut earlier: Vec<Revision>) -> Result<History> {
         let latest = match earlier.pop() {
             Some(latest) => Some(self.read(&latest).await?),
