@@ -8,16 +8,13 @@ mod cluster;
 mod context;
 mod control;
 mod desired;
-mod digest;
 #[doc(hidden)]
 pub mod host;
 mod keyring;
 mod machine;
-mod manifest;
 mod nodes;
 mod objects;
 mod owner;
-mod patch;
 mod preview;
 mod redact;
 mod runtime;
@@ -27,13 +24,14 @@ mod settings;
 mod source;
 mod status;
 mod store;
-mod subject;
 mod suspension;
-mod text;
+
+use manifestd_manifest::{self as manifest, digest, patch, subject, text};
 
 pub use agent::queries::{Change, Item, RequestError, Status};
 pub use agent::{Agent, StartError};
 pub use cli::main;
+pub use manifestd_manifest::DriftMode;
 pub use preview::preflight::{Finding, Preflight, Reason, Remark};
-pub use settings::{DriftMode, FileRemoval, HelmExecutor, Settings};
+pub use settings::{FileRemoval, HelmExecutor, Settings};
 pub use status::{Kind, State};

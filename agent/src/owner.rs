@@ -3,8 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
+use crate::manifest::RelPath;
 use crate::subject::ChartName;
 
 /// Also the key of the work queue: each owner gets passes of its own.
@@ -38,36 +37,5 @@ impl fmt::Display for Owner {
             Self::File(path) => path.fmt(f),
             Self::Chart(chart) => chart.fmt(f),
         }
-    }
-}
-
-/// A path below the manifests directory, as printable text. The identity of an addon.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct RelPath(Arc<str>);
-
-impl RelPath {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    pub fn file_name(&self) -> &str {
-        self.0.rsplit('/').next().unwrap_or_default()
-    }
-
-    /// The folders that hold this path, nearest first, without the root.
-    pub fn folders(&self) -> impl Iterator<Item = &str> {
-        self.0.rmatch_indices('/').map(|(end, _)| &self.0[..end])
-    }
-}
-
-impl From<&str> for RelPath {
-    fn from(path: &str) -> Self {
-        Self(crate::text::printable(path).into())
-    }
-}
-
-impl fmt::Display for RelPath {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::machine::Machine;
+use crate::manifest::DriftMode;
 
 /// Enough for a repository index of 60 MB.
 pub(crate) const HELM_MEMORY: u64 = 2 << 30;
@@ -132,19 +133,6 @@ pub enum FileRemoval {
     Keep,
     /// Delete them, protected kinds aside
     Prune,
-}
-
-/// What to do when a live object departs from its manifest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum DriftMode {
-    /// Restore it
-    Correct,
-    /// Report it
-    Warn,
-    /// Ignore it
-    Off,
 }
 
 /// What runs helm.

@@ -1,34 +1,15 @@
-//! Feeds arbitrary bytes to the agent's own parsers, with a target for each. They are private to the agent, so their
-//! source is included.
+//! Feeds arbitrary bytes to the agent's own parsers, with a target for each. Those of `spec.set` are private to the
+//! agent, so their source is included.
 
-#[path = "../../agent/src/digest.rs"]
-mod digest;
-#[path = "../../agent/src/manifest/mod.rs"]
-mod manifest;
-#[path = "../../agent/src/owner.rs"]
-mod owner;
-#[path = "../../agent/src/patch/mod.rs"]
-mod patch;
 #[path = "../../agent/src/chart/values/set.rs"]
 mod set;
-#[path = "../../agent/src/settings.rs"]
-mod settings;
-#[path = "../../agent/src/subject.rs"]
-mod subject;
 #[path = "../../agent/src/chart/values/syntax.rs"]
 mod syntax;
-#[path = "../../agent/src/text.rs"]
-mod text;
-
-#[path = "../../agent/src/cluster"]
-mod cluster {
-    pub mod fields;
-    mod id;
-    pub use id::*;
-}
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
+
+use manifestd_manifest::{self as manifest, patch};
 
 /// The key of the seeds in `inputs/sops`.
 static KEYS: LazyLock<manifest::Keys> = LazyLock::new(|| {

@@ -7,7 +7,7 @@ use super::naming::{disabled_by, k3s_name, other_name};
 use super::record::{Ledger, Origin, Record};
 use super::rollback::Earlier;
 use crate::desired::{Condition, File, Pin};
-use crate::owner::RelPath;
+use crate::manifest::RelPath;
 use crate::patch::Patch;
 use crate::source::{Directory, Layout};
 

@@ -9,12 +9,10 @@ use super::naming::disabled_by;
 use super::record::Ledger;
 use super::rollback::Rollback;
 use super::view::View;
-use crate::cluster::ObjectId;
 use crate::desired::{Condition, File};
-use crate::manifest::{Object, kinds};
+use crate::manifest::{Object, ObjectId, RelPath, kinds};
 use crate::nodes::Liveness;
 use crate::objects::{Claims, Hold, Index, Scope};
-use crate::owner::RelPath;
 use crate::settings::Settings;
 
 /// In a ledger, stands for every name.

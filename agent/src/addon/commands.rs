@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::{Addons, naming, repository};
-use crate::cluster::{ApiError, ObjectId};
+use crate::cluster::ApiError;
 use crate::desired::Condition;
-use crate::owner::RelPath;
+use crate::manifest::{ObjectId, RelPath};
 use crate::suspension::Suspension;
 
 /// Why a command cannot be carried out.

@@ -7,7 +7,7 @@ use super::record::{Ledger, Origin, Record};
 use super::rollback::Rollback;
 use super::{Addons, pins, repository};
 use crate::desired::Revision;
-use crate::owner::RelPath;
+use crate::manifest::RelPath;
 use crate::text::{count, some_of};
 
 /// Other nodes write to the Addon too.
@@ -43,7 +43,7 @@ fn checksum_in_force(ledger: &Ledger) -> Option<&str> {
 fn summary(revision: &Revision, before: Option<&Revision>) -> String {
     let documents = |it: &Revision| {
         let all = it.objects.iter().chain(it.original.patches.iter().map(|(_, document)| document));
-        all.map(|it| (crate::cluster::ObjectId::as_written(it), it.digest))
+        all.map(|it| (crate::manifest::ObjectId::as_written(it), it.digest))
             .collect::<std::collections::BTreeMap<_, _>>()
     };
     let (new, old) = (documents(revision), before.map(documents));

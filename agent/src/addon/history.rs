@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::desired::{Original, Reading, Recipe, Revision};
 use crate::digest::{Checksum, Digest};
 use crate::machine::{Disk, Durability, Machine, PARTIAL_PREFIX};
-use crate::owner::RelPath;
+use crate::manifest::RelPath;
 
 const KEPT: usize = 10;
 /// For all addons together.

@@ -26,8 +26,8 @@ pub fn stay(draft: &Draft<'_>, view: &View, requeue: &mut Requeue) -> Option<Sta
         return None;
     }
     let orphans: Vec<_> = draft.engine.catalog.lock().orphans.values().flatten().map(Arc::clone).collect();
-    let is_for = |patch: &&Arc<crate::patch::Patch>, id: &crate::cluster::ObjectId| match &patch.chart {
-        Some(chart) => *id == crate::cluster::ObjectId::of_chart(chart),
+    let is_for = |patch: &&Arc<crate::patch::Patch>, id: &crate::manifest::ObjectId| match &patch.chart {
+        Some(chart) => *id == crate::manifest::ObjectId::of_chart(chart),
         None => patch.target.names_id(id),
     };
     if let Some(patch) = dropped.find_map(|(id, _)| orphans.iter().find(|patch| is_for(patch, id))) {
@@ -118,7 +118,7 @@ fn lapse_in_chart(finding: &Finding, board: &Board, requeue: &mut Requeue) -> Op
 }
 
 /// What only this node's own layers can tell.
-pub fn complete(report: Report, path: &crate::owner::RelPath, file: Option<&File>) -> Report {
+pub fn complete(report: Report, path: &crate::manifest::RelPath, file: Option<&File>) -> Report {
     let Some(file) = file else { return report };
     let text = |path: &std::path::Path| crate::text::printable(&path.to_string_lossy()).into_owned();
     let mut targets: Vec<_> =

@@ -5,13 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use crate::cluster::ObjectId;
 use crate::digest::Digest;
 use crate::machine::Clock;
+use crate::manifest::{ObjectId, RelPath};
 use crate::objects::drift::{Guard, Seen};
 use crate::objects::prune::Pruner;
 use crate::objects::{Entry, Inventory, Stage};
-use crate::owner::RelPath;
 use crate::runtime::{Failure, Setback};
 use crate::store::{Storage, Table};
 

@@ -1,7 +1,7 @@
 //! Names for Addons, and what `--disable` matches.
 
 use crate::digest::Digest;
-use crate::owner::RelPath;
+use crate::manifest::RelPath;
 use crate::text::{is_dns_subdomain, slug};
 
 const LONGEST: usize = 200;

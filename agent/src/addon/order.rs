@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::manifest::{Object, kinds};
+use crate::manifest::{Object, RelPath, kinds};
 use crate::objects::Stage;
-use crate::owner::RelPath;
 use crate::runtime::Topic;
 
 /// What an object cannot be applied without.

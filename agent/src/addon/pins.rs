@@ -9,7 +9,7 @@ use super::history::Entry;
 use super::record::{Ledger, Record};
 use super::rollback::{Earlier, Rollback};
 use crate::desired::{Original, Pin, Revision};
-use crate::owner::RelPath;
+use crate::manifest::RelPath;
 use crate::runtime::{Outlook, Priority, Requeue, Topic};
 use crate::source::LayerId;
 

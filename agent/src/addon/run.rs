@@ -10,15 +10,15 @@ use super::order::needs;
 use super::plan::{self, Action, Facts, Kinds, ORDER_PATIENCE, Step, Wait};
 use super::report::Tally;
 use super::view::View;
-use crate::cluster::{Event, ObjectId, discovery};
+use crate::cluster::{Event, discovery};
 use crate::digest::Digest;
-use crate::manifest::{Object, kinds};
+use crate::manifest::{DriftMode, Object, ObjectId, kinds};
 use crate::objects::drift::{inspect, repair};
 use crate::objects::health::{Health, assess};
 use crate::objects::unique::is_rival;
 use crate::objects::{Change, Effect, Stage, Target, Writer, apply};
 use crate::runtime::{Failure, Note, Outlook, Requeue, Setback, Topic};
-use crate::settings::{DriftMode, HelmExecutor};
+use crate::settings::HelmExecutor;
 use crate::status::{Report, State};
 use crate::subject::{ChartName, Subject};
 

@@ -16,9 +16,9 @@ use super::rescue::rescue_webhooks;
 use super::run::chart_of;
 use super::view::View;
 use super::{layers, pins, rollback};
+use crate::manifest::RelPath;
 use crate::objects::Stage;
 use crate::objects::drift::Guard;
-use crate::owner::RelPath;
 use crate::runtime::{Failure, Priority, Requeue, Topic};
 use crate::status::Report;
 use crate::store::Table;
@@ -184,7 +184,7 @@ fn end(engine: &Engine, view: &View, result: Result<Option<Report>, Stop>, (guar
     let objects = in_force.or(own).into_iter().flat_map(|revision| revision.objects.iter());
     let configs = objects.clone().filter(|object| object.is(crate::manifest::kinds::HELM_CHART_CONFIG));
     let configured = configs
-        .filter_map(|it| Some(crate::cluster::ObjectId::as_written(it).chart()?.to_string()))
+        .filter_map(|it| Some(crate::manifest::ObjectId::as_written(it).chart()?.to_string()))
         .collect();
     let suspended_until = view.record.suspended.as_ref().and_then(|terms| terms.until);
     let charts = objects.filter_map(chart_of).map(|chart| chart.to_string()).collect();

@@ -10,8 +10,8 @@ use super::record::{Ledger, Record};
 use super::rollback::{Earlier, Rollback};
 use crate::context::Context;
 use crate::desired::{Condition, File, Revision};
+use crate::manifest::RelPath;
 use crate::objects::Leave;
-use crate::owner::RelPath;
 use crate::settings::FileRemoval;
 use crate::source::{LayerId, Layout};
 

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::release::{Contents, Item};
 use super::{WRITER, name_of, path_of};
-use crate::cluster::{Cluster, ObjectId, fields};
-use crate::manifest::Object;
+use crate::cluster::{Cluster, fields};
+use crate::manifest::{Object, ObjectId};
 use crate::objects::prune::{Pruner, Pruning};
 use crate::objects::{Change, Claims, Effect, Entry, Inventory, Objects, Terms, Verdict, Writer, prune_mark};
 use crate::owner::Owner;

@@ -12,11 +12,11 @@ use super::values::syntax::{as_helm_controller, expand};
 use super::values::{self, Values};
 use super::wanted::{Allowances, Wanted};
 use super::{fit, syntax};
-use crate::cluster::{Cluster, ObjectId, Resource, fields};
+use crate::cluster::{Cluster, Resource, fields};
 use crate::context::Context;
-use crate::manifest::{Directives, Marks, Object, pointer_to};
+use crate::manifest::{Directives, DriftMode, Marks, Object, ObjectId, pointer_to};
 use crate::runtime::{Failure, Note, Result};
-use crate::settings::{DriftMode, Settings};
+use crate::settings::Settings;
 use crate::text::{is_dns_subdomain, printable};
 
 pub const MISSING_REFERENCE: &str = "ReferenceMissing";

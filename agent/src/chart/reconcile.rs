@@ -22,10 +22,10 @@ use super::wanted::Wanted;
 use super::{claim, configs, lapsed, suspended, takeover, target, upgraded, vigil};
 use crate::cluster::{discovery, fields};
 use crate::digest::Digest;
+use crate::manifest::DriftMode;
 use crate::objects::drift::{Guard, Suspicion, inspect, repair};
 use crate::objects::{Effect, Leave, Right, Target, Terms, Writer, clash, contested};
 use crate::runtime::{Failure, Note, Outlook, Requeue, Result, Topic};
-use crate::settings::DriftMode;
 use crate::status::State;
 use crate::text::brief;
 

@@ -147,7 +147,8 @@ fn validate(flag: &Arg, value: &str) -> Result<(), String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::settings::{DriftMode, Settings};
+    use crate::manifest::DriftMode;
+    use crate::settings::Settings;
 
     fn settings(config: &str, flags: &str) -> Result<Settings, Exit> {
         let file = tempfile::NamedTempFile::new().unwrap();

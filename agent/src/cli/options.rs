@@ -11,8 +11,9 @@ use tracing::level_filters::LevelFilter;
 
 use crate::keyring::Keyring;
 use crate::machine::system_files::Unreadable;
+use crate::manifest::DriftMode;
 use crate::service::Distro;
-use crate::settings::{DriftMode, FileRemoval, HelmExecutor, Settings};
+use crate::settings::{FileRemoval, HelmExecutor, Settings};
 
 #[derive(Args)]
 pub struct RunOptions {

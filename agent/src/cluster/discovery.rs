@@ -9,7 +9,8 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::id::api_root;
-use super::{ApiError, Cluster, Resource, escape, fields, group_of};
+use super::{ApiError, Cluster, Resource, escape, fields};
+use crate::manifest::group_of;
 
 /// For how long "not served" and errors are believed: one request then serves a whole file.
 pub const MISS_HOLDS: Duration = Duration::from_millis(20);

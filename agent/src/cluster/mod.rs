@@ -30,7 +30,7 @@ pub use api_changes::follow_api_changes;
 pub use credentials::Credentials;
 pub use error::{ApiError, Cause};
 pub use events::{Event, Events, Regarding};
-pub use id::{ObjectId, Resource, escape, group_of};
+pub use id::{Resource, escape};
 pub use link::{Connector, Kubeconfig, Link, Server, keep_connected};
 pub use proxy::escape_login;
 pub use tls::crypto_provider;

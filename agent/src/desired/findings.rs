@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::patching::Hit;
-use crate::cluster::ObjectId;
-use crate::owner::RelPath;
+use crate::manifest::{ObjectId, RelPath};
 use crate::patch::Patch;
 use crate::text::some_of;
 

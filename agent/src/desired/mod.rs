@@ -33,8 +33,7 @@ pub use stack::Pin;
 pub use stage::Stage;
 pub use text::Text;
 
-use crate::manifest::{Mentions, ParseError};
-use crate::owner::RelPath;
+use crate::manifest::{Mentions, ParseError, RelPath};
 use crate::runtime::Note;
 use crate::source::{Layer, Layout};
 

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use super::Original;
-use crate::cluster::ObjectId;
-use crate::manifest::{self, Object, kinds};
-use crate::owner::RelPath;
+use crate::manifest::{self, Object, ObjectId, RelPath, kinds};
 use crate::patch::Patch;
 
 const MOST_FOR_AN_OBJECT: usize = 100;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Text;
-use crate::owner::RelPath;
+use crate::manifest::RelPath;
 use crate::source::{Directory, LayerId, Layout};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -13,8 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::patching::{Offered, Trial};
 use super::{Original, Revision};
-use crate::manifest::MAX_FILE_BYTES;
-use crate::owner::RelPath;
+use crate::manifest::{MAX_FILE_BYTES, RelPath};
 use crate::source::LayerId;
 
 /// Below this, compressing costs more than it saves.

@@ -13,8 +13,7 @@ use super::patching::{Offered, Trial};
 use super::recall::Recall;
 use super::stack::{Choice, Custody, Patches, Stack};
 use super::{Condition, File, Finding, Original, Pin, Revision, Shadowed, Text, Update};
-use crate::manifest::Mentions;
-use crate::owner::RelPath;
+use crate::manifest::{Mentions, RelPath};
 use crate::runtime::Note;
 use crate::source::{Directory, Layer, LayerId, Layout};
 

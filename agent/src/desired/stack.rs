@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use super::patching::{Hit, Offered, Trial};
 use super::{Condition, File, Finding, Original, Revision, Text};
-use crate::manifest::{Mentions, kinds};
-use crate::owner::RelPath;
+use crate::manifest::{Mentions, RelPath, kinds};
 use crate::patch;
 use crate::source::{LayerId, Layout};
 

@@ -11,8 +11,7 @@ use super::recall::Recall;
 use super::{Condition, Original, Pin, Reading, Recipe, Revision, Site, Text, Update};
 use crate::digest::sha256;
 use crate::machine::Threads;
-use crate::manifest::{self, Encrypted};
-use crate::owner::RelPath;
+use crate::manifest::{self, Encrypted, RelPath};
 use crate::source::{Content, Directory, LayerId, Reader};
 use crate::store::{Storage, Table};
 

@@ -6,8 +6,7 @@ use tokio::time::Instant;
 
 use super::reading::KeyVersion;
 use super::{Condition, Original, Reading};
-use crate::manifest::{self, Encrypted, Mentions};
-use crate::owner::RelPath;
+use crate::manifest::{self, Encrypted, Mentions, RelPath};
 use crate::source::{Content, LayerId};
 
 #[derive(Debug, Clone)]

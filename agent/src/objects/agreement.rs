@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::quirks::normalize;
-use crate::cluster::ObjectId;
-use crate::manifest::Object;
+use crate::manifest::{Object, ObjectId};
 
 /// The lists of built-in kinds that the server merges item by item, and the field that names an item.
 const MERGED_LISTS: [(&str, &str); 9] = [

@@ -5,7 +5,8 @@ use tracing::{debug, info, warn};
 
 use super::adopt::Adoption;
 use super::{Entry, Verdict};
-use crate::cluster::{Event, Events, ObjectId, Regarding};
+use crate::cluster::{Event, Events, Regarding};
+use crate::manifest::ObjectId;
 use crate::runtime::Failure;
 use crate::status::Metrics;
 

@@ -9,9 +9,8 @@ use tokio::time::Instant;
 use super::agreement::disagreement;
 use super::progress::Progress;
 use super::{Entry, Inventory};
-use crate::cluster::ObjectId;
 use crate::digest::Digest;
-use crate::manifest::{Mentions, Object, kinds};
+use crate::manifest::{Mentions, Object, ObjectId, kinds};
 use crate::owner::Owner;
 use crate::subject::ChartName;
 

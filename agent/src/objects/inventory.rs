@@ -6,8 +6,8 @@ use std::sync::Arc;
 use litemap::LiteMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::cluster::{ObjectId, group_of};
 use crate::digest::Digest;
+use crate::manifest::{ObjectId, group_of};
 use crate::subject::ChartName;
 
 /// The fields that a newer agent added. They are written back unchanged.

@@ -46,11 +46,10 @@ pub use writer::{Target, Writer};
 pub use yielding::{Pin, yield_to_others};
 
 use self::drift::{Guard, Watches};
-use crate::cluster::{Cluster, ObjectId, fields};
-use crate::manifest::Object;
+use crate::cluster::{Cluster, fields};
+use crate::manifest::{DriftMode, Object, ObjectId};
 use crate::owner::Owner;
 use crate::runtime::{Priority, Queue, Topic};
-use crate::settings::DriftMode;
 use crate::source::Source;
 use crate::subject::ChartName;
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use tokio::time::Instant;
 
-use crate::cluster::ObjectId;
+use crate::manifest::ObjectId;
 use crate::subject::ChartName;
 
 #[derive(Clone, Default)]

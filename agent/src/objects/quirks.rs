@@ -7,8 +7,8 @@ use base64::engine::general_purpose::STANDARD;
 use regex_lite::Regex;
 use serde_json::{Map, Value};
 
-use crate::cluster::{ObjectId, fields};
-use crate::manifest::kinds;
+use crate::cluster::fields;
+use crate::manifest::{ObjectId, kinds};
 
 /// Makes `body` mean to server-side apply what it means to its author.
 pub fn normalize(body: &mut Value, id: &ObjectId) {

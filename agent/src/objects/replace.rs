@@ -6,8 +6,8 @@ use super::Signature;
 use super::adopt::{has_new_owner, is_ours};
 use super::verdict::prune_mark;
 use crate::cluster::fields::{self, Managed};
-use crate::cluster::{ApiError, Cause, ObjectId};
-use crate::manifest::{Directives, kinds};
+use crate::cluster::{ApiError, Cause};
+use crate::manifest::{Directives, ObjectId, kinds};
 
 /// How the server words it, by kind. A refusal without any of these is an invalid manifest.
 pub const IMMUTABLE: [&str; 9] = [

@@ -1,7 +1,6 @@
 //! The order in which kinds are applied. Pruning goes the other way.
 
-use crate::cluster::ObjectId;
-use crate::manifest::Object;
+use crate::manifest::{Object, ObjectId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {

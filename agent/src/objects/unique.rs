@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::prune::Pruner;
 use super::{Change, Inventory, Target, Terms, Writer};
-use crate::cluster::{ApiError, Filter, ObjectId, fields};
+use crate::cluster::{ApiError, Filter, fields};
+use crate::manifest::ObjectId;
 use crate::runtime::{Failure, Requeue};
 
 /// How the server and admission webhooks say that something is another's.

@@ -6,9 +6,8 @@ use super::Entry;
 use super::adopt::{has_new_owner, is_handed_back, is_ours};
 use super::index::Demand;
 use super::marks::{self, Signature};
-use crate::cluster::ObjectId;
 use crate::cluster::fields::{self, Managed};
-use crate::manifest::{Directives, kinds};
+use crate::manifest::{Directives, ObjectId, kinds};
 use crate::owner::Owner;
 
 #[derive(Debug, Clone, PartialEq, Eq)]

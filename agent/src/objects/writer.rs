@@ -6,12 +6,11 @@ use tokio::time::Instant;
 use super::drift::Guard;
 use super::quirks::normalize;
 use super::{Entry, Objects, Signature};
-use crate::cluster::{ApiError, Cluster, ObjectId, Resource, discovery};
-use crate::manifest::{Object, kinds, removed_api};
+use crate::cluster::{ApiError, Cluster, Resource, discovery};
+use crate::manifest::{DriftMode, Object, ObjectId, kinds, removed_api};
 use crate::owner::Owner;
 use crate::redact::Redactor;
 use crate::runtime::{Failure, Outlook};
-use crate::settings::DriftMode;
 use crate::text::brief;
 
 const FAILED: &str = "ApplyManifestFailed";

@@ -8,7 +8,8 @@ use serde_json::Value;
 use super::marks::HELM;
 use super::{Target, Writer, adopt};
 use crate::cluster::fields::{self, Managed};
-use crate::cluster::{ApiError, Filter, MANAGER, ObjectId, Resource, group_of};
+use crate::cluster::{ApiError, Filter, MANAGER, Resource};
+use crate::manifest::{ObjectId, group_of};
 
 const REPLICAS: &str = "/spec/replicas";
 const SCALER: &str = "HorizontalPodAutoscaler";

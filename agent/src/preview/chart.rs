@@ -13,14 +13,13 @@ use crate::chart::inputs::{Declared, Reader, target_namespace};
 use crate::chart::release::{self, Contents, History, Release, contents};
 use crate::chart::secrecy::{Upgrade, live_inputs, mask_failure};
 use crate::chart::{Charts, Holdings, Wanted, configs, package, path_of};
-use crate::cluster::{ObjectId, fields};
+use crate::cluster::fields;
 use crate::context::Context;
-use crate::manifest::{Object, kinds};
+use crate::manifest::{DriftMode, Object, ObjectId, RelPath, kinds};
 use crate::objects::drift::Guard;
 use crate::objects::{Effect, Inventory, Leave, Right, Signature, Terms, marks};
-use crate::owner::{Owner, RelPath};
+use crate::owner::Owner;
 use crate::runtime::Result;
-use crate::settings::DriftMode;
 use crate::subject::ChartName;
 
 /// Each holds a chart and its output in memory.

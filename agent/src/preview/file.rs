@@ -9,13 +9,11 @@ use super::placing::Placed;
 use super::{Action, Change, Scene, shown};
 use crate::addon::discover;
 use crate::addon::plan::{self, Facts};
-use crate::cluster::ObjectId;
-use crate::manifest::{Object, kinds};
+use crate::manifest::{DriftMode, Object, ObjectId, kinds};
 use crate::objects::adopt::Adoption;
 use crate::objects::drift::Guard;
 use crate::objects::unique::is_rival;
 use crate::objects::{self, Effect, Leave, Signature, Terms, Writer, apply};
-use crate::settings::DriftMode;
 
 /// The changes to the objects that `draft` declares, and to those that it drops.
 pub async fn changes(scene: &Scene<'_>, draft: &Placed) -> (Vec<Change>, Vec<(ObjectId, Change)>) {

@@ -10,11 +10,9 @@ use tokio::time::Instant;
 
 use super::{Draft, Proposal, Tree};
 use crate::addon::{Addons, Standing, plan};
-use crate::cluster::ObjectId;
 use crate::desired::{Condition, File, Locked, Reading, Site, Text};
-use crate::manifest::{Keys, Object};
+use crate::manifest::{Keys, Object, ObjectId, RelPath};
 use crate::objects::Inventory;
-use crate::owner::RelPath;
 use crate::source::{Content, Directory};
 use crate::text::some_of;
 

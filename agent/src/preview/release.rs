@@ -5,7 +5,7 @@ use crate::chart::inputs::{Declared, target_namespace};
 use crate::chart::release::{self, Author, Body, Contents, Item, Release, contents};
 use crate::chart::secrecy::{PlainValues, Screen};
 use crate::chart::{Charts, Holdings, Wanted, path_of};
-use crate::cluster::ObjectId;
+use crate::manifest::ObjectId;
 use crate::objects::drift::{Guard, inspect};
 use crate::objects::{self, Effect, Inventory, Leave, Right, Terms};
 use crate::runtime::Result;

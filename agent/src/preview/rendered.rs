@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Action, Change, contrast, shown};
 use crate::chart::release::{Contents, Item};
 use crate::chart::secrecy::Screen;
-use crate::cluster::ObjectId;
+use crate::manifest::ObjectId;
 
 pub fn changes(before: &Contents, after: &Contents, screen: &Screen) -> Vec<(ObjectId, Change)> {
     let dropped = before.items.iter().filter(|item| !after.contains(&item.id));

@@ -7,12 +7,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::read;
 use super::walk::{Found, Obstacle};
-use super::{Content, Directory, Quiet, Reader};
+use super::{Content, Directory, Quiet, Reader, read};
 use crate::digest::Digest;
 use crate::machine::{Machine, Metadata};
-use crate::owner::RelPath;
+use crate::manifest::RelPath;
 
 /// Two writes this close can leave the same timestamps on some file systems.
 const STAMP_RESOLUTION: Duration = Duration::from_secs(2);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Directory;
-use crate::owner::RelPath;
+use crate::manifest::RelPath;
 use crate::settings::Settings;
 
 /// Whose files a layer holds.

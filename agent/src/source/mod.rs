@@ -22,7 +22,7 @@ pub use quiet::{LONGEST_WAIT, Quiet};
 pub use walk::{list, read_file, snapshot};
 
 use crate::machine::Machine;
-use crate::owner::RelPath;
+use crate::manifest::RelPath;
 use scanner::Message;
 
 /// What was found at a path.

@@ -15,7 +15,7 @@ use super::files::{Activity, Files};
 use super::walk::{Found, Inode, inode, is_manifest_name, walk};
 use super::{Directory, Layer, Quiet, Reader, ignore};
 use crate::machine::{Disk, FileEvent, FolderWatcher, Machine};
-use crate::owner::RelPath;
+use crate::manifest::RelPath;
 
 /// How long a written file must be left alone before it is read.
 const SETTLE: Duration = Duration::from_millis(20);

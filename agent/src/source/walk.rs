@@ -10,7 +10,7 @@ use super::files::Activity;
 use super::ignore::{self, Rules};
 use super::{Content, Directory};
 use crate::machine::{Disk, Machine, Metadata};
-use crate::owner::RelPath;
+use crate::manifest::RelPath;
 
 /// Links between folders can multiply the paths without ever forming a loop.
 const MOST_FOLDERS: usize = 100_000;

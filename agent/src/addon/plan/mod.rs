@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::cluster::{ApiError, ObjectId, Resource};
-use crate::manifest::{Object, kinds};
+use crate::cluster::{ApiError, Resource};
+use crate::manifest::{DriftMode, Object, ObjectId, kinds};
 use crate::objects::drift::Suspicion;
 use crate::objects::{Entry, Index, Inventory, Right, Target};
 use crate::owner::Owner;
 use crate::runtime::{Failure, Setback};
-use crate::settings::DriftMode;
 
 /// An object that moves between files is in both for a moment. That is no clash yet.
 pub const MOVE_GRACE: Duration = Duration::from_millis(100);

@@ -8,7 +8,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use crate::chart::rewrite::{objects, rewrite};
-use crate::cluster::{fields, group_of};
+use crate::cluster::fields;
+use crate::manifest::group_of;
 
 /// Two random texts can begin or end alike by chance, but hardly for this long.
 const SHORTEST_FRAME: usize = 4;

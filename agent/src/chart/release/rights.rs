@@ -3,7 +3,7 @@
 use super::contents::{Contents, Item};
 use crate::chart::holdings::Holdings;
 use crate::chart::wanted::Wanted;
-use crate::cluster::ObjectId;
+use crate::manifest::ObjectId;
 use crate::objects::{Right, clash};
 use crate::owner::Owner;
 use crate::runtime::{Failure, Note, Outlook, Result};

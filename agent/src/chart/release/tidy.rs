@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use super::author::Author;
 use super::{Contents, Item, Release};
-use crate::cluster::ObjectId;
-use crate::manifest::kinds;
+use crate::manifest::{ObjectId, kinds};
 use crate::objects::marks::HELM;
 use crate::objects::{Effect, adopt, apply};
 use crate::runtime::{Note, Result};

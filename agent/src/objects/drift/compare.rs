@@ -2,9 +2,8 @@
 
 use serde_json::Value;
 
-use crate::cluster::ObjectId;
 use crate::cluster::fields::{Managed, below, remove};
-use crate::manifest::Object;
+use crate::manifest::{Object, ObjectId};
 use crate::objects::adopt::is_ours;
 use crate::objects::normalize;
 use crate::objects::yielding::is_placeholder;

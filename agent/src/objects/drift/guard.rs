@@ -12,11 +12,11 @@ use super::examine::Finding;
 use super::fight::Fight;
 use super::fingerprint::{Fingerprint, Seen};
 use super::watches::{Interest, InterestState, Observed, POLL, Watched, Watcher, Watches};
-use crate::cluster::{Filter, MANAGER, ObjectId, Resource};
+use crate::cluster::{Filter, MANAGER, Resource};
+use crate::manifest::{DriftMode, ObjectId};
 use crate::objects::{Objects, marks};
 use crate::owner::Owner;
 use crate::runtime::{Note, Priority};
-use crate::settings::DriftMode;
 
 const SOONEST_TURN: Duration = Duration::from_millis(500);
 

@@ -5,12 +5,12 @@ use serde_json::Value;
 use super::examine::{Examination, Finding, examine};
 use super::{Response, Suspicion};
 use crate::cluster::{MANAGER, fields};
+use crate::manifest::DriftMode;
 use crate::objects::adopt::Adoption;
 use crate::objects::apply::{Obstacle, adopt};
 use crate::objects::send::send;
 use crate::objects::{Change, Effect, Entry, Signature, Target, Writer, marks};
 use crate::runtime::concurrently;
-use crate::settings::DriftMode;
 
 pub struct Repair<'a> {
     pub target: Target<'a>,

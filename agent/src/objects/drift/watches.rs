@@ -15,7 +15,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::fingerprint::{Fingerprint, Seen};
 use crate::cluster::fields::Managed;
-use crate::cluster::{Change, Cluster, Filter, ObjectId, Resource, watch};
+use crate::cluster::{Change, Cluster, Filter, Resource, watch};
+use crate::manifest::ObjectId;
 
 /// Requests for a listing that come this close together share one.
 const GATHER: Duration = Duration::from_millis(20);

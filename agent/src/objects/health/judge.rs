@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::Health;
-use crate::cluster::{fields, group_of};
+use crate::cluster::fields;
+use crate::manifest::group_of;
 
 pub fn judge(object: &Value) -> Health {
     let (spec, status) = (&object["spec"], &object["status"]);

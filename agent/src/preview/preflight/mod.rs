@@ -12,12 +12,10 @@ use super::placing::Placed;
 use super::{Action, FileDiff, foresee};
 use crate::addon::Addons;
 use crate::chart::Charts;
-use crate::cluster::ObjectId;
 use crate::context::Context;
 use crate::desired::{Condition, File};
-use crate::manifest::{Object, kinds, minor_of, removed_api};
+use crate::manifest::{Object, ObjectId, RelPath, kinds, minor_of, removed_api};
 use crate::objects::ALLOWING_LOSS;
-use crate::owner::RelPath;
 use crate::runtime::Note;
 use crate::subject::Subject;
 

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::desired::{Site, Stage, Text};
 use crate::machine::system_files::if_present;
-use crate::owner::RelPath;
+use crate::manifest::RelPath;
 use crate::settings::Settings;
 use crate::source::{self, Content, Directory};
 

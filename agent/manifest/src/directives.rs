@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::DriftMode;
 use crate::digest::Checksum;
-use crate::settings::DriftMode;
 use crate::subject::Subject;
 
 const PREFIX: &str = "manifestd.io/";

@@ -12,8 +12,8 @@ use sha2::{Digest, Sha256, Sha512};
 
 use super::section::{Section, Selector};
 use super::{Encrypted, SECTION};
-use crate::manifest::scalar::Scalar;
-use crate::manifest::{ParseError, Position};
+use crate::scalar::Scalar;
+use crate::{ParseError, Position};
 
 pub const PREFIX: &str = "ENC[AES256_GCM,data:";
 /// Each value is authenticated with all the keys that lead to it.

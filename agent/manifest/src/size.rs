@@ -110,7 +110,7 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
-    use crate::manifest::{documents, parse};
+    use crate::{documents, parse};
 
     fn object(field: &str) -> String {
         format!(r#"{{"apiVersion":"v1","kind":"A","metadata":{{"name":"a"}},"x":{field}}}"#)

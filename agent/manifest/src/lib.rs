@@ -1,18 +1,23 @@
-//! Turns bytes into objects, as kubectl would.
+//! Turns bytes into objects, as kubectl would, and patches them. Pure: no runtime, no cluster, no disk.
 //!
 //! `decode` makes text, `split` cuts it into documents, `yaml` and `json` feed each to a `builder` of compact
 //! JSON, and `envelope` finds the objects in that. No message quotes a value: it may be a secret.
 
 mod builder;
 mod decode;
+pub mod digest;
 mod directives;
+mod drift_mode;
 mod envelope;
 mod error;
+mod id;
 mod json;
 pub mod kinds;
 mod marks;
 mod mentions;
 mod object;
+pub mod patch;
+mod path;
 #[cfg(test)]
 mod properties;
 mod removed;
@@ -21,8 +26,10 @@ mod secrets;
 mod size;
 mod sops;
 mod split;
+pub mod subject;
 #[cfg(test)]
 mod tests;
+pub mod text;
 mod traps;
 mod yaml;
 
@@ -33,11 +40,14 @@ use serde_json::Value;
 use builder::{Builder, Document};
 pub use decode::text;
 pub use directives::Directives;
+pub use drift_mode::DriftMode;
 pub use envelope::object_of;
 pub use error::{ParseError, Warning};
+pub use id::{IdParts, ObjectId, group_of};
 pub use marks::{Marks, leaf_text, leaves, pointer_to};
 pub use mentions::Mentions;
 pub use object::{Object, Position};
+pub use path::RelPath;
 pub use removed::{minor_of, removed_api};
 pub use secrets::{DECRYPTED, PATCHES_POINTER, Secrets, decrypted_in};
 pub use size::Room;

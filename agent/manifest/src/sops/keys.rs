@@ -5,8 +5,6 @@ use std::path::Path;
 
 use age::{pq, x25519};
 
-use crate::manifest;
-
 enum Identity {
     Classic(x25519::Identity),
     PostQuantum(Box<pq::Identity>),
@@ -31,7 +29,7 @@ impl Keys {
     /// `content` is that of the file at `path`, or why it cannot be read.
     pub fn add(&mut self, path: &Path, content: Result<&[u8], String>) {
         let outcome = match content {
-            Ok(bytes) => self.add_text(&manifest::text(bytes, &BTreeMap::new())).into(),
+            Ok(bytes) => self.add_text(&crate::text(bytes, &BTreeMap::new())).into(),
             Err(cause) => format!("cannot be read: {cause}"),
         };
         self.sources.push(format!("{} {outcome}", path.display()));

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::settings::DriftMode;
+use crate::DriftMode;
 
 const HEAD: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n";
 

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::manifest::object_of;
+use crate::object_of;
 
 fn read(spec: Value) -> Result<Patch, Invalid> {
     let document =

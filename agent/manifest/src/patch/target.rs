@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::fields::{Fields, Invalid};
 use super::selector::Selector;
-use crate::cluster::{ObjectId, fields, group_of};
 use crate::text::brief;
+use crate::{ObjectId, group_of};
 
 #[derive(Debug, Clone)]
 pub struct Target {
@@ -59,8 +59,12 @@ impl Target {
     pub(super) fn matches(&self, object: &Value, namespace: &str) -> bool {
         let (metadata, text) = (&object["metadata"], |key| object[key].as_str().unwrap_or_default());
         let namespace = metadata["namespace"].as_str().filter(|own| !own.is_empty()).unwrap_or(namespace);
-        self.names(group_of(text("apiVersion")), text("kind"), namespace, fields::name(object))
-            && self.labels.as_ref().is_none_or(|selector| selector.matches(&metadata["labels"]))
+        self.names(
+            group_of(text("apiVersion")),
+            text("kind"),
+            namespace,
+            object["metadata"]["name"].as_str().unwrap_or_default(),
+        ) && self.labels.as_ref().is_none_or(|selector| selector.matches(&metadata["labels"]))
     }
 }
 

@@ -18,9 +18,8 @@ use self::fields::Fields;
 pub use self::fields::Invalid;
 pub use self::target::Target;
 use crate::digest::Digest;
-use crate::manifest::Object;
-use crate::owner::RelPath;
 use crate::subject::ChartName;
+use crate::{Object, RelPath};
 
 pub const GROUP: &str = "manifestd.io";
 /// The reason of a failure that a patch causes.
@@ -115,7 +114,7 @@ impl Patch {
         let mut edited = object.clone();
         self.edits.apply(&mut edited)?;
         let identity = |object: &Value| {
-            let group = object["apiVersion"].as_str().map(|version| crate::cluster::group_of(version).into());
+            let group = object["apiVersion"].as_str().map(|version| crate::group_of(version).into());
             let metadata = &object["metadata"];
             [&group.unwrap_or(Value::Null), &object["kind"], &metadata["namespace"], &metadata["name"]]
                 .map(Value::clone)

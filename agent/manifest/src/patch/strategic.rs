@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::cluster::group_of;
+use crate::group_of;
 use crate::text::brief;
 
 const DIRECTIVE: &str = "$patch";
