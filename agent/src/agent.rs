@@ -14,12 +14,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::addon::Addons;
-use crate::chart::Charts;
-use crate::chart::helm::Helm;
-use crate::chart::process::HelmProcess;
+use crate::chart::{Charts, prepare_for_apply};
 use crate::cluster::{Cluster, Connector, Events, Kubeconfig, follow_api_changes, keep_connected};
 use crate::context::Context;
 use crate::control::{self, Control};
+use crate::helm::process::HelmProcess;
+use crate::helm::program::Helm;
 use crate::host::Host;
 use crate::nodes::{Holder, Peers};
 use crate::objects::Objects;
@@ -28,7 +28,7 @@ use crate::owner::Owner;
 use crate::runtime::{self, Priority, Queue, Topic, Turn, Vitals};
 use crate::schemas::Crds;
 use crate::settings::{HelmExecutor, Settings};
-use crate::source::{Layer, Source};
+use crate::site::source::{Layer, Source};
 use crate::status::{Board, Metrics, Report, State};
 use crate::store::{StateDir, Store};
 
@@ -157,7 +157,7 @@ impl Agent {
         };
         let mut leases = vec![node_lease];
         leases.extend((context.settings.helm_executor != HelmExecutor::None).then_some(helm_lease));
-        let addons = Addons::start(&context, unstarted).map_err(StartError::from_cause)?;
+        let addons = Addons::start(&context, unstarted, prepare_for_apply).map_err(StartError::from_cause)?;
         let charts = Charts::start(&context, Helm::new(helm));
         let control = Control { context, addons, charts };
         Ok(Self { control, connector, leases, disconnect: CancellationToken::new(), state_dir: None })

@@ -14,7 +14,7 @@ use crate::owner::Owner;
 use crate::runtime::{Queue, Vitals};
 use crate::schemas::Crds;
 use crate::settings::Settings;
-use crate::source::Source;
+use crate::site::source::Source;
 use crate::status::{Board, Metrics};
 use crate::store::Storage;
 use crate::suspension::Standstill;

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-pub use crate::chart::Driver;
-pub use crate::chart::helm::{
+pub use crate::cluster::{Connector, Credentials};
+pub use crate::helm::package::{Access, FETCH_FAILED, Source};
+pub use crate::helm::process::HelmProcess;
+pub use crate::helm::program::{
     ApplyMethod, Deploy, Exit, HelmProgram, PostRenderer, Pull, Rollback, RunKind, Step, Target, Template,
 };
-pub use crate::chart::package::{Access, FETCH_FAILED, Source};
-pub use crate::chart::process::HelmProcess;
-pub use crate::cluster::{Connector, Credentials};
+pub use crate::helm::spec::Driver;
 pub use crate::machine::{
     Clock, Disk, Durability, FileEvent, FileKind, FileSystem, FolderWatcher, Job, Machine, Metadata,
     OpenFile, Scheduler, Threads,

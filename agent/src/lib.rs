@@ -7,7 +7,7 @@ mod cli;
 mod cluster;
 mod context;
 mod control;
-mod desired;
+mod helm;
 #[doc(hidden)]
 pub mod host;
 mod keyring;
@@ -21,7 +21,7 @@ mod runtime;
 mod schemas;
 mod service;
 mod settings;
-mod source;
+mod site;
 mod status;
 mod store;
 mod suspension;

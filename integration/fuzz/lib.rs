@@ -1,9 +1,9 @@
 //! Feeds arbitrary bytes to the agent's own parsers, with a target for each. Those of `spec.set` are private to the
 //! agent, so their source is included.
 
-#[path = "../../agent/src/chart/values/set.rs"]
+#[path = "../../agent/src/helm/values/set.rs"]
 mod set;
-#[path = "../../agent/src/chart/values/syntax.rs"]
+#[path = "../../agent/src/helm/values/syntax.rs"]
 mod syntax;
 
 use std::collections::BTreeMap;

@@ -1,56 +1,36 @@
 //! Keeps each file's objects in the cluster. One addon is one file, and one pass is one look at it.
 //!
-//! `triggers` and the directory bring news to the `engine`. A `turn` runs a `pass`, in which the `arbiter` gives
-//! this node a role. The node in charge makes a `plan`, lets `run` carry it out, and prunes.
+//! The `engine` takes in news, and queues a `pass`, which gives this node a role. The node in charge makes a plan, and
+//! carries it out, in `apply`. `record` reads and writes the Addon, and `history` keeps contents to go back to.
 
-mod arbiter;
-mod beside;
-mod catalog;
-mod claims;
+pub mod apply;
 pub mod commands;
-mod converge;
-mod draft;
 mod engine;
-pub mod going_back;
 mod history;
-mod intents;
-mod layers;
-mod memory;
-mod moves;
+mod k3s;
 mod naming;
-mod order;
 mod pass;
-mod pins;
-pub mod plan;
 mod record;
-mod report;
-mod repository;
-mod rescue;
-mod rollback;
-mod run;
-mod status;
-mod takeover;
-mod triggers;
-mod turn;
-mod view;
 
 use std::sync::{Arc, OnceLock, Weak};
 
-use engine::Engine;
-pub use history::Listed;
-use record::Ledger;
-pub use rollback::ROLLED_BACK;
-pub use run::discover;
+pub use self::apply::run::discover;
+use self::engine::{Engine, PrepareForApply};
+pub use self::history::Listed;
+pub use self::history::rollback::ROLLED_BACK;
+use self::record::Ledger;
 
-pub use self::repository::path_of;
+use self::engine::triggers;
+use self::pass::turn;
+pub use self::record::repository::path_of;
 use crate::context::Context;
-use crate::desired::{Reading, Site, Stage};
 use crate::manifest::RelPath;
 use crate::nodes::Liveness;
 use crate::objects::Inventory;
 use crate::runtime::{Priority, Requeue};
 use crate::settings::Settings;
-use crate::source::{Layer, LayerId, Layout, Unstarted};
+use crate::site::desired::{Reading, Site, Stage};
+use crate::site::source::{Layer, LayerId, Layout, Unstarted};
 use crate::subject::Subject;
 
 /// A handle on the running engine.
@@ -70,7 +50,11 @@ pub struct Standing {
 
 impl Addons {
     /// Blocks while it reads the store.
-    pub fn start(context: &Context, source: Unstarted) -> std::io::Result<Self> {
+    pub fn start(
+        context: &Context,
+        source: Unstarted,
+        prepare_for_apply: PrepareForApply,
+    ) -> std::io::Result<Self> {
         let (receiver, settings) = (Arc::new(OnceLock::<Weak<Engine>>::new()), &context.settings);
         let deliver = {
             let receiver = receiver.clone();
@@ -87,7 +71,7 @@ impl Addons {
             context.threads(),
             deliver,
         )?;
-        let engine = Arc::new(Engine::new(context.clone(), stage));
+        let engine = Arc::new(Engine::new(context.clone(), stage, prepare_for_apply));
         receiver.get_or_init(|| Arc::downgrade(&engine));
         source.start(&settings.machine, |rank| engine.stage.reader(rank))?;
         context.spawn_vital("Addon watch", triggers::follow_addons(engine.clone()));

@@ -4,16 +4,18 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use super::package::{Access, Source};
-use super::release::Policy;
-use super::secrecy::{Provenance, secret_fields};
-use super::spec::{self, Driver, FailurePolicy, Overrides, Spec, from_word};
-use super::values::syntax::{as_helm_controller, expand};
-use super::values::{self, Values};
-use super::wanted::{Allowances, Wanted};
-use super::{fit, syntax};
+use super::k3s::{crd_compat, syntax};
 use crate::cluster::{Cluster, Resource, fields};
 use crate::context::Context;
+use crate::helm::carried;
+use crate::helm::helmchart::namespace;
+use crate::helm::package::{Access, Source};
+use crate::helm::release::Policy;
+use crate::helm::secrecy::{Provenance, secret_fields};
+use crate::helm::spec::{self, Driver, FailurePolicy, Overrides, Spec, from_word};
+use crate::helm::values::syntax::{as_helm_controller, expand};
+use crate::helm::values::{self, Values};
+use crate::helm::wanted::{Allowances, Wanted};
 use crate::manifest::{Directives, DriftMode, Marks, Object, ObjectId, pointer_to};
 use crate::runtime::{Failure, Note, Result};
 use crate::settings::Settings;
@@ -49,10 +51,6 @@ impl<'a> Declared<'a> {
     }
 }
 
-pub fn namespace(chart: &Value) -> &str {
-    chart["metadata"]["namespace"].as_str().unwrap_or("default")
-}
-
 pub fn target_namespace(chart: &Value) -> &str {
     chart["spec"]["targetNamespace"].as_str().filter(|name| !name.is_empty()).unwrap_or(namespace(chart))
 }
@@ -62,10 +60,10 @@ pub fn sources_of_values(chart: &Value, config: Option<&Value>) -> Vec<ObjectId>
     let id = |resource: Resource, name: &Value| {
         resource.id_of_live(&serde_json::json!({"metadata": {"namespace": namespace(chart), "name": name}}))
     };
-    let both = [chart, config.unwrap_or(&Value::Null)].map(fit::whole);
+    let both = [chart, config.unwrap_or(&Value::Null)].map(carried::whole);
     let named = both.iter().flat_map(|object| fields::items(&object["spec"]["valuesSecrets"]));
     let secrets = named.map(|secret| id(Driver::Secret.resource(), &secret["name"]));
-    secrets.chain([id(super::configs(), &chart["metadata"]["name"])]).collect()
+    secrets.chain([id(crate::helm::helmchart::configs(), &chart["metadata"]["name"])]).collect()
 }
 
 /// Where Secrets and ConfigMaps are looked for.
@@ -120,7 +118,7 @@ impl<'a> Reader<'a> {
         let (spec, own) = (&chart.spec, &chart.spec.overrides);
         if let Place::Cluster(cluster) = self.place {
             for object in config.into_iter().chain([chart.object]) {
-                fit::check_nothing_is_hidden(cluster, object).await?;
+                crd_compat::check_nothing_is_hidden(cluster, object).await?;
             }
         }
         let holds_lapsed_values = holds_lapsed_values(chart, config)?;
@@ -181,10 +179,12 @@ impl<'a> Reader<'a> {
     pub fn lagging(&self, context: &Context, chart: &Value, config: Option<&Value>) -> Option<String> {
         let secrets =
             self.secrets.iter().map(|secret| (Driver::Secret.resource().id_of_live(secret), Some(secret)));
-        let own =
-            [(super::charts().id_of_live(chart), Some(chart)), (super::configs().id_of_live(chart), config)];
+        let own = [
+            (crate::helm::helmchart::charts().id_of_live(chart), Some(chart)),
+            (crate::helm::helmchart::configs().id_of_live(chart), config),
+        ];
         own.into_iter().chain(secrets).find_map(|(id, live)| {
-            let live = live.map(fit::whole);
+            let live = live.map(carried::whole);
             let file = context.objects.lagging_file(&id, live.as_deref(), context.settings.drift)?;
             Some(format!("waiting for {file} to be applied, as {id} differs from it"))
         })

@@ -1,45 +1,15 @@
 //! Keeps each HelmChart's release at its inputs.
 //!
-//! `triggers` queue a `pass` for each chart that something touched. `inputs` turns the chart into a `Wanted`
-//! release, and `converge` observes the `release`, decides, and has an `Executor` take one action.
+//! The `watches` queue a `pass` for each chart that something touched. `inputs` turns the chart into a `Wanted`
+//! release, the `executor` brings the release there, and `status` says how it went. `k3s` serves helm-controller.
 
-mod attempts;
-mod claim;
-mod converge;
 mod executor;
-mod fit;
-mod follow;
-pub mod forecast;
-pub mod helm;
-mod holdings;
 pub mod inputs;
-mod job;
-mod lapsed;
-pub mod package;
+pub mod k3s;
 mod pass;
-mod patching;
-pub mod process;
-mod reconcile;
-pub mod release;
-mod reporter;
-mod rewrite;
-pub mod secrecy;
-mod spec;
-pub mod standalone;
+pub mod preview;
 mod status;
-mod suspended;
-pub mod syntax;
-pub mod takeover;
-mod target;
-mod template;
-mod theirs;
-mod trial;
-mod triggers;
-mod uninstall;
-mod upgraded;
-mod values;
-mod vigil;
-mod wanted;
+mod watches;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -50,42 +20,22 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use self::follow::Follows;
-use self::helm::Helm;
-pub use self::holdings::{Holdings, PRUNE_REQUEST};
-pub use self::job::job_entry;
-use self::package::Supply;
+pub use self::executor::job::job_entry;
+use self::k3s::{claim, crd_compat};
 use self::pass::Memo;
-use self::release::Release;
-use self::spec::API_VERSION;
-pub use self::spec::Driver;
-pub use self::wanted::Wanted;
+use self::watches::follow::Follows;
+use self::watches::triggers;
 use crate::cluster::{Resource, fields};
 use crate::context::Context;
+use crate::helm::package::Supply;
+use crate::helm::program::Helm;
+use crate::helm::release::Release;
+use crate::helm::spec::Driver;
+use crate::helm::values;
 use crate::manifest::{ObjectId, kinds};
 use crate::runtime::{Priority, Requeue, Result};
 use crate::settings::HelmExecutor;
 use crate::subject::ChartName;
-
-/// The field manager of the claim, the finalizer and the status. An apply of the chart's file leaves them be.
-const WRITER: &str = "manifestd-helm";
-
-pub fn charts() -> Resource {
-    Resource::namespaced(API_VERSION, "HelmChart", "helmcharts")
-}
-
-pub fn configs() -> Resource {
-    Resource::namespaced(API_VERSION, "HelmChartConfig", "helmchartconfigs")
-}
-
-pub fn path_of(chart: &ChartName) -> String {
-    charts().path(Some(&chart.namespace), &chart.name)
-}
-
-/// Of a HelmChart or a HelmChartConfig.
-pub fn name_of(object: &Value) -> ChartName {
-    ChartName::new(inputs::namespace(object), fields::name(object))
-}
 
 /// Readies a HelmChart or a config from the agent's files. It fits the CRD that is in force, and a chart arrives
 /// claimed, so that a helm-controller beside the agent never starts on it.
@@ -94,7 +44,7 @@ pub fn prepare_for_apply(id: &ObjectId, body: &mut Value, Context { crds, settin
         return;
     }
     let limits = crds.limits();
-    fit::fit(body, &limits);
+    crd_compat::fit(body, &limits);
     let is_free = fields::annotation(body, claim::UNMANAGED).is_none()
         && fields::annotation(body, claim::MANAGED_BY)
             .is_none_or(|holder| holder == claim::HELM_CONTROLLER && settings.adopt);

@@ -12,9 +12,9 @@ use super::args::{BundleOptions, Format};
 use super::declared::{Declared, Locked};
 use super::output::{remark, say, say_json};
 use super::{Exit, Outcome, interruptibly};
-use crate::chart::package::bundle::{Bundle, Entry, INDEX};
-use crate::chart::package::{Source, Supply};
-use crate::chart::standalone::{Download, Standalone};
+use crate::chart::preview::standalone::{Download, Standalone};
+use crate::helm::package::bundle::{Bundle, Entry, INDEX};
+use crate::helm::package::{Source, Supply};
 use crate::manifest::{Object, kinds};
 use crate::text::{count, printable};
 

@@ -10,7 +10,7 @@ use super::output::{Colour, paint, say};
 use super::yaml::yaml;
 use crate::manifest::kinds;
 use crate::preview::{Action, Change, FileDiff};
-use crate::source::LayerKind;
+use crate::site::source::LayerKind;
 use crate::text::count;
 
 const CONTEXT_LINES: usize = 3;

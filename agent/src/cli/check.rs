@@ -9,9 +9,9 @@ use super::args::{FileOptions, Format};
 use super::output::{remark, say};
 use super::{Exit, Outcome, layered};
 use crate::cluster::fields;
-use crate::desired::Locked;
 use crate::manifest::{self, Encrypted, Object, Position, Warning, kinds};
 use crate::preview::masked;
+use crate::site::desired::Locked;
 use crate::text::{count, printable};
 
 /// The built-in kinds that most often carry a namespace which does not count.
@@ -123,7 +123,7 @@ fn doubts(object: &Object) -> Vec<String> {
     }
     doubts.extend(super::schema::doubts(object));
     if object.is(kinds::HELM_CHART) {
-        doubts.extend(crate::chart::syntax::doubts(&object.value()));
+        doubts.extend(crate::chart::k3s::syntax::doubts(&object.value()));
     }
     doubts
 }

@@ -6,8 +6,8 @@ use super::args::FileOptions;
 use super::check::diagnostic;
 use super::output::remark;
 use super::{Exit, Outcome, layered};
-pub use crate::desired::Locked;
 use crate::manifest::{Object, kinds};
+pub use crate::site::desired::Locked;
 
 #[derive(Default)]
 pub struct Declared {

@@ -19,7 +19,7 @@ use crate::agent::observer;
 use crate::control::{Reply, Request};
 use crate::keyring::Keyring;
 use crate::preview::{Action, Draft, FileDiff, Proposal, Tree};
-use crate::source;
+use crate::site::source;
 
 /// Charts have to be fetched and rendered.
 const PATIENCE: Duration = Duration::from_secs(15 * 60);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Exit;
 use crate::manifest::{MAX_FILE_BYTES, ParseError};
-use crate::source;
+use crate::site::source;
 
 pub struct Input {
     pub path: PathBuf,

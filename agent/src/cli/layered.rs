@@ -8,9 +8,9 @@ use tokio::time::Instant;
 
 use super::args::FileOptions;
 use super::{Exit, files};
-use crate::desired::{Condition, File, Locked, Reading, Site, Text};
 use crate::manifest::{Object, ParseError, Position, RelPath, Warning};
-use crate::source::{self, Content, Directory, Layer, LayerId};
+use crate::site::desired::{Condition, File, Locked, Reading, Site, Text};
+use crate::site::source::{self, Content, Directory, Layer, LayerId};
 
 pub struct Checked {
     pub path: PathBuf,

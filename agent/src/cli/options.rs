@@ -251,7 +251,9 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn prune_delay(text: &str) -> Result<Duration, &'static str> {
-    Some(duration(text)?).filter(|delay| *delay <= crate::source::LONGEST_WAIT).ok_or("it can be at most 5m")
+    Some(duration(text)?)
+        .filter(|delay| *delay <= crate::site::source::LONGEST_WAIT)
+        .ok_or("it can be at most 5m")
 }
 
 /// As Kubernetes writes it, with or without a `B`.

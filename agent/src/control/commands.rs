@@ -13,8 +13,9 @@ use super::suspend::suspend;
 use super::wait::{until_settled, wait, watch};
 use super::{Control, Overview, Reply, Request};
 use crate::addon::commands;
-use crate::chart;
 use crate::cluster::MANAGER;
+use crate::helm::helmchart;
+use crate::helm::inventory::PRUNE_REQUEST;
 use crate::manifest::{ObjectId, kinds};
 use crate::objects::Entry;
 use crate::preview::{self, Action};
@@ -154,7 +155,7 @@ async fn prune(control: &Control, name: &str, progress: &Sender<Reply>) -> Resul
     subjects.iter().for_each(|subject| info!("pruning {subject}, as the operator asked"));
     let charts: BTreeSet<_> = fates.into_iter().filter_map(|(chart, _)| chart).collect();
     for chart in &charts {
-        annotate(control, chart, json!({chart::PRUNE_REQUEST: control.context.clock().now()})).await?;
+        annotate(control, chart, json!({PRUNE_REQUEST: control.context.clock().now()})).await?;
         control.context.queue.add(chart, Priority::Fresh);
     }
     for subject in &subjects {
@@ -179,7 +180,7 @@ pub(super) async fn annotate(
     annotations: Value,
 ) -> Result<bool, String> {
     let patch = json!({"metadata": {"annotations": annotations}});
-    match control.context.cluster.patch(&chart::path_of(chart), MANAGER, &patch).await {
+    match control.context.cluster.patch(&helmchart::path_of(chart), MANAGER, &patch).await {
         Err(error) if error.is_not_found() => Ok(false),
         patched => patched.map(|_| true).map_err(|error| format!("{chart}: {error}")),
     }

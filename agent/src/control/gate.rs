@@ -13,16 +13,16 @@ use tokio::time::{Instant, sleep, timeout};
 use super::wait::{LOOK_AGAIN, end_deploy, select};
 use super::{Control, Overview, Reply};
 use crate::chart::Charts;
-use crate::chart::secrecy::live_redactor;
 use crate::cluster::{MANAGER, discovery};
 use crate::context::Context;
+use crate::helm::secrecy::live_redactor;
 use crate::manifest::{Object, ObjectId, kinds};
 use crate::objects::drift::Guard;
 use crate::objects::health::{Boot, Health, Patient, Trust, examine, is_workload};
 use crate::owner::Owner;
 use crate::redact::Redactor;
 use crate::runtime::{Failure, Note, Outlook};
-use crate::source::LayerKind;
+use crate::site::source::LayerKind;
 use crate::status::{Report, State};
 use crate::subject::ChartName;
 

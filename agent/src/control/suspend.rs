@@ -9,8 +9,8 @@ use tracing::{debug, info};
 use super::commands::{annotate, current};
 use super::{Control, Reply};
 use crate::addon::commands;
-use crate::chart;
 use crate::cluster::{ApiError, MANAGER, fields};
+use crate::helm::helmchart;
 use crate::status::State;
 use crate::subject::Subject;
 use crate::suspension::{Standstill, Suspension};
@@ -120,7 +120,7 @@ async fn end(control: &Control, subject: Option<&Subject>) -> Result<(), ApiErro
     let cluster = &control.context.cluster;
     let path = match subject {
         Some(Subject::Addon(name)) => crate::addon::path_of(name),
-        Some(Subject::Chart(chart)) => chart::path_of(chart),
+        Some(Subject::Chart(chart)) => helmchart::path_of(chart),
         None => Standstill::path(),
     };
     let live = cluster

@@ -4,7 +4,7 @@ use tokio::sync::mpsc::Sender;
 
 use super::commands::current;
 use super::{Control, Reply};
-use crate::addon::going_back;
+use crate::addon::commands::going_back;
 use crate::preview::preflight::{self, Preflight, Question};
 use crate::status::Kind;
 use crate::subject::Subject;

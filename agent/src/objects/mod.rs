@@ -50,7 +50,7 @@ use crate::cluster::{Cluster, fields};
 use crate::manifest::{DriftMode, Object, ObjectId};
 use crate::owner::Owner;
 use crate::runtime::{Priority, Queue, Topic};
-use crate::source::Source;
+use crate::site::source::Source;
 use crate::subject::ChartName;
 
 /// What all owners share.

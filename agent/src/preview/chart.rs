@@ -9,12 +9,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::release::{bundled, drift, hooks};
 use super::{Action, Change, Scene, fates, rendered};
+use crate::chart::Charts;
 use crate::chart::inputs::{Declared, Reader, target_namespace};
-use crate::chart::release::{self, Contents, History, Release, contents};
-use crate::chart::secrecy::{Upgrade, live_inputs, mask_failure};
-use crate::chart::{Charts, Holdings, Wanted, configs, package, path_of};
 use crate::cluster::fields;
 use crate::context::Context;
+use crate::helm::helmchart::{configs, path_of};
+use crate::helm::inventory::Holdings;
+use crate::helm::package;
+use crate::helm::release::{self, Contents, History, Release, contents};
+use crate::helm::secrecy::{Upgrade, live_inputs, mask_failure};
+use crate::helm::wanted::Wanted;
 use crate::manifest::{DriftMode, Object, ObjectId, RelPath, kinds};
 use crate::objects::drift::Guard;
 use crate::objects::{Effect, Inventory, Leave, Right, Signature, Terms, marks};
@@ -148,7 +152,7 @@ async fn dry_run(
     let is_suspended = |chart: &Value| fields::annotation(chart, marks::SUSPEND) == Some("true");
     rendered.is_suspended = live.as_ref().is_some_and(is_suspended);
     let Some(mut object) = drafted(kinds::HELM_CHART).map(placed).or(live.clone()) else { return Ok(()) };
-    crate::chart::syntax::inherit(&mut object, live.as_ref().unwrap_or(&Value::Null));
+    crate::chart::k3s::syntax::inherit(&mut object, live.as_ref().unwrap_or(&Value::Null));
     let config = match (drafted(kinds::HELM_CHART_CONFIG), configs().id_of_live(&object)) {
         (Some(config), _) => Some(placed(config)),
         (None, id) if scene.prunes(&id) => None,

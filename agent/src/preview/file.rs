@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::placing::Placed;
 use super::{Action, Change, Scene, shown};
+use crate::addon::apply::plan::{self, Facts};
 use crate::addon::discover;
-use crate::addon::plan::{self, Facts};
 use crate::manifest::{DriftMode, Object, ObjectId, kinds};
 use crate::objects::adopt::Adoption;
 use crate::objects::drift::Guard;

@@ -9,11 +9,12 @@ use base64::engine::general_purpose::STANDARD;
 use tokio::time::Instant;
 
 use super::{Draft, Proposal, Tree};
-use crate::addon::{Addons, Standing, plan};
-use crate::desired::{Condition, File, Locked, Reading, Site, Text};
+use crate::addon::apply::plan;
+use crate::addon::{Addons, Standing};
 use crate::manifest::{Keys, Object, ObjectId, RelPath};
 use crate::objects::Inventory;
-use crate::source::{Content, Directory};
+use crate::site::desired::{Condition, File, Locked, Reading, Site, Text};
+use crate::site::source::{Content, Directory};
 use crate::text::some_of;
 
 /// A file as it would be, in the place that it would take.

@@ -1,10 +1,13 @@
 //! What a release does besides changing its manifest: `crds/`, hooks, drift repair and the uninstall.
 
 use super::{Action, Change, Scene, contrast, fates, rendered, shown};
+use crate::chart::Charts;
 use crate::chart::inputs::{Declared, target_namespace};
-use crate::chart::release::{self, Author, Body, Contents, Item, Release, contents};
-use crate::chart::secrecy::{PlainValues, Screen};
-use crate::chart::{Charts, Holdings, Wanted, path_of};
+use crate::helm::helmchart::path_of;
+use crate::helm::inventory::Holdings;
+use crate::helm::release::{self, Author, Body, Contents, Item, Release, contents};
+use crate::helm::secrecy::{PlainValues, Screen};
+use crate::helm::wanted::Wanted;
 use crate::manifest::ObjectId;
 use crate::objects::drift::{Guard, inspect};
 use crate::objects::{self, Effect, Inventory, Leave, Right, Terms};

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{Action, Change, contrast, shown};
-use crate::chart::release::{Contents, Item};
-use crate::chart::secrecy::Screen;
+use crate::helm::release::{Contents, Item};
+use crate::helm::secrecy::Screen;
 use crate::manifest::ObjectId;
 
 pub fn changes(before: &Contents, after: &Contents, screen: &Screen) -> Vec<(ObjectId, Change)> {

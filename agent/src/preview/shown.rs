@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{contrast, decrypted};
-use crate::chart::secrecy::PlainValues;
+use crate::helm::secrecy::PlainValues;
 use crate::manifest::{
     DECRYPTED, Object, PATCHES_POINTER, decrypted_in, documents, kinds, leaves, object_of,
 };

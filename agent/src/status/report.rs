@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::owner::Owner;
 use crate::runtime::Note;
-use crate::source::LayerKind;
+use crate::site::source::LayerKind;
 use crate::subject::{ChartName, Subject};
 
 /// How an addon or a chart is doing.

@@ -6,10 +6,12 @@ use futures::StreamExt;
 use serde_json::Value;
 
 use super::{Preflight, Reason, Remark};
-use crate::chart::forecast::{self, Forecaster};
-use crate::chart::{self, Charts, name_of};
+use crate::chart::Charts;
+use crate::chart::k3s::{syntax, takeover};
+use crate::chart::preview::forecast::{self, Forecaster};
 use crate::cluster::{Filter, Resource, fields};
 use crate::context::Context;
+use crate::helm::helmchart::{self, name_of};
 use crate::manifest::kinds::{self, GroupKind};
 use crate::manifest::{Object, ObjectId};
 use crate::preview::chart::AT_ONCE;
@@ -31,8 +33,8 @@ pub struct Scope<'a> {
 impl Scope<'_> {
     pub async fn look_at_all(&self, answer: &mut Preflight) -> Result<()> {
         let Context { cluster, settings, board, .. } = self.context;
-        let mut all = self.objects(chart::charts(), kinds::HELM_CHART).await?;
-        let configs = &self.objects(chart::configs(), kinds::HELM_CHART_CONFIG).await?;
+        let mut all = self.objects(helmchart::charts(), kinds::HELM_CHART).await?;
+        let configs = &self.objects(helmchart::configs(), kinds::HELM_CHART_CONFIG).await?;
         let is_anothers =
             |name: &ChartName| board.get(&name.subject()).is_some_and(|it| it.state == State::Unmanaged);
         all.retain(|name, _| self.adopt || !is_anothers(name));
@@ -46,7 +48,7 @@ impl Scope<'_> {
         let jobs: Vec<_> = (all.iter())
             .map(|(name, chart)| async move {
                 let takeover = match is_anothers(name) {
-                    true => chart::takeover::foresee(self.charts, chart, configs.get(name)).await,
+                    true => takeover::foresee(self.charts, chart, configs.get(name)).await,
                     false => Ok(None),
                 };
                 (name, forecaster.forecast(chart, configs.get(name)).await, takeover)
@@ -89,7 +91,7 @@ impl Scope<'_> {
             let mut value = object.value();
             value["metadata"]["namespace"] = object.namespace_or_default().into();
             let name = name_of(&value);
-            all.get(&name).inspect(|live| chart::syntax::inherit(&mut value, live));
+            all.get(&name).inspect(|live| syntax::inherit(&mut value, live));
             all.insert(name, value);
         }
         Ok(all)

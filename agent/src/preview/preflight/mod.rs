@@ -13,10 +13,10 @@ use super::{Action, FileDiff, foresee};
 use crate::addon::Addons;
 use crate::chart::Charts;
 use crate::context::Context;
-use crate::desired::{Condition, File};
 use crate::manifest::{Object, ObjectId, RelPath, kinds, minor_of, removed_api};
 use crate::objects::ALLOWING_LOSS;
 use crate::runtime::Note;
+use crate::site::desired::{Condition, File};
 use crate::subject::Subject;
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use tokio::time::Instant;
 
-use crate::desired::{Site, Stage, Text};
 use crate::machine::system_files::if_present;
 use crate::manifest::RelPath;
 use crate::settings::Settings;
-use crate::source::{self, Content, Directory};
+use crate::site::desired::{Site, Stage, Text};
+use crate::site::source::{self, Content, Directory};
 
 /// All of it is in the daemon's memory for a moment.
 const LARGEST_RELEASE: usize = 128 << 20;

@@ -1,0 +1,231 @@
+//! The work of the node that drives an addon: apply what the file declares, then prune what it does not.
+
+use std::time::Duration;
+
+use super::layers;
+use super::plan::{self, Wait};
+use super::run::Run;
+use crate::addon::history::rollback::{self, Rollback};
+use crate::addon::pass::arbiter::Role;
+use crate::addon::pass::draft::{Draft, Stop};
+use crate::addon::pass::report::{self, Tally};
+use crate::addon::pass::state::Memory;
+use crate::addon::pass::view::View;
+use crate::addon::record::status::Outcome;
+use crate::cluster::Event;
+use crate::objects::drift::Guard;
+use crate::objects::prune::{Pruner, Pruning};
+use crate::objects::unique::{self, is_rival};
+use crate::objects::{Change, Effect, Inventory, Leave, Signature, Terms, Verdict, Writer};
+use crate::runtime::{Outlook, Requeue};
+use crate::site::desired::{Condition, Revision};
+use crate::text::some_of;
+
+pub async fn converge(
+    role: &Role,
+    draft: &mut Draft<'_>,
+    view: &View,
+    guard: &Guard,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Result<Outcome, Stop> {
+    let (engine, name) = (draft.engine, draft.saved.name.clone());
+    let context = &engine.context;
+    let (owner, signature) = ((&view.path).into(), Signature::Addon(name.clone()));
+    let revision = view.in_force(&draft.ledger, &context.settings.node_name);
+    let writer = &Writer {
+        siblings: revision.map_or(&[], |revision| &revision.objects),
+        may_write: &|| engine.is_in_charge_of(&name),
+        finish: &|id, body| (engine.prepare_for_apply)(id, body, context),
+        ..context.writer(&owner, &signature, guard)
+    };
+    let mut outcome = match revision {
+        _ if *role != Role::Apply => retire(role, writer, draft, view, memory, requeue).await?,
+        Some(revision) => apply(revision, writer, draft, view, memory, requeue).await?,
+        None => report::of_broken_file(view).unwrap_or_default(),
+    };
+    if let Some(file) = view.file.as_ref().filter(|_| *role == Role::Apply) {
+        layers::add_to(&mut outcome, file, view, &context.board, requeue);
+    }
+    if let Some(rollback) = Rollback::in_force(&draft.ledger).filter(|_| *role == Role::Apply) {
+        outcome = rollback::describe(outcome, rollback, view);
+    }
+    guard.retain(|id| draft.ledger.objects.0.contains_key(id));
+    guard.next_turn().inspect(|delay| requeue.after(*delay));
+    Ok(outcome)
+}
+
+async fn apply(
+    revision: &Revision,
+    writer: &Writer<'_>,
+    draft: &mut Draft<'_>,
+    view: &View,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Result<Outcome, Stop> {
+    for (id, entry) in draft.unsaved.clone() {
+        draft.objects().0.entry(id).and_modify(|saved| *saved = entry);
+    }
+    plan::mark_dropped(&revision.objects, draft.objects());
+    let mut tally = Run { writer, view, draft, memory, requeue, tally: Tally::default() }
+        .apply(&revision.objects)
+        .await?;
+    memory.untried_from = tally.untried_from;
+    // Nothing is recorded on half the facts, so that a restart with nothing changed writes nothing.
+    let has_news = tally.has_written
+        || !tally.faults.is_empty()
+        || draft.saved.ledger().is_none_or(|it| it.objects != draft.ledger.objects);
+    if tally.waits.contains(&Wait::Listing)
+        || (tally.is_deferring() && !has_news && view.condition() == Some(&Condition::Good))
+    {
+        return Err(Stop::Undecided);
+    }
+    let is_on_trial = rollback::supervise(revision, &tally, draft, view, memory, requeue).await?;
+    let is_clean = tally.faults.is_empty() && tally.waits.is_empty();
+    if is_clean {
+        draft.applied_sha256.clone_from(&revision.original.sha256);
+    }
+    let doubt = view.layer_doubt(&draft.ledger, &draft.engine.context.settings.node_name);
+    if view.condition() == Some(&Condition::Good) && doubt.is_none() && tally.waits.is_empty() && !is_on_trial
+    {
+        make_way(&mut tally, writer, draft, view, memory, requeue).await?;
+    }
+    let leave = match (view.condition(), doubt) {
+        _ if is_on_trial && !view.orders.prune => {
+            Leave::Withheld("the change is not Ready yet, and may be rolled back".into())
+        }
+        (Some(Condition::Good), None) if is_clean => {
+            view.leave(&draft.ledger, &draft.engine.context.settings.node_name)
+        }
+        (Some(Condition::Good), Some(doubt)) if is_clean => {
+            Leave::Withheld(format!("{doubt}; confirm with `manifestd prune {}`", draft.saved.name))
+        }
+        (Some(Condition::Good), _) if tally.is_deferring() => Leave::Soon,
+        (Some(Condition::Good), _) => Leave::Withheld("the rest of the file has not applied".into()),
+        (Some(Condition::Unfinished), _) => Leave::Withheld("the file is being written".into()),
+        (Some(Condition::Held(_)), _) => Leave::Withheld("the file is held".into()),
+        _ => Leave::Withheld("the file is broken".into()),
+    };
+    let pruning = prune(leave, writer, draft, view, memory, requeue).await?;
+    let mut outcome = report::of_broken_file(view).unwrap_or_else(|| tally.outcome(view, revision));
+    report::add_pruning(&mut outcome, pruning);
+    outcome.notes.extend(report::dissent(draft));
+    outcome.notes.extend(writer.guard.blind_spots());
+    outcome.drift = writer.guard.notes();
+    Ok(outcome)
+}
+
+/// Where all that fails is kept from its place by an object that the file has dropped, that one goes first.
+async fn make_way(
+    tally: &mut Tally,
+    writer: &Writer<'_>,
+    draft: &mut Draft<'_>,
+    view: &View,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Result<(), Stop> {
+    let mut rivals = Inventory::default();
+    for (id, setback) in &memory.setbacks {
+        let found: Vec<_> =
+            draft.ledger.objects.dropped().filter(|(old, _)| is_rival(id, &setback.failure, old)).collect();
+        if found.is_empty() {
+            return Ok(());
+        }
+        rivals.0.extend(found.into_iter().map(|(old, entry)| (old.clone(), entry.clone())));
+    }
+    if rivals.0.is_empty() {
+        return Ok(());
+    }
+    draft.checkpoint().await?;
+    let context = &draft.engine.context;
+    let terms =
+        Terms { leave: view.leave(&draft.ledger, &context.settings.node_name), includes_protected: false };
+    let changes = unique::make_way(writer, rivals, &terms, requeue).await;
+    changes.iter().filter_map(|change| change.tell(&context.metrics)).for_each(|event| draft.emit(event));
+    if changes.iter().any(Change::is_gone) {
+        memory.setbacks.values_mut().for_each(|setback| setback.forgive());
+        requeue.after(Duration::ZERO);
+    }
+    if changes.iter().all(|change| {
+        change.is_gone()
+            || matches!(
+                change.effect,
+                Effect::Deleted(_) | Effect::Judged(Verdict::Due | Verdict::Terminating(_))
+            )
+    }) {
+        tally.faults.iter_mut().for_each(|(failure, _)| failure.outlook = Outlook::Waiting);
+    }
+    Ok(())
+}
+
+/// For an addon that is disabled or has no file.
+async fn retire(
+    role: &Role,
+    writer: &Writer<'_>,
+    draft: &mut Draft<'_>,
+    view: &View,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Result<Outcome, Stop> {
+    draft.objects().entries_mut().for_each(|entry| entry.dropped = true);
+    memory.setbacks.clear();
+    draft.unsaved.clear();
+    let leave = if *role == Role::Keep {
+        Leave::Withheld("its file is gone".into())
+    } else {
+        view.leave(&draft.ledger, &draft.engine.context.settings.node_name)
+    };
+    let mut pruning = prune(leave, writer, draft, view, memory, requeue).await?;
+    pruning.notes.retain(|_| *role != Role::Keep);
+    let mut outcome = report::retiring(role, draft, view);
+    report::add_pruning(&mut outcome, pruning);
+    Ok(outcome)
+}
+
+async fn prune(
+    leave: Leave,
+    writer: &Writer<'_>,
+    draft: &mut Draft<'_>,
+    view: &View,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Result<Pruning, Stop> {
+    if draft.ledger.objects.dropped().next().is_none() {
+        memory.pruner = Pruner::default();
+        return Ok(Pruning::default());
+    }
+    let stay = (leave == Leave::Granted).then(|| layers::stay(draft, view, requeue)).flatten();
+    let leave = stay.as_ref().map_or(leave, |stay| Leave::Withheld(stay.why.clone()));
+    let (terms, context) = (Terms { leave, includes_protected: false }, &draft.engine.context);
+    let mut changes = memory.pruner.judge(writer, draft.objects(), &terms).await;
+    if Pruner::has_work(&changes) {
+        // Or the new checksum would stand beside the last content's Ready.
+        if draft.applied_sha256 != draft.saved.checksum {
+            draft.set_status(Outcome::applying());
+        }
+        draft.checkpoint().await?;
+        memory.pruner.carry_out(writer, &draft.ledger.objects, &terms, &mut changes).await;
+    }
+    changes.iter().filter_map(|change| change.tell(&context.metrics)).for_each(|event| draft.emit(event));
+    let deleted = changes.iter().filter(|change| matches!(change.effect, Effect::Deleted(_)));
+    if let list = some_of(deleted.map(|change| &change.id), 10)
+        && !list.is_empty()
+    {
+        let message =
+            format!("Deleting what the manifest at {:?} no longer declares: {list}", draft.saved.source);
+        draft.emit(Event::normal("DeletingManifest", message));
+    }
+    let mut pruning = memory.pruner.record(writer, draft.objects(), &terms, &changes, requeue);
+    pruning.is_awaiting = pruning.is_held && stay.is_some_and(|stay| stay.is_passing);
+    for change in changes.iter().filter(|change| change.id.is(crate::manifest::kinds::HELM_CHART)) {
+        // Other deletions are not waited for: a finalizer can hold them for good.
+        pruning.is_awaiting |=
+            matches!(change.effect, Effect::Deleted(Some(_)) | Effect::Judged(Verdict::Terminating(_)));
+        change.id.chart().filter(|_| change.is_gone()).inspect(|chart| context.board.unexpect_chart(chart));
+    }
+    let said = [&draft.saved.status.problems, &draft.saved.status.notes];
+    for note in pruning.failures.iter().filter(|note| !said.iter().any(|said| said.contains(note))) {
+        tracing::warn!(object = note.object, "{note}");
+    }
+    Ok(pruning)
+}

@@ -1,0 +1,180 @@
+//! What layers and patches add to a pass: when a prune has to wait, and what the status says of them.
+
+use std::sync::Arc;
+
+use crate::addon::pass::draft::Draft;
+use crate::addon::pass::state::Memory;
+use crate::addon::pass::view::View;
+use crate::addon::record::status::{Outcome, summarize};
+use crate::patch::LAPSES;
+use crate::runtime::{Note, Requeue, Topic};
+use crate::site::desired::{File, Finding};
+use crate::site::source::LayerKind;
+use crate::status::{Board, Report, State};
+use crate::subject::Subject;
+
+/// Why the objects that an addon has dropped must stay for now.
+pub struct Stay {
+    pub why: String,
+    /// That can still end by itself.
+    pub is_passing: bool,
+}
+
+pub fn stay(draft: &Draft<'_>, view: &View, requeue: &mut Requeue) -> Option<Stay> {
+    let (context, mut dropped) = (&draft.engine.context, draft.ledger.objects.dropped().peekable());
+    if dropped.peek().is_none() || view.disabled_by.is_some() {
+        return None;
+    }
+    let orphans: Vec<_> = draft.engine.catalog.lock().orphans.values().flatten().map(Arc::clone).collect();
+    let is_for = |patch: &&Arc<crate::patch::Patch>, id: &crate::manifest::ObjectId| match &patch.chart {
+        Some(chart) => *id == crate::manifest::ObjectId::of_chart(chart),
+        None => patch.target.names_id(id),
+    };
+    if let Some(patch) = dropped.find_map(|(id, _)| orphans.iter().find(|patch| is_for(patch, id))) {
+        requeue.on(Topic::Claims);
+        let why = format!(
+            "{patch} has lost its target; remove that, or run `manifestd prune {}`",
+            draft.saved.name
+        );
+        return Some(Stay { why, is_passing: false });
+    }
+    if !view.layer(&draft.ledger, &context.settings.node_name).is_vendors() {
+        return None;
+    }
+    let laggard = unfinished_upgrade(&context.board, &draft.subject())?;
+    requeue.on(Topic::Status(laggard.subject()));
+    Some(Stay {
+        why: format!("the vendor's upgrade is not complete, as {} is not Ready", laggard.subject()),
+        is_passing: !context.board.has_settled(&laggard),
+    })
+}
+
+/// An addon of a vendor layer, or a chart of one, that is not Ready.
+fn unfinished_upgrade(board: &Board, me: &Subject) -> Option<Arc<Report>> {
+    let vendors = board.reports().into_iter().filter(|report| report.layer == Some(LayerKind::Vendor));
+    let with_charts = vendors.flat_map(|report| {
+        let charts =
+            report.charts.iter().filter(|_| report.state.is_finding() || report.state == State::Ready);
+        let charts: Vec<_> = charts.filter_map(|chart| board.get(&chart.parse().ok()?)).collect();
+        charts.into_iter().map(Arc::new).chain([report])
+    });
+    // Two that only have pruning left must not wait for each other.
+    let lags =
+        |report: &Report| report.state.is_finding() && !matches!(&*report.reason, "Pruning" | "PruneFailed");
+    with_charts
+        .filter(|report| report.subject() != *me && lags(report))
+        .min_by_key(|it| board.has_settled(it))
+}
+
+/// Adds what there is to say of the file's layer, of the patches on it and of the patches in it.
+pub fn add_to(outcome: &mut Outcome, file: &File, view: &View, board: &Board, requeue: &mut Requeue) {
+    outcome.notes.extend(file.notes.iter().cloned());
+    if let Some(shadowed) = file.shadows.as_ref().filter(|it| it.has_changed) {
+        let advice = format!("has changed since {} shadowed it; compare the two, and edit yours", view.path);
+        outcome.notes.push(Note::new(crate::text::printable(&shadowed.file.to_string_lossy()), advice));
+    }
+    let (mut faults, mut is_unsure) = (Vec::new(), false);
+    for finding @ Finding { patch, lapse, remarks, .. } in file.findings.iter() {
+        let in_chart = lapse_in_chart(finding, board, requeue);
+        match lapse.as_ref().or(in_chart.as_ref()) {
+            Some(_) if finding.is_unsure => is_unsure = true,
+            Some(why) if patch.is_optional => outcome
+                .notes
+                .push(Note::new(patch, format!("is optional, and {}", why.split(';').next().unwrap_or(why)))),
+            Some(why) => faults.push(Note::new(patch, why)),
+            None => {}
+        }
+        outcome.notes.extend(remarks.iter().map(|remark| Note::new(patch, remark)));
+    }
+    if !faults.is_empty() && outcome.state != State::Failed {
+        (outcome.state, outcome.reason, outcome.message) = (State::Failed, LAPSES, summarize(&faults));
+        outcome.permanent = true;
+    } else if outcome.state == State::Ready && is_unsure {
+        (outcome.state, outcome.reason) = (State::Pending, "Applying");
+        outcome.message = "a file that its patches may be for is still being read".into();
+    } else if outcome.state != State::Failed && file.awaits_quiet {
+        (outcome.state, outcome.reason) = (State::Pending, "Applying");
+        outcome.message =
+            "a patch or a shadowing file is gone, and stops counting once the directory is quiet, or \
+                           at `manifestd wait`"
+                .into();
+    }
+    outcome.problems.extend(faults);
+}
+
+/// Only the node that runs Helm can tell whether a chart's patch fits.
+fn lapse_in_chart(finding: &Finding, board: &Board, requeue: &mut Requeue) -> Option<String> {
+    let chart = finding.patch.chart.as_ref().filter(|_| finding.lapse.is_none())?.subject();
+    requeue.on(Topic::Status(chart.clone()));
+    let (report, label) = (board.get(&chart)?, finding.patch.label());
+    if report.state == State::Unmanaged && !report.busy {
+        return Some(format!(
+            "has no effect, as {chart} is left to another controller; use a HelmChartConfig"
+        ));
+    }
+    let note =
+        report.problems.iter().find(|note| note.object == label).filter(|_| report.reason == LAPSES)?;
+    Some(format!("in {chart}: {}", note.message))
+}
+
+/// What only this node's own layers can tell.
+pub fn complete(report: Report, path: &crate::manifest::RelPath, file: Option<&File>) -> Report {
+    let Some(file) = file else { return report };
+    let text = |path: &std::path::Path| crate::text::printable(&path.to_string_lossy()).into_owned();
+    let mut targets: Vec<_> =
+        file.findings.iter().flat_map(|it| &it.matches).map(|(file, _)| file.to_string()).collect();
+    targets.sort();
+    targets.dedup();
+    let warnings = file.revision.iter().flat_map(|revision| &revision.original.warnings);
+    let unfilled = warnings.filter(|warning| warning.message.starts_with(crate::site::desired::UNFILLED));
+    let notes =
+        report.notes.iter().cloned().chain(unfilled.map(|warning| Note::new(path, warning))).collect();
+    Report {
+        notes,
+        layer: Some(file.layer.id.kind()),
+        source: Some(text(&file.layer.file(path))),
+        shadows: file.shadows.as_ref().map(|it| text(&it.file)),
+        patches: file.account_of_patches(),
+        patched_files: targets,
+        ..report
+    }
+}
+
+/// The state directory may be missing along with the manifests, as when their disk is not mounted yet. Then only the
+/// ledger knows that the operator had changed a file of a lower layer.
+pub fn lacks_the_operators_part(
+    draft: &Draft<'_>,
+    view: &View,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Option<Outcome> {
+    let (context, stage) = (&draft.engine.context, &draft.engine.stage);
+    let copy = draft.ledger.copies.nodes.get(&context.settings.node_name);
+    let had_part = copy.is_some_and(|it| it.overridden || (it.layer.is_operators() && it.checksum.is_some()));
+    let is_lower = view.file.as_ref().is_some_and(|file| !file.layer.id.is_operators());
+    let is_in_question = had_part && is_lower && !view.orders.take;
+    if is_in_question && stage.lacks_operators_layer() {
+        let message = format!(
+            "{} is left as it is: {} changed it, and is now missing or empty; restore that, or accept the file as it \
+             is with `manifestd reconcile --take {}`",
+            view.path,
+            context.settings.manifests_dir.display(),
+            draft.saved.name
+        );
+        return Some(Outcome::failed_for_good("ReadManifestFailed", message));
+    }
+    // The directory may be coming back file by file.
+    let is_early = is_in_question && !memory.has_begun && stage.began_blank();
+    if let Some(end) = context.source.quiet.pending(view.changed).filter(|_| is_early) {
+        requeue.at(end);
+        requeue.on(Topic::Quiet);
+        let message = format!(
+            "{} waits until {} is quiet, or for `manifestd wait`: that had changed it, and the state directory is new",
+            view.path,
+            context.settings.manifests_dir.display()
+        );
+        return Some(Outcome::new(State::Pending, "Applying", message));
+    }
+    memory.has_begun = true;
+    None
+}

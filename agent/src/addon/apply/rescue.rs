@@ -1,0 +1,84 @@
+//! Corrects or removes a file's own webhooks while they reject the agent's Lease or Addon.
+//!
+//! The server passes no webhook configuration through a webhook, so these writes always get through. They are the
+//! only ones that are made without a Lease or a checkpoint, and only to objects that are on record already.
+
+use std::sync::Arc;
+
+use super::plan;
+use super::run::discover;
+use crate::addon::engine::Engine;
+use crate::addon::pass::arbiter::Role;
+use crate::addon::pass::state::Memory;
+use crate::addon::pass::view::View;
+use crate::objects::drift::Guard;
+use crate::objects::{Effect, Signature, Stage, Target, Terms, apply};
+use crate::runtime::Requeue;
+use crate::site::desired::Condition;
+
+pub async fn rescue_webhooks(engine: &Engine, view: &View, memory: &mut Memory, requeue: &mut Requeue) {
+    let context = &engine.context;
+    let Some(mut ledger) = view.record.ledger().filter(|_| !engine.is_suspended(&view.record)).cloned()
+    else {
+        return;
+    };
+    if !ledger.objects.0.keys().any(|id| Stage::of(id) == Stage::Webhooks) {
+        return;
+    }
+    let objects =
+        match (view.arbitrate(&mut ledger, context), view.in_force(&ledger, &context.settings.node_name)) {
+            (Role::Apply, Some(revision)) if view.condition() == Some(&Condition::Good) => {
+                &revision.objects[..]
+            }
+            (Role::Remove, _) => &[],
+            _ => return,
+        };
+    let mut inventory = Arc::unwrap_or_clone(ledger.objects.clone());
+    inventory.0.retain(|id, _| Stage::of(id) == Stage::Webhooks);
+    inventory
+        .0
+        .iter_mut()
+        .for_each(|(id, entry)| entry.clone_from(memory.unsaved.get(id).unwrap_or(&entry.clone())));
+    let (owner, signature, guard) =
+        ((&view.path).into(), Signature::Addon(view.record.name.clone()), Guard::blind());
+    let writer = context.writer(&owner, &signature, &guard);
+    let webhooks: Vec<_> =
+        objects.iter().filter(|object| Stage::of_object(object) == Stage::Webhooks).collect();
+    let kinds = discover(&writer, &webhooks).await;
+    let target = |object: &&'_ crate::manifest::Object| {
+        let resource = kinds.get(&(&*object.api_version, &*object.kind))?.clone().ok()??;
+        let id = resource.id_of(object);
+        Some((
+            resource,
+            inventory.0.get(&id).filter(|entry| entry.digest != Some(object.digest))?.clone(),
+            id,
+        ))
+    };
+    let edited = webhooks.iter().filter_map(|object| {
+        target(object).map(|(resource, entry, id)| Target { object, resource, id, entry, inherits: false })
+    });
+    let mut changes = apply::apply(&writer, &mut edited.collect::<Vec<_>>(), false).await;
+    memory
+        .unsaved
+        .extend(changes.iter().filter_map(|change| Some((change.id.clone(), change.entry.clone()?))));
+
+    plan::mark_dropped(objects, &mut inventory);
+    let terms = Terms { leave: view.leave(&ledger, &context.settings.node_name), includes_protected: false };
+    let mut judged = memory.pruner.judge(&writer, &mut inventory, &terms).await;
+    memory.pruner.carry_out(&writer, &inventory, &terms, &mut judged).await;
+    let pruning = memory.pruner.record(&writer, &mut inventory, &terms, &judged, requeue);
+    changes.extend(judged);
+    for change in &changes {
+        change.tell(&context.metrics);
+        if let Effect::Failed(failure) = &change.effect
+            && memory.is_news(crate::digest::Digest::of(&failure.message))
+        {
+            tracing::warn!(object = %change.id, "{}: {}: {failure}", view.path, change.id);
+        }
+    }
+    pruning
+        .notes
+        .iter()
+        .filter(|note| memory.is_news(crate::digest::Digest::of_json(note)))
+        .for_each(|note| tracing::info!("{note}"));
+}

@@ -1,0 +1,309 @@
+//! Carries out the plan for a file's objects, and gathers how it went.
+
+use std::collections::{BTreeSet, HashSet};
+
+use tokio::time::Instant;
+
+use super::order::needs;
+use super::plan::{self, Action, Facts, Kinds, ORDER_PATIENCE, Step, Wait};
+use crate::addon::pass::draft::{Draft, Stop};
+use crate::addon::pass::report::Tally;
+use crate::addon::pass::state::Memory;
+use crate::addon::pass::view::View;
+use crate::cluster::{Event, discovery};
+use crate::digest::Digest;
+use crate::manifest::{DriftMode, Object, ObjectId, kinds};
+use crate::objects::drift::{inspect, repair};
+use crate::objects::health::{Health, assess};
+use crate::objects::unique::is_rival;
+use crate::objects::{Change, Effect, Stage, Target, Writer, apply};
+use crate::runtime::{Failure, Note, Outlook, Requeue, Setback, Topic};
+use crate::settings::HelmExecutor;
+use crate::status::{Report, State};
+use crate::subject::{ChartName, Subject};
+
+pub struct Run<'a, 'e> {
+    pub writer: &'a Writer<'a>,
+    pub view: &'a View,
+    pub draft: &'a mut Draft<'e>,
+    pub memory: &'a mut Memory,
+    pub requeue: &'a mut Requeue,
+    pub tally: Tally,
+}
+
+pub fn chart_of(object: &Object) -> Option<ChartName> {
+    object.is(kinds::HELM_CHART).then(|| ChartName::new(object.namespace_or_default(), &object.name))
+}
+
+pub async fn discover<'a>(writer: &Writer<'_>, objects: &[&'a Object]) -> Kinds<'a> {
+    let mut kinds = Kinds::new();
+    for key in objects.iter().map(|object| (&*object.api_version, &*object.kind)).collect::<BTreeSet<_>>() {
+        kinds.insert(key, discovery::resolve(writer.cluster, key.0, key.1).await);
+    }
+    kinds
+}
+
+impl Run<'_, '_> {
+    /// Foundations get a round of their own, as the kinds and namespaces of the rest may come with them.
+    pub async fn apply(mut self, objects: &[Object]) -> Result<Tally, Stop> {
+        let (engine, started) = (self.draft.engine, Instant::now());
+        // A HelmChart's own dependencies hold back its release, not the object.
+        let others = objects.iter().filter(|object| !object.is(kinds::HELM_CHART));
+        let on: BTreeSet<_> = others.flat_map(|object| &object.directives.depends_on).cloned().collect();
+        self.tally.blocked = engine.context.board.check_dependencies(&self.draft.subject(), &on).err();
+        // A file that depends on its own chart cannot wait as a whole.
+        let waits_whole = !objects.iter().filter_map(chart_of).any(|chart| on.contains(&chart.subject()));
+        let (foundations, rest): (Vec<_>, Vec<_>) =
+            objects.iter().partition(|it| Stage::of_object(it) == Stage::Foundations);
+        let mut planned = self.round(&foundations, waits_whole).await?;
+        engine.tried_before(&self.view.path, Stage::Settings);
+        planned.extend(self.round(&rest, waits_whole).await?);
+        if self.tally.has_written {
+            engine.context.metrics.apply_seconds.observe(started.elapsed().as_secs_f64());
+        }
+        self.memory.setbacks.retain(|id, _| planned.contains(id));
+        Ok(self.tally)
+    }
+
+    async fn round(&mut self, objects: &[&Object], waits_whole: bool) -> Result<HashSet<ObjectId>, Stop> {
+        let kinds = discover(self.writer, objects).await;
+        self.watch(objects, &kinds);
+        let mut steps = self.plan(objects, &kinds, waits_whole);
+        steps.iter_mut().for_each(|step| step.id = self.writer.guard.shared(&step.id));
+        plan::write_ahead(&steps, self.draft.objects());
+        let planned = steps.iter().map(|step| step.id.clone()).collect();
+        let (mut writes, mut checks, mut awaited) = (Vec::new(), Vec::new(), Vec::new());
+        for Step { object, id, action } in steps {
+            if let Action::Write(target) | Action::Check(target) | Action::InOrder(target) = &action {
+                awaited.extend(object.directives.wait.then(|| target.clone()));
+                let contender = self.writer.objects.index().contender(self.writer.owner, &id);
+                self.tally
+                    .notes
+                    .extend(contender.map(|other| Note::new(&id, crate::objects::contested(&other))));
+            }
+            match action {
+                Action::Write(target) => writes.push(target),
+                Action::Check(target) => checks.push(target),
+                Action::InOrder(_) => drop(self.memory.setbacks.remove(&id)),
+                Action::Wait(wait) => self.wait(&id, wait),
+                Action::BackOff => self.report_setback(object, &id),
+                Action::Fail(failure) => self.fail(object, &id, failure, Digest::default()),
+                Action::Clash { failure, .. } => {
+                    self.requeue.on(Topic::Claims);
+                    self.fail(object, &id, failure, Digest::default());
+                }
+            }
+        }
+        let checked: Vec<_> = checks.iter().map(|target| target.object).collect();
+        let (changes, mut repairs) = inspect(self.writer, checks).await;
+        self.record(checked, changes)?;
+        if !writes.is_empty() || !repairs.is_empty() {
+            self.tally.has_written |= !writes.is_empty();
+            let is_new = self.draft.begin_applying();
+            self.draft.checkpoint().await?;
+            if is_new {
+                self.draft.emit(Event::normal(
+                    "ApplyingManifest",
+                    format!("Applying manifest at {:?}", self.draft.saved.source),
+                ));
+            }
+            let changes = apply::apply(self.writer, &mut writes, self.view.has_settled()).await;
+            self.record(writes.iter().map(|target| target.object), changes)?;
+            let changes = repair(self.writer, &mut repairs).await;
+            self.record(repairs.iter().map(|repair| repair.target.object), changes)?;
+        }
+        self.await_health(awaited).await;
+        Ok(planned)
+    }
+
+    /// Goes before any request, so that no change falls in between.
+    fn watch(&mut self, objects: &[&Object], kinds: &Kinds<'_>) {
+        for object in objects {
+            let Some(Ok(Some(resource))) = kinds.get(&(&*object.api_version, &*object.kind)) else {
+                continue;
+            };
+            let (id, guard) = (self.draft.ledger.objects.shared(resource.id_of(object)), self.writer.guard);
+            let entry = self.draft.ledger.objects.0.get(&id);
+            let is_applied =
+                entry.is_some_and(|it| it.digest == Some(object.digest) && !it.pending && !it.dropped);
+            // Its CRD may have been replaced while the agent was down, which no object's metadata shows.
+            let is_applied =
+                is_applied && (self.draft.schemas.own_helm_chart || &*id.group != "helm.cattle.io");
+            if self.writer.drift_mode(object) == DriftMode::Off && !object.directives.wait {
+                guard.forget(&id);
+            } else {
+                guard.watch(
+                    resource,
+                    &id,
+                    self.memory.seen_before.remove(&object.digest).filter(|_| is_applied),
+                );
+            }
+            // While it was dropped, it was accepted in any state.
+            entry.filter(|entry| entry.dropped).inspect(|_| guard.begin(&id));
+        }
+    }
+
+    fn plan<'o>(&self, objects: &[&'o Object], kinds: &Kinds<'_>, waits_whole: bool) -> Vec<Step<'o>> {
+        let (Writer { owner, guard, .. }, engine, now) = (self.writer, self.draft.engine, Instant::now());
+        let untried = engine.untried.lock();
+        let facts = Facts {
+            owner,
+            inventory: &self.draft.ledger.objects,
+            index: &self.writer.objects.index(),
+            kinds,
+            setbacks: &self.memory.setbacks,
+            suspicion: &|id| guard.seen(id).map(|_| guard.suspicion(id)),
+            is_blocked: &|object| {
+                self.tally.blocked.is_some() && (waits_whole || !object.directives.depends_on.is_empty())
+            },
+            must_wait: &|object| untried.must_wait(&self.view.path, object),
+            drift: engine.context.settings.drift,
+            now,
+            age: self.view.changed.elapsed(),
+            has_settled: self.view.has_settled(),
+            is_quiet: engine.context.source.quiet.pending(self.view.changed).is_none(),
+        };
+        plan::plan(objects, &facts)
+    }
+
+    fn wait(&mut self, id: &ObjectId, wait: Wait) {
+        self.tally.waits.insert(wait);
+        match wait {
+            Wait::Listing | Wait::Dependency => {}
+            Wait::Order => {
+                self.tally.untried_from = self.tally.untried_from.into_iter().chain([Stage::of(id)]).min();
+                self.requeue.on(Topic::Order);
+                self.requeue.at(self.view.changed + ORDER_PATIENCE);
+            }
+            Wait::Move if self.view.changed.elapsed() < plan::MOVE_GRACE * 2 => {
+                self.requeue.after(plan::MOVE_GRACE)
+            }
+            Wait::Move => self.requeue.on(Topic::Claims),
+            Wait::Settling => self.requeue.at(self.view.settles_at()),
+            Wait::Quiet => {
+                self.requeue.on(Topic::Quiet);
+                self.requeue.at(self
+                    .draft
+                    .engine
+                    .context
+                    .source
+                    .quiet
+                    .pending(self.view.changed)
+                    .unwrap_or_else(Instant::now));
+            }
+        }
+    }
+
+    fn record<'o>(
+        &mut self,
+        objects: impl IntoIterator<Item = &'o Object>,
+        changes: Vec<Change>,
+    ) -> Result<(), Stop> {
+        let (context, mut is_overtaken) = (&self.draft.engine.context, false);
+        for (object, change) in objects.into_iter().zip(changes) {
+            if let Some(event) = change.tell(&context.metrics) {
+                self.draft.emit(event);
+            }
+            change.tell_object(&context.events, &self.view.path);
+            let Change { id, effect, entry, generation, .. } = change;
+            match effect {
+                Effect::Skipped => is_overtaken = true,
+                Effect::Failed(failure) if failure.reason == apply::UNSETTLED => {
+                    self.wait(&id, Wait::Settling)
+                }
+                Effect::Failed(failure) => {
+                    let has_rival = failure.outlook == Outlook::Retry
+                        && self
+                            .writer
+                            .objects
+                            .index()
+                            .dropped_by_others(self.writer.owner)
+                            .any(|old| is_rival(&id, &failure, old));
+                    self.fail(object, &id, failure, if has_rival { Digest::default() } else { object.digest })
+                }
+                // Only a repair that succeeds ends a row of failed ones.
+                Effect::Repairing => {}
+                _ => drop(self.memory.setbacks.remove(&id)),
+            }
+            if let Some((chart, generation)) = chart_of(object).zip(generation)
+                && context.settings.helm_executor != HelmExecutor::None
+            {
+                let annotations = crate::manifest::Directives::checksum(&object.value()["metadata"]);
+                context.board.expect_annotations(&chart, annotations);
+                // Until its next pass, it is not known whether this write has made the chart the agent's.
+                if let Some(last) =
+                    context.board.get(&chart.subject()).filter(|it| it.state == State::Unmanaged)
+                {
+                    context.board.publish(Report { busy: true, ..last });
+                }
+                context.board.expect_chart(chart, generation);
+            }
+            // Ahead of the watch, or `wait` could return in between.
+            if let Some(chart) = id.chart().filter(|_| generation.is_some()) {
+                context.queue.add(&chart, crate::runtime::Priority::Fresh);
+            }
+            if let Some(entry) = entry.filter(|entry| self.draft.ledger.objects.0.get(&id) != Some(entry)) {
+                self.draft.record_written(id, entry);
+            }
+        }
+        if is_overtaken { Err(Stop::Overtaken) } else { Ok(()) }
+    }
+
+    /// Logs the failure if it is news. One that is worked out afresh in each pass has no `inputs` to hold back.
+    fn fail(&mut self, object: &Object, id: &ObjectId, failure: Failure, inputs: Digest) {
+        let earlier = self.memory.setbacks.get(id);
+        if earlier.is_none_or(|earlier| earlier.failure != failure) {
+            tracing::warn!(object = %id, "{}:{}: {id}: {failure}", self.view.path, object.position.line);
+        }
+        if earlier.is_none_or(|earlier| earlier.failure != failure || earlier.due <= Instant::now()) {
+            self.draft.engine.context.metrics.apply_failures.inc();
+            let pace = failure.outlook;
+            self.memory.setbacks.insert(
+                id.clone(),
+                Setback::after(earlier, failure, inputs, pace, self.writer.cluster.clock()),
+            );
+        }
+        self.report_setback(object, id);
+    }
+
+    fn report_setback(&mut self, object: &Object, id: &ObjectId) {
+        let Some(Setback { failure, due, .. }) = self.memory.setbacks.get(id) else { return };
+        self.tally.faults.push((failure.clone(), Note::new(id, failure)));
+        self.requeue.at(*due);
+        // Another owner may be about to prune what is in its way.
+        (failure.outlook == Outlook::Retry).then(|| self.requeue.on(Topic::Claims));
+        needs(object).into_iter().for_each(|need| self.requeue.on(need));
+    }
+
+    /// `manifestd.io/wait`: judges each such object until it has been healthy once.
+    async fn await_health(&mut self, mut targets: Vec<Target<'_>>) {
+        targets.retain(|it| {
+            self.draft.ledger.objects.0.get(&it.id).is_some_and(|entry| !entry.pending && !entry.healthy)
+        });
+        let (charts, others): (Vec<_>, Vec<_>) =
+            targets.into_iter().partition(|target| target.id.is(kinds::HELM_CHART));
+        let rolls_back = self.writer.siblings.iter().any(|object| object.directives.rolls_back);
+        let mut verdicts = assess(self.writer, &others, rolls_back, self.requeue).await;
+        for chart in charts.iter().filter_map(|target| target.id.chart()).map(Subject::Chart) {
+            verdicts.push(match self.draft.engine.context.board.get(&chart) {
+                Some(report) if report.state == State::Failed && report.permanent => {
+                    Health::Failed(report.message)
+                }
+                Some(report) if report.state.is_finding() => Health::Progressing(report.message),
+                _ => Health::Healthy,
+            });
+            self.requeue.on(Topic::Status(chart));
+        }
+        for (Target { id, .. }, health) in others.iter().chain(&charts).zip(verdicts) {
+            self.tally.has_failed_workload |= matches!(health, Health::Failed(_));
+            match health {
+                Health::Healthy => {
+                    drop(self.draft.objects().0.entry(id.clone()).and_modify(|entry| entry.healthy = true))
+                }
+                Health::Progressing(why) | Health::Failed(why) => {
+                    self.tally.unhealthy.push(Note::new(id, crate::text::brief(&why, 500)))
+                }
+            }
+        }
+    }
+}

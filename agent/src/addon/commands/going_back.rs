@@ -1,0 +1,151 @@
+//! The operator's commands on an addon's history.
+
+use super::{CommandError, path_of};
+use crate::addon::Addons;
+use crate::addon::engine::pins;
+use crate::addon::history::rollback::Rollback;
+use crate::addon::history::{Entry, Listed};
+use crate::addon::pass::draft::refresh;
+use crate::addon::record::{Ledger, Origin, Record, repository};
+use crate::manifest::RelPath;
+use crate::site::desired::Revision;
+use crate::text::{count, some_of};
+
+/// Other nodes write to the Addon too.
+const ATTEMPTS: usize = 5;
+
+/// The oldest first.
+pub async fn history(addons: &Addons, name: &str) -> Result<Vec<Listed>, CommandError> {
+    let (engine, path, mut listed) = (&addons.0, path_of(addons, name)?, Vec::new());
+    let in_force =
+        engine.catalog.lock().ledger(&path).and_then(|ledger| checksum_in_force(ledger).map(String::from));
+    let mut before = None::<Revision>;
+    for entry in engine.history.of(name) {
+        let revision = pins::load(engine, name, &entry, &path).await;
+        listed.push(Listed {
+            number: entry.number,
+            time: entry.time,
+            checksum: entry.checksum.hex(),
+            in_force: in_force.as_deref().is_some_and(|checksum| entry.is_of(checksum)),
+            summary: revision
+                .as_ref()
+                .map_or_else(|why| format!("cannot be read: {why}"), |it| summary(it, before.as_ref())),
+        });
+        before = revision.ok();
+    }
+    Ok(listed)
+}
+
+fn checksum_in_force(ledger: &Ledger) -> Option<&str> {
+    Rollback::in_force(ledger).map(|rollback| &*rollback.to).or(ledger.copies.winner.as_deref())
+}
+
+/// Names objects, and never values.
+fn summary(revision: &Revision, before: Option<&Revision>) -> String {
+    let documents = |it: &Revision| {
+        let all = it.objects.iter().chain(it.original.patches.iter().map(|(_, document)| document));
+        all.map(|it| (crate::manifest::ObjectId::as_written(it), it.digest))
+            .collect::<std::collections::BTreeMap<_, _>>()
+    };
+    let (new, old) = (documents(revision), before.map(documents));
+    let changes = old.iter().flat_map(|old| {
+        let changed = new.iter().filter(|(id, digest)| old.get(id).is_some_and(|it| it != *digest));
+        let (added, dropped) =
+            (new.keys().filter(|id| !old.contains_key(id)), old.keys().filter(|id| !new.contains_key(id)));
+        [
+            ("changes", some_of(changed.map(|(id, _)| id), 3)),
+            ("adds", some_of(added, 3)),
+            ("drops", some_of(dropped, 3)),
+        ]
+    });
+    let changes = changes.filter(|(_, list)| !list.is_empty()).map(|(verb, list)| format!("; {verb} {list}"));
+    count(new.len(), "object") + &changes.collect::<String>()
+}
+
+/// Without `to`, it goes to the content before the one in force. Returns that number.
+pub async fn roll_back(addons: &Addons, name: &str, to: Option<u64>) -> Result<u64, CommandError> {
+    let (engine, path) = (&addons.0, path_of(addons, name)?);
+    let (me, refused) = (&engine.context.settings.node_name, CommandError::Refused);
+    if let Some(why) = addons.standing(&path).hold {
+        return Err(refused(format!("{name} cannot be rolled back while {why}")));
+    }
+    let (record, current) = {
+        let catalog = engine.catalog.lock();
+        (catalog.record(&path).cloned(), catalog.file(&path).and_then(|file| file.revision.clone()))
+    };
+    let Some((ledger, current)) = record.as_ref().and_then(|record| record.ledger()).zip(current) else {
+        return Err(refused(format!("this node has no good copy of {path}; put one there")));
+    };
+    let entry = choose(&engine.history.of(name), checksum_in_force(ledger), to).map_err(|why| {
+        refused(format!("{name} {why}; `manifestd history {name}` lists what this node has"))
+    })?;
+    if let Err(why) = pins::load(engine, name, &entry, &path).await {
+        return Err(refused(format!(
+            "content {} of {name} cannot be read: {why}; pick another with --to",
+            entry.number
+        )));
+    }
+    let order = |ledger: &mut Ledger| {
+        if ledger.copies.winner.as_ref() != Some(&current.checksum) {
+            return Err(format!("another copy of {path} is in force; run this on a node that has it"));
+        }
+        let rollback = Rollback::new(&current, &entry, "the operator asked for that");
+        ledger.rollback = Some(Rollback { resumed: entry.is_of(&current.checksum), ..rollback });
+        // Other nodes may lack that content.
+        ledger.copies.driver = Some(me.clone());
+        Ok(())
+    };
+    amend(addons, name, &path, order).await.map(|()| entry.number)
+}
+
+fn choose(entries: &[Entry], in_force: Option<&str>, to: Option<u64>) -> Result<Entry, String> {
+    let now = entries.iter().position(|entry| in_force.is_some_and(|checksum| entry.is_of(checksum)));
+    match to {
+        Some(number) => {
+            entries.iter().find(|entry| entry.number == number).ok_or(format!("has no content {number}"))
+        }
+        None => entries[..now.unwrap_or(entries.len())]
+            .last()
+            .ok_or("has no earlier content that was Ready".into()),
+    }
+    .cloned()
+}
+
+/// False if it is not rolled back.
+pub async fn end_rollback(addons: &Addons, name: &str, path: &RelPath) -> Result<bool, CommandError> {
+    let is_rolled_back = |record: &Record| {
+        !addons.0.is_suspended(record) && record.ledger().and_then(Rollback::in_force).is_some()
+    };
+    if !addons.0.catalog.lock().record(path).is_some_and(|record| is_rolled_back(record)) {
+        return Ok(false);
+    }
+    let end = |ledger: &mut Ledger| {
+        ledger.rollback.iter_mut().for_each(|rollback| rollback.resumed = true);
+        Ok(())
+    };
+    amend(addons, name, path, end).await.map(|()| true)
+}
+
+async fn amend(
+    addons: &Addons,
+    name: &str,
+    path: &RelPath,
+    change: impl Fn(&mut Ledger) -> Result<(), String>,
+) -> Result<(), CommandError> {
+    let (engine, context) = (&addons.0, &addons.0.context);
+    for _ in 0..ATTEMPTS {
+        let Some(before) = engine.catalog.lock().record(path).cloned() else { break };
+        let mut record = Record::clone(&before);
+        let Origin::Ours(ledger) = &mut record.origin else { break };
+        change(ledger).map_err(CommandError::Refused)?;
+        match repository::save(&context.cluster, &before, record, context.crds.installed().await).await {
+            Err(error) if error.is_conflict() => drop(refresh(engine, name).await),
+            saved => {
+                engine.set_record(name, Some(saved?), Some(path));
+                engine.command(path, |_| {});
+                return Ok(());
+            }
+        }
+    }
+    Err(CommandError::Refused(format!("the Addon {name} keeps changing; try again")))
+}

@@ -1,0 +1,200 @@
+//! All files and all Addons, and which belongs to which. Holds no connection.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::addon::history::rollback::Earlier;
+use crate::addon::naming::{disabled_by, k3s_name, other_name};
+use crate::addon::record::{Ledger, Origin, Record};
+use crate::manifest::RelPath;
+use crate::patch::Patch;
+use crate::site::desired::{Condition, File, Pin};
+use crate::site::source::{Directory, Layout};
+
+/// What the operator or an event asked of the next pass.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Orders {
+    /// Fetch and compare every object.
+    pub verify: bool,
+    pub take: bool,
+    pub prune: bool,
+}
+
+/// One addon's path.
+#[derive(Default)]
+pub struct Place {
+    pub file: Option<File>,
+    pub name: Option<String>,
+    /// Grows with each change on disk and each order.
+    pub revision: u64,
+    /// The revision that the last finished pass saw.
+    pub settled_revision: u64,
+    /// When the file or its absence was last news.
+    pub changed: Option<tokio::time::Instant>,
+    pub arrived_later: bool,
+    /// Stays until the file is back, so that a pass sees it however late it runs.
+    pub doubt: Option<String>,
+    pub orders: Orders,
+    /// What the site was last told of the Addon.
+    pub pin: Pin,
+    /// What the Addon is rolled back to, or why this node cannot apply that.
+    pub earlier: Option<Arc<Result<Earlier, String>>>,
+    /// The `since` and the condition of the file whose faults were last logged.
+    pub logged: Option<(tokio::time::Instant, Condition)>,
+}
+
+#[derive(Default)]
+pub struct Catalog {
+    /// The epoch of the connection in which the Addons were last listed. 0 before the first listing.
+    pub listed_in: u64,
+    pub layout: Arc<Layout>,
+    /// The patches that have lost their target, by their file.
+    pub orphans: BTreeMap<RelPath, Vec<Arc<Patch>>>,
+    /// The untrustworthy states of the operator's directory before the Addons were first listed.
+    pub early_doubts: Vec<Arc<Directory>>,
+    pub places: BTreeMap<RelPath, Box<Place>>,
+    pub records: HashMap<String, Arc<Record>>,
+    /// The Addons that were seen or written since the last listing began.
+    pub written: HashSet<String>,
+    /// Names that their file has lost, and whose reports have yet to go.
+    pub given_up: Vec<String>,
+    /// Which path each name is given to, whether or not its Addon exists yet.
+    named: HashMap<String, RelPath>,
+    /// The Addons of other controllers. One becomes ours when its file appears.
+    foreign: BTreeSet<String>,
+}
+
+impl Catalog {
+    pub fn file(&self, path: &RelPath) -> Option<&File> {
+        self.places.get(path)?.file.as_ref()
+    }
+
+    pub fn record(&self, path: &RelPath) -> Option<&Arc<Record>> {
+        self.records.get(self.places.get(path)?.name.as_ref()?)
+    }
+
+    pub fn ledger(&self, path: &RelPath) -> Option<&Ledger> {
+        self.record(path)?.ledger()
+    }
+
+    pub fn path_named(&self, name: &str) -> Option<&RelPath> {
+        self.named.get(name)
+    }
+
+    /// The Addons of other controllers that are not being taken over.
+    pub fn foreign_addons(&self) -> BTreeSet<String> {
+        self.foreign.iter().filter(|name| !self.named.contains_key(*name)).cloned().collect()
+    }
+
+    pub fn idle_disables(&self, disable: &[String]) -> Vec<String> {
+        let covers_any = |entry: &String| {
+            let entry = std::slice::from_ref(entry);
+            self.places.iter().any(|(path, place)| {
+                disabled_by(entry, path, place.name.as_deref().unwrap_or_default()).is_some()
+            })
+        };
+        let remark = |entry| format!("--disable {entry} matches no addon, file or folder");
+        disable.iter().filter(|entry| !covers_any(entry)).map(remark).collect()
+    }
+
+    /// Notes on every path without a file why `directory` is not to be believed, if it is not.
+    pub fn latch_doubts(&mut self, directory: &Directory) {
+        for (path, place) in
+            self.places.iter_mut().filter(|(_, place)| place.file.is_none() && place.doubt.is_none())
+        {
+            place.doubt = directory.doubt(path, None);
+        }
+    }
+
+    /// Sets or drops the Addon `name`. Returns the paths that should take another look.
+    pub fn set_record(&mut self, name: &str, record: Option<Arc<Record>>) -> Vec<RelPath> {
+        match &record {
+            Some(record) => self.records.insert(name.into(), record.clone()),
+            None => self.records.remove(name),
+        };
+        if record.as_ref().is_some_and(|record| matches!(record.origin, Origin::Foreign { .. })) {
+            self.foreign.insert(name.into());
+        } else {
+            self.foreign.remove(name);
+        }
+        let mut concerned = record.as_ref().map(|record| self.link(record)).unwrap_or_default();
+        concerned.extend(self.named.get(name).cloned());
+        concerned
+    }
+
+    /// Gives a record's name to its path. Returns a path that had counted on that name and lost it.
+    fn link(&mut self, record: &Record) -> Vec<RelPath> {
+        let is_foreign = self.foreign.contains(&record.name);
+        let has_file = |path: &RelPath| self.places.get(path).is_some_and(|place| place.file.is_some());
+        let is_vacant = |path: &RelPath| {
+            // A file that has moved leaves the empty Addon that it had got meanwhile.
+            let has_objects =
+                |record: &Record| record.ledger().is_none_or(|ledger| !ledger.objects.0.is_empty());
+            let yields = |other: &Record| {
+                other.stored.is_none() || (!is_foreign && has_objects(record) && !has_objects(other))
+            };
+            self.record(path).is_none_or(|other| other.name == record.name || yields(other))
+        };
+        let path =
+            record.path(&self.layout).filter(|path| (!is_foreign || has_file(path)) && is_vacant(path));
+        let loser = self.named.get(&record.name).filter(|holder| Some(*holder) != path.as_ref()).cloned();
+        if let Some(place) = loser.as_ref().and_then(|loser| self.places.get_mut(loser)) {
+            place.name = None;
+            self.named.remove(&record.name);
+            self.given_up.push(record.name.clone());
+        }
+        if let Some(path) = path {
+            self.give_name(&path, record.name.clone());
+        }
+        loser.into_iter().collect()
+    }
+
+    fn give_name(&mut self, path: &RelPath, name: String) {
+        let before = self.places.entry(path.clone()).or_default().name.replace(name.clone());
+        if let Some(before) = before.filter(|before| *before != name) {
+            self.named.remove(&before);
+            self.given_up.push(before);
+        }
+        self.named.insert(name, path.clone());
+    }
+
+    /// Names the files among `paths` that have no name. `earlier` is the name that a file had in an earlier run.
+    pub fn assign_names(&mut self, paths: &[RelPath], earlier: impl Fn(&RelPath) -> Option<String>) {
+        let is_nameless = |world: &Self, path: &RelPath| {
+            world.places.get(path).is_some_and(|place| place.name.is_none() && place.file.is_some())
+        };
+        if !paths.iter().any(|path| is_nameless(self, path)) {
+            return;
+        }
+        let foreign = self.foreign.iter().filter_map(|name| self.records.get(name));
+        for record in foreign.cloned().collect::<Vec<_>>() {
+            self.link(&record);
+        }
+        let is_free =
+            |world: &Self, name: &str| !world.named.contains_key(name) && !world.records.contains_key(name);
+        // In rounds, so that a derived name never takes one that another file has a better right to.
+        for round in 0..3 {
+            for path in paths {
+                let name = match round {
+                    _ if !is_nameless(self, path) => None,
+                    0 => earlier(path),
+                    1 => k3s_name(path).map(String::from),
+                    _ => Some(other_name(path, |name| is_free(self, name))),
+                };
+                if let Some(name) = name.filter(|name| is_free(self, name)) {
+                    self.give_name(path, name);
+                }
+            }
+        }
+    }
+
+    /// Forgets a path that has neither a file nor an Addon. Returns its name.
+    pub fn forget(&mut self, path: &RelPath) -> Option<String> {
+        let name = self.places.remove(path)?.name?;
+        self.named.remove(&name);
+        if self.records.get(&name).is_some_and(|record| record.stored.is_none()) {
+            self.set_record(&name, None);
+        }
+        Some(name)
+    }
+}

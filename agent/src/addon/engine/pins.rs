@@ -1,0 +1,202 @@
+//! What an Addon says of its file, which the site cannot know: that it is suspended, rolled back, or taken from a
+//! server. Also tells the site when the deploy is over.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Engine;
+use crate::addon::history::Entry;
+use crate::addon::history::rollback::{Earlier, Rollback};
+use crate::addon::record::{Ledger, Record};
+use crate::manifest::RelPath;
+use crate::runtime::{Outlook, Priority, Requeue, Topic};
+use crate::site::desired::{Original, Pin, Revision};
+use crate::site::source::LayerId;
+
+/// Goes before the first passes, since a pin on one file decides what the others are.
+pub async fn set_all(engine: &Arc<Engine>) {
+    let has_pin = |record: &&Arc<Record>| {
+        engine.is_suspended(record) || record.ledger().is_some_and(|it| it.rollback.is_some())
+    };
+    let paths: Vec<_> = {
+        let catalog = engine.catalog.lock();
+        catalog
+            .records
+            .values()
+            .filter(has_pin)
+            .filter_map(|it| catalog.path_named(&it.name))
+            .cloned()
+            .collect()
+    };
+    for path in paths {
+        bring_up_to_date(engine, &path, &mut Requeue::default()).await;
+    }
+}
+
+/// Which of the server's files have an Addon. A Patch that names no object takes only those.
+#[derive(Default)]
+pub struct ServerAddons {
+    by_name: BTreeMap<String, RelPath>,
+    is_news: bool,
+}
+
+impl ServerAddons {
+    /// Follows what the catalog now has under `name`.
+    pub fn note(&mut self, engine: &Engine, name: &str) {
+        let catalog = engine.catalog.lock();
+        let Some(server) = catalog.layout.layer(&LayerId::Server).cloned() else { return };
+        let record = catalog.records.get(name).cloned();
+        drop(catalog);
+        let path = record.and_then(|record| record.server_file(&server));
+        let before = match &path {
+            Some(path) => self.by_name.insert(name.into(), path.clone()),
+            None => self.by_name.remove(name),
+        };
+        self.is_news |= before != path;
+    }
+
+    pub async fn tell_site(&mut self, engine: &Engine) {
+        if std::mem::take(&mut self.is_news) {
+            let (stage, paths) = (engine.stage.clone(), self.by_name.values().cloned().collect());
+            engine.context.threads().blocking(move || stage.set_server_addons(paths)).await.ok();
+        }
+    }
+}
+
+/// Goes before a pass. Whatever changes by it is delivered like any other news.
+pub async fn bring_up_to_date(engine: &Arc<Engine>, path: &RelPath, requeue: &mut Requeue) {
+    let record = engine.catalog.lock().record(path).cloned();
+    let pin = match record.as_deref().and_then(|record| Some((record, record.ledger()?))) {
+        Some((record, ledger)) => pin_of(engine, path, record, ledger, requeue).await,
+        None => Pin::default(),
+    };
+    let (pin, is_quiet) = {
+        let mut catalog = engine.catalog.lock();
+        let Some(place) = catalog.places.get_mut(path) else { return };
+        let waiting = place.changed.filter(|_| place.file.as_ref().is_some_and(|file| file.awaits_quiet));
+        let end = waiting.and_then(|since| engine.context.source.quiet.pending(since));
+        if let Some(end) = end {
+            requeue.at(end);
+            requeue.on(Topic::Quiet);
+        }
+        let is_news = std::mem::replace(&mut place.pin, pin.clone()) != pin;
+        (is_news.then_some(pin), waiting.is_some() && end.is_none())
+    };
+    if pin.is_some() || is_quiet {
+        let (stage, path) = (engine.stage.clone(), path.clone());
+        let tell = move || {
+            pin.into_iter().for_each(|pin| stage.pin(&path, pin));
+            is_quiet.then(|| stage.let_go());
+        };
+        engine.context.threads().blocking(tell).await.ok();
+    }
+}
+
+async fn pin_of(
+    engine: &Arc<Engine>,
+    path: &RelPath,
+    record: &Record,
+    ledger: &Ledger,
+    requeue: &mut Requeue,
+) -> Pin {
+    let copy = ledger.copies.nodes.get(&engine.context.settings.node_name);
+    let is_taken = copy.is_some_and(|copy| copy.layer == LayerId::Server || record.is_from_k3s);
+    let mut pin = Pin { is_taken, ..Pin::default() };
+    let rollback = ledger.rollback.as_ref().filter(|rollback| !rollback.resumed);
+    if let Some((rollback, original)) =
+        rollback.zip(load_earlier(engine, path, record, rollback, requeue).await)
+    {
+        (pin.patches, pin.while_at) =
+            (Some(original), (!engine.is_suspended(record)).then(|| rollback.file.clone()));
+    } else if engine.is_suspended(record) {
+        pin.patches =
+            frozen(engine, path, &record.name, copy.and_then(|copy| copy.checksum.as_deref())).await;
+    }
+    pin
+}
+
+/// The content that this node had when the addon was suspended.
+async fn frozen(
+    engine: &Arc<Engine>,
+    path: &RelPath,
+    name: &str,
+    checksum: Option<&str>,
+) -> Option<Arc<Original>> {
+    let (known, current) = {
+        let catalog = engine.catalog.lock();
+        (
+            catalog.places.get(path)?.pin.patches.clone(),
+            catalog.file(path).and_then(|file| file.revision.clone()),
+        )
+    };
+    let has_changed = known.is_none() && current.as_ref().map(|it| &*it.checksum) != checksum;
+    let then = match checksum.filter(|_| has_changed).and_then(|checksum| engine.history.find(name, checksum))
+    {
+        Some(entry) => load(engine, name, &entry, path).await.ok().map(|revision| revision.original),
+        None => None,
+    };
+    known.or(then).or(current.map(|revision| revision.original.clone()))
+}
+
+/// Keeps `Place::earlier` in step with the ledger, and returns its original.
+async fn load_earlier(
+    engine: &Arc<Engine>,
+    path: &RelPath,
+    record: &Record,
+    rollback: Option<&Rollback>,
+    requeue: &mut Requeue,
+) -> Option<Arc<Original>> {
+    let (known, current) = {
+        let mut catalog = engine.catalog.lock();
+        let place = catalog.places.get_mut(path)?;
+        let is_wanted = |earlier: &Earlier| rollback.is_some_and(|it| earlier.entry.is_of(&it.to));
+        place.earlier.take_if(|earlier| !earlier.as_ref().as_ref().is_ok_and(is_wanted));
+        (place.earlier.clone(), place.file.as_ref().and_then(|file| file.revision.clone()))
+    };
+    let earlier = match known {
+        Some(known) => known,
+        None => {
+            let earlier =
+                Arc::new(prepare(engine, path, record, rollback?, current.as_deref(), requeue).await);
+            let mut catalog = engine.catalog.lock();
+            let place = catalog.places.get_mut(path)?;
+            place.earlier = Some(earlier.clone());
+            if earlier.is_ok() {
+                place.changed = Some(tokio::time::Instant::now());
+                engine.touch(&mut catalog, path, Priority::Fresh);
+            }
+            earlier
+        }
+    };
+    earlier.as_ref().as_ref().ok().map(|earlier| earlier.revision.original.clone())
+}
+
+async fn prepare(
+    engine: &Arc<Engine>,
+    path: &RelPath,
+    record: &Record,
+    rollback: &Rollback,
+    current: Option<&Revision>,
+    requeue: &mut Requeue,
+) -> Result<Earlier, String> {
+    let entry = engine.history.find(&record.name, &rollback.to).ok_or("its history does not have it")?;
+    let revision = load(engine, &record.name, &entry, path).await?;
+    let tracked = record.ledger().map(|ledger| ledger.objects.clone()).unwrap_or_default();
+    let current = current.map_or(&[][..], |current| &current.objects);
+    Earlier::prepare(&engine.context.cluster, (entry, revision), current, &tracked).await.map_err(|error| {
+        requeue.after(Outlook::Outage.delay(4));
+        error.to_string()
+    })
+}
+
+pub async fn load(
+    engine: &Arc<Engine>,
+    name: &str,
+    entry: &Entry,
+    path: &RelPath,
+) -> Result<Revision, String> {
+    let threads = engine.context.threads();
+    let (engine, name, entry, path) = (engine.clone(), name.to_owned(), entry.clone(), path.clone());
+    let load = move || engine.history.load(&name, &entry, &path, &engine.stage.reading);
+    threads.blocking(load).await.map_err(|error| error.to_string())?
+}

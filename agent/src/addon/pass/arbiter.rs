@@ -1,0 +1,361 @@
+//! Which copy of a file is in force when several nodes have one, and which node acts on it. Pure.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use litemap::LiteMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::nodes::Liveness;
+use crate::objects::{Unknown, is_false};
+use crate::site::source::LayerId;
+
+/// How many earlier winners are remembered, so that a new node with an old file rolls nothing back.
+const REMEMBERED: usize = 32;
+const REMEMBERED_DIGITS: usize = 16;
+
+/// What a node asks for an addon. Of several live nodes, one that asks for a later variant is in charge.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stance {
+    /// The file is gone, and its objects stay.
+    #[default]
+    Kept,
+    /// The file is gone, and its objects go.
+    Removed,
+    Disabled,
+    Skipped,
+    Wanted,
+}
+
+/// One node's copy of the file.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeCopy {
+    pub stance: Stance,
+    /// Of the last content that the node wanted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<String>,
+    /// Content that came with a new node and was never seen before.
+    #[serde(skip_serializing_if = "is_false")]
+    pub candidate: bool,
+    #[serde(skip_serializing_if = "is_false")]
+    pub broken: bool,
+    #[serde(skip_serializing_if = "LayerId::is_operators")]
+    pub layer: LayerId,
+    /// It is from a lower layer, and the operator's directory patches or skips it.
+    #[serde(skip_serializing_if = "is_false")]
+    pub overridden: bool,
+    /// Of the file's folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<u64>,
+    /// Why the file's absence is not believed. Stays until the file is back or the operator prunes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<String>,
+    /// The operator ran `prune`.
+    #[serde(skip_serializing_if = "is_false")]
+    pub confirmed: bool,
+    /// The names of others' objects that this copy might want, and that are therefore not pruned.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub holds: BTreeSet<Arc<str>>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+/// The copies of all nodes. Stored on the Addon.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Copies {
+    #[serde(serialize_with = "to_map", deserialize_with = "from_map")]
+    pub nodes: LiteMap<String, NodeCopy>,
+    /// The checksum of the content in force.
+    pub winner: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub former_winners: Vec<String>,
+    /// The one node that writes the addon's objects, inventory and status.
+    pub driver: Option<String>,
+}
+
+/// The crate's own form of an empty map is a list, which the released agent cannot read.
+fn to_map<S: Serializer>(nodes: &LiteMap<String, NodeCopy>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(nodes.iter())
+}
+
+fn from_map<'de, D: Deserializer<'de>>(deserializer: D) -> Result<LiteMap<String, NodeCopy>, D::Error> {
+    let stored = BTreeMap::deserialize(deserializer)?;
+    let mut nodes = LiteMap::with_capacity(stored.len());
+    nodes.extend(stored);
+    Ok(nodes)
+}
+
+/// What this node finds in its directory.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Local<'a> {
+    File {
+        /// `None` if the file has no good content.
+        checksum: Option<&'a str>,
+        broken: bool,
+        /// It was put there while this node was part of the cluster.
+        arrived_later: bool,
+        /// The operator ran `reconcile --take`.
+        take: bool,
+    },
+    Skipped,
+    Disabled {
+        has_file: bool,
+    },
+    Absent {
+        prune: bool,
+        doubt: Option<String>,
+        confirmed: bool,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Role {
+    Apply,
+    /// Another node applies the same content.
+    Follow,
+    Superseded,
+    Skipped,
+    /// This node has dropped the addon, but the named one has not.
+    Outvoted(String),
+    Keep,
+    Remove,
+    /// This node never had the file.
+    Bystander,
+}
+
+impl Copies {
+    /// Records what `me` finds, and says what follows from it. `me` acts only if it is then the driver.
+    pub fn arbitrate(&mut self, me: &str, local: Local<'_>, liveness: impl Fn(&str) -> Liveness) -> Role {
+        let liveness = |node: &str| if node == me { Liveness::Live } else { liveness(node) };
+        let has_file = matches!(
+            local,
+            Local::File { .. } | Local::Disabled { has_file: true } | Local::Absent { confirmed: true, .. }
+        );
+        if !self.nodes.contains_key(me) && !has_file {
+            return if local == Local::Skipped { Role::Skipped } else { Role::Bystander };
+        }
+        self.record(me, local);
+        let mine = self.nodes.get(me).cloned().unwrap_or_default();
+        let winner_is_held =
+            self.nodes.iter().any(|(node, copy)| self.holds_winner(copy) && liveness(node) != Liveness::Gone);
+        if let Some(checksum) = mine
+            .checksum
+            .as_deref()
+            .filter(|_| mine.candidate && mine.stance == Stance::Wanted && !winner_is_held)
+        {
+            self.crown(me, checksum);
+        }
+        self.elect(me, &liveness);
+        // A node that cannot trust its directory has not said that the addon may go.
+        let heeds_doubt = mine.stance != Stance::Kept && !mine.confirmed;
+        let doubts = |(node, copy): &(&String, &NodeCopy)| {
+            heeds_doubt && *node != me && copy.doubt.is_some() && liveness(node) != Liveness::Gone
+        };
+        let doubter = || self.nodes.iter().find(doubts).map(|(node, _)| node);
+        match (mine.stance, self.wanted_by(&liveness).next().or_else(doubter)) {
+            (Stance::Wanted, _) if !self.holds_winner(&mine) => Role::Superseded,
+            (Stance::Wanted, _) if self.driver.as_deref() == Some(me) => Role::Apply,
+            (Stance::Wanted, _) => Role::Follow,
+            (Stance::Skipped, _) => Role::Skipped,
+            (_, Some(node)) => Role::Outvoted(node.clone()),
+            (Stance::Kept, None) => Role::Keep,
+            (Stance::Removed | Stance::Disabled, None) => Role::Remove,
+        }
+    }
+
+    /// The nodes that have the file, skipped or not, and are not gone.
+    pub fn wanted_by(&self, liveness: impl Fn(&str) -> Liveness) -> impl Iterator<Item = &String> {
+        let wants = move |(node, copy): &(&String, &NodeCopy)| {
+            copy.stance >= Stance::Skipped && liveness(node) != Liveness::Gone
+        };
+        self.nodes.iter().filter(wants).map(|(node, _)| node)
+    }
+
+    pub fn holds_winner(&self, copy: &NodeCopy) -> bool {
+        copy.stance == Stance::Wanted && copy.checksum == self.winner
+    }
+
+    fn record(&mut self, me: &str, local: Local<'_>) {
+        let copy = self.nodes.entry(me.into()).or_default();
+        let (doubt_before, confirmed_before) = (copy.doubt.take(), std::mem::take(&mut copy.confirmed));
+        copy.broken = false;
+        match local {
+            Local::Skipped => copy.stance = Stance::Skipped,
+            Local::Disabled { .. } => copy.stance = Stance::Disabled,
+            Local::Absent { prune, doubt, confirmed } => {
+                copy.confirmed = confirmed || confirmed_before;
+                copy.doubt = doubt_before.or(doubt).filter(|_| !copy.confirmed);
+                copy.stance = if copy.confirmed || (prune && copy.doubt.is_none()) {
+                    Stance::Removed
+                } else {
+                    Stance::Kept
+                };
+            }
+            Local::File { checksum, broken, arrived_later, take } => {
+                (copy.stance, copy.broken) = (Stance::Wanted, broken);
+                let Some(checksum) = checksum else { return };
+                let before = copy.checksum.replace(checksum.into());
+                let is_unseen = self.winner.as_deref() != Some(checksum)
+                    && !self.former_winners.iter().any(|former| checksum.starts_with(former));
+                copy.candidate |= before.is_none() && is_unseen;
+                let was_changed = before.map_or(arrived_later && is_unseen, |before| before != checksum);
+                if was_changed || take || self.winner.is_none() {
+                    self.crown(me, checksum);
+                }
+            }
+        }
+    }
+
+    fn crown(&mut self, me: &str, checksum: &str) {
+        self.nodes.iter_mut().for_each(|(_, copy)| copy.candidate = false);
+        if self.winner.as_deref() == Some(checksum) {
+            return;
+        }
+        let former = self.winner.replace(checksum.into());
+        self.former_winners.retain(|earlier| !checksum.starts_with(earlier));
+        self.former_winners.extend(former.map(|former| former.chars().take(REMEMBERED_DIGITS).collect()));
+        self.former_winners.drain(..self.former_winners.len().saturating_sub(REMEMBERED));
+        self.driver = Some(me.into());
+    }
+
+    fn elect(&mut self, me: &str, liveness: &impl Fn(&str) -> Liveness) {
+        let rank = |node: &str| self.nodes.get(node).map(|copy| (self.holds_winner(copy), copy.stance));
+        let is_outranked =
+            self.nodes.keys().any(|node| rank(node) > rank(me) && liveness(node) != Liveness::Gone);
+        let is_vacant = self
+            .driver
+            .as_deref()
+            .is_none_or(|driver| rank(driver) < rank(me) || liveness(driver) != Liveness::Live);
+        if is_vacant && !is_outranked {
+            self.driver = Some(me.into());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each step is `NODE FINDS [-GONE_NODE | ~STOPPED_NODE] => ROLE`.
+    fn play(steps: &[&str]) {
+        let mut copies = Copies::default();
+        for step in steps {
+            let (input, expected) = step.split_once(" => ").unwrap();
+            let words: Vec<_> = input.split(' ').collect();
+            let file =
+                |checksum, arrived_later, take| Local::File { checksum, broken: false, arrived_later, take };
+            let absent = |prune, doubt: Option<&str>, confirmed| Local::Absent {
+                prune,
+                doubt: doubt.map(String::from),
+                confirmed,
+            };
+            let local = match words[1].split_once(':').unwrap_or((words[1], "")) {
+                ("skip", _) => Local::Skipped,
+                ("disable", file) => Local::Disabled { has_file: file.is_empty() },
+                ("keep", _) => absent(false, None, false),
+                ("remove", _) => absent(true, None, false),
+                ("vanish", _) => absent(true, Some("empty"), false),
+                ("confirm", _) => absent(false, Some("empty"), true),
+                ("unparsed", _) => file(None, false, false),
+                (checksum, how) => file(Some(checksum), how == "later", how == "take"),
+            };
+            let liveness =
+                |node: &str| match words.iter().find_map(|word| word.strip_suffix(node)?.chars().next()) {
+                    Some('-') => Liveness::Gone,
+                    Some('~') => Liveness::JustStopped,
+                    _ => Liveness::Live,
+                };
+            assert_eq!(
+                format!("{:?}", copies.arbitrate(words[0], local, liveness)),
+                expected,
+                "{step} in {steps:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_last_change_wins_and_a_restart_is_no_change() {
+        play(&[
+            "A v1 => Apply",
+            "B v1 => Follow",
+            "B v2 => Apply",
+            "A v1 => Superseded",
+            "A v1 -B => Superseded",
+            "A v2 -B => Apply",
+        ]);
+        play(&["A v1 => Apply", "A v2 => Apply", "A v1 => Apply", "A unparsed => Apply"]);
+        play(&["A v1 => Apply", "A skip => Skipped", "A v2 => Apply"]);
+    }
+
+    #[test]
+    fn a_new_node_wins_only_with_unseen_content_that_nobody_contests() {
+        play(&[
+            "A v1 => Apply",
+            "B v2 => Superseded",
+            "B v2 ~A => Superseded",
+            "B v2 -A => Apply",
+            "A v1 => Superseded",
+        ]);
+        play(&["A v1 => Apply", "A v2 => Apply", "B v1 -A => Superseded", "B v1:take -A => Apply"]);
+        play(&[
+            "A v1 => Apply",
+            "B v2 => Superseded",
+            "C v3 => Superseded",
+            "B v2 -A => Apply",
+            "C v3 -A -B => Superseded",
+        ]);
+        play(&["A v1 => Apply", "B v2:later => Apply", "C v1:later => Superseded"]);
+    }
+
+    #[test]
+    fn another_holder_takes_over_and_keeps_the_work() {
+        play(&[
+            "A v1 => Apply",
+            "B v1 ~A => Apply",
+            "A v1 => Follow",
+            "B keep => Outvoted(\"A\")",
+            "A v1 => Apply",
+        ]);
+    }
+
+    #[test]
+    fn removal_needs_every_live_node() {
+        play(&[
+            "A v1 => Apply",
+            "B v1 => Follow",
+            "A vanish => Outvoted(\"B\")",
+            "B remove => Outvoted(\"A\")",
+            "B confirm => Remove",
+        ]);
+        play(&[
+            "A v1 => Apply",
+            "B disable => Outvoted(\"A\")",
+            "B disable ~A => Outvoted(\"A\")",
+            "B disable -A => Remove",
+        ]);
+        play(&["A v1 => Apply", "B remove -A => Bystander", "B disable:nofile -A => Bystander"]);
+        play(&["A v1 => Apply", "B v1 => Follow", "B skip => Skipped", "A remove => Outvoted(\"B\")"]);
+    }
+
+    #[test]
+    fn a_doubted_absence_stays_doubted_until_the_operator_decides() {
+        play(&[
+            "A v1 => Apply",
+            "A vanish => Keep",
+            "A remove => Keep",
+            "A confirm => Remove",
+            "A vanish => Remove",
+        ]);
+        play(&[
+            "A v1 => Apply",
+            "A vanish => Keep",
+            "A v1 => Apply",
+            "A remove => Remove",
+            "A v1 => Apply",
+            "A keep => Keep",
+        ]);
+    }
+}

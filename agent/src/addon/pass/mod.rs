@@ -1,0 +1,277 @@
+//! One pass over one addon: decide this node's role, play it, and record the outcome.
+
+pub mod arbiter;
+pub mod draft;
+pub mod moves;
+pub mod report;
+pub mod state;
+pub mod turn;
+pub mod view;
+
+use std::time::Duration;
+
+use tracing::{info, warn};
+
+use self::arbiter::{NodeCopy, Role};
+use self::draft::{Draft, Stop, refresh};
+use self::state::Memory;
+use self::view::View;
+use super::apply::{converge, layers};
+use super::engine::{Engine, claims};
+use super::k3s::hand_back::{self, Phase};
+use super::k3s::takeover;
+use super::record::status::{AddonStatus, Outcome};
+use super::record::{Ledger, Origin, Record, repository};
+use crate::digest::Digest;
+use crate::nodes::Liveness;
+use crate::objects::drift::Guard;
+use crate::runtime::{Requeue, Topic};
+use crate::site::desired::Condition;
+use crate::site::source::LayerId;
+use crate::status::{Report, State};
+use crate::text::count;
+
+/// Editors save by moving the old file away first.
+const ABSENCE_GRACE: Duration = Duration::from_millis(200);
+/// A file that stays unfinished this long is worth a line in the log.
+const SLOW_WRITER: Duration = Duration::from_secs(5);
+
+/// `None` if there is nothing left to report on.
+pub async fn pass(
+    engine: &Engine,
+    view: &View,
+    guard: &Guard,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Result<Option<Report>, Stop> {
+    let saved = view.record.clone();
+    let mut ledger = match &saved.origin {
+        Origin::Ours(ledger) => ledger.clone(),
+        Origin::Foreign { .. } if view.file.is_none() => return Ok(None),
+        Origin::Foreign { kinds } => {
+            let objects = takeover::inventory(&engine.context.cluster, &saved.name, kinds).await?;
+            if view.layout.skipped_by(&view.path).is_none() {
+                info!("taking over the Addon, with {}", count(objects.0.len(), "object"));
+            }
+            Ledger { objects: objects.into(), ..Ledger::new(view.path.clone()) }
+        }
+        Origin::Unusable(_) => {
+            guard.retain(|_| false);
+            return stand_off(engine, &saved, memory, requeue).await.map(Some);
+        }
+    };
+    if !view.has_file() && view.changed.elapsed() < ABSENCE_GRACE {
+        requeue.at(view.changed + ABSENCE_GRACE);
+        return Err(Stop::Undecided);
+    }
+    let schemas = engine.context.crds.installed().await;
+    moves::follow(engine, view, &ledger, schemas).await?;
+    forget_nodes(engine, view, &mut ledger).await?;
+    let (status, applied_sha256) = (saved.status.clone(), saved.checksum.clone());
+    let source = view.file.as_ref().filter(|_| view.has_file()).map(|file| file.layer.file(&view.path));
+    let mut unsaved = std::mem::take(&mut memory.unsaved);
+    let mut draft =
+        Draft { engine, schemas, saved, ledger, status, applied_sha256, unsaved: &mut unsaved, source };
+    let report = play(&mut draft, view, guard, memory, requeue).await;
+    memory.unsaved = unsaved;
+    report
+}
+
+async fn play(
+    draft: &mut Draft<'_>,
+    view: &View,
+    guard: &Guard,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Result<Option<Report>, Stop> {
+    let context = &draft.engine.context;
+    let me = &context.settings.node_name;
+    let is_unfinished = view.condition() == Some(&Condition::Unfinished);
+    if is_unfinished && view.revision(&draft.ledger, me).is_none() {
+        return Ok(Some(unfinished(draft, view, memory, requeue)));
+    }
+    let phase = hand_back::phase(draft, view);
+    match phase {
+        Phase::Keep => {}
+        Phase::Restore => draft.ledger.rollback = None,
+        Phase::Return => return Err(hand_back::hand_back(draft, view, guard).await),
+    }
+    if let Some(outcome) = layers::lacks_the_operators_part(draft, view, memory, requeue) {
+        guard.retain(|_| false);
+        if memory.is_news(Digest::of(&outcome.message)) {
+            warn!("{}", outcome.message);
+        }
+        return Ok(Some(report::local(draft, outcome)));
+    }
+    let role = (!draft.engine.is_suspended(&draft.saved)).then(|| view.arbitrate(&mut draft.ledger, context));
+    let is_undecided = hangs_on_undecided_node(draft, role.as_ref());
+    let is_working = draft.is_driver() && matches!(role, Some(Role::Apply | Role::Keep | Role::Remove));
+    if is_working {
+        draft.ledger.is_returning = false;
+    }
+    let mut outcome = match &role {
+        Some(role) if is_working => converge::converge(role, draft, view, guard, memory, requeue).await?,
+        role => {
+            guard.retain(|_| false);
+            draft.unsaved.clear();
+            memory.let_go();
+            report::standing_by(role.as_ref(), draft, view)
+        }
+    };
+    if phase == Phase::Restore && is_working {
+        match hand_back::await_restored(outcome, draft, view, requeue) {
+            Some(waiting) => outcome = waiting,
+            None => return Err(hand_back::hand_back(draft, view, guard).await),
+        }
+    }
+    if is_spent(draft, role.as_ref()) {
+        draft.delete().await?;
+        draft.saved.stored.as_ref().inspect(|_| info!("removed the Addon: nothing of it is left"));
+        return Ok(view.file.is_some().then(|| report::local(draft, outcome)));
+    }
+    // A file that comes while everything is suspended may go again before it needs an Addon.
+    let is_held_up =
+        draft.saved.suspended.is_none() && draft.saved.ledger().is_none_or(|it| it.copies.nodes.is_empty());
+    if (role.is_some() || is_held_up) && !draft.ledger.copies.nodes.contains_key(me) {
+        return Ok(Some(report::local(draft, outcome)));
+    }
+    let holds = claims::holds_to_publish(&context.objects.index(), view, &draft.ledger, me, role.as_ref());
+    let has_dropped = draft.ledger.objects.dropped().next().is_some();
+    if let Some(copy) = draft.ledger.copies.nodes.get_mut(me) {
+        holds.as_ref().inspect(|_| requeue.on(Topic::Claims));
+        copy.holds = holds.unwrap_or_default();
+        // A new file system is recorded only when no prune is pending.
+        if view.condition() == Some(&Condition::Good) && !has_dropped {
+            copy.device = view.device();
+        }
+    }
+    let is_live = |node: &String| context.peers.liveness(node) == Liveness::Live;
+    let is_unspoken = role.is_none()
+        && draft.status.state != State::Suspended
+        && !draft.ledger.copies.driver.as_ref().is_some_and(is_live);
+    let speaks = (draft.is_driver() || is_unspoken) && !is_unfinished && !is_undecided;
+    let before = draft.saved.status.clone();
+    if speaks {
+        draft.set_status(outcome.clone());
+    }
+    draft.save().await?;
+    memory.store(&*context.store, guard, &view.path, &draft.saved.name, &draft.ledger.objects);
+    if is_unfinished {
+        return Ok(Some(unfinished(draft, view, memory, requeue)));
+    }
+    let is_new_here = memory.is_news(Digest::of_json(&(
+        outcome.reason,
+        &outcome.message,
+        &outcome.notes,
+        &draft.status.content,
+    )));
+    report::announce(draft, &outcome, speaks.then_some(&before), is_new_here);
+    let mirrors = speaks || (role == Some(Role::Follow) && outcome.state != State::Failed);
+    let report = if mirrors { report::mirrored(draft, view) } else { report::local(draft, outcome) };
+    Ok(Some(Report { busy: report.busy || is_undecided, ..report }))
+}
+
+/// For an Addon whose ledger cannot be used. Nothing of it is touched.
+async fn stand_off(
+    engine: &Engine,
+    saved: &Record,
+    memory: &mut Memory,
+    requeue: &mut Requeue,
+) -> Result<Report, Stop> {
+    let (context, mut status) =
+        (&engine.context, AddonStatus { problems: Vec::new(), ..saved.status.clone() });
+    let Origin::Unusable(unusable) = &saved.origin else { return Err(Stop::Overtaken) };
+    let failure = &unusable.failure;
+    if memory.is_news(Digest::of(&failure.message)) {
+        warn!("{failure}");
+    }
+    if !failure.is_permanent() {
+        if memory.setback.as_ref().is_some_and(|setback| setback.due <= tokio::time::Instant::now()) {
+            memory.set_back(failure.clone(), context.clock());
+            return Err(refresh(engine, &saved.name).await);
+        }
+        let due = memory.setback.as_ref().map(|setback| setback.due);
+        requeue.at(due.unwrap_or_else(|| memory.set_back(failure.clone(), context.clock())));
+    }
+    status.set(
+        Outcome {
+            permanent: failure.is_permanent(),
+            ..Outcome::new(State::Failed, failure.reason, &failure.message)
+        },
+        context.clock().now(),
+    );
+    // Another node that is at work may well understand it.
+    let is_free =
+        |node: &String| *node == context.settings.node_name || context.peers.liveness(node) == Liveness::Gone;
+    if status != saved.status && unusable.driver.as_ref().is_some_and(is_free) {
+        repository::set_status(&context.cluster, saved, status.clone(), context.crds.installed().await)
+            .await?;
+    }
+    Ok(status.report(&saved.name))
+}
+
+/// Takes the nodes that no longer have a Lease out of the ledger. The last one leaves its objects to this node, to keep.
+async fn forget_nodes(engine: &Engine, view: &View, ledger: &mut Ledger) -> Result<(), Stop> {
+    let (me, copies) = (&engine.context.settings.node_name, &mut ledger.copies);
+    for node in copies.nodes.keys().filter(|node| *node != me).cloned().collect::<Vec<_>>() {
+        if engine.context.peers.is_forgotten(&node).await? {
+            copies.nodes.remove(&node);
+            copies.driver.take_if(|driver| *driver == node);
+            if copies.nodes.is_empty() && !view.has_file() {
+                let doubt = Some(format!("only the node {node} had the file, and that is gone"));
+                copies.nodes.insert(me.clone(), NodeCopy { doubt, ..NodeCopy::default() });
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether this node stands by for one that may turn out to be gone. `run --once` must wait for that.
+fn hangs_on_undecided_node(draft: &Draft<'_>, role: Option<&Role>) -> bool {
+    let (copies, context) = (&draft.ledger.copies, &draft.engine.context);
+    let me = &context.settings.node_name;
+    let is_undecided = |node: &String| node != me && context.peers.is_undecided(node);
+    match role {
+        Some(Role::Outvoted(node)) => is_undecided(node),
+        Some(Role::Follow) => copies.driver.as_ref().is_some_and(is_undecided),
+        Some(Role::Superseded) if copies.nodes.get(me).is_some_and(|copy| copy.candidate) => {
+            copies.nodes.iter().any(|(node, copy)| copies.holds_winner(copy) && is_undecided(node))
+        }
+        _ => false,
+    }
+}
+
+/// Whether the Addon has no file anywhere and no objects.
+fn is_spent(draft: &Draft<'_>, role: Option<&Role>) -> bool {
+    let (is_empty, is_stored) = (draft.ledger.objects.0.is_empty(), draft.saved.stored.is_some());
+    let me = &draft.engine.context.settings.node_name;
+    let is_servers = draft.engine.context.settings.beside_dir.is_some()
+        && draft.ledger.copies.nodes.get(me).is_some_and(|copy| copy.layer == LayerId::Server);
+    match role {
+        // A node that is down keeps its holds until it is forgotten.
+        _ if is_stored
+            && draft.ledger.copies.nodes.iter().any(|(node, copy)| node != me && !copy.holds.is_empty()) =>
+        {
+            false
+        }
+        // The server's `--disable` deletes its file and the Addon, and leaves the objects that the agent has taken.
+        Some(Role::Keep) if draft.is_driver() && is_servers => is_empty,
+        // Deleting the Addon of a removed file is the way to let its objects go.
+        Some(Role::Keep | Role::Remove) if draft.is_driver() => {
+            is_empty || (!is_stored && role == Some(&Role::Keep))
+        }
+        Some(Role::Bystander) | None if !is_stored => draft.source.is_none(),
+        Some(Role::Outvoted(_) | Role::Keep | Role::Remove) => !is_stored,
+        _ => false,
+    }
+}
+
+fn unfinished(draft: &Draft<'_>, view: &View, memory: &mut Memory, requeue: &mut Requeue) -> Report {
+    let message = format!("{} is still being written, and is read once its writer closes it", view.path);
+    if view.changed.elapsed() < SLOW_WRITER {
+        requeue.at(view.changed + SLOW_WRITER);
+    } else if memory.is_news(Digest::of(&message)) {
+        info!("{message}");
+    }
+    report::local(draft, Outcome::new(State::Pending, "BeingWritten", message))
+}

@@ -1,0 +1,335 @@
+//! Puts a pass's outcome into words: for the status, the log and events.
+
+use std::collections::BTreeSet;
+
+use tracing::{info, warn};
+
+use super::arbiter::{NodeCopy, Role, Stance};
+use super::draft::Draft;
+use super::view::View;
+use crate::addon::apply::plan::Wait;
+use crate::addon::record::status::{AddonStatus, Outcome, summarize};
+use crate::cluster::Event;
+use crate::manifest::RelPath;
+use crate::nodes::Liveness;
+use crate::objects::prune::Pruning;
+use crate::objects::{DATA_LOSS, Stage};
+use crate::runtime::{Failure, Note, Outlook};
+use crate::site::desired::{Condition, File, Revision};
+use crate::site::source::LayerId;
+use crate::status::{Blocked, Metrics, Report, State};
+use crate::suspension::UNAPPLIED;
+use crate::text::count;
+
+/// What keeps a file from being Ready.
+#[derive(Default)]
+pub struct Tally {
+    pub faults: Vec<(Failure, Note)>,
+    pub waits: BTreeSet<Wait>,
+    /// The first stage in which an object lets other files go first.
+    pub untried_from: Option<Stage>,
+    pub blocked: Option<Blocked>,
+    pub unhealthy: Vec<Note>,
+    pub has_failed_workload: bool,
+    pub has_written: bool,
+    pub notes: Vec<Note>,
+}
+
+impl Tally {
+    /// Whether some object waits for what ends by itself.
+    pub fn is_deferring(&self) -> bool {
+        self.waits.iter().any(|wait| *wait > Wait::Dependency)
+    }
+
+    pub fn outcome(mut self, view: &View, revision: &Revision) -> Outcome {
+        // What cannot succeed goes first: it needs the operator.
+        self.faults
+            .sort_by_key(|(failure, _)| (!failure.is_permanent(), failure.outlook == Outlook::Waiting));
+        let only = |wanted| self.faults.iter().all(|(failure, _)| failure.outlook == wanted);
+        let (state, reason) = match self.blocked.as_ref().filter(|_| self.waits.contains(&Wait::Dependency)) {
+            _ if self.faults.first().is_some_and(|(first, _)| first.reason == DATA_LOSS) => {
+                (State::Failed, DATA_LOSS)
+            }
+            _ if !only(Outlook::Waiting) => (State::Failed, "ApplyManifestFailed"),
+            _ if !self.faults.is_empty() => (State::Pending, "Waiting"),
+            Some(cycle @ Blocked::Cycle(_)) => {
+                return Outcome::failed_for_good("DependencyCycle", cycle.to_string());
+            }
+            Some(blocked) => return Outcome::new(State::Pending, "DependencyNotReady", blocked.to_string()),
+            None if self.is_deferring() => return Outcome::applying(),
+            None if self.has_failed_workload => (State::Failed, "Unhealthy"),
+            None if !self.unhealthy.is_empty() => (State::Pending, "Progressing"),
+            None => {
+                let objects = count(revision.objects.len(), "object");
+                let message = match revision.original.patches.len() {
+                    0 => format!("{objects} applied"),
+                    1 => format!("{objects} and 1 patch applied"),
+                    patches => format!("{objects} and {patches} patches applied"),
+                };
+                let message = message.trim_start_matches("0 objects and ");
+                return Outcome {
+                    notes: self.notes,
+                    ..Outcome::new(State::Ready, "AppliedManifest", message)
+                };
+            }
+        };
+        let permanent = state == State::Failed
+            && self.faults.iter().all(|(failure, _)| failure.is_permanent())
+            && !self.is_deferring();
+        let problems: Vec<_> = self.faults.into_iter().map(|(_, note)| note).chain(self.unhealthy).collect();
+        let message = format!("{}: {}", view.path, summarize(&problems));
+        Outcome { permanent, problems, notes: self.notes, ..Outcome::new(state, reason, message) }
+    }
+}
+
+pub fn add_pruning(outcome: &mut Outcome, Pruning { notes, failures, is_due, is_awaiting, .. }: Pruning) {
+    outcome.busy = is_due || is_awaiting || !failures.is_empty();
+    if outcome.state == State::Ready && !failures.is_empty() {
+        (outcome.state, outcome.reason, outcome.message) =
+            (State::Failed, "PruneFailed", summarize(&failures));
+        outcome.problems = failures;
+    } else {
+        outcome.notes.extend(failures);
+    }
+    if matches!(outcome.state, State::Ready | State::NoFile) && is_due {
+        outcome.reason = "Pruning";
+        if outcome.state == State::Ready {
+            outcome.state = State::Pending;
+        }
+        outcome.message += "; what it dropped goes once the directory is quiet, or at `manifestd wait`";
+    }
+    outcome.notes.extend(notes);
+}
+
+/// With k3s's event reason.
+fn file_fault(path: &RelPath, condition: &Condition) -> Option<Outcome> {
+    match condition {
+        Condition::Broken(error) => {
+            Some(Outcome::failed_for_good("ParseManifestFailed", format!("{path}: {error}")))
+        }
+        Condition::Unreadable(cause) => {
+            Some(Outcome::failed_for_good("ReadManifestFailed", format!("{path} {cause}")))
+        }
+        Condition::Dangling(cause) => Some(Outcome::new(
+            State::NoFile,
+            "DanglingLink",
+            format!("{path} {cause}. Until then nothing is pruned"),
+        )),
+        Condition::Held(why) => {
+            Some(Outcome::failed_for_good(crate::patch::LAPSES, format!("{path} is held, as {why}")))
+        }
+        Condition::Good | Condition::Empty | Condition::Unfinished => None,
+    }
+}
+
+pub fn of_broken_file(view: &View) -> Option<Outcome> {
+    file_fault(&view.path, view.condition()?)
+}
+
+/// Logs what is wrong with a file.
+pub fn log_findings(addon: &str, path: &RelPath, file: &File, metrics: &Metrics) {
+    if let Some(fault) = file_fault(path, &file.condition).filter(|fault| fault.state == State::Failed) {
+        metrics.apply_failures.inc();
+        warn!(addon, file = %path, "{}", fault.message);
+    }
+    let good = file.revision.iter().filter(|_| file.condition == Condition::Good);
+    for warning in good.flat_map(|revision| &revision.original.warnings).take(10) {
+        warn!(addon, file = %path, "{path}: {warning}");
+    }
+}
+
+/// The outcome for a node that does not act. No role means that the addon is suspended.
+pub fn standing_by(role: Option<&Role>, draft: &Draft<'_>, view: &View) -> Outcome {
+    let (name, path, me) = (&draft.saved.name, &view.path, &draft.engine.context.settings.node_name);
+    let driver = draft.ledger.copies.driver.as_deref().unwrap_or("none");
+    match role {
+        None => suspended(draft, view),
+        Some(Role::Skipped) => {
+            let mark = view.layout.skipped_by(path).unwrap_or_default();
+            Outcome::new(
+                State::Skipped,
+                "Skipped",
+                format!("skipped by {mark}.skip; its objects are left as they are"),
+            )
+        }
+        Some(Role::Apply | Role::Follow) => of_broken_file(view).unwrap_or_else(|| {
+            Outcome::new(State::Pending, "Applying", format!("node {driver} applies the same content"))
+        }),
+        Some(Role::Superseded) => of_broken_file(view).unwrap_or_else(|| {
+            let copies = &draft.ledger.copies;
+            let holders =
+                copies.nodes.iter().filter(|(_, copy)| copies.holds_winner(copy)).map(|(node, _)| node);
+            let holders = Some(crate::text::some_of(holders, 5)).filter(|nodes| !nodes.is_empty());
+            let winner = holders
+                .map_or("a later one that has since been removed".into(), |nodes| format!("that on {nodes}"));
+            let advice = format!("make the files equal, or run `manifestd reconcile --take {name}`");
+            let message = format!("the copy on node {me} is superseded by {winner}; {advice}");
+            Outcome::new(State::Superseded, "Superseded", message)
+        }),
+        Some(Role::Outvoted(node)) if view.is_wanted_back(&draft.ledger, me) => {
+            let message = format!(
+                "this node's server no longer skips {path}; it goes back once {path}.skip is gone on node {node} too"
+            );
+            Outcome::new(State::NoFile, "NoFile", message)
+        }
+        Some(Role::Outvoted(node)) => retired(view, &format!("; it stays while node {node} wants it")),
+        Some(Role::Bystander) if !draft.ledger.copies.nodes.is_empty() => {
+            retired(view, &format!("; this node never had it, and node {driver} is in charge"))
+        }
+        Some(Role::Keep | Role::Remove | Role::Bystander) => retired(view, ""),
+    }
+}
+
+fn suspended(draft: &Draft<'_>, view: &View) -> Outcome {
+    let (context, copies) = (&draft.engine.context, &draft.ledger.copies);
+    let own = |terms| format!("{terms}; continue with `manifestd resume {}`", draft.saved.name);
+    let message = draft.saved.suspended.as_ref().map(own).or_else(|| context.standstill.message());
+    let recorded = copies.nodes.get(&context.settings.node_name).and_then(|copy| copy.checksum.as_ref());
+    let present = view.file.as_ref().and_then(|file| file.revision.as_ref()).map(|it| &it.checksum);
+    let is_edited =
+        view.has_file() && (present != recorded.or(copies.winner.as_ref()) || of_broken_file(view).is_some());
+    let mut notes = Vec::from_iter(is_edited.then(|| Note::new(&view.path, UNAPPLIED)));
+    if view.is_wanted_back(&draft.ledger, &context.settings.node_name) {
+        notes.push(Note::new(&view.path, "goes back to the server once it is resumed"));
+    }
+    Outcome { notes, ..Outcome::new(State::Suspended, "Suspended", message.unwrap_or("suspended".into())) }
+}
+
+/// The outcome for the node in charge of an addon that is disabled or has no file.
+pub fn retiring(role: &Role, draft: &Draft<'_>, view: &View) -> Outcome {
+    let (name, left) = (&draft.saved.name, count(draft.ledger.objects.0.len(), "object"));
+    let doubt = draft
+        .ledger
+        .copies
+        .nodes
+        .get(&draft.engine.context.settings.node_name)
+        .and_then(|copy| copy.doubt.as_ref());
+    let is_servers = view.layer(&draft.ledger, &draft.engine.context.settings.node_name) == LayerId::Server;
+    let rest = match (role, doubt) {
+        (Role::Keep, Some(doubt)) => {
+            format!("; {left} kept, as {doubt}; delete with `manifestd prune {name}`")
+        }
+        (Role::Keep, None) if is_servers => format!(
+            "; the server has turned it off, and removes nothing that the agent has taken; {left} kept; remove \
+             the Patches on it, and delete with `manifestd prune {name}`"
+        ),
+        (Role::Keep, None) => format!("; {left} kept; delete with `manifestd prune {name}`"),
+        _ if draft.ledger.objects.0.is_empty() => String::new(),
+        _ => format!("; {left} left"),
+    };
+    retired(view, &rest)
+}
+
+fn retired(view: &View, rest: &str) -> Outcome {
+    match (&view.disabled_by, &view.file) {
+        (Some(entry), _) => {
+            Outcome::new(State::Disabled, "Disabled", format!("disabled by --disable {entry}{rest}"))
+        }
+        (None, Some(_)) => Outcome::new(State::NoFile, "NoFile", format!("{} is empty{rest}", view.path)),
+        (None, None) => {
+            Outcome::new(State::NoFile, "NoFile", format!("there is no file {}{rest}", view.path))
+        }
+    }
+}
+
+/// The live nodes whose copy is not the one in force.
+pub fn dissent(draft: &Draft<'_>) -> Vec<Note> {
+    let (context, me) = (&draft.engine.context, &draft.engine.context.settings.node_name);
+    let copies = &draft.ledger.copies;
+    let others =
+        copies.nodes.iter().filter(|(node, _)| *node != me && context.peers.liveness(node) != Liveness::Gone);
+    let note = |(node, copy): (&String, &NodeCopy)| {
+        let object = format!("Node {node}");
+        // Or every restart would write a note on a node that is long gone, and take it back.
+        if context.peers.is_undecided(node) {
+            return draft.saved.status.notes.iter().find(|note| note.object == object).cloned();
+        }
+        let message = match copy.stance {
+            Stance::Wanted if copy.broken => "its copy of the file is broken",
+            Stance::Wanted if copies.holds_winner(copy) => return None,
+            Stance::Wanted => "its copy of the file differs, and is superseded",
+            Stance::Skipped => "it skips the file",
+            Stance::Disabled => "it has the addon disabled",
+            Stance::Kept | Stance::Removed => "it no longer has the file",
+        };
+        Some(Note { object, message: message.into() })
+    };
+    others.filter_map(note).collect()
+}
+
+/// Logs a new outcome once in each run, and sends an event once in all. `before` is the status that it replaced.
+pub fn announce(draft: &Draft<'_>, outcome: &Outcome, before: Option<&AddonStatus>, is_new_here: bool) {
+    let Outcome { state, reason, message, notes, .. } = outcome;
+    let gist = |status: &AddonStatus| {
+        (status.content.clone(), status.ready().map(|it| (it.reason.clone(), it.message.clone())))
+    };
+    let is_new =
+        before.map_or(is_new_here && *state == State::Failed, |before| gist(before) != gist(&draft.status));
+    match state {
+        State::Ready => {
+            if before
+                .is_some_and(|before| before.state != State::Ready || before.content != draft.status.content)
+            {
+                info!("{message}");
+                draft.emit(Event::normal(
+                    "AppliedManifest",
+                    format!("Applied manifest at {:?}", draft.saved.source),
+                ));
+            }
+        }
+        // The scanner logged a broken file, and each failing object has its own line.
+        State::Failed | State::Pending => {
+            if is_new && (*state == State::Failed || *reason == "Waiting") {
+                draft.emit(Event::warning(
+                    if *state == State::Failed { reason } else { "ApplyManifestFailed" },
+                    message,
+                ));
+            }
+            let is_own_patch = *reason == crate::patch::LAPSES && !outcome.problems.is_empty();
+            if is_new_here
+                && (matches!(*reason, "DependencyCycle" | crate::addon::ROLLED_BACK) || is_own_patch)
+            {
+                warn!("{message}");
+            } else if is_new_here && matches!(*reason, "DependencyNotReady" | "Progressing") {
+                info!("{message}");
+            }
+        }
+        _ => {
+            if is_new_here {
+                info!("{message}");
+            }
+            if is_new {
+                draft.emit(Event::normal(reason, message));
+            }
+        }
+    }
+    let known = before.map_or(&[][..], |before| &before.notes);
+    for note in notes.iter().take(Note::MOST).filter(|note| is_new_here && !known.contains(note)) {
+        info!(object = %note.object, "{note}");
+    }
+}
+
+/// What the cluster says, as far as it is about the content in force.
+pub fn mirrored(draft: &Draft<'_>, view: &View) -> Report {
+    let is_current = draft.ledger.copies.winner.as_deref().unwrap_or_default() == draft.status.content;
+    let is_active = matches!(draft.status.state, State::Ready | State::Pending | State::Failed);
+    if draft.is_driver() || draft.engine.is_suspended(&draft.saved) || (is_current && is_active) {
+        draft.status.report(&draft.saved.name)
+    } else {
+        local(draft, standing_by(Some(&Role::Follow), draft, view))
+    }
+}
+
+/// What this node has to say for itself.
+pub fn local(draft: &Draft<'_>, outcome: Outcome) -> Report {
+    let mut status = AddonStatus { objects: draft.ledger.objects.0.len(), ..AddonStatus::default() };
+    let is_ready_elsewhere =
+        !draft.is_driver() && !outcome.state.is_finding() && draft.saved.status.state == State::Ready;
+    status.set(outcome, draft.engine.context.clock().now());
+    Report {
+        since: None,
+        is_ready_elsewhere,
+        node: draft.ledger.copies.driver.clone(),
+        ..status.report(&draft.saved.name)
+    }
+}

@@ -1,0 +1,169 @@
+//! One addon's file and Addon, as they were when its pass began.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::arbiter::{Local, Role};
+use crate::addon::engine::catalog::Orders;
+use crate::addon::history::rollback::{Earlier, Rollback};
+use crate::addon::record::{Ledger, Record};
+use crate::context::Context;
+use crate::manifest::RelPath;
+use crate::objects::Leave;
+use crate::settings::FileRemoval;
+use crate::site::desired::{Condition, File, Revision};
+use crate::site::source::{LayerId, Layout};
+
+/// Recorded for a file of a lower layer. An older agent, which sees no such layer, then doubts that the file is gone.
+const NO_DEVICE: u64 = u32::MAX as u64;
+
+pub struct View {
+    pub path: RelPath,
+    pub file: Option<File>,
+    pub earlier: Option<Arc<Result<Earlier, String>>>,
+    pub record: Arc<Record>,
+    pub layout: Arc<Layout>,
+    /// Of its place in the catalog.
+    pub serial: u64,
+    pub changed: Instant,
+    pub arrived_later: bool,
+    /// Why the file's absence was in doubt at some time since it was last there.
+    pub doubt: Option<String>,
+    /// The entry of `--disable` that covers it.
+    pub disabled_by: Option<String>,
+    pub orders: Orders,
+}
+
+impl View {
+    pub fn condition(&self) -> Option<&Condition> {
+        self.file.as_ref().map(|file| &file.condition)
+    }
+
+    pub fn has_file(&self) -> bool {
+        self.condition().is_some_and(|condition| *condition != Condition::Empty)
+    }
+
+    pub fn settles_at(&self) -> Instant {
+        self.file.as_ref().map_or(self.changed, |file| file.settles_at)
+    }
+
+    pub fn has_settled(&self) -> bool {
+        self.settles_at() <= Instant::now()
+    }
+
+    /// What is to be applied: this node's content, or what that is rolled back to.
+    pub fn in_force(&self, ledger: &Ledger, me: &str) -> Option<&Revision> {
+        let Some(rollback) = Rollback::in_force(ledger) else { return self.revision(ledger, me) };
+        let earlier = self.earlier.as_deref()?.as_ref().ok()?;
+        earlier.entry.is_of(&rollback.to).then_some(&earlier.revision)
+    }
+
+    /// This node's content.
+    pub fn revision(&self, ledger: &Ledger, me: &str) -> Option<&Revision> {
+        let recorded = ledger.copies.nodes.get(me).and_then(|copy| copy.checksum.as_ref());
+        // The store can be behind the cluster, and must not roll it back.
+        self.file
+            .as_ref()?
+            .revision
+            .as_deref()
+            .filter(|it| !it.is_from_store || recorded == Some(&it.checksum))
+    }
+
+    /// The layer that has the file, or had it last.
+    pub fn layer(&self, ledger: &Ledger, me: &str) -> LayerId {
+        let recorded = || ledger.copies.nodes.get(me).map(|copy| copy.layer.clone());
+        self.file.as_ref().map(|file| file.layer.id.clone()).or_else(recorded).unwrap_or_default()
+    }
+
+    /// Why what that layer shows may not be meant.
+    pub fn layer_doubt(&self, ledger: &Ledger, me: &str) -> Option<String> {
+        let (layer, copy) = (self.layer(ledger, me), ledger.copies.nodes.get(me));
+        let device = copy.and_then(|copy| copy.device).filter(|device| *device != NO_DEVICE);
+        self.layout.doubt(&layer, &self.path, device)
+    }
+
+    /// Whether this node has taken the file from the server, which no longer skips it.
+    pub fn is_wanted_back(&self, ledger: &Ledger, me: &str) -> bool {
+        let Some(copy) = ledger.copies.nodes.get(me) else { return false };
+        match &self.file {
+            Some(file) => file.is_wanted_back,
+            None => {
+                copy.layer == LayerId::Server
+                    && self.layout.doubt(&LayerId::Server, &self.path, None).is_none()
+                    && !self.layout.server_skips(&self.path)
+            }
+        }
+    }
+
+    /// Whether another node still applies the file. The last one to lose its mark hands it back.
+    pub fn is_kept_by_others(&self, ledger: &Ledger, context: &Context) -> bool {
+        let mut nodes = ledger.copies.wanted_by(|node| context.peers.liveness(node));
+        nodes.any(|node| *node != context.settings.node_name)
+    }
+
+    /// What to record of the file's folder.
+    pub fn device(&self) -> Option<u64> {
+        match self.file.as_ref().map(|file| &file.layer.id) {
+            Some(LayerId::Operator) | None => self.layout.directory(&LayerId::Operator)?.device(&self.path),
+            Some(_) => Some(NO_DEVICE),
+        }
+    }
+
+    /// For an addon that has nothing against a prune.
+    pub fn leave(&self, ledger: &Ledger, me: &str) -> Leave {
+        match ledger.copies.nodes.get(me) {
+            copy if self.orders.prune || copy.is_some_and(|copy| copy.confirmed) => Leave::Ordered,
+            _ if self.has_settled() => Leave::Granted,
+            _ => Leave::Soon,
+        }
+    }
+
+    /// Records this node's copy in `ledger`, and says what follows from it.
+    pub fn arbitrate(&self, ledger: &mut Ledger, context: &Context) -> Role {
+        let me = &context.settings.node_name;
+        let is_wanted_back = self.is_wanted_back(ledger, me);
+        let local = if is_wanted_back && self.is_kept_by_others(ledger, context) {
+            Local::Absent { prune: false, doubt: None, confirmed: false }
+        } else if self.disabled_by.is_some() {
+            Local::Disabled { has_file: self.has_file() || self.orders.prune }
+        } else if self.layout.skipped_by(&self.path).is_some() {
+            Local::Skipped
+        } else if self.has_file() {
+            Local::File {
+                checksum: self.revision(ledger, me).map(|revision| revision.checksum.as_str()),
+                broken: !matches!(self.condition(), Some(Condition::Good | Condition::Unfinished)),
+                arrived_later: self.arrived_later,
+                take: self.orders.take || is_wanted_back,
+            }
+        } else {
+            let layer = self.layer(ledger, me);
+            // An upgrade may empty a lower layer on its way, so doubt about that ends when it is back.
+            if let Some(copy) = ledger.copies.nodes.get_mut(me).filter(|_| !layer.is_operators()) {
+                copy.doubt = None;
+            }
+            let latched = self.doubt.clone().filter(|_| layer.is_operators());
+            Local::Absent {
+                prune: layer.is_vendors() || context.settings.on_file_removal == FileRemoval::Prune,
+                doubt: latched.or_else(|| self.layer_doubt(ledger, me)),
+                confirmed: self.orders.prune,
+            }
+        };
+        let role = ledger.copies.arbitrate(me, local, |node| context.peers.liveness(node));
+        let (layer, revision) = (self.layer(ledger, me), self.revision(ledger, me));
+        if let Some(copy) = ledger.copies.nodes.get_mut(me).filter(|_| self.file.is_some()) {
+            let has_moved = std::mem::replace(&mut copy.layer, layer) != copy.layer;
+            if has_moved || (self.has_file() && (copy.device.is_none() || self.orders.prune)) {
+                copy.device = self.device();
+            }
+            let is_skipped = self
+                .layout
+                .directory(&LayerId::Operator)
+                .is_some_and(|it| it.skipped_by(&self.path).is_some());
+            let is_patched = revision.map_or(copy.overridden, Revision::is_operators_work);
+            copy.overridden = !copy.layer.is_operators() && (is_skipped || is_patched);
+        }
+        Rollback::forget_if_spent(ledger);
+        role
+    }
+}

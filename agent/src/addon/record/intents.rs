@@ -1,0 +1,63 @@
+//! Reads the intents that an earlier version may have left: ConfigMaps with the ledgers of Addons that it had yet
+//! to write, though their objects may exist.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::repository::{self, config_map_path, config_maps};
+use super::{Origin, Record};
+use crate::addon::engine::Engine;
+use crate::cluster::{ApiError, Filter, fields};
+use crate::runtime::Outlook;
+
+/// Writes the Addons that intents stand for. Goes before any pass.
+pub async fn redeem_all(engine: &Engine) {
+    let (context, mut failures) = (&engine.context, 0);
+    let intents = loop {
+        match write_addons(engine).await {
+            Ok(intents) => break intents,
+            Err(error) if failures == 6 => {
+                tracing::warn!("cannot look for unfinished work; retrying: {error}")
+            }
+            Err(_) => {}
+        }
+        tokio::time::sleep(Outlook::Outage.delay(failures)).await;
+        failures = failures.saturating_add(1);
+    };
+    // An intent that lingers would bring back Addons that were deleted.
+    for intent in intents {
+        let cluster = context.cluster.clone();
+        context.tasks.spawn(context.shutdown.clone().run_until_cancelled_owned(async move {
+            while cluster
+                .delete(&config_map_path(fields::name(&intent)), fields::uid(&intent), None)
+                .await
+                .is_err()
+            {
+                tokio::time::sleep(Outlook::Outage.delay(4)).await;
+            }
+        }));
+    }
+}
+
+async fn write_addons(engine: &Engine) -> Result<Vec<Value>, ApiError> {
+    let (cluster, schemas) = (&engine.context.cluster, engine.context.crds.installed().await);
+    let mut intents = cluster
+        .list(&config_maps(), &Filter { labels: Some("manifestd.io/intent".into()), ..Filter::default() })
+        .await?;
+    intents.sort_by_key(|intent| std::cmp::Reverse(fields::created(intent)));
+    let promised: Vec<_> = intents.iter().filter_map(|intent| intent["data"].as_object()).flatten().collect();
+    for (name, ledger) in promised {
+        let origin = ledger.as_str().and_then(Origin::decode);
+        let Some(origin) = origin.filter(|_| !engine.catalog.lock().records.contains_key(name)) else {
+            continue;
+        };
+        let record = Record::unstored(name, origin);
+        let written = match repository::save(cluster, &record, record.clone(), schemas).await {
+            Err(error) if error.is_conflict() => repository::fetch(cluster, name).await?.map(Arc::new),
+            written => Some(written?),
+        };
+        engine.set_record(name, written, None);
+    }
+    Ok(intents)
+}

@@ -1,0 +1,140 @@
+//! A chart that is another controller's: letting go of it, and following what becomes of the agent's inputs there.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tracing::info;
+
+use super::claim::{self, Scene};
+use crate::chart::executor::job::{Jobs, Verb};
+use crate::chart::inputs::{Declared, Reader};
+use crate::chart::pass::{Next, Setting, target};
+use crate::chart::status::ChartStatus;
+use crate::chart::watches::follow::Followed;
+use crate::cluster::fields::{self, Managed};
+use crate::helm::carried;
+use crate::helm::helmchart::{WRITER, configs, path_of};
+use crate::nodes::Liveness;
+use crate::objects::marks;
+use crate::runtime::{Note, Outlook, Result};
+use crate::status::{Report, State};
+use crate::text::{brief, some_of};
+
+/// A running helm-controller has started a Job for a new config well within this time.
+const REACTION: Duration = Duration::from_secs(20);
+/// Another node that runs Helm has taken the Lease well within this time.
+const SUCCESSION: Duration = Duration::from_secs(2);
+
+/// Takes the agent's marks off a chart that it no longer runs. The release stays as it is. True while that waits.
+pub async fn let_go(
+    setting: &Setting<'_>,
+    chart: &Value,
+    scene: Scene,
+    is_leader: bool,
+    next: &mut Next,
+) -> Result<bool> {
+    let (context, path, status) = (&setting.charts.context, path_of(setting.name), ChartStatus::of(chart));
+    let Some(mut patch) = claim::leaving(chart, scene.executor_is_none) else { return Ok(false) };
+    // No node of a cluster that runs no Helm holds the Lease, so the one that ran this chart last does it.
+    if !is_leader {
+        if !scene.executor_is_none || context.peers.helm_leader().is_some() {
+            return Ok(false);
+        }
+        let is_at_hand = |node: &String| {
+            *node != context.settings.node_name && context.peers.liveness(node) != Liveness::Gone
+        };
+        if scene.age < SUCCESSION || status.node.as_ref().is_some_and(is_at_hand) {
+            next.requeue.after(SUCCESSION);
+            return Ok(scene.age < SUCCESSION);
+        }
+    }
+    // A chart that is only marked unmanaged may come back, and then needs its status.
+    if scene.executor_is_none || claim::holder(chart) != Some(claim::US) || claim::is_handed_back(chart) {
+        // helm-controller would take these objects for its own, with the values that are in them.
+        if status.job_name.is_some() && status.node.is_some() && !claim::was_helm_controllers(chart) {
+            match Jobs::of(&context.cluster, setting.name).remove_all().await {
+                Err(running) if running.outlook == Outlook::Waiting => {
+                    next.requeue.after(SUCCESSION);
+                    return Ok(true);
+                }
+                removed => removed?,
+            }
+        }
+        // Or it would say Ready for ever.
+        if status.node.is_some() && context.crds.installed().await.has_chart_status {
+            let cleared = json!([
+                {"op": "test", "path": "/metadata/resourceVersion", "value": patch["metadata"]["resourceVersion"]},
+                {"op": "add", "path": "/status", "value": {}},
+            ]);
+            let mut written = context.cluster.patch(&format!("{path}/status"), WRITER, &cleared).await?;
+            patch["metadata"]["resourceVersion"] = written["metadata"]["resourceVersion"].take();
+        }
+        patch["metadata"]["annotations"][marks::STATUS] = Value::Null;
+    }
+    context.cluster.patch(&path, WRITER, &patch).await?;
+    info!("let go of the chart, and left its release as it is");
+    Ok(false)
+}
+
+/// Adds to the `report` on a chart of helm-controller's how far it is with a config from the agent's files.
+pub async fn follow_config(
+    setting: &Setting<'_>,
+    chart: &Value,
+    report: &mut Report,
+    next: &mut Next,
+) -> Result<()> {
+    let (context, name) = (&setting.charts.context, setting.name);
+    let unread =
+        |field| Note::new(field, "only manifestd reads this as it was written; move it to valuesContent");
+    report.notes.extend(carried::hidden_fields(chart).into_iter().take(Note::MOST).map(unread));
+    if claim::holder(chart) != Some(claim::HELM_CONTROLLER) || fields::is_terminating(chart) {
+        return Ok(());
+    }
+    let config = context.cluster.get(&configs().path(Some(&name.namespace), &name.name)).await?;
+    let Some(config) = config.filter(|config| fields::annotation(config, marks::ADDON).is_some()) else {
+        return Ok(());
+    };
+    if let Some(field) = carried::hidden_fields(&config).first() {
+        (report.state, report.permanent, report.reason) = (State::Failed, true, "FieldUnsupported".into());
+        report.message = format!(
+            "helm-controller runs it, and this one does not know the {field} of its HelmChartConfig; \
+             remove that, and put values in valuesContent"
+        );
+        return Ok(());
+    }
+    let release = target::of_status(setting, chart, &ChartStatus::default());
+    next.followed.push(Followed::Records(release.driver));
+    let lack = async {
+        let mut reader = Reader::new(&context.cluster, &name.namespace);
+        let wanted = reader.read(&Declared::read(chart)?, Some(&config), &context.settings).await?;
+        let keys =
+            release.history().await?.deployed().map(|it| wanted.values.differing_keys(&it.body.values()));
+        Result::<_>::Ok(match keys {
+            Some(keys) if keys.is_empty() => None,
+            Some(keys) => Some(brief(&format!("the release differs at {}", some_of(keys, 6)), 400)),
+            None => Some("the release is not deployed".into()),
+        })
+    };
+    let lack = match lack.await {
+        Ok(None) => return Ok(()),
+        Ok(Some(lack)) => lack,
+        Err(failure) if failure.outlook == Outlook::Outage => return Err(failure),
+        Err(failure) => failure.message,
+    };
+    let jobs = Jobs::of(&context.cluster, name);
+    let written = Managed::all(&config).filter_map(|entry| entry.time().parse::<Timestamp>().ok()).max();
+    let is_fresh =
+        context.clock().now().duration_since(written.unwrap_or_default()).unsigned_abs() < REACTION;
+    let job = jobs.name(Verb::Install);
+    if is_fresh || jobs.observe(Verb::Install).await?.is_some_and(|job| !job.is_finished()) {
+        (report.state, report.reason) = (State::Pending, "AwaitingHelmController".into());
+        report.message =
+            format!("helm-controller runs it, and its Job {job} has yet to apply the config: {lack}");
+        next.requeue.after(SUCCESSION);
+    } else {
+        let message = format!("helm-controller has not applied it: {lack}; see the Job {job}");
+        report.notes.push(Note::new("HelmChartConfig", message));
+    }
+    Ok(())
+}

@@ -1,0 +1,213 @@
+//! Whether helm may run for a chart now, and what came of the last time.
+
+use tokio::time::Instant;
+use tracing::info;
+
+use crate::chart::executor::converge::Supervisor;
+use crate::chart::inputs::Declared;
+use crate::chart::status::reporter::Reporter;
+use crate::cluster::{Cluster, Event, fields};
+use crate::digest::Digest;
+use crate::helm::inventory::Holdings;
+use crate::helm::lapsed::{self, Lapsed};
+use crate::helm::release::{self, Action, CLASH, History, Release};
+use crate::helm::secrecy::mask_failure;
+use crate::helm::wanted::Wanted;
+use crate::objects::Right;
+use crate::runtime::{Failure, Note, Outlook, Result, Setback};
+use crate::status::{Blocked, Metrics};
+
+pub const UNMET_DEPENDENCY: &str = "DependencyNotReady";
+
+/// Losing this only brings a retry forward.
+#[derive(Default)]
+pub struct Attempts {
+    /// Of everything that could make another try end differently.
+    inputs: Option<Digest>,
+    /// The operator asked for another try.
+    pub retry_now: bool,
+    pub setback: Option<Setback>,
+    /// Of the connection that the setback came on. A new one is a reason to try again.
+    epoch: u64,
+    /// The UID of the last Job that counted as a setback.
+    pub judged_job: String,
+    /// What the search before an upgrade has found, which spares the one after it.
+    pub checked_values: Option<Lapsed>,
+}
+
+impl Attempts {
+    /// Ends the backoff if the inputs are new. Says whether they are.
+    pub fn see_inputs(&mut self, inputs: Digest) -> bool {
+        let changed = self.inputs.replace(inputs).is_some_and(|old| old != inputs);
+        changed.then(|| self.clear()).is_some()
+    }
+
+    pub fn clear(&mut self) {
+        (self.setback, self.retry_now) = (None, false);
+    }
+
+    /// The last failure, until the next attempt is due.
+    pub async fn respect_backoff(&self, cluster: &Cluster) -> Result<()> {
+        let Some(Setback { failure, due, .. }) = self.setback.as_ref().filter(|_| !self.retry_now) else {
+            return Ok(());
+        };
+        for path in &failure.terminating {
+            if cluster.get(path).await?.is_some_and(|live| fields::is_terminating(&live)) {
+                return Err(failure.clone());
+            }
+        }
+        let reconnected = failure.outlook == Outlook::Retry && cluster.link().epoch != self.epoch;
+        if failure.outlook == Outlook::Waiting || reconnected || *due <= Instant::now() {
+            Ok(())
+        } else {
+            Err(failure.clone())
+        }
+    }
+
+    /// Records that an attempt failed. `failure` holds no secret any more.
+    pub fn set_back(&mut self, mut failure: Failure, cluster: &Cluster, metrics: &Metrics) -> Failure {
+        if failure.outlook == Outlook::Outage {
+            failure.outlook = Outlook::Retry;
+        }
+        (failure.outlook != Outlook::Waiting).then(|| metrics.helm_failures.inc());
+        // Each attempt can make a revision and run hooks, so they come slowly whatever the cause.
+        self.setback = Some(Setback::after(
+            self.setback.as_ref(),
+            failure.clone(),
+            Digest::default(),
+            Outlook::Refused,
+            cluster.clock(),
+        ));
+        self.epoch = cluster.link().epoch;
+        failure
+    }
+}
+
+/// The agent's own supervision of `converge`.
+pub struct Supervision<'a, 'r> {
+    pub chart: &'a Declared<'a>,
+    pub release: &'a Release,
+    pub attempts: &'a mut Attempts,
+    pub reporter: &'a mut Reporter<'r>,
+    /// The name of the Job, if one runs helm.
+    pub job: Option<String>,
+    pub started: Instant,
+}
+
+impl Supervisor for Supervision<'_, '_> {
+    async fn permit(
+        &mut self,
+        action: Action,
+        history: &History,
+        wanted: &Wanted,
+        holdings: &Holdings,
+    ) -> Result<()> {
+        let (context, release) = (self.reporter.context, self.release);
+        self.reporter.status.note_history(history);
+        if action == Action::Rollback && self.job.is_none() {
+            if self.attempts.setback.as_ref().is_some_and(|it| it.failure.reason == release::ROLLBACK_FAILED)
+            {
+                self.attempts.respect_backoff(&context.cluster).await?;
+            }
+            (self.started, self.attempts.retry_now) = (Instant::now(), false);
+            context.metrics.helm_operations.inc();
+            return Ok(());
+        }
+        let needs = &self.chart.directives.depends_on;
+        context.board.check_dependencies(&holdings.name.subject(), needs).map_err(
+            |blocked| match blocked {
+                Blocked::Cycle(_) => Failure::invalid("DependencyCycle", blocked),
+                _ => Failure::waiting(UNMET_DEPENDENCY, blocked),
+            },
+        )?;
+        if let Some(why) = &wanted.staleness {
+            return Err(Failure::waiting("AwaitingFile", why));
+        }
+        crate::helm::package::is_at_hand(release, history, wanted)?;
+        release.check_namespace(wanted).await?;
+        // A clash lasts for as long as the index says so, and needs no helm to find that out.
+        let right = |id| context.objects.index().right(&holdings.owner(), id, None, None);
+        let is_kept_off = |id| matches!(right(id), Right::Clash(..));
+        let is_coming = |id| {
+            matches!(right(id), Right::Undecided(_))
+                || (matches!(right(id), Right::TakeWhenQuiet(_)) && !context.objects.is_quiet())
+        };
+        match self
+            .attempts
+            .setback
+            .as_ref()
+            .filter(|setback| setback.failure.reason == CLASH && !self.attempts.retry_now)
+            // Of a stranger's object, the index knows nothing.
+            .filter(|setback| setback.failure.outlook != Outlook::Refused)
+        {
+            Some(setback)
+                if setback.failure.outlook != Outlook::Waiting && holdings.wanted().any(is_kept_off) =>
+            {
+                return Err(setback.failure.clone());
+            }
+            Some(_) if holdings.wanted().any(is_coming) => {
+                return Err(Failure::waiting(CLASH, "waiting for another owner to hand objects over"));
+            }
+            Some(_) => {}
+            None => self.attempts.respect_backoff(&context.cluster).await?,
+        }
+        if let Some(failure) = history.failure(wanted).filter(|_| !wanted.policy.retry_now)
+            && let Some(hook) = release::running_hook(release, history).await?
+        {
+            return Err(mask_failure(release, wanted, Failure { problems: vec![hook], ..failure }).await);
+        }
+        if action == Action::Upgrade && wanted.holds_lapsed_values {
+            self.attempts.retry_now = false;
+            match Box::pin(lapsed::check(release, history, wanted)).await {
+                Ok(found) => self.attempts.checked_values = found,
+                Err(failure) if matches!(failure.outlook, Outlook::Waiting | Outlook::Outage) => {
+                    return Err(failure);
+                }
+                Err(failure) => {
+                    let failure = if failure.reason == lapsed::LAPSES {
+                        failure
+                    } else {
+                        failure.redacted(&wanted.redactor())
+                    };
+                    return Err(self.attempts.set_back(failure, &context.cluster, &context.metrics));
+                }
+            }
+        }
+        let (reason, verb) = match action {
+            Action::Upgrade => ("Upgrading", "upgrading"),
+            Action::Reinstall => ("Installing", "reinstalling"),
+            _ => ("Installing", "installing"),
+        };
+        (self.started, self.attempts.retry_now) = (Instant::now(), false);
+        match &self.job {
+            Some(job) => self.reporter.announce_job(job).await,
+            None => {
+                self.reporter.announce(reason, &format!("{verb} the release in {}", release.namespace)).await
+            }
+        }
+    }
+
+    fn conclude(&mut self, action: Action, outcome: Result<Vec<Note>>) -> Result<()> {
+        let context = self.reporter.context;
+        context.metrics.helm_seconds.observe(self.started.elapsed().as_secs_f64());
+        match (outcome, &mut self.attempts.setback) {
+            (Ok(notes), _) => {
+                // An upgrade is told once its record has been read.
+                if action != Action::Upgrade {
+                    let message = format!("installed the release in {}", self.release.namespace);
+                    info!("{message}");
+                    self.reporter.emit(Event::normal("Installed", message));
+                }
+                self.reporter.tell(&notes);
+                self.reporter.status.left_alone = notes;
+                Ok(())
+            }
+            // Nothing is tried again.
+            (Err(failure), setback) if failure.reason == release::ROLLED_BACK => {
+                *setback = None;
+                Err(failure)
+            }
+            (Err(failure), _) => Err(self.attempts.set_back(failure, &context.cluster, &context.metrics)),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Watches over a running helm: says which hook it waits for, and stops it when its work is no longer wanted.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use serde_json::Value;
+use tracing::info;
+
+use super::Setting;
+use crate::chart::inputs::{Declared, Reader};
+use crate::chart::status::reporter::Reporter;
+use crate::cluster::fields;
+use crate::helm::helmchart::{configs, path_of};
+use crate::helm::release::{AwaitedHook, Release, awaited_hook};
+use crate::helm::secrecy::SecretInputs;
+use crate::runtime::{Failure, Result};
+
+const LOOK: Duration = Duration::from_secs(1);
+
+/// The hash of the inputs that helm runs at, and their secrets.
+pub type Inputs = OnceLock<(String, SecretInputs)>;
+
+/// Runs `work`. Stops helm if `chart` is deleted, or if it is edited or suspended while helm waits for a hook
+/// that does not run.
+pub async fn attended<T>(
+    setting: &Setting<'_>,
+    release: &Release,
+    chart: &Value,
+    inputs: &Inputs,
+    work: impl Future<Output = T>,
+) -> T {
+    let deleted =
+        setting.charts.known.lock().get(setting.name).map(|known| known.deleted.clone()).unwrap_or_default();
+    let watch = async {
+        loop {
+            tokio::time::sleep(LOOK).await;
+            if let Ok(Some(hook)) = look(setting, release, chart, inputs).await {
+                return hook;
+            }
+        }
+    };
+    let mut work = std::pin::pin!(work);
+    let given_up = tokio::select! {
+        done = &mut work => return done,
+        () = deleted.cancelled() => None,
+        hook = watch => Some(hook),
+    };
+    setting.stop.cancel();
+    let done = work.await;
+    if let Some(AwaitedHook { note, workload, .. }) = given_up {
+        info!("stopped helm, as the chart has changed while it waited for the hook {}", note.object);
+        // Or it would start later, for a revision that nobody wants.
+        if let Some((path, uid)) = workload {
+            release.cluster.delete(&path, &uid, None).await.ok();
+        }
+    }
+    done
+}
+
+/// Returns the hook to give up on.
+async fn look(
+    setting: &Setting<'_>,
+    release: &Release,
+    began_with: &Value,
+    inputs: &Inputs,
+) -> Result<Option<AwaitedHook>> {
+    let (context, name) = (&setting.charts.context, setting.name);
+    let Some(((hash, secrets), hook)) = inputs.get().zip(awaited_hook(release).await?) else {
+        return Ok(None);
+    };
+    let chart = context.cluster.read(&path_of(name)).await?;
+    if !hook.is_running {
+        let config = context.cluster.get(&configs().path(Some(&name.namespace), &name.name)).await?;
+        let mut reader = Reader::new(&context.cluster, &name.namespace);
+        let now =
+            async { reader.read(&Declared::read(&chart)?, config.as_ref(), &context.settings).await }.await;
+        let is_edited = fields::generation(&chart) != fields::generation(began_with)
+            || now.is_ok_and(|now| now.hash != *hash);
+        let is_drift = reader.lagging(context, &chart, config.as_ref()).is_some();
+        if (is_edited && !is_drift) || super::suspended::why(context, &chart).is_some() {
+            return Ok(Some(hook));
+        }
+    }
+    let mut reporter = Reporter::new(context, name, chart);
+    let reason = if reporter.before.summary().0 == "Installing" { "Installing" } else { "Upgrading" };
+    let pending = release.history().await?.latest;
+    let waiting = Failure::waiting(reason, format!("helm waits for the hook {}", hook.note))
+        .redacted(&secrets.redactor(&Vec::from_iter(&pending)));
+    // A failure that is only being retried stays in the status.
+    if !reporter.is_retrying() {
+        reporter.status.notes.clone_from(&reporter.before.notes);
+        reporter.fail(&waiting);
+        reporter.write().await?;
+    }
+    Ok(None)
+}

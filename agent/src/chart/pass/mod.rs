@@ -1,0 +1,344 @@
+//! One pass over one chart: whose it is, what comes of the work, and when to look again.
+
+pub mod attempts;
+pub mod hook_watch;
+pub mod inquiry;
+pub mod reconcile;
+pub mod suspended;
+pub mod target;
+pub mod trial;
+pub mod uninstall;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, debug, info, info_span, warn};
+
+use self::attempts::{Attempts, UNMET_DEPENDENCY};
+use self::inquiry::Inquiry;
+use super::Charts;
+use super::inputs::{Declared, MISSING_REFERENCE};
+use super::k3s::claim::{self, Claim, Scene};
+use super::k3s::{crd_compat, helm_controller};
+use super::status::ChartStatus;
+use super::status::reporter::Reporter;
+use super::watches::follow::Followed;
+use crate::cluster::fields;
+use crate::helm::helmchart::{WRITER, path_of};
+use crate::helm::inventory::Holdings;
+use crate::helm::package::Source;
+use crate::helm::release::{CLASH, MISSING_KIND, MISSING_NAMESPACE, OCCUPIED, Release};
+use crate::helm::secrecy::Provenance;
+use crate::helm::spec::Driver;
+use crate::manifest::Directives;
+use crate::objects::Inventory;
+use crate::objects::drift::Guard;
+use crate::objects::prune::Pruner;
+use crate::runtime::{Failure, Note, Outlook, Priority, Requeue, Result, Topic};
+use crate::settings::{HelmExecutor, Settings};
+use crate::status::{Report, State};
+use crate::subject::ChartName;
+
+/// How long a pass has to stop helm in good order, once the Lease is lost.
+const WIND_DOWN: Duration = Duration::from_millis(800);
+/// Carries `manifestd reconcile` from another node to the one that runs Helm.
+const RETRY_REQUEST: &str = "manifestd.io/retry-requested";
+
+/// What one pass leaves for the next. Losing it costs a re-check.
+#[derive(Default)]
+pub struct Memo {
+    uid: String,
+    retry_request: Option<String>,
+    pub attempts: Attempts,
+    /// Passes in a row that waited for what no watch reports, or for the API server.
+    polls: u32,
+    outages: u32,
+    /// The release's objects. Deleting a namespace can take the records before the HelmChart.
+    pub recorded: Inventory,
+    /// With the revision that it watches, and the annotations that say what counts as drift.
+    pub guard: Option<(Guard, (String, Directives))>,
+    pub pruner: Pruner,
+    /// The pass has got as far as recording what the release dropped.
+    pub has_recorded_drops: bool,
+    pub trial: trial::Began,
+    pub inquiry: Option<Inquiry>,
+}
+
+/// What the steps of a pass share, and none of them changes.
+pub struct Setting<'a> {
+    pub charts: &'a Charts,
+    pub name: &'a ChartName,
+    pub began: Instant,
+    /// Ends helm, and the pass soon after.
+    pub stop: CancellationToken,
+}
+
+impl Setting<'_> {
+    pub fn release(&self, namespace: &str, driver: Driver) -> Release {
+        self.charts.release(&self.name.name, namespace, driver, &self.stop)
+    }
+}
+
+/// What is to bring on the next pass.
+#[derive(Default)]
+pub struct Next {
+    pub requeue: Requeue,
+    pub followed: Vec<Followed>,
+}
+
+pub async fn take_turn(charts: Arc<Charts>, name: ChartName, retry_now: bool) -> Requeue {
+    let (context, mut next, began) = (&charts.context, Next::default(), Instant::now());
+    // No right to an object can be judged before the files are known.
+    if !context.objects.index().has_all_files {
+        next.requeue.on(Topic::Claims);
+        return next.requeue;
+    }
+    let taken = charts
+        .known
+        .lock()
+        .get_mut(&name)
+        .map(|known| (known.memo.take(), std::mem::take(&mut known.retry_now)));
+    // A chart that a file has just written can be queued before the watch shows it.
+    let was_known = taken.is_some();
+    let (mut memo, mut is_deployed) = (Memo::default(), false);
+    if let Some((earlier, is_ordered)) = taken {
+        memo = earlier.unwrap_or_default();
+        memo.attempts.retry_now |= is_ordered;
+        memo.attempts.setback.iter_mut().filter(|_| retry_now).for_each(|setback| setback.due = began);
+        let (term, setting) = (
+            context.leadership.term(),
+            Setting { charts: &charts, name: &name, began, stop: CancellationToken::new() },
+        );
+        let stopped = async {
+            term.clone().unwrap_or_default().run_until_cancelled(context.shutdown.cancelled()).await;
+            setting.stop.cancel();
+            sleep(WIND_DOWN).await;
+        };
+        let span = info_span!("chart", chart = %format_args!("{}/{}", name.namespace, name.name));
+        tokio::select! {
+            outcome = pass(&setting, term.is_some(), &mut memo, &mut next).instrument(span) => match outcome {
+                Ok(deployed) => (is_deployed, memo.outages) = (deployed, 0),
+                Err(failure) => next.requeue.after(cut_short(&charts, &name, failure, &mut memo.outages)),
+            },
+            () = stopped => {}
+        }
+    }
+    let (was_cut_short, has_recorded_drops) =
+        (memo.outages > 0, std::mem::take(&mut memo.has_recorded_drops));
+    if !was_cut_short {
+        charts.follows.set(context, &name, &next.followed);
+    }
+    if charts.known.lock().get_mut(&name).map(|known| known.memo.replace(memo)).is_some() {
+        context.objects.update_index(|index| {
+            let learned_nothing = !was_known || (was_cut_short && index.has_yet_to_read(&name));
+            !learned_nothing && index.charts.set_deployed(&name, began, is_deployed)
+        });
+        if has_recorded_drops && !context.objects.index().is_undeployed(&name) {
+            context.objects.leave_deploy(&(&name).into());
+        }
+    } else if was_known {
+        charts.clear_up(&name);
+    }
+    next.requeue
+}
+
+/// What the status says stays true; only this node's report shows that it may be stale. Returns the pause.
+fn cut_short(
+    charts: &Charts,
+    name: &ChartName,
+    Failure { reason, message, .. }: Failure,
+    outages: &mut u32,
+) -> Duration {
+    debug!("the pass was cut short: {message}");
+    let mut report = charts.context.board.get(&name.subject()).unwrap_or_else(|| Report::of_chart(name));
+    if report.state != State::Failed && *outages > 0 {
+        report = Report { state: State::Pending, since: None, reason: reason.into(), message, ..report };
+    }
+    charts.context.board.publish(Report { busy: true, ..report });
+    *outages = outages.saturating_add(1);
+    Outlook::Outage.delay(*outages)
+}
+
+/// Says whether the release is deployed at its inputs, or no business of the agent's.
+async fn pass(setting: &Setting<'_>, is_leader: bool, memo: &mut Memo, next: &mut Next) -> Result<bool> {
+    let (context, name) = (&setting.charts.context, setting.name);
+    let asked = Instant::now();
+    let Some(chart) = setting.charts.read(&crate::helm::helmchart::charts(), name).await? else {
+        return Ok(false);
+    };
+    context.objects.index().charts.note_work(name, ChartStatus::of(&chart).work(&chart));
+    context.board.note_annotations(name, Directives::checksum(&chart["metadata"]), asked);
+    // An older agent cached it decrypted, maybe while this node ran Helm.
+    if Provenance::of_chart(&chart).has_secret_archive() {
+        setting.charts.supply.erase_own_of(name);
+    }
+    // Whoever runs the chart, and whichever node sees it first.
+    match crd_compat::mend(&context.cluster, &chart, &context.crds.limits()).await {
+        Ok(false) => {}
+        Err(error) if error.is_permanent() => warn!("cannot make it readable to helm-controller: {error}"),
+        mended => {
+            *setting.charts.mended.lock() = Some(Instant::now());
+            mended.map_err(Failure::outage)?;
+            info!("rewrote its spec so that helm-controller can decode it; it means the same");
+            context.queue.add(name, Priority::Fresh);
+            return Ok(ChartStatus::of(&chart).is_deployed());
+        }
+    }
+    let request = fields::annotation(&chart, RETRY_REQUEST).map(String::from);
+    if memo.uid != fields::uid(&chart) {
+        let retry_now = memo.attempts.retry_now;
+        *memo = Memo { uid: fields::uid(&chart).into(), retry_request: request.clone(), ..Memo::default() };
+        memo.attempts.retry_now = retry_now;
+    }
+    memo.attempts.retry_now |=
+        std::mem::replace(&mut memo.retry_request, request) != memo.retry_request && is_leader;
+    let needs = Directives::read(&chart["metadata"]).unwrap_or_default().depends_on;
+    context.board.check_dependencies(&name.subject(), &needs).ok();
+
+    let scene = scene(setting.charts, name).await;
+    let (claim, generation) = (claim::claim(&chart, scene), fields::generation(&chart));
+    if claim != Claim::Ours || !is_leader {
+        memo.guard = None;
+    }
+    if let Some(driver) = ChartStatus::of(&chart).release_driver.filter(|_| claim == Claim::Ours) {
+        setting.charts.follows.await_listing(context, Followed::Records(driver)).await;
+    }
+    let stand_by = |state, reason: &str, message| Report {
+        state,
+        reason: reason.into(),
+        message,
+        generation,
+        ..Report::of_chart(name)
+    };
+    match claim {
+        Claim::NotOurs(message) => {
+            context.objects.claim(&name.into(), Default::default());
+            let mut report = stand_by(State::Unmanaged, "Unmanaged", message);
+            report.busy = helm_controller::let_go(setting, &chart, scene, is_leader, next).await?;
+            helm_controller::follow_config(setting, &chart, &mut report, next).await?;
+            context.board.publish(report);
+            Ok(true)
+        }
+        Claim::After(delay) => {
+            context.board.publish(stand_by(
+                State::Pending,
+                "Unclaimed",
+                "waiting to see whether another controller claims it".into(),
+            ));
+            next.requeue.after(delay);
+            Ok(false)
+        }
+        Claim::Ours if is_leader => lead(setting, Reporter::new(context, name, chart), memo, next).await,
+        Claim::Ours => follow(setting, &chart, memo, next).await,
+    }
+}
+
+/// On a node that does not run Helm. Its files need to know what the release has all the same.
+async fn follow(setting: &Setting<'_>, chart: &Value, memo: &mut Memo, next: &mut Next) -> Result<bool> {
+    let (context, status) = (&setting.charts.context, ChartStatus::of(chart));
+    // With nobody else at work, the status may predate the inputs.
+    let is_tended = context.peers.helm_leader().is_some_and(|node| node != context.settings.node_name);
+    if is_tended && std::mem::take(&mut memo.attempts.retry_now) {
+        let patch = json!({"metadata": {"annotations": {RETRY_REQUEST: context.clock().now().to_string()}}});
+        context.cluster.patch(&path_of(setting.name), WRITER, &patch).await?;
+    }
+    let is_current = status.is_about(chart) && !fields::is_terminating(chart);
+    let mut report = Report { busy: !is_tended || !is_current, ..status.report(setting.name) };
+    report.notes.extend(lacking_archive(chart, &context.settings));
+    context.board.publish(report);
+    let release = target::of_status(setting, chart, &status);
+    next.followed.push(Followed::Records(release.driver));
+    let mut holdings = Holdings::of(&context.objects, chart);
+    holdings.is_ending = fields::is_terminating(chart) && status.is_uninstalling();
+    let config = setting.charts.read(&crate::helm::helmchart::configs(), setting.name).await?;
+    holdings.inputs = super::inputs::sources_of_values(chart, config.as_ref());
+    match async { release.all_contents(&release.history().await?).await }.await {
+        Ok(contents) => holdings.set_contents(&contents),
+        Err(failure) if failure.outlook == Outlook::Outage => return Err(failure),
+        Err(_) => {}
+    }
+    holdings.publish();
+    Ok(is_current && status.is_deployed())
+}
+
+async fn lead(
+    setting: &Setting<'_>,
+    mut reporter: Reporter<'_>,
+    memo: &mut Memo,
+    next: &mut Next,
+) -> Result<bool> {
+    let outcome = if fields::is_terminating(&reporter.chart) {
+        match uninstall::finalize(setting, &mut reporter, memo, next).await {
+            Ok(()) => return Ok(false),
+            failed => failed,
+        }
+    } else {
+        reconcile::reconcile(setting, &mut reporter, memo, next).await
+    };
+    match outcome {
+        _ if setting.stop.is_cancelled() => return Ok(false),
+        Err(failure) if failure.outlook == Outlook::Outage => return Err(failure),
+        Err(failure) => {
+            reporter.fail(&failure);
+            reporter.status.next_retry = schedule_retry(&failure, memo, &mut next.requeue);
+        }
+        Ok(()) => memo.polls = 0,
+    }
+    if memo.guard.is_none() {
+        reporter.status.set_drift(&[]);
+    }
+    reporter.write().await?;
+    Ok(reporter.status.is_deployed())
+}
+
+/// Returns the time of the next attempt, if one is planned.
+fn schedule_retry(failure: &Failure, memo: &mut Memo, requeue: &mut Requeue) -> Option<Timestamp> {
+    match failure.reason {
+        MISSING_KIND | MISSING_NAMESPACE => requeue.on(Topic::Api),
+        CLASH | OCCUPIED | target::RELEASE_CLASH => {
+            [Topic::Claims, Topic::Quiet].into_iter().for_each(|topic| requeue.on(topic))
+        }
+        _ => {}
+    }
+    // A watch or a timer reports the end of these.
+    let is_watched =
+        [MISSING_REFERENCE, UNMET_DEPENDENCY, trial::NOT_HEALTHY, trial::UNHEALTHY, uninstall::HELD]
+            .contains(&failure.reason);
+    match &memo.attempts.setback {
+        _ if failure.outlook == Outlook::Invalid && failure.reason == CLASH => {}
+        Some(setback) if setback.failure == *failure && failure.outlook != Outlook::Waiting => {
+            requeue.at(setback.due.max(Instant::now() + Outlook::Outage.delay(2)));
+            return Some(setback.next_retry);
+        }
+        _ if failure.outlook == Outlook::Invalid || is_watched => {}
+        _ => {
+            memo.polls = memo.polls.saturating_add(1);
+            requeue.after(Outlook::Outage.delay(memo.polls / 3));
+        }
+    }
+    None
+}
+
+/// This node would need it if it took over.
+fn lacking_archive(chart: &Value, settings: &Settings) -> Option<Note> {
+    let Source::Static(path) = Source::of(&Declared::read(chart).ok()?.spec).ok()? else { return None };
+    Source::read_static(settings, &path).err().map(|why| Note::new("spec.chart", why))
+}
+
+async fn scene(charts: &Charts, name: &ChartName) -> Scene {
+    let context = &charts.context;
+    let published_crd = !context.crds.installed().await.own_helm_chart;
+    let known = charts.known.lock();
+    Scene {
+        executor_is_none: context.settings.helm_executor == HelmExecutor::None,
+        adopt: context.settings.adopt,
+        published_crd,
+        helm_controller_seen: known.values().any(|known| known.held_by_helm_controller),
+        age: known.get(name).map(|known| known.first_seen.elapsed()).unwrap_or_default(),
+        since_mending: charts.mended.lock().map(|mended| mended.elapsed()),
+    }
+}

@@ -1,0 +1,93 @@
+//! Waits for the objects of a release to become healthy, and gives up a revision that takes too long.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tracing::info;
+
+use crate::helm::inventory::Holdings;
+use crate::helm::release::{History, Record, Release, contents};
+use crate::helm::secrecy::SecretInputs;
+use crate::manifest::Directives;
+use crate::objects::health::{Health, assess};
+use crate::objects::{Target, Writer};
+use crate::runtime::{Failure, Note, Outlook, Requeue, Result};
+
+pub const NOT_HEALTHY: &str = "NotHealthy";
+pub const UNHEALTHY: &str = "Unhealthy";
+
+/// A deployed revision that is not known to be healthy yet.
+pub struct Trial<'a> {
+    pub release: &'a Release,
+    pub history: &'a History,
+    pub deployed: &'a Record,
+    pub secrets: &'a SecretInputs,
+    pub writer: &'a Writer<'a>,
+    pub targets: &'a [Target<'a>],
+}
+
+/// The UID of a record, and when this process first judged it. No clock or boot can cut its time short.
+pub type Began = Option<(String, Instant)>;
+
+impl Trial<'_> {
+    /// `is_strict` says that containers have to stay up for a moment.
+    pub async fn await_health(&self, is_strict: bool, requeue: &mut Requeue) -> Result<()> {
+        let (mut problems, mut failure) = (Vec::new(), (Outlook::Waiting, NOT_HEALTHY));
+        for (target, health) in
+            self.targets.iter().zip(assess(self.writer, self.targets, is_strict, requeue).await)
+        {
+            if matches!(health, Health::Failed(_)) {
+                failure = (Outlook::Retry, UNHEALTHY);
+            }
+            if let Health::Progressing(why) | Health::Failed(why) = health {
+                problems.push(Note::new(&target.id, why));
+            }
+        }
+        match problems.is_empty() {
+            true => Ok(()),
+            false => Err(Failure::of_objects(failure.0, failure.1, problems)
+                .redacted(&self.secrets.redactor(&[self.deployed]))),
+        }
+    }
+
+    /// For `on-failure: rollback`. Succeeds once the revision is healthy.
+    pub async fn judge(
+        &self,
+        directives: &Directives,
+        began: &mut Began,
+        requeue: &mut Requeue,
+    ) -> Result<()> {
+        let (timeout, uid) = (directives.timeout_or_default(), self.deployed.uid());
+        began.take_if(|(judged, _)| judged != uid);
+        let deadline = began.get_or_insert_with(|| (uid.into(), Instant::now())).1 + timeout;
+        if Instant::now() < deadline {
+            return self.await_health(true, requeue).await.inspect_err(|_| requeue.at(deadline));
+        }
+        // A container that is up gets the time to show that it stays so.
+        let Err(failure) = self.await_health(false, requeue).await else {
+            return self.await_health(true, requeue).await;
+        };
+        let cause = format!("it was not healthy within {}: {failure}", humantime::format_duration(timeout));
+        let Some(fallback) = self.history.fallback() else {
+            let message = format!("{cause}; no earlier revision has worked, so there is no rollback");
+            return Err(Failure { outlook: Outlook::Retry, reason: UNHEALTHY, message, ..failure });
+        };
+        info!("giving up revision {}", self.deployed.revision.number);
+        self.release.reject(self.deployed, fallback, &cause).await?;
+        requeue.after(Duration::ZERO);
+        Err(Failure::waiting("RollingBack", cause))
+    }
+
+    /// A Job prunes nothing for a revision on trial, and cannot tell the agent what that has dropped.
+    pub async fn leave_over_for_job(&self, holdings: &mut Holdings) -> Result<()> {
+        let (release, since) = (self.release, self.history.fallback().map_or(0, |it| it.number));
+        let hooks = contents::of_hooks(release, &self.deployed.body.hooks()).await?;
+        for revision in self.history.revisions().filter(|it| it.number >= since).collect::<Vec<_>>() {
+            let manifest = release.record_in(self.history, revision).await?.body.manifest();
+            let mut left = contents::of(release, &manifest).await?.items;
+            left.retain(|item| !holdings.recorded.0.contains_key(&item.id) && !hooks.contains(&item.id));
+            holdings.leave_over(&left);
+        }
+        holdings.save(&release.cluster).await
+    }
+}

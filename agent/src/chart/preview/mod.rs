@@ -1,0 +1,4 @@
+//! What a HelmChart would come to, for the commands that write nothing.
+
+pub mod forecast;
+pub mod standalone;

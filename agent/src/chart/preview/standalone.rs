@@ -1,0 +1,140 @@
+//! Charts as files declare them, without a cluster: for `bundle` and `render`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use crate::chart::inputs::{Declared, Reader, target_namespace};
+use crate::digest::Checksum;
+use crate::helm::package::{Access, Archive, Order, Origin, Source, Supply};
+use crate::helm::process::HelmProcess;
+use crate::helm::program::Helm;
+use crate::helm::render::patching::Patcher;
+pub use crate::helm::render::template::Capabilities;
+use crate::helm::render::template::{RENDER_FAILED, Template};
+use crate::helm::secrecy::{Prober, Screen, SecretInputs};
+use crate::helm::spec;
+use crate::manifest::{self, Object, kinds};
+use crate::runtime::{Failure, Note, Result};
+use crate::settings::Settings;
+
+pub struct Standalone<'a> {
+    helm: Helm,
+    supply: Supply,
+    settings: &'a Settings,
+    /// The objects of all files, in place of a cluster.
+    declared: &'a [Object],
+    _work_dir: TempDir,
+}
+
+/// What a HelmChart would fetch.
+pub struct Download {
+    pub origin: Origin,
+    pub pin: Option<Checksum>,
+    source: Source,
+    access: Access,
+    timeout: Duration,
+}
+
+pub struct Rendering {
+    /// Where objects land that name no namespace.
+    pub namespace: String,
+    /// From `crds/`.
+    pub crds: Vec<Object>,
+    /// With the hooks.
+    pub templates: Vec<Object>,
+    /// What masks them, if that was asked for.
+    pub screen: Option<Screen>,
+}
+
+impl<'a> Standalone<'a> {
+    pub fn new(settings: &'a Settings, supply: Supply, declared: &'a [Object]) -> Result<Self> {
+        let work_dir = tempfile::Builder::new().prefix("manifestd-").tempdir()?;
+        let helm = Helm::new(Arc::new(HelmProcess::new(settings, work_dir.path().join("helm"))));
+        Ok(Self { helm, supply, settings, declared, _work_dir: work_dir })
+    }
+
+    /// The source of a chart that is on the node, or else what to fetch.
+    pub async fn download_of(&self, chart: &Object) -> Result<Result<Download, Source>> {
+        let object = chart.value();
+        let Declared { spec, directives, .. } = Declared::read(&object)?;
+        let source = Source::of(&spec)?;
+        let Some(origin) = Origin::of(&source) else { return Ok(Err(source)) };
+        let access = Reader::of_files(self.declared, chart.namespace_or_default()).access(&spec).await?;
+        let (pin, timeout) = (directives.chart_digest, spec::timeout(&spec.timeout)?);
+        Ok(Ok(Download { origin, pin, source, access, timeout }))
+    }
+
+    /// `had` serves for an exact version, and with a note for a source that cannot be reached.
+    pub async fn fetch(
+        &self,
+        download: &Download,
+        had: Option<bytes::Bytes>,
+    ) -> Result<(Archive, Option<Note>)> {
+        let Download { origin, pin, source, access, timeout } = download;
+        let order = Order { source, access, pin: *pin, timeout: *timeout };
+        match had.filter(|bytes| order.check_pin(bytes).is_ok()) {
+            Some(bytes) if origin.is_exact() || pin.is_some() => {
+                Ok((self.supply.open(&order, bytes).await?, None))
+            }
+            had => {
+                self.supply.obtain(&self.helm, order, had).await.map_err(|it| it.redacted(&order.redactor()))
+            }
+        }
+    }
+
+    /// What a first install of `chart` would apply.
+    pub async fn render(
+        &self,
+        chart: &Object,
+        capabilities: &Capabilities,
+        masks: bool,
+    ) -> Result<Rendering> {
+        let (object, namespace) = (chart.value(), chart.namespace_or_default());
+        let named = |kind, name: &str| {
+            self.declared
+                .iter()
+                .find(|it| it.is(kind) && it.namespace_or_default() == namespace && *it.name == *name)
+        };
+        let config = named(kinds::HELM_CHART_CONFIG, &chart.name);
+        let mut reader = Reader::of_files(self.declared, namespace);
+        let wanted =
+            reader.read(&Declared::read(&object)?, config.map(Object::value).as_ref(), self.settings).await?;
+        let mask = |failure: Failure| failure.redacted(&wanted.redactor());
+        let archive = match wanted.local_archive().map_err(mask)? {
+            Some(bytes) => self.supply.open(&wanted.order(), bytes).await.map_err(mask)?,
+            None => self.supply.obtain(&self.helm, wanted.order(), None).await.map_err(mask)?.0,
+        };
+        let namespace = target_namespace(&object);
+        let (mut crds, mut patcher) = (Vec::new(), Patcher::new(&wanted.patches, namespace));
+        for (name, text) in archive.crds(&wanted.values) {
+            crds.extend(
+                objects_in(name, &patcher.edit_manifest(&String::from_utf8_lossy(text))).map_err(mask)?,
+            );
+        }
+        let capabilities = &capabilities.with_crds(self.declared.iter().chain(&crds));
+        let template =
+            Template { helm: &self.helm, name: &chart.name, namespace, capabilities, is_upgrade: false };
+        let prober = Prober { template, archive: &archive };
+        let printed = prober.render_or_mask(&wanted).await?;
+        let templates = objects_in("output", &patcher.edit_manifest(&printed)).map_err(mask)?;
+        patcher.check().map_err(mask)?;
+        let mut rendering = Rendering { namespace: namespace.into(), crds, templates, screen: None };
+        if masks {
+            let (screen, mut inputs) =
+                (rendering.screen.insert(Screen::default()), SecretInputs::of(&wanted));
+            let actual: Vec<_> = rendering.templates.iter().map(Object::value).collect();
+            screen.learn(Some(&prober), &mut inputs, &actual).await;
+            screen.learn_crds(&prober, &inputs);
+        }
+        Ok(rendering)
+    }
+}
+
+fn objects_in(name: &str, text: &str) -> Result<Vec<Object>> {
+    let parsed = manifest::parse(text.as_bytes(), &Default::default());
+    parsed
+        .map(|it| it.objects)
+        .map_err(|error| Failure::invalid(RENDER_FAILED, format!("in the chart's {name}, {error}")))
+}

@@ -1,0 +1,128 @@
+//! How the node that runs Helm speaks for one chart: its status, events and log.
+
+use serde_json::Value;
+use tracing::{info, warn};
+
+use super::ChartStatus;
+use crate::cluster::{Event, Regarding, fields};
+use crate::context::Context;
+use crate::helm::helmchart::{WRITER, path_of};
+use crate::helm::spec::API_VERSION;
+use crate::manifest::Directives;
+use crate::objects::Change;
+use crate::runtime::{Failure, Note, Outlook, Result};
+use crate::status::{Report, State};
+use crate::subject::ChartName;
+use crate::suspension::Suspension;
+
+pub struct Reporter<'a> {
+    pub context: &'a Context,
+    pub name: &'a ChartName,
+    pub chart: Value,
+    pub status: ChartStatus,
+    /// As the pass found it.
+    pub before: ChartStatus,
+    /// Its namespace is being deleted, and takes no events.
+    pub is_homeless: bool,
+}
+
+impl<'a> Reporter<'a> {
+    pub fn new(context: &'a Context, name: &'a ChartName, chart: Value) -> Self {
+        let before = ChartStatus::of(&chart);
+        let mut status = before.clone();
+        (status.observed_generation, status.node) =
+            (fields::generation(&chart), Some(context.settings.node_name.clone()));
+        status.observed_annotations = Some(Directives::checksum(&chart["metadata"]));
+        status.notes.clear();
+        Self { context, name, chart, status, before, is_homeless: false }
+    }
+
+    /// Whether the chart has failed, and was not edited since.
+    pub fn is_retrying(&self) -> bool {
+        self.before.state() == State::Failed && self.before.is_about(&self.chart)
+    }
+
+    /// Says what is about to happen. A failure that is only being retried stays in the status.
+    pub async fn announce(&mut self, reason: &str, message: &str) -> Result<()> {
+        info!("{message}");
+        if !self.is_retrying() {
+            self.status.set_not_ready(reason, message);
+        }
+        self.context.metrics.helm_operations.inc();
+        self.write().await
+    }
+
+    /// Goes first, so that whatever is created for the Job is cleaned up later.
+    pub async fn announce_job(&mut self, job: &str) -> Result<()> {
+        self.status.set_job(Some(job.into()));
+        self.announce("JobRunning", &format!("starting the Job {job}")).await?;
+        self.emit(Event::normal("ApplyJob", format!("creating the Job {job}")));
+        Ok(())
+    }
+
+    pub fn fail(&mut self, failure: &Failure) {
+        match failure.outlook {
+            _ if self.status.summary() == (failure.reason, &failure.message) => {}
+            Outlook::Waiting => info!("{failure}"),
+            _ => {
+                warn!(object = failure.problems.first().map(|problem| problem.object.as_str()), "{failure}");
+                self.emit(Event::warning(failure.reason, &failure.message));
+            }
+        }
+        self.status.set_failure(failure);
+    }
+
+    pub async fn write(&mut self) -> Result<()> {
+        self.status.write(self.context, self.name, &mut self.chart).await?;
+        self.context.objects.index().charts.note_work(self.name, self.status.work(&self.chart));
+        let suspended_until = Suspension::of(&self.chart).and_then(|terms| terms.until);
+        self.context.board.publish(Report { suspended_until, ..self.status.report(self.name) });
+        Ok(())
+    }
+
+    pub async fn patch(&self, patch: &Value) -> Result<()> {
+        match self.context.cluster.patch(&path_of(self.name), WRITER, patch).await {
+            // That brings on another pass.
+            Err(error) if error.is_conflict() => {
+                Err(Failure::new(Outlook::Outage, "Pending", "the HelmChart just changed"))
+            }
+            Err(error) if error.is_not_found() && fields::is_terminating(&self.chart) => Ok(()),
+            patched => Ok(patched.map(drop)?),
+        }
+    }
+
+    pub fn emit(&self, event: Event) {
+        let (ChartName { namespace, name }, uid) = (self.name.clone(), fields::uid(&self.chart).into());
+        if !self.is_homeless {
+            self.context.events.emit(
+                Regarding { api_version: API_VERSION.into(), kind: "HelmChart".into(), namespace, name, uid },
+                event,
+            );
+        }
+    }
+
+    /// Logs what was kept or left out.
+    pub fn tell(&self, notes: &[Note]) {
+        for note in notes {
+            warn!(object = note.object, "{note}");
+            self.emit(Event::warning("LeftAlone", note.to_string()));
+        }
+    }
+
+    /// Puts `notes` in the status, and logs those that it did not have.
+    pub fn note(&mut self, notes: Vec<Note>) {
+        notes
+            .iter()
+            .filter(|note| !self.before.notes.contains(note))
+            .for_each(|note| info!(object = note.object, "{note}"));
+        self.status.notes.extend(notes);
+    }
+
+    pub fn tell_changes(&self, changes: &[Change]) {
+        changes.iter().for_each(|change| change.tell_object(&self.context.events, self.name));
+        changes
+            .iter()
+            .filter_map(|change| change.tell(&self.context.metrics))
+            .for_each(|event| self.emit(event));
+    }
+}

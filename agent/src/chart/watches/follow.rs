@@ -1,0 +1,138 @@
+//! Watches on the objects that charts depend on. Each is narrowed by the server, carries metadata only,
+//! and lasts as long as a chart needs it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use parking_lot::Mutex;
+use tokio::time::timeout;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::cluster::{Change, Cluster, Filter, Resource, watch};
+use crate::context::Context;
+use crate::helm::release::all_records;
+use crate::helm::spec::Driver;
+use crate::objects::Objects;
+use crate::runtime::{Priority, Queue};
+use crate::subject::ChartName;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Followed {
+    /// The records of all releases, in one watch. A chart hears of those that have its name.
+    Records(Driver),
+    Object {
+        resource: Resource,
+        namespace: String,
+        name: String,
+    },
+}
+
+/// On kine a list can take a second.
+const LISTING: Duration = Duration::from_millis(1500);
+
+type Followers = Arc<Mutex<HashSet<ChartName>>>;
+
+struct Watch {
+    followers: Followers,
+    /// Cancelled once the first listing has ended, in whichever way.
+    listed: CancellationToken,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Watch {
+    fn start(
+        Context { cluster, queue, objects, .. }: &Context,
+        topic: &Followed,
+        first: Option<&ChartName>,
+    ) -> Self {
+        let followers = Arc::new(Mutex::new(first.into_iter().cloned().collect()));
+        let listed = CancellationToken::new();
+        let signal = listed.clone().drop_guard();
+        let task = follow(
+            cluster.clone(),
+            topic.clone(),
+            Arc::clone(&followers),
+            queue.clone(),
+            objects.clone(),
+            signal,
+        );
+        Self { followers, listed, _task: AbortOnDropHandle::new(tokio::spawn(task)) }
+    }
+}
+
+#[derive(Default)]
+pub struct Follows(Mutex<HashMap<Followed, Watch>>);
+
+impl Follows {
+    /// Gives the watch a moment to list. A chart that reads before that has to read again afterwards.
+    pub async fn await_listing(&self, context: &Context, topic: Followed) {
+        let start = |topic: &Followed| Watch::start(context, topic, None);
+        let listed = self.0.lock().entry(topic).or_insert_with_key(start).listed.clone();
+        timeout(LISTING, listed.cancelled()).await.ok();
+    }
+
+    /// Makes `key` follow exactly `topics`.
+    pub fn set(&self, context: &Context, key: &ChartName, topics: &[Followed]) {
+        let mut watches = self.0.lock();
+        for topic in topics {
+            let watch =
+                watches.entry(topic.clone()).or_insert_with(|| Watch::start(context, topic, Some(key)));
+            // A change may have passed between the chart's read and now.
+            if watch.followers.lock().insert(key.clone()) && matches!(topic, Followed::Object { .. }) {
+                context.queue.add(key, Priority::Fresh);
+            }
+        }
+        watches.retain(|topic, watch| {
+            let mut followers = watch.followers.lock();
+            if !topics.contains(topic) {
+                followers.remove(key);
+            }
+            !followers.is_empty()
+        });
+    }
+}
+
+async fn follow(
+    cluster: Cluster,
+    topic: Followed,
+    followers: Followers,
+    queue: Queue,
+    objects: Objects,
+    listed: DropGuard,
+) {
+    let mut changes = match &topic {
+        Followed::Records(driver) => watch(&cluster, driver.resource(), all_records()),
+        Followed::Object { resource, namespace, name } => {
+            let (namespace, fields) = (Some(namespace.clone()), Some(format!("metadata.name={name}")));
+            watch(&cluster, resource.clone(), Filter { namespace, fields, ..Filter::metadata() })
+        }
+    };
+    let (mut listing, mut listed) = (false, Some(listed));
+    while let Some(change) = changes.next().await {
+        // Dropped only after the followers so far are queued.
+        let _listed = listed.take_if(|_| matches!(change, Change::Listed | Change::Broken));
+        let is_edit =
+            matches!((&topic, &change), (Followed::Object { .. }, Change::Present(_) | Change::Deleted(_)));
+        let release = match change {
+            Change::Listing | Change::Broken => {
+                listing = true;
+                continue;
+            }
+            Change::Present(_) if listing => continue,
+            Change::Present(object) | Change::Deleted(object) if matches!(topic, Followed::Records(_)) => {
+                object["metadata"]["labels"]["name"].as_str().map(String::from)
+            }
+            _ => None,
+        };
+        listing = false;
+        let concerned = |key: &&ChartName| release.as_ref().is_none_or(|name| *name == key.name);
+        let keys: Vec<_> = followers.lock().iter().filter(concerned).cloned().collect();
+        for key in &keys {
+            is_edit.then(|| objects.index().charts.note_change(key));
+            queue.add(key, Priority::Fresh);
+        }
+    }
+}

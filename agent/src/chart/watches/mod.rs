@@ -1,0 +1,4 @@
+//! The watches that queue a chart for a pass.
+
+pub mod follow;
+pub mod triggers;

@@ -1,0 +1,166 @@
+//! The loops that bring news to the chart controller. Each only puts charts on the queue.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::chart::k3s::claim;
+use crate::chart::{Charts, Known};
+use crate::cluster::fields::{self, Managed};
+use crate::cluster::{Change, Filter, watch};
+use crate::helm::helmchart::{WRITER, configs, name_of};
+use crate::helm::inventory::Holdings;
+use crate::objects::Work;
+use crate::runtime::Priority;
+use crate::status::{Kind, Report};
+use crate::subject::ChartName;
+
+/// A server that is away for longer has had its files taken over, with the holds that they need.
+const RESTART: SignedDuration = SignedDuration::from_mins(1);
+
+pub async fn follow_charts(charts: Arc<Charts>) {
+    let context = &charts.context;
+    context.crds.installed().await;
+    let mut changes = watch(&context.cluster, crate::helm::helmchart::charts(), Filter::metadata());
+    // Passes wait for the end of a listing, as claims depend on all charts.
+    let mut listed: Option<HashSet<ChartName>> = None;
+    while let Some(change) = changes.next().await {
+        match change {
+            Change::Listing => listed = Some(HashSet::new()),
+            Change::Present(chart) => {
+                let before = charts.known.lock().get(&name_of(&chart)).map(|known| known.generation);
+                if before != Some(fields::generation(&chart)) {
+                    note_edit(&charts, &chart, before.is_none() && listed.is_some()).await;
+                }
+                match (remember(&charts, &chart), &mut listed) {
+                    (_, Some(listed)) => drop(listed.insert(name_of(&chart))),
+                    (true, None) => charts.recheck_all(),
+                    (false, None) => touch_with_namesakes(&charts, &name_of(&chart)),
+                }
+            }
+            Change::Deleted(chart) => {
+                forget(&charts, &name_of(&chart));
+                free_archives(&charts);
+            }
+            Change::Listed => {
+                let present = listed.take().unwrap_or_default();
+                let gone: Vec<_> =
+                    charts.known.lock().keys().filter(|name| !present.contains(name)).cloned().collect();
+                gone.iter().for_each(|name| forget(&charts, name));
+                free_archives(&charts);
+                context.objects.update_index(|index| {
+                    index.charts.unread.is_none() && index.charts.unread.replace(present).is_none()
+                });
+                charts.recheck_all();
+                context.board.set_listed(Kind::HelmChart);
+            }
+            Change::Broken => {}
+        }
+    }
+}
+
+/// Counts the chart into the deploy that is going on. If another server has applied the edit, no file here shows it.
+async fn note_edit(charts: &Charts, input: &Value, is_from_listing: bool) {
+    let edits = Managed::all(input).filter(|it| it.subresource().is_none() && it.manager() != WRITER);
+    let edited = edits.filter_map(|it| it.time().parse::<Timestamp>().ok()).max();
+    let is_recent =
+        edited.is_some_and(|edited| charts.context.clock().now().duration_since(edited) < RESTART);
+    let context = &charts.context;
+    // An agent that only reads follows no Leases.
+    if !is_from_listing || (is_recent && !context.cluster.is_dry_run() && context.peers.has_others().await) {
+        let name = name_of(input);
+        context.objects.join_deploy((&name).into());
+        context.objects.index().charts.note_change(&name);
+    }
+}
+
+fn free_archives(charts: &Charts) {
+    let present: Vec<_> = charts.known.lock().keys().cloned().collect();
+    charts.supply.keep_only_for(&present);
+}
+
+fn touch_with_namesakes(charts: &Charts, name: &ChartName) {
+    charts
+        .namesakes(name)
+        .iter()
+        .chain([name])
+        .for_each(|name| charts.context.queue.add(name, Priority::Fresh));
+}
+
+/// Says whether helm-controller let go of the chart, which may free others.
+fn remember(charts: &Charts, chart: &Value) -> bool {
+    let (context, name) = (&charts.context, name_of(chart));
+    let held = claim::holder(chart) == Some(claim::HELM_CONTROLLER);
+    let mut known = charts.known.lock();
+    let known = known.entry(name.clone()).or_insert_with(|| {
+        // Until its first pass, this much is known of it.
+        Holdings::of(&context.objects, chart).publish();
+        context.objects.index().charts.note_work(&name, Work::Unknown);
+        let message = "no node has run helm for it yet".into();
+        context.board.publish(Report { reason: "Pending".into(), message, ..Report::of_chart(&name) });
+        Known {
+            first_seen: Instant::now(),
+            generation: None,
+            held_by_helm_controller: held,
+            retry_now: false,
+            deleted: CancellationToken::new(),
+            memo: None,
+        }
+    });
+    known.generation = fields::generation(chart);
+    if fields::is_terminating(chart) {
+        known.deleted.cancel();
+    } else if known.deleted.is_cancelled() {
+        known.deleted = CancellationToken::new();
+    }
+    std::mem::replace(&mut known.held_by_helm_controller, held) && !held && !context.settings.adopt
+}
+
+fn forget(charts: &Charts, name: &ChartName) {
+    let forgotten = charts.known.lock().remove(name);
+    charts.clear_up(name);
+    touch_with_namesakes(charts, name);
+    if forgotten.is_some_and(|known| known.held_by_helm_controller) {
+        charts.recheck_all();
+    }
+}
+
+pub async fn follow_configs(charts: Arc<Charts>) {
+    charts.context.crds.installed().await;
+    let mut changes = watch(&charts.context.cluster, configs(), Filter::metadata());
+    let mut is_listing = false;
+    while let Some(change) = changes.next().await {
+        match change {
+            Change::Present(config) if is_listing => note_edit(&charts, &config, true).await,
+            Change::Present(config) | Change::Deleted(config) => {
+                if charts.known.lock().contains_key(&name_of(&config)) {
+                    note_edit(&charts, &config, false).await;
+                    charts.context.queue.add(&name_of(&config), Priority::Fresh);
+                }
+            }
+            Change::Listing => is_listing = true,
+            Change::Listed => {
+                is_listing = false;
+                charts.recheck_all();
+            }
+            Change::Broken => {}
+        }
+    }
+}
+
+pub async fn follow_leader(charts: Arc<Charts>) {
+    let context = &charts.context;
+    let (mut own, mut others, mut leader) = (context.leadership.changes(), context.peers.changes(), None);
+    loop {
+        let is_news = tokio::select! {
+            _ = own.changed() => true,
+            _ = others.changed() => std::mem::replace(&mut leader, context.peers.helm_leader()) != leader,
+        };
+        is_news.then(|| charts.recheck_all());
+    }
+}

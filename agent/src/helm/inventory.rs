@@ -1,0 +1,238 @@
+//! The objects that a chart has, wants and has dropped: its side of the index of objects.
+//!
+//! The release records say what it has. The rest is in an annotation of the HelmChart, so that it outlasts a restart
+//! and reaches other servers: what a rendered revision is about to take, its `crds/`, and what is yet to be pruned.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::helmchart::{WRITER, name_of, path_of};
+use super::release::{Contents, Item};
+use crate::cluster::{Cluster, fields};
+use crate::manifest::{Object, ObjectId};
+use crate::objects::prune::{Pruner, Pruning};
+use crate::objects::{Change, Claims, Effect, Entry, Inventory, Objects, Terms, Verdict, Writer, prune_mark};
+use crate::owner::Owner;
+use crate::runtime::{Note, Requeue, Result};
+use crate::subject::ChartName;
+
+const KEY: &str = "manifestd.io/objects";
+/// Carries `manifestd prune` to the node that runs Helm.
+pub const PRUNE_REQUEST: &str = "manifestd.io/prune-requested";
+
+pub struct Holdings {
+    objects: Objects,
+    pub name: ChartName,
+    /// The UID of the HelmChart. `None` in a Job, which has none to write to.
+    uid: Option<String>,
+    /// What the annotation should hold, and what it does.
+    noted: Inventory,
+    saved: Inventory,
+    /// From the release records.
+    pub declared: Arc<[Object]>,
+    pub recorded: Inventory,
+    pub inputs: Vec<ObjectId>,
+    /// The release is being uninstalled.
+    pub is_ending: bool,
+}
+
+pub fn entry_for(item: &Item) -> Entry {
+    let api_version = item.resource.as_ref().map(|resource| resource.api_version.clone());
+    let api_version =
+        api_version.unwrap_or_else(|| item.object["apiVersion"].as_str().unwrap_or_default().into());
+    Entry {
+        api_version,
+        pinned: !matches!(prune_mark(&item.object), Ok(None | Some(true))),
+        ..Entry::default()
+    }
+}
+
+impl Holdings {
+    pub fn new(objects: &Objects, name: ChartName) -> Self {
+        let (noted, saved, declared, recorded, inputs) = Default::default();
+        Self {
+            objects: objects.clone(),
+            name,
+            uid: None,
+            noted,
+            saved,
+            declared,
+            recorded,
+            inputs,
+            is_ending: false,
+        }
+    }
+
+    /// An annotation that cannot be read names nothing, so nothing is deleted on its word.
+    pub fn of(objects: &Objects, chart: &Value) -> Self {
+        let noted: Inventory = fields::annotation(chart, KEY)
+            .and_then(|text| {
+                let unread = |error: &_| {
+                    tracing::warn!(
+                        "{}: what its annotation {KEY} lists is never pruned: {error}",
+                        name_of(chart)
+                    )
+                };
+                serde_json::from_str(text).inspect_err(unread).ok()
+            })
+            .unwrap_or_default();
+        Self {
+            uid: Some(fields::uid(chart).into()),
+            saved: noted.clone(),
+            noted,
+            ..Self::new(objects, name_of(chart))
+        }
+    }
+
+    pub fn owner(&self) -> Owner {
+        (&self.name).into()
+    }
+
+    pub fn objects(&self) -> &Objects {
+        &self.objects
+    }
+
+    /// Takes the release's manifest as what it has. What it has dropped stays noted until it is deployed: the record
+    /// that still names it may be one that the next upgrade does not compare with.
+    pub fn set_contents(&mut self, contents: &Contents) {
+        self.declared = contents.items.iter().filter_map(Item::declared).collect();
+        self.recorded =
+            Inventory(contents.items.iter().map(|item| (item.id.clone(), entry_for(item))).collect());
+        self.noted.0.retain(|id, entry| entry.bundled || entry.dropped || !self.recorded.0.contains_key(id));
+    }
+
+    /// All that it tracks.
+    pub fn inventory(&self) -> Inventory {
+        let mut all = Inventory(
+            self.noted
+                .0
+                .iter()
+                .chain(&self.recorded.0)
+                .map(|(id, entry)| (id.clone(), entry.clone()))
+                .collect(),
+        );
+        all.0.retain(|_, entry| {
+            !(self.is_ending && ((entry.pending && entry.uid.is_none()) || entry.bundled))
+        });
+        all.entries_mut().for_each(|entry| entry.dropped |= self.is_ending);
+        all
+    }
+
+    pub fn publish(&self) {
+        let declared = if self.is_ending { Arc::default() } else { self.declared.clone() };
+        let claims = Claims {
+            declared,
+            tracked: self.inventory().into(),
+            inputs: self.inputs.clone(),
+            is_wanted: true,
+            ..Claims::default()
+        };
+        self.objects.claim(&self.owner(), claims);
+    }
+
+    /// Says which objects the next revision wants and does not have yet.
+    pub fn set_wanted<'a>(&mut self, items: impl IntoIterator<Item = &'a Item>) {
+        self.noted.0.retain(|_, entry| !entry.pending || entry.uid.is_some());
+        for adopted in self.noted.entries_mut().filter(|entry| entry.pending) {
+            (adopted.pending, adopted.dropped) = (false, true);
+        }
+        for item in items.into_iter().filter(|item| !self.recorded.0.contains_key(&item.id)) {
+            let entry = self
+                .noted
+                .0
+                .entry(item.id.clone())
+                .or_insert_with(|| Entry { pending: true, ..entry_for(item) });
+            if entry.uid.is_some() {
+                (entry.pending, entry.dropped) = (true, false);
+            }
+        }
+    }
+
+    /// Says that it takes a wanted object from its former owner. From then on it answers for it, even if no revision
+    /// comes to have it.
+    pub fn set_adopted(&mut self, id: &ObjectId, uid: &str) {
+        self.noted.0.entry(id.clone()).and_modify(|entry| entry.uid = entry.pending.then(|| uid.into()));
+    }
+
+    /// Offers what a revision that is `held_up` no longer has to the charts that it waits for. Two that swap objects
+    /// would otherwise wait for each other for good.
+    pub fn offer(&self, held_up: Option<&Contents>) {
+        let is_dropped = |id: &&ObjectId| held_up.is_some_and(|next| !next.contains(id));
+        let ids = self.recorded.0.keys().filter(is_dropped).cloned().collect();
+        self.objects.update_index(|index| index.charts.offer(&self.name, ids));
+    }
+
+    pub fn wanted(&self) -> impl Iterator<Item = &ObjectId> {
+        self.noted.0.iter().filter(|(_, entry)| entry.pending).map(|(id, _)| id)
+    }
+
+    /// Those that it leaves as they are count as borrowed.
+    pub fn set_bundled(&mut self, crds: &[Item], is_left: impl Fn(&ObjectId) -> bool) {
+        self.noted.0.retain(|_, entry| !entry.bundled);
+        let entry = |item: &Item| Entry { bundled: true, borrowed: is_left(&item.id), ..entry_for(item) };
+        self.noted.0.extend(crds.iter().map(|item| (item.id.clone(), entry(item))));
+    }
+
+    /// What it has applied from `crds/`.
+    pub fn bundled(&self) -> impl Iterator<Item = &ObjectId> {
+        self.noted.0.iter().filter(|(_, entry)| entry.bundled && !entry.borrowed).map(|(id, _)| id)
+    }
+
+    /// Who has a better right to an object of its `crds/`: any file or template, or the chart that applied it first.
+    pub fn keeper_of(&self, id: &ObjectId) -> Option<Owner> {
+        let (index, me) = (self.objects.index(), self.owner());
+        let has_it = self.bundled().any(|own| own == id);
+        let is_ahead = |(other, entry): &(&Owner, &Entry)| match entry.bundled {
+            true => !entry.borrowed && (!has_it || **other < me),
+            false => !entry.dropped && !entry.pending,
+        };
+        let holders = index.holders(id).filter(is_ahead).map(|(other, _)| other);
+        index.declarers(id).map(|(other, _)| other).chain(holders).find(|other| **other != me).cloned()
+    }
+
+    /// Says that helm is not to delete these: they are pruned once a revision without them is deployed.
+    pub fn leave_over<'a>(&mut self, items: impl IntoIterator<Item = &'a Item>) {
+        for item in items {
+            self.noted.0.entry(item.id.clone()).or_insert_with(|| Entry { dropped: true, ..entry_for(item) });
+        }
+    }
+
+    /// Goes before the change to the release that it is about.
+    pub async fn save(&mut self, cluster: &Cluster) -> Result<()> {
+        self.publish();
+        if let Some(uid) = self.uid.as_ref().filter(|_| self.noted != self.saved) {
+            let text = (!self.noted.0.is_empty()).then(|| json!(self.noted).to_string());
+            let patch = json!({"metadata": {"uid": uid, "annotations": {KEY: text}}});
+            cluster.patch(&path_of(&self.name), WRITER, &patch).await?;
+            self.saved = self.noted.clone();
+        }
+        Ok(())
+    }
+
+    /// Prunes what a deployed release has left over. Returns the changes, and among the notes of the rest, what is
+    /// kept for good.
+    pub async fn prune(
+        &mut self,
+        writer: &Writer<'_>,
+        pruner: &mut Pruner,
+        terms: &Terms,
+        requeue: &mut Requeue,
+    ) -> Result<(Vec<Change>, Pruning)> {
+        self.noted.0.retain(|id, entry| entry.bundled || !self.recorded.0.contains_key(id));
+        let mut changes = pruner.judge(writer, &mut self.noted, terms).await;
+        pruner.carry_out(writer, &self.inventory(), terms, &mut changes).await;
+        // A release has no place to keep what it no longer has.
+        let (kept, rest): (Vec<_>, Vec<_>) =
+            changes.into_iter().partition(|change| kept_for_good(change).is_some());
+        kept.iter().for_each(|change| _ = self.noted.0.remove(&change.id));
+        let pruning = pruner.record(writer, &mut self.noted, terms, &rest, requeue);
+        self.save(writer.cluster).await?;
+        Ok((kept.into_iter().chain(rest).collect(), pruning))
+    }
+}
+
+pub fn kept_for_good(change: &Change) -> Option<Note> {
+    let Effect::Judged(Verdict::Keep(why)) = &change.effect else { return None };
+    Some(Note::new(&change.id, why))
+}

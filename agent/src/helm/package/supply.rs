@@ -1,0 +1,205 @@
+//! Gets the archive of a remote chart: from a bundle, the cache, a mirror or its origin.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::sync::Semaphore;
+
+use super::bundle::Bundle;
+use super::cache::{Cache, Entry, Terms};
+use super::download::{Downloads, Miss};
+use super::fetch::{self, REASON, SHORTEST_LIMIT};
+use super::origin::{Origin, login_in};
+use super::{Access, Archive, Source};
+use crate::digest::Checksum;
+use crate::helm::program::Helm;
+use crate::machine::Machine;
+use crate::redact::Redactor;
+use crate::runtime::{Failure, Note, Result};
+use crate::settings::Settings;
+use crate::subject::ChartName;
+
+/// The places that a node has for charts. By default, none but the network.
+#[derive(Default)]
+pub struct Supply {
+    machine: Machine,
+    pub(super) cache: Option<Cache>,
+    /// Highest layer first.
+    bundles: Vec<PathBuf>,
+    pub(super) downloads: Downloads,
+}
+
+/// A request for a chart.
+#[derive(Clone, Copy)]
+pub struct Order<'a> {
+    pub source: &'a Source,
+    pub access: &'a Access,
+    pub pin: Option<Checksum>,
+    pub timeout: Duration,
+}
+
+impl Order<'_> {
+    fn terms(&self) -> Terms {
+        let in_url = match self.source {
+            Source::Repo { url, .. } | Source::Url(url) => login_in(url),
+            _ => None,
+        };
+        let Access { namespace, secrets, insecure, plain_http, .. } = self.access;
+        let user = in_url.map(|login| login.split_once(':').map_or("", |(user, _)| user));
+        let login = (user.is_some() || !secrets.is_empty())
+            .then(|| format!("{namespace}/{}/{}", secrets.join(","), user.unwrap_or_default()));
+        Terms { login, unverified: *insecure || *plain_http }
+    }
+
+    pub fn redactor(&self) -> Redactor {
+        let mut redactor = Redactor::default();
+        self.access.hide_in(&mut redactor);
+        if let Source::Repo { url, .. } | Source::Url(url) = self.source {
+            redactor.add_url(url);
+        }
+        fetch::proxy_variables().iter().for_each(|(_, url)| redactor.add_url(url));
+        redactor
+    }
+
+    pub fn check_pin(&self, bytes: &[u8]) -> Result<()> {
+        let Some((pin, found)) = self.pin.map(|pin| (pin, Checksum::of(bytes))).filter(|(a, b)| a != b)
+        else {
+            return Ok(());
+        };
+        let message = format!(
+            "the chart archive has the digest {found}, but manifestd.io/chart-digest is {pin}; \
+             if the archive is the right one, change the annotation"
+        );
+        Err(Failure::retry("DigestMismatch", message))
+    }
+}
+
+impl Supply {
+    pub fn of_node(settings: &Settings) -> Self {
+        Self {
+            cache: Some(Cache::new(settings.machine.disk.clone(), settings.state_dir.join("charts"))),
+            ..Self::without_cache(settings)
+        }
+    }
+
+    /// Adds nothing to the cache.
+    pub fn read_only(settings: &Settings) -> Self {
+        let supply = Self::of_node(settings);
+        Self { cache: supply.cache.map(Cache::read_only), ..supply }
+    }
+
+    pub fn without_cache(settings: &Settings) -> Self {
+        Self {
+            machine: settings.machine.clone(),
+            cache: None,
+            bundles: crate::site::source::static_dirs(settings),
+            ..Self::of_mirrors(settings)
+        }
+    }
+
+    pub fn of_mirrors(settings: &Settings) -> Self {
+        Self {
+            downloads: Downloads::new(settings.machine.disk.clone(), settings.registries.clone()),
+            ..Self::default()
+        }
+    }
+
+    /// Opens `bytes`, if they are what was pinned.
+    pub async fn open(&self, order: &Order<'_>, bytes: Bytes) -> Result<Archive> {
+        order.check_pin(&bytes)?;
+        static OPENING: Semaphore = Semaphore::const_new(2);
+        let _place = OPENING.acquire().await;
+        self.machine.threads.blocking(|| Archive::open(bytes)).await?
+    }
+
+    /// The archives that other charts than these needed may go.
+    pub fn keep_only_for<'a>(&self, charts: impl IntoIterator<Item = &'a ChartName>) {
+        if let Some(cache) = &self.cache {
+            cache.keep_only_for(charts);
+        }
+    }
+
+    /// Erases the archives of `chart` that were not downloaded.
+    pub fn erase_own_of(&self, chart: &ChartName) {
+        if let Some(cache) = &self.cache {
+            cache.erase_own_of(chart);
+        }
+    }
+
+    /// The newest cached download that fits the order, and whose digest is `wanted`.
+    pub(super) fn cached(&self, order: &Order<'_>, wanted: impl Fn(Checksum) -> bool) -> Option<Bytes> {
+        let cache = self.cache.as_ref()?;
+        let digests =
+            cache.entries(&Origin::of(order.source)?, &order.terms()).into_iter().map(|it| it.digest);
+        digests
+            .filter(|digest| order.pin.is_none_or(|pin| pin == *digest) && wanted(*digest))
+            .find_map(|digest| cache.read(digest))
+    }
+
+    /// From the highest bundle that has it whole. A damaged bundle is an error only if none does.
+    pub(super) fn bundled(&self, order: &Order<'_>) -> Result<Option<Bytes>> {
+        let Some(origin) = Origin::of(order.source) else { return Ok(None) };
+        let mut outcome = Ok(None);
+        for dir in &self.bundles {
+            let look = || -> Result<_> {
+                let bundle = Bundle::open(&self.machine.disk, dir)?;
+                let Some(entry) = bundle.find(&origin, order.pin) else { return Ok(None) };
+                let bytes = bundle.read(entry)?;
+                order.check_pin(&bytes).map_err(|failure| failure.during(dir.join(&entry.file).display()))?;
+                Ok(Some(bytes))
+            };
+            match look() {
+                Ok(None) => {}
+                Err(failure) => outcome = outcome.and(Err(failure)),
+                found => return found,
+            }
+        }
+        outcome
+    }
+
+    /// `stand_in` serves, with a note, if the source cannot be reached.
+    pub async fn obtain(
+        &self,
+        helm: &Helm,
+        order: Order<'_>,
+        stand_in: Option<Bytes>,
+    ) -> Result<(Archive, Option<Note>)> {
+        let origin =
+            Origin::of(order.source).ok_or_else(|| Failure::invalid(REASON, "the chart is not remote"))?;
+        let (bundled, damage) =
+            self.bundled(&order).map_or_else(|failure| (None, Some(failure)), |bytes| (bytes, None));
+        let is_fixed = origin.is_exact() || order.pin.is_some();
+        if let Some(bytes) = bundled.or_else(|| self.cached(&order, |_| is_fixed)) {
+            return Ok((self.open(&order, bytes).await?, None));
+        }
+        // A dead uplink often drops packets, and so gives no answer at all.
+        let timeout = if stand_in.is_some() { SHORTEST_LIMIT } else { order.timeout };
+        match (self.downloads.get(helm, Order { timeout, ..order }).await, stand_in) {
+            (Ok(bytes), _) => {
+                let archive = self.open(&order, bytes).await?;
+                let entry = Entry {
+                    origin,
+                    terms: order.terms(),
+                    version: archive.version(),
+                    digest: archive.digest,
+                };
+                self.cache.iter().for_each(|cache| cache.add(entry.clone(), archive.bytes()));
+                Ok((archive, None))
+            }
+            (Err(Miss { is_unreachable: true, failure }), Some(bytes)) => {
+                let archive = self.open(&order, bytes).await?;
+                let message = format!(
+                    "its source cannot be reached, so the cached version {} is used: {}",
+                    archive.version(),
+                    failure.redacted(&order.redactor())
+                );
+                Ok((archive, Some(Note::new("spec.chart", message))))
+            }
+            (Err(Miss { failure, .. }), _) => Err(match damage {
+                Some(damage) => Failure { message: format!("{damage}; and {failure}"), ..damage },
+                None => failure,
+            }),
+        }
+    }
+}

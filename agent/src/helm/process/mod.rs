@@ -1,0 +1,254 @@
+//! Finds the helm binary and runs it, confined.
+
+mod filter;
+mod places;
+mod pull;
+mod sandbox;
+mod verbs;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::sync::Mutex;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use self::filter::Filter;
+use self::places::{Awaits, Place, Places};
+use self::sandbox::Sandbox;
+use super::program::Exit;
+use crate::runtime::{Failure, Outlook, Result};
+use crate::settings::Settings;
+
+const OLDEST: (u32, u32) = (3, 17);
+/// Helm records a SIGTERM in the release within this time.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+const LONGEST_OUTPUT: u64 = 64 << 20;
+const LONGEST_ERROR: u64 = 4 << 20;
+
+/// Tells a binary from the one that replaced it: device, inode and change time.
+type Identity = (u64, u64, i64);
+
+#[derive(Clone)]
+pub struct HelmProcess {
+    shared: Arc<Shared>,
+    places: Arc<Places>,
+    /// Bytes, for each process.
+    memory: u64,
+    stop: CancellationToken,
+}
+
+struct Shared {
+    configured: Option<PathBuf>,
+    work_dir: PathBuf,
+    major: Mutex<Option<(Identity, u32)>>,
+}
+
+/// One run of helm. Its arguments are public on the node, so they hold no value and no credential.
+struct Run {
+    /// The reason to give if it fails.
+    reason: &'static str,
+    args: Vec<String>,
+    env: Vec<(String, String)>,
+    limit: Duration,
+    awaits: Awaits,
+}
+
+impl Run {
+    fn new(reason: &'static str, limit: Duration, args: &[&str]) -> Self {
+        let args = args.iter().map(|arg| (*arg).into()).collect();
+        Self { reason, args, env: Vec::new(), limit, awaits: Awaits::Nothing }
+    }
+
+    /// Joined to its flag, a value is never read as another flag.
+    fn flag(&mut self, name: &str, value: impl std::fmt::Display) -> &mut Self {
+        self.args.push(format!("--{name}={value}"));
+        self
+    }
+
+    /// Ends the flags.
+    fn operands(&mut self, operands: &[&str]) -> &mut Self {
+        self.args.extend(["--"].iter().chain(operands).map(|operand| (*operand).into()));
+        self
+    }
+}
+
+struct Output {
+    status: ExitStatus,
+    stdout: Vec<u8>,
+    stderr: Vec<u8>,
+    memory: u64,
+}
+
+impl Output {
+    fn into_exit(self) -> Exit {
+        if self.status.success() {
+            return Exit::Printed(self.stdout);
+        }
+        let cause = cause(&String::from_utf8_lossy(&self.stderr), self.memory);
+        Exit::Failed(cause.unwrap_or_else(|| format!("helm ended with {}", self.status)))
+    }
+}
+
+impl HelmProcess {
+    /// The helm of `settings`, with its sandboxes in `work_dir`. Removes those that a killed agent left.
+    pub fn new(settings: &Settings, work_dir: PathBuf) -> Self {
+        Sandbox::sweep(&work_dir);
+        let shared = Shared { configured: settings.helm_binary.clone(), work_dir, major: Mutex::default() };
+        Self {
+            shared: Arc::new(shared),
+            places: Arc::new(Places::new(settings.helm_processes)),
+            memory: settings.helm_memory,
+            stop: CancellationToken::new(),
+        }
+    }
+
+    /// The same helm, whose processes end when `stop` is cancelled.
+    fn until(&self, stop: &CancellationToken) -> Self {
+        Self { stop: stop.clone(), ..self.clone() }
+    }
+
+    fn sandbox(&self) -> Result<Sandbox> {
+        Ok(Sandbox::new(&self.shared.work_dir)?)
+    }
+
+    fn locate(&self) -> Result<(PathBuf, Identity)> {
+        let on_path = |name: &Path| -> Vec<_> {
+            let path = std::env::var_os("PATH").unwrap_or_default();
+            std::env::split_paths(&path).filter(|dir| dir.is_absolute()).map(|dir| dir.join(name)).collect()
+        };
+        let bundled = || Some(std::env::current_exe().ok()?.parent()?.join("../lib/manifestd/helm"));
+        let (candidates, missing) = match &self.shared.configured {
+            Some(name) if name.parent() == Some(Path::new("")) => {
+                (on_path(name), format!("no {name:?} on PATH"))
+            }
+            Some(path) => (vec![path.clone()], format!("no program at {path:?}")),
+            None => {
+                (bundled().into_iter().chain(on_path("helm".as_ref())).collect(), "no helm on PATH".into())
+            }
+        };
+        let program = |path: PathBuf| {
+            let file = path.metadata().ok().filter(|file| file.is_file() && file.mode() & 0o111 != 0)?;
+            Some((path, (file.dev(), file.ino(), file.ctime())))
+        };
+        candidates.into_iter().find_map(program).ok_or_else(|| unusable(format!("there is {missing}")))
+    }
+
+    /// The major version. Each binary is asked once.
+    async fn major(&self) -> Result<u32> {
+        let (path, identity) = self.locate()?;
+        let mut known = self.shared.major.lock().await;
+        if let Some((_, major)) = known.filter(|(known, _)| *known == identity) {
+            return Ok(major);
+        }
+        let run = Run::new("HelmMissing", Duration::from_secs(30), &["version", "--template={{.Version}}"]);
+        let text = String::from_utf8_lossy(&self.run(&self.sandbox()?, run).await?).into_owned();
+        let mut numbers = text.trim().trim_start_matches('v').split('.').map(|part| part.parse().ok());
+        let version = numbers.next().flatten().zip(numbers.next().flatten()).filter(|found| *found >= OLDEST);
+        let (major, _) = version.ok_or_else(|| unusable(format!("{path:?} is version {text:.40}")))?;
+        *known = Some((identity, major));
+        Ok(major)
+    }
+
+    /// Returns what helm printed. The message of a failure can quote values.
+    async fn run(&self, sandbox: &Sandbox, run: Run) -> Result<Vec<u8>> {
+        let reason = run.reason;
+        self.output(sandbox, run).await?.into_exit().into_result(reason)
+    }
+
+    /// Fails only if helm did not run to its end.
+    async fn output(&self, sandbox: &Sandbox, run: Run) -> Result<Output> {
+        let mut place = self.wait_for(&run, self.places.take(&run.awaits)).await?;
+        loop {
+            if let Some(output) = self.attempt(sandbox, &run, &mut place).await? {
+                return Ok(output);
+            }
+            place = self.wait_for(&run, place.among_the_slow()).await?;
+        }
+    }
+
+    /// A download gives up in time, so that the cause is told and a cached archive can stand in.
+    async fn wait_for<'a>(&self, run: &Run, place: impl Future<Output = Place<'a>>) -> Result<Place<'a>> {
+        let place = async { self.stop.run_until_cancelled(place).await.ok_or_else(stopped) };
+        let Awaits::Host(host) = &run.awaits else { return place.await };
+        timeout(run.limit, place).await.map_err(|_| {
+            let message = format!(
+                "the download from {host} had no turn in {}s, as others are slow or hang; \
+                 check the network, or raise --helm-processes",
+                run.limit.as_secs()
+            );
+            Failure::retry(run.reason, message)
+        })?
+    }
+
+    /// `None` if it had to give up its place.
+    async fn attempt(&self, sandbox: &Sandbox, run: &Run, place: &mut Place<'_>) -> Result<Option<Output>> {
+        let (program, _) = self.locate()?;
+        tracing::debug!("running helm {}", run.args.join(" "));
+        let mut confined = sandbox.spawn(&program, &run.args, run.env.clone(), self.memory).await?;
+        let child = &mut confined.child;
+        let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+        let finished = async {
+            tokio::try_join!(child.wait(), read(stdout, LONGEST_OUTPUT), read(stderr, LONGEST_ERROR))
+        };
+        let outcome = tokio::select! {
+            finished = finished => match finished? {
+                (_, stdout, _) if stdout.len() as u64 == LONGEST_OUTPUT => Err(too_much_output()),
+                (status, stdout, stderr) => return Ok(Some(Output { status, stdout, stderr, memory: self.memory })),
+            },
+            () = sleep(run.limit) => Err(Failure::retry(run.reason, format!("helm timed out after {}s; raise spec.timeout if it needs longer", run.limit.as_secs()))),
+            () = place.displaced() => Ok(None),
+            () = self.stop.cancelled() => Err(stopped()),
+        };
+        if let Some(pid) = child.id().and_then(|pid| pid.try_into().ok()) {
+            kill(Pid::from_raw(pid), Signal::SIGTERM).ok();
+            if timeout(LAST_WORDS, child.wait()).await.is_err() {
+                child.kill().await.ok();
+            }
+        }
+        outcome
+    }
+}
+
+fn stopped() -> Failure {
+    Failure::waiting("Interrupted", "helm was stopped; the operation will resume")
+}
+
+fn too_much_output() -> Failure {
+    let limit = LONGEST_OUTPUT >> 20;
+    Failure::invalid("InvalidChart", format!("helm printed over {limit} MiB for the chart; make it smaller"))
+}
+
+fn unusable(cause: String) -> Failure {
+    let way_out =
+        "install Helm 3.17 or later (https://helm.sh/docs/intro/install/), or name it with --helm-binary";
+    Failure::new(Outlook::Refused, "HelmMissing", format!("{cause}; {way_out}"))
+}
+
+async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Some(pipe) = pipe {
+        pipe.take(limit).read_to_end(&mut bytes).await?;
+    }
+    Ok(bytes)
+}
+
+/// Helm's error, without the warnings before it.
+fn cause(stderr: &str, memory: u64) -> Option<String> {
+    let error = stderr.strip_prefix("Error: ").or_else(|| Some(stderr.split_once("\nError: ")?.1));
+    if error.is_none() && ["out of memory", "cannot allocate memory"].iter().any(|sign| stderr.contains(sign))
+    {
+        return Some(format!(
+            "helm ran out of memory at {}Mi; raise --helm-memory if the node has more",
+            memory >> 20
+        ));
+    }
+    let error = error.or_else(|| stderr.lines().next())?.trim();
+    Some(error.to_owned()).filter(|error| !error.is_empty())
+}

@@ -1,0 +1,249 @@
+//! Gives a chart what the object layer does for a file, where helm would fail or overwrite what is not its own.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+use tracing::info;
+
+use super::author::Author;
+use super::record::TRIMMED_LABEL;
+use super::{Contents, History, Item, Release};
+use crate::cluster::fields::{self, Managed};
+use crate::helm::inventory::entry_for;
+use crate::helm::render::rewrite::rewrite;
+use crate::manifest::{ObjectId, group_of, kinds};
+use crate::objects::apply::{apply, is_plain};
+use crate::objects::marks::HELM;
+use crate::objects::unique::{is_rival, make_way};
+use crate::objects::{
+    Change, DATA_LOSS, Effect, Entry, Inventory, Leave, Pin, Target, Terms, Verdict, Writer, normalize,
+    yield_to_others,
+};
+use crate::runtime::{Failure, Note, Outlook, Result, concurrently};
+
+/// The reason of an upgrade that needs what an object of the last revision still holds.
+pub const OCCUPIED: &str = "Occupied";
+
+#[derive(Default)]
+pub struct Corrections {
+    pub pins: Pins,
+    /// The objects that helm cannot write, and what the object layer would make of them.
+    pub outcomes: HashMap<ObjectId, Effect>,
+    /// The dropped objects that have to go first, each with the one that needs its place.
+    rivals: Vec<(Item, ObjectId)>,
+}
+
+/// The fields that helm is to send with their live values.
+#[derive(Default)]
+pub struct Pins(Vec<(ObjectId, Vec<Pin>)>);
+
+/// Changes nothing. `before` is the revision that helm compares with.
+pub async fn foresee(author: &Author, before: &Contents, live: &[(&Item, Value)]) -> Result<Corrections> {
+    let (writer, targets): (_, Vec<_>) = (author.writer(), author.targets().collect());
+    let cluster = writer.cluster.dry_run();
+    let writer = &Writer { cluster: &cluster, ..writer };
+    let dropped: Vec<_> =
+        before.items.iter().filter(|old| targets.iter().all(|it| it.id != old.id)).collect();
+    let looks = concurrently(&targets, |target| {
+        let live = live.iter().find(|(item, _)| item.id == target.id).map(|(_, live)| live);
+        let old = before.items.iter().find(|old| old.id == target.id);
+        let may_be_renamed = dropped.iter().any(|old| old.id.kind == target.id.kind);
+        Box::pin(look(writer, target, old, live, may_be_renamed))
+    });
+    let mut all = Corrections::default();
+    for (target, looked) in targets.iter().zip(looks.await) {
+        let ((pins, effect), id) = (looked?, &target.id);
+        all.pins.0.extend((!pins.is_empty()).then(|| (id.clone(), pins)));
+        match effect {
+            Some(Effect::Failed(failure))
+                if let Some(old) = dropped.iter().find(|old| is_rival(id, &failure, &old.id)) =>
+            {
+                all.rivals.push(((*old).clone(), id.clone()))
+            }
+            effect => all.outcomes.extend(effect.map(|effect| (id.clone(), effect))),
+        }
+    }
+    Ok(all)
+}
+
+async fn look(
+    writer: &Writer<'_>,
+    target: &Target<'_>,
+    old: Option<&Item>,
+    live: Option<&Value>,
+    may_be_renamed: bool,
+) -> Result<(Vec<Pin>, Option<Effect>)> {
+    let dry_run = async || apply(writer, &mut [target.clone()], true).await.pop().map(|change| change.effect);
+    let Some(live) = live.filter(|live| !fields::is_terminating(live)) else {
+        let effect = if may_be_renamed { dry_run().await } else { None };
+        // Any other failure can be for want of what helm creates first.
+        return Ok((
+            Vec::new(),
+            effect.filter(|it| matches!(it, Effect::Failed(it) if it.outlook == Outlook::Retry)),
+        ));
+    };
+    let mut body = writer.body(target, false);
+    let pins = yield_to_others(writer, target, &mut body, live).await?;
+    let is_changed = old.and_then(Item::declared).is_none_or(|old| old.digest != target.object.digest);
+    let is_shared = Managed::all(live).any(|entry| entry.manager() != HELM && entry.subresource().is_none());
+    if !is_changed && !is_shared {
+        return Ok((pins, None));
+    }
+    let is_plain = is_plain(writer, target, &body, live).await;
+    let effect = if is_plain && !target.id.is(kinds::CRD) { None } else { dry_run().await };
+    Ok((pins, effect.filter(|effect| !is_plain || matches!(effect, Effect::Failed(_)))))
+}
+
+/// Adds to an error of helm's the objects that are at fault, which it does not always name.
+pub async fn diagnose(author: &Author, failure: Failure) -> Failure {
+    let writer = author.writer();
+    let cluster = writer.cluster.dry_run();
+    let changes =
+        apply(&Writer { cluster: &cluster, ..writer }, &mut author.targets().collect::<Vec<_>>(), true).await;
+    let fault = |change: Change| match change.effect {
+        Effect::Failed(own) if own.is_permanent() => Some(Note::new(change.id, own)),
+        _ => None,
+    };
+    let problems: Vec<_> = changes.into_iter().filter_map(fault).collect();
+    match problems.first() {
+        // Only the object layer knows why it was not replaced.
+        Some(first) if first.message.contains(" is immutable, and ") => {
+            Failure::of_objects(failure.outlook, failure.reason, problems)
+        }
+        Some(_) => {
+            let failure = failure.during(crate::text::some_of(problems.iter().map(|it| &it.object), 3));
+            Failure { problems, ..failure }
+        }
+        None => failure,
+    }
+}
+
+impl Corrections {
+    fn failures(&self) -> impl Iterator<Item = (&ObjectId, &Failure)> {
+        self.outcomes.iter().filter_map(|(id, effect)| match effect {
+            Effect::Failed(failure) => Some((id, failure)),
+            _ => None,
+        })
+    }
+
+    /// Fails if helm would succeed in losing data. Whatever else is wrong, helm finds, and the failure policy handles.
+    pub fn check(&self) -> Result<()> {
+        let losses = self.failures().filter(|(id, failure)| {
+            failure.reason == DATA_LOSS || (id.is(kinds::CRD) && !failure.is_permanent())
+        });
+        let (outlooks, problems): (Vec<_>, Vec<_>) =
+            losses.map(|(id, failure)| (failure.outlook, Note::new(id, failure))).unzip();
+        outlooks.first().map_or(Ok(()), |outlook| Err(Failure::of_objects(*outlook, DATA_LOSS, problems)))
+    }
+
+    /// Nothing is replaced or deleted for a revision that is bound to fail.
+    pub fn has_work(&self) -> bool {
+        let is_hopeless = self.failures().any(|(_, failure)| failure.is_permanent());
+        !is_hopeless && (!self.rivals.is_empty() || self.writes_ahead())
+    }
+
+    pub fn writes_ahead(&self) -> bool {
+        self.outcomes.len() > self.failures().count()
+    }
+
+    /// Deletes the rivals, and writes what helm cannot.
+    pub async fn carry_out(&self, author: &Author) -> Result<()> {
+        let writer = author.writer();
+        let dropped = |item| Entry { dropped: true, ..entry_for(item) };
+        let rivals = Inventory(self.rivals.iter().map(|(old, _)| (old.id.clone(), dropped(old))).collect());
+        let terms = Terms { leave: Leave::Granted, includes_protected: false };
+        for change in make_way(&writer, rivals, &terms, &mut Default::default()).await {
+            let Some((old, new)) = self.rivals.iter().find(|(old, _)| old.id == change.id) else { continue };
+            let stays = |outlook, why: &str| {
+                Err(Failure::of_objects(
+                    outlook,
+                    OCCUPIED,
+                    vec![Note::new(&old.id, format!("{new} needs what it holds: {why}"))],
+                ))
+            };
+            match &change.effect {
+                _ if change.is_gone() => {
+                    info!(object = %old.id, "pruned {} first, as {new} takes its place", old.id)
+                }
+                Effect::Judged(Verdict::Keep(why) | Verdict::Hold(why)) => return stays(Outlook::Retry, why),
+                Effect::Failed(failure) => return stays(Outlook::Retry, &failure.message),
+                _ => {
+                    return stays(
+                        Outlook::Waiting,
+                        "that goes once the directory is quiet, or at `manifestd wait`",
+                    );
+                }
+            }
+        }
+        let is_ahead = |target: &Target| {
+            self.outcomes.get(&target.id).is_some_and(|it| !matches!(it, Effect::Failed(_)))
+        };
+        for change in apply(&writer, &mut author.targets().filter(is_ahead).collect::<Vec<_>>(), true).await {
+            match change.effect {
+                Effect::Failed(failure) => return Err(failure.during(change.id)),
+                Effect::Replaced(fields) => {
+                    info!(object = %change.id, "replaced {}, as {fields} cannot be changed in place", change.id)
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Pins {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// As the objects would be in the cluster.
+    pub fn set_in(&self, contents: &Contents) -> Contents {
+        let mut contents = contents.clone();
+        for (id, pins) in &self.0 {
+            for item in contents.items.iter_mut().filter(|item| item.id == *id) {
+                normalize(&mut item.object, id);
+                pins.iter().for_each(|pin| pin.set(&mut item.object));
+            }
+        }
+        contents
+    }
+
+    /// Does `edit` to the pinned fields of `manifest`. Every other document stays as it is.
+    pub fn rewrite(&self, release: &Release, manifest: &str, edit: fn(&Pin, &mut Value)) -> String {
+        if self.is_empty() {
+            return manifest.into();
+        }
+        let edit_object = |object: &mut Value| {
+            let Some((id, pins)) = self.0.iter().find(|(id, _)| is_named(release, object, id)) else {
+                return false;
+            };
+            normalize(object, id);
+            pins.iter().for_each(|pin| edit(pin, object));
+            true
+        };
+        rewrite(manifest, edit_object).0
+    }
+
+    /// Puts the live values into a stored revision, or takes them out. While it has them, it counts as not at its inputs.
+    pub async fn store(&self, release: &Release, number: u64, is_pinned: bool) -> Result<()> {
+        let history = if self.is_empty() { History::default() } else { release.history().await? };
+        let Some(revision) = history.revisions().find(|revision| revision.number == number) else {
+            return Ok(());
+        };
+        let mut record = release.read(revision).await?;
+        let manifest =
+            self.rewrite(release, &record.body.manifest(), if is_pinned { Pin::set } else { Pin::undo });
+        record.body.set("manifest", manifest);
+        record.set_label(TRIMMED_LABEL, &if is_pinned { number.to_string() } else { String::new() });
+        release.write(&record).await
+    }
+}
+
+fn is_named(release: &Release, object: &Value, id: &ObjectId) -> bool {
+    let namespace =
+        object["metadata"]["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(&release.namespace);
+    object["kind"] == *id.kind
+        && fields::name(object) == &*id.name
+        && object["apiVersion"].as_str().is_some_and(|version| group_of(version) == &*id.group)
+        && id.namespace.as_deref().is_none_or(|ours| ours == namespace)
+}

@@ -1,0 +1,166 @@
+//! The CRDs of a chart that have to be there before helm runs.
+
+use serde_json::Value;
+
+use super::author::Author;
+use super::contents::{self, Contents, Item};
+use super::deploy::Operation;
+use super::prepare::await_deletions;
+use super::rights::{Rights, TAKE};
+use super::{Record, Release};
+use crate::helm::inventory::Holdings;
+use crate::helm::package::Archive;
+use crate::helm::render::patching::Patcher;
+use crate::helm::wanted::Wanted;
+use crate::manifest::{ObjectId, Room, kinds};
+use crate::objects::apply::apply;
+use crate::objects::crd::narrows;
+use crate::objects::{Change, DATA_LOSS, Effect, Entry, Signature, Target, Writer};
+use crate::runtime::{Failure, Note, Result};
+
+/// The objects in `crds/`, patched.
+pub async fn read_bundled<'a>(
+    release: &'a Release,
+    archive: &Archive,
+    wanted: &'a Wanted,
+) -> Result<(Contents, Patcher<'a>)> {
+    let (mut crds, mut patcher) = (Contents::default(), Patcher::new(&wanted.patches, &release.namespace));
+    let mut room = Room::default();
+    for (name, text) in archive.crds(&wanted.values) {
+        let read =
+            contents::within(release, &patcher.edit_manifest(&String::from_utf8_lossy(text)), &mut room)
+                .await?;
+        if !read.is_complete() || read.items.iter().any(|item| item.declared().is_none()) {
+            let message =
+                format!("the chart's {name} is not valid YAML, or has an object past the size limit");
+            return Err(Failure::invalid("InvalidChart", message));
+        }
+        crds.include(read);
+    }
+    patcher.check_edits().map(|()| (crds, patcher))
+}
+
+/// Applies `crds/`, which helm would only ever create. Returns what it has written, and a note on each that it
+/// leaves as it is. `release` may be on a dry run. With patches, a CRD that exists changes only after `gate`.
+pub async fn apply_bundled(
+    release: &Release,
+    wanted: &Wanted,
+    crds: &Contents,
+    holdings: &mut Holdings,
+    gate: impl Future<Output = Result<()>>,
+) -> Result<(Vec<Change>, Vec<Note>)> {
+    let step = |id: &ObjectId| format!("cannot apply {id} from the chart's crds/");
+    if let Some(item) = crds.items.iter().find(|item| !item.is_served()) {
+        return Err(
+            Failure::retry("CrdFailed", "the cluster does not serve its apiVersion").during(step(&item.id))
+        );
+    }
+    let live = contents::live(release, &crds.items).await?;
+    await_deletions(live.iter())?;
+    let mut left = Vec::new();
+    for Item { id, .. } in &crds.items {
+        let signer =
+            live.iter().find(|(item, _)| item.id == *id).and_then(|(_, live)| Signature::release_of(live));
+        let signer = signer.filter(|it| *it != release.signature() && !wanted.take_ownership);
+        let why = holdings.keeper_of(id).map(|other| format!("{other} declares it"));
+        left.extend(
+            why.or(signer.map(|it| format!("it belongs to {it}; {TAKE}"))).map(|why| (id.clone(), why)),
+        );
+    }
+    let is_left = |left: &[(ObjectId, String)], id: &ObjectId| left.iter().any(|(other, _)| other == id);
+    holdings.set_bundled(&crds.items, |id| is_left(&left, id));
+    holdings.save(&release.cluster).await?;
+    let author = Author::new(release, holdings, &wanted.allowances, &crds.items);
+    let targets = author.targets().filter(|it| !is_left(&left, &it.id)).map(as_bundled);
+    let is_new =
+        |it: &Target<'_>| !wanted.patches.is_empty() && live.iter().all(|(item, _)| item.id != it.id);
+    let (mut new, mut rest): (Vec<_>, Vec<_>) = targets.partition(is_new);
+    // New ones come first, as templates may ask for them.
+    let mut changes = apply(&author.writer(), &mut new, false).await;
+    if !wanted.patches.is_empty() && !rest.is_empty() {
+        gate.await?;
+    }
+    changes.extend(apply(&author.writer(), &mut rest, false).await);
+    let mut written = Vec::new();
+    for change in changes {
+        match change.effect {
+            Effect::Failed(failure) if failure.reason == DATA_LOSS => left.push((change.id, failure.message)),
+            Effect::Failed(failure) => {
+                return Err(Failure::retry("CrdFailed", failure).during(step(&change.id)));
+            }
+            _ => written.push(change),
+        }
+    }
+    holdings.set_bundled(&crds.items, |id| is_left(&left, id));
+    holdings.save(&release.cluster).await?;
+    Ok((written, left.into_iter().map(|(id, why)| Note::new(id, format!("left as it is: {why}"))).collect()))
+}
+
+pub fn as_bundled(target: Target<'_>) -> Target<'_> {
+    Target { entry: Entry { bundled: true, ..target.entry }, ..target }
+}
+
+/// What the chart of `deployed` has applied from its own `crds/`, and still answers for. If it `may_be_behind` an
+/// upgrade that failed, it lets go of those that it would narrow.
+pub async fn bundled(
+    release: &Release,
+    deployed: &Record,
+    holdings: &Holdings,
+    may_be_behind: bool,
+) -> Result<Vec<Item>> {
+    let mut crds = Contents::default();
+    if holdings.bundled().next().is_some() {
+        let patches = deployed.body.patched().of_crds;
+        let mut patcher = Patcher::new(&patches, &release.namespace);
+        for text in deployed.body.crds() {
+            crds.include(contents::of(release, &patcher.edit_manifest(&text)).await?);
+        }
+    }
+    crds.items
+        .retain(|item| holdings.bundled().any(|id| *id == item.id) && holdings.keeper_of(&item.id).is_none());
+    if may_be_behind {
+        let live = contents::live(release, &crds.items).await?;
+        let ahead: Vec<_> = live
+            .iter()
+            .filter(|(item, live)| narrows(&item.object, live))
+            .map(|(item, _)| item.id.clone())
+            .collect();
+        crds.items.retain(|item| !ahead.contains(&item.id));
+    }
+    Ok(crds.items)
+}
+
+/// Applies the CRDs in `rendered` that define a kind which `error` misses. Helm looks up every kind before it
+/// creates anything. False if there is none.
+pub async fn apply_templated(
+    operation: &Operation<'_>,
+    mut rendered: Contents,
+    error: &str,
+    holdings: &mut Holdings,
+) -> Result<bool> {
+    let Operation { release, wanted, .. } = *operation;
+    rendered.items.retain(|item| defines_missing(item, error));
+    let is_anothers = |live: &Value| !release.signature().is_on(live);
+    if rendered.items.is_empty()
+        || contents::live(release, &rendered.items).await?.iter().any(|(_, live)| is_anothers(live))
+    {
+        return Ok(false);
+    }
+    holdings.set_wanted(&rendered.items);
+    holdings.save(&release.cluster).await?;
+    Rights::of(wanted, &rendered, holdings).check()?;
+    let author = Author::new(release, holdings, &wanted.allowances, &rendered.items);
+    let writer: Writer = author.writer();
+    for change in apply(&writer, &mut author.targets().collect::<Vec<_>>(), false).await {
+        if let Effect::Failed(failure) = change.effect {
+            return Err(failure.during(change.id));
+        }
+    }
+    Ok(true)
+}
+
+pub fn defines_missing(item: &Item, error: &str) -> bool {
+    let spec = &item.object["spec"];
+    let group = spec["group"].as_str().unwrap_or_default();
+    item.id.is(kinds::CRD) && error.contains(&format!("kind {} in version \"{group}/", spec["names"]["kind"]))
+}

@@ -1,0 +1,5 @@
+//! Rendering a chart without a release, and editing what helm has rendered.
+
+pub mod patching;
+pub mod rewrite;
+pub mod template;

@@ -1,0 +1,244 @@
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::manifest::Keys;
+use crate::settings::Settings;
+use crate::site::source::{Content, Directory};
+
+const VENDOR: usize = 0;
+const OPERATOR: usize = 1;
+
+fn reading() -> Reading {
+    Reading::once(Default::default(), Keys::default(), Locked::Fail)
+}
+
+fn site() -> Site {
+    let mut site = Site::new(Layer::all(&Settings::default()), |_| false);
+    [VENDOR, OPERATOR].into_iter().for_each(|rank| site.set_directory(rank, directory(&[])));
+    site
+}
+
+fn directory(skips: &[&str]) -> Arc<Directory> {
+    let skips = skips.iter().map(ToString::to_string).collect();
+    Directory { has_entries: true, skips, ..empty_directory(1, 1) }.into()
+}
+
+fn empty_directory(device: u64, inode: u64) -> Directory {
+    Directory { devices: [(String::new(), device)].into(), inode: Some(inode), ..Directory::default() }
+}
+
+fn set(site: &mut Site, rank: usize, path: &str, documents: Option<&[Value]>) {
+    let text = documents.map(|documents| {
+        let bytes = documents.iter().map(|it| format!("---\n{it}\n")).collect::<String>().into();
+        let content = Content::Whole { bytes, settles_at: Instant::now(), is_skipped: false };
+        Text::read(content, &path.into(), &site.layout().0[rank].0.id, &reading())
+    });
+    site.set_text(rank, &path.into(), text);
+}
+
+/// Returns the paths that changed.
+fn put(site: &mut Site, rank: usize, path: &str, documents: &[Value]) -> Vec<String> {
+    set(site, rank, path, Some(documents));
+    site.settle(false).files.iter().map(|(path, _)| path.to_string()).collect()
+}
+
+fn map(name: &str, text: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"text": text}})
+}
+
+fn patch(name: &str, target: &str, find: &str, replace: &str) -> Value {
+    json!({"apiVersion": "manifestd.io/v1", "kind": "Patch", "metadata": {"name": name}, "spec": {
+        "target": {"kind": "ConfigMap", "name": target},
+        "text": [{"path": "/data/text", "find": find, "replace": replace}]}})
+}
+
+/// The texts that are in force, and whether newer ones are held.
+fn shown(site: &Site, path: &str) -> (String, bool) {
+    let file = site.file(&path.into()).unwrap();
+    let objects = file.revision.iter().flat_map(|revision| revision.objects.iter());
+    let texts: Vec<_> = objects.map(|it| it.value()["data"]["text"].as_str().unwrap().to_owned()).collect();
+    (texts.join(","), matches!(file.condition, Condition::Held(_)))
+}
+
+fn faults(site: &Site, path: &str) -> usize {
+    site.file(&path.into()).unwrap().findings.iter().filter_map(Finding::fault).count()
+}
+
+fn patched_site() -> Site {
+    let mut site = site();
+    set(&mut site, OPERATOR, "p.yaml", Some(&[patch("one", "dns", "a", "A"), patch("two", "dns", "b", "B")]));
+    put(&mut site, VENDOR, "dns.yaml", &[map("dns", "a b c")]);
+    assert_eq!(shown(&site, "dns.yaml"), ("A B c".into(), false));
+    site
+}
+
+#[test]
+fn new_content_that_a_patch_does_not_fit_is_held() {
+    for content in [map("dns", "x b"), map("dns", "a a b"), map("renamed", "a b")] {
+        let mut site = patched_site();
+        put(&mut site, VENDOR, "dns.yaml", &[content]);
+        assert_eq!(shown(&site, "dns.yaml"), ("A B c".into(), true));
+        assert!(faults(&site, "p.yaml") > 0);
+        put(&mut site, VENDOR, "dns.yaml", &[map("dns", "b a")]);
+        assert_eq!((shown(&site, "dns.yaml"), faults(&site, "p.yaml")), (("B A".into(), false), 0));
+    }
+}
+
+#[test]
+fn a_file_that_was_gone_for_a_moment_is_still_held() {
+    let mut site = patched_site();
+    set(&mut site, VENDOR, "dns.yaml", None);
+    site.settle(true);
+    put(&mut site, VENDOR, "dns.yaml", &[map("renamed", "a b")]);
+    assert_eq!(shown(&site, "dns.yaml"), ("A B c".into(), true));
+}
+
+#[test]
+fn a_bad_version_of_a_patch_changes_nothing_and_fails_alone() {
+    for bad in [patch("one", "dns", "x", "X"), patch("one", "typo", "a", "X")] {
+        let mut site = patched_site();
+        put(&mut site, OPERATOR, "p.yaml", &[bad, patch("two", "dns", "b", "BB")]);
+        assert_eq!((shown(&site, "dns.yaml"), faults(&site, "p.yaml")), (("A BB c".into(), false), 1));
+    }
+    for bad in [patch("renamed", "typo", "a", "X"), json!({"kind": "Patch"})] {
+        let mut site = patched_site();
+        put(&mut site, OPERATOR, "p.yaml", &[bad]);
+        site.settle(true);
+        assert_eq!(shown(&site, "dns.yaml"), ("A B c".into(), false));
+    }
+}
+
+#[test]
+fn without_good_content_nothing_unpatched_is_in_force() {
+    let invalid = json!({"apiVersion": "manifestd.io/v1", "kind": "Patch", "metadata": {"name": "p"},
+        "spec": {"target": {"kind": "ConfigMap", "name": "dns"}, "merg": {}}});
+    for bad in [patch("one", "dns", "x", "X"), invalid] {
+        let mut site = site();
+        set(&mut site, OPERATOR, "p.yaml", Some(&[bad]));
+        set(&mut site, VENDOR, "other.yaml", Some(&[map("other", "o")]));
+        put(&mut site, VENDOR, "dns.yaml", &[map("dns", "a")]);
+        assert_eq!(
+            [shown(&site, "dns.yaml"), shown(&site, "other.yaml")],
+            [(String::new(), true), ("o".into(), false)]
+        );
+    }
+}
+
+#[test]
+fn what_is_taken_away_counts_until_the_deploy_is_over() {
+    let mut site = patched_site();
+    put(&mut site, OPERATOR, "dns.yaml", &[map("dns", "a b mine")]);
+    for (gone, before, after) in [("dns.yaml", "A B mine", "A B c"), ("p.yaml", "A B c", "a b c")] {
+        set(&mut site, OPERATOR, gone, None);
+        site.settle(false);
+        assert_eq!(shown(&site, "dns.yaml").0, before);
+        site.settle(true);
+        assert_eq!(shown(&site, "dns.yaml").0, after);
+    }
+}
+
+#[test]
+fn a_layer_that_cannot_be_read_keeps_its_patches_shadows_and_skips() {
+    let unreadable = Directory { failure: Some("it cannot be read".into()), ..Directory::default() };
+    let (unmounted, unbound) = (empty_directory(2, 1), empty_directory(1, 2));
+    for blind in [unreadable, unmounted, unbound] {
+        let mut site = patched_site();
+        site.set_directory(OPERATOR, directory(&["off.yaml"]));
+        set(&mut site, VENDOR, "fork.yaml", Some(&[map("fork", "theirs")]));
+        put(&mut site, OPERATOR, "fork.yaml", &[map("fork", "mine")]);
+        ["p.yaml", "fork.yaml"].into_iter().for_each(|path| set(&mut site, OPERATOR, path, None));
+        site.set_directory(OPERATOR, blind.into());
+        set(&mut site, VENDOR, "dns.yaml", Some(&[map("dns", "a b new")]));
+        site.settle(true);
+        assert_eq!([shown(&site, "dns.yaml").0, shown(&site, "fork.yaml").0], ["A B new", "mine"]);
+        assert!(site.layout().skipped_by(&"off.yaml".into()).is_some());
+    }
+}
+
+#[test]
+fn an_edit_of_one_patch_is_news_only_to_what_it_changes() {
+    let mut site = patched_site();
+    put(&mut site, VENDOR, "other.yaml", &[map("other", "o")]);
+    let file = |text| {
+        [patch("new", "other", "o", text), patch("one", "dns", "a", "A"), patch("two", "dns", "b", "B")]
+    };
+    for text in ["1", "2"] {
+        assert_eq!(put(&mut site, OPERATOR, "p.yaml", &file(text)), ["p.yaml", "other.yaml"]);
+    }
+}
+
+#[test]
+fn a_recipe_gives_the_same_revision() {
+    let mut site = patched_site();
+    put(
+        &mut site,
+        OPERATOR,
+        "p.yaml",
+        &[patch("one", "dns", "x", "X"), patch("two", "dns", "b", &"B".repeat(9000))],
+    );
+    let revision = site.file(&"dns.yaml".into()).unwrap().revision.clone().unwrap();
+    let stored = serde_json::to_string(&Recipe::of(&"dns.yaml".into(), &revision)).unwrap();
+    let read = |bytes: &[u8], path: &_, layer: &_| {
+        Ok(Original::read(bytes, path, layer, &reading()).unwrap().into())
+    };
+    assert!(serde_json::from_str::<Recipe>(&stored).unwrap().follow(read).unwrap().is_like(&revision));
+}
+
+#[test]
+fn an_unfilled_variable_fails_a_vendor_file_only() {
+    let mut site = site();
+    for (text, is_unfilled) in
+        [("%{DNS}%", true), ("https://%{KUBERNETES_API}%/static/a.tgz", false), ("%{ a }%", false)]
+    {
+        put(&mut site, VENDOR, "theirs.yaml", &[map("a", text)]);
+        put(&mut site, OPERATOR, "mine.yaml", &[map("b", text)]);
+        let (theirs, mine) =
+            (site.file(&"theirs.yaml".into()).unwrap(), site.file(&"mine.yaml".into()).unwrap());
+        assert_eq!(theirs.condition != Condition::Good, is_unfilled, "{text}");
+        assert_eq!(mine.revision.as_ref().unwrap().original.warnings.len(), usize::from(is_unfilled));
+    }
+}
+
+/// Where no patch lapses, the way there leaves no trace.
+#[test]
+fn any_sequence_of_edits_ends_like_a_fresh_start() {
+    let (mut random, mut compared) = (fastrand::Rng::with_seed(12), 0);
+    for _ in 0..10 {
+        let (mut site, mut files) = (site(), std::collections::BTreeMap::new());
+        for _ in 0..30 {
+            let (rank, path) = (random.usize(..2), format!("{}.yaml", random.u8(..3)));
+            let pick = |random: &mut fastrand::Rng, words: [&'static str; 2]| words[random.usize(..2)];
+            let document = |number| match random.u8(..3) {
+                0 => patch(
+                    &format!("p{number}"),
+                    pick(&mut random, ["x", "y"]),
+                    "a",
+                    pick(&mut random, ["a+", "-a"]),
+                ),
+                _ => map(pick(&mut random, ["x", "y"]), pick(&mut random, ["a", "a b"])),
+            };
+            let documents: Vec<_> =
+                (0..files.len() % 3 + usize::from(rank == VENDOR)).map(document).collect();
+            set(&mut site, rank, &path, (!documents.is_empty()).then_some(&documents));
+            files.insert((rank, path), documents);
+            site.settle(false);
+            site.settle(true);
+
+            let mut fresh = self::site();
+            for ((rank, path), documents) in files.iter().filter(|(_, documents)| !documents.is_empty()) {
+                set(&mut fresh, *rank, path, Some(documents));
+            }
+            fresh.settle(true);
+            let paths = |site: &Site| site.files().map(|(path, _)| path.to_string()).collect::<BTreeSet<_>>();
+            assert_eq!(paths(&site), paths(&fresh));
+            assert!(paths(&site).iter().all(|path| faults(&site, path) == faults(&fresh, path)));
+            if paths(&site).iter().all(|path| faults(&site, path) == 0) {
+                compared += 1;
+                assert!(paths(&site).iter().all(|path| shown(&site, path) == shown(&fresh, path)));
+            }
+        }
+    }
+    assert!(compared > 50, "{compared}");
+}

@@ -1,0 +1,66 @@
+//! What one layer has at a path.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::reading::KeyVersion;
+use super::{Condition, Original, Reading};
+use crate::manifest::{self, Encrypted, Mentions, RelPath};
+use crate::site::source::{Content, LayerId};
+
+#[derive(Debug, Clone)]
+pub struct Text {
+    pub condition: Condition,
+    /// Exactly when the condition is `Good`.
+    pub original: Option<Arc<Original>>,
+    pub(super) mentions: Option<Arc<Mentions>>,
+    /// It is encrypted, and could not be read with these keys.
+    pub(super) tried_keys: Option<KeyVersion>,
+    pub(super) since: Instant,
+    pub(super) settles_at: Instant,
+}
+
+impl Text {
+    pub fn bare(condition: Condition) -> Self {
+        let now = Instant::now();
+        Self { condition, original: None, mentions: None, tried_keys: None, since: now, settles_at: now }
+    }
+
+    pub fn read(content: Content, path: &RelPath, layer: &LayerId, reading: &Reading) -> Self {
+        let keys = reading.key_version();
+        let unread = |bytes: &[u8], condition| {
+            let text = manifest::text(bytes, &reading.vars);
+            let is_broken = matches!(condition, Condition::Broken(_));
+            Self {
+                mentions: (!Encrypted::hides_names(&text)).then(|| Mentions::of(&text).into()),
+                tried_keys: (is_broken && Encrypted::seems(&text)).then_some(keys),
+                ..Self::bare(condition)
+            }
+        };
+        let mentions = |bytes: &[u8], original: &Original| {
+            let decrypted = original.objects.iter().filter(|it| it.secrets.is_some());
+            let names: String = decrypted.flat_map(|it| [" ", &it.name]).collect();
+            Arc::new(Mentions::of(&(manifest::text(bytes, &reading.vars) + &*names)))
+        };
+        match content {
+            Content::Unreadable(cause) => Self::bare(Condition::Unreadable(cause)),
+            Content::Dangling(cause) => Self::bare(Condition::Dangling(cause)),
+            Content::Partial(bytes) => unread(&bytes, Condition::Unfinished),
+            Content::Whole { bytes, settles_at, .. } if Original::is_blank(&bytes) => {
+                Self { settles_at, ..Self::bare(Condition::Empty) }
+            }
+            Content::Whole { bytes, settles_at, is_skipped } => {
+                match Original::read(&bytes, path, layer, reading) {
+                    Ok(original) => Self {
+                        mentions: is_skipped.then(|| mentions(&bytes, &original)),
+                        original: Some(original.into()),
+                        settles_at,
+                        ..Self::bare(Condition::Good)
+                    },
+                    Err(error) => unread(&bytes, Condition::Broken(error)),
+                }
+            }
+        }
+    }
+}
