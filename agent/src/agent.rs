@@ -146,7 +146,7 @@ impl Agent {
             store,
             cluster,
             crds: Crds::default(),
-            standstill: Default::default(),
+            global_suspend: Default::default(),
             metrics: Metrics::default(),
             peers,
             presence: node_lease.leadership.clone(),
@@ -186,7 +186,7 @@ impl Agent {
         };
         context.spawn_vital(
             "suspension watch",
-            context.standstill.clone().keep_watching(cluster.clone(), look_again),
+            context.global_suspend.clone().keep_watching(cluster.clone(), look_again),
         );
         let (crds, listeners) = (crds.clone(), queue.clone());
         let tell = move |topic: Topic| {

@@ -8,7 +8,7 @@ use tokio_util::task::TaskTracker;
 use crate::cluster::{Cluster, Events};
 use crate::machine::{Clock, Threads};
 use crate::nodes::{Leadership, Peers};
-use crate::objects::drift::Guard;
+use crate::objects::drift::DriftTracker;
 use crate::objects::{Objects, Signature, Writer};
 use crate::owner::Owner;
 use crate::runtime::{Queue, Vitals};
@@ -17,7 +17,7 @@ use crate::settings::Settings;
 use crate::site::source::Source;
 use crate::status::{Board, Metrics};
 use crate::store::Storage;
-use crate::suspension::Standstill;
+use crate::suspension::GlobalSuspend;
 
 #[derive(Clone)]
 pub struct Context {
@@ -30,7 +30,7 @@ pub struct Context {
     pub objects: Objects,
     pub queue: Queue,
     pub board: Board,
-    pub standstill: Standstill,
+    pub global_suspend: GlobalSuspend,
     pub metrics: Metrics,
     pub peers: Peers,
     /// Of this node's own Lease. Other nodes count on it only while that is held.
@@ -57,7 +57,12 @@ impl Context {
         self.tasks.spawn(self.vitals.guard(name, self.shutdown.clone(), work));
     }
 
-    pub fn writer<'a>(&'a self, owner: &'a Owner, signature: &'a Signature, guard: &'a Guard) -> Writer<'a> {
-        Writer { drift: self.settings.drift, ..self.objects.writer(&self.cluster, owner, signature, guard) }
+    pub fn writer<'a>(
+        &'a self,
+        owner: &'a Owner,
+        signature: &'a Signature,
+        tracker: &'a DriftTracker,
+    ) -> Writer<'a> {
+        Writer { drift: self.settings.drift, ..self.objects.writer(&self.cluster, owner, signature, tracker) }
     }
 }

@@ -9,7 +9,7 @@ use tracing::{info, warn};
 
 use crate::cluster::{ApiError, Cluster, MANAGER, ONLY_IF_ABSENT, Resource, fields};
 use crate::objects::await_established;
-use crate::runtime::Outlook;
+use crate::runtime::RetryClass;
 
 const DEFINITIONS: [&str; 3] = [
     include_str!("../../manifests/crds/addons.yaml"),
@@ -158,7 +158,7 @@ impl Crds {
                     if failures == 3 {
                         warn!("cannot install the agent's CRDs; retrying: {error}");
                     }
-                    tokio::time::sleep(Outlook::Outage.delay(failures)).await;
+                    tokio::time::sleep(RetryClass::Outage.delay(failures)).await;
                     failures = failures.saturating_add(1);
                 }
             }

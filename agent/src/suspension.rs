@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::cluster::{self, ApiError, Change, Cluster, Filter, MANAGER, Resource, SYSTEM_NAMESPACE, fields};
+use crate::cluster::{
+    self, ApiError, Cluster, Filter, MANAGER, Resource, SYSTEM_NAMESPACE, WatchEvent, fields,
+};
 use crate::objects::marks::SUSPEND;
 use crate::text::brief;
 
@@ -65,9 +67,9 @@ impl fmt::Display for Suspension {
 
 /// The suspension of everything, which also holds for files that are yet to come.
 #[derive(Clone, Default)]
-pub struct Standstill(watch::Sender<Option<Option<Suspension>>>);
+pub struct GlobalSuspend(watch::Sender<Option<Option<Suspension>>>);
 
-impl Standstill {
+impl GlobalSuspend {
     pub fn terms(&self) -> Option<Suspension> {
         self.0.borrow().clone().flatten()
     }
@@ -110,13 +112,13 @@ impl Standstill {
         let (mut changes, mut terms) = (cluster::watch(&cluster, Resource::config_maps(), filter), None);
         while let Some(change) = changes.next().await {
             match change {
-                Change::Listing | Change::Broken => {
+                WatchEvent::Listing | WatchEvent::Broken => {
                     terms = None;
                     continue;
                 }
-                Change::Present(marker) => terms = Suspension::of(&marker),
-                Change::Deleted(_) => terms = None,
-                Change::Listed => {}
+                WatchEvent::Present(marker) => terms = Suspension::of(&marker),
+                WatchEvent::Deleted(_) => terms = None,
+                WatchEvent::Listed => {}
             }
             if self.0.send_replace(Some(terms.clone())).is_some_and(|before| before != terms) {
                 act();

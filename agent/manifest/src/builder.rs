@@ -57,7 +57,7 @@ struct Key {
     merges: bool,
 }
 
-struct Entry {
+struct MapEntry {
     key: Key,
     /// Past the comma that follows the value.
     end: usize,
@@ -67,7 +67,7 @@ struct Entry {
 pub struct Builder {
     out: Vec<u8>,
     frames: Vec<Frame>,
-    entries: Vec<Entry>,
+    entries: Vec<MapEntry>,
     /// A copy of the collection that closed last, when a merge has consumed the original.
     merged: Vec<u8>,
     position: Position,
@@ -245,7 +245,7 @@ impl Builder {
         frame.levels = frame.levels.max(levels);
         match frame.key.take() {
             Some(key) if key.merges => return self.merge(&key),
-            Some(key) => self.entries.push(Entry { key, end: self.out.len() + 1 }),
+            Some(key) => self.entries.push(MapEntry { key, end: self.out.len() + 1 }),
             None => {}
         }
         self.out.push(b',');
@@ -268,7 +268,7 @@ impl Builder {
             self.out.extend_from_slice(json.get().as_bytes());
             self.out.push(b',');
             let key = self.frames.last_mut().and_then(|frame| frame.key.take());
-            self.entries.extend(key.map(|key| Entry { key, end: self.out.len() }));
+            self.entries.extend(key.map(|key| MapEntry { key, end: self.out.len() }));
         }
         self.merged = value;
         Ok(())
@@ -277,7 +277,7 @@ impl Builder {
     /// Puts the entries of a mapping in order. Of equal keys the last one stays.
     fn sort_entries(&mut self, frame: &Frame) {
         let entries = &mut self.entries[frame.first_entry..];
-        let name = |entry: &Entry| &self.out[entry.key.text.clone()];
+        let name = |entry: &MapEntry| &self.out[entry.key.text.clone()];
         if !entries.is_sorted_by(|a, b| name(a) < name(b)) {
             entries.sort_unstable_by_key(|entry| (name(entry), entry.end));
             let mut sorted = Vec::with_capacity(self.out.len() - frame.start);
@@ -285,7 +285,7 @@ impl Builder {
                 match entries.get(index + 1).filter(|next| name(next) == name(entry)) {
                     None => sorted.extend_from_slice(&self.out[entry.key.text.start - 1..entry.end]),
                     Some(_) if entry.key.merges || self.doubts.len() >= MAX_WARNINGS => {}
-                    Some(Entry { key, .. }) => {
+                    Some(MapEntry { key, .. }) => {
                         self.doubts.push(traps::overridden(entry.key.position, key.position, key.merges));
                     }
                 }

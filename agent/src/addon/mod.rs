@@ -104,7 +104,7 @@ impl Addons {
 
     /// Of every file, and of every Addon without one.
     pub fn paths(&self) -> Vec<RelPath> {
-        self.0.catalog.lock().places.keys().cloned().collect()
+        self.0.catalog.lock().slots.keys().cloned().collect()
     }
 
     pub fn standing(&self, path: &RelPath) -> Standing {
@@ -113,7 +113,7 @@ impl Addons {
         let (ledger, me) = (catalog.ledger(path), &self.0.context.settings.node_name);
         let copy = ledger.and_then(|it| it.copies.nodes.get(me).or(it.copies.nodes.values().next()));
         Standing {
-            addon: catalog.places.get(path).and_then(|place| place.name.clone()),
+            addon: catalog.slots.get(path).and_then(|slot| slot.name.clone()),
             inventory: ledger.map(|ledger| ledger.objects.clone()).unwrap_or_default(),
             layer: copy.map(|copy| copy.layer.clone()).unwrap_or_default(),
             hold,
@@ -123,7 +123,7 @@ impl Addons {
     /// Why changes to `path` would wait, if the layers had the `.skip` marks of `layout`.
     pub fn hold_in(&self, layout: &Layout, path: &RelPath) -> Option<String> {
         let catalog = self.0.catalog.lock();
-        let addon = catalog.places.get(path).and_then(|place| place.name.as_deref());
+        let addon = catalog.slots.get(path).and_then(|slot| slot.name.as_deref());
         let disabled = naming::disabled_by(&self.0.context.settings.disable, path, addon.unwrap_or_default());
         let skipped = || layout.skipped_by(path).map(|mark| format!("it is skipped by {mark}.skip"));
         let suspended =
@@ -136,7 +136,7 @@ impl Addons {
 
     /// For a file that has no addon yet, by the name that it would likely get.
     pub fn subject_of(&self, path: &RelPath) -> Subject {
-        let known = self.0.catalog.lock().places.get(path).and_then(|place| place.name.clone());
+        let known = self.0.catalog.lock().slots.get(path).and_then(|slot| slot.name.clone());
         let likely =
             || naming::k3s_name(path).map_or_else(|| naming::other_name(path, |_| true), String::from);
         Subject::Addon(known.unwrap_or_else(likely))

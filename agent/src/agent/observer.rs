@@ -46,7 +46,10 @@ async fn connect(context: &Context, connector: Arc<dyn Connector>) -> Result<(),
 async fn read_owners(control: &Control) -> Result<(), String> {
     let context @ Context { cluster, crds, objects, source, .. } = &control.context;
     let served = crds.look(cluster).await.map_err(|error| format!("cannot read the CRDs: {error}"))?;
-    context.spawn_vital("suspension watch", context.standstill.clone().keep_watching(cluster.clone(), || {}));
+    context.spawn_vital(
+        "suspension watch",
+        context.global_suspend.clone().keep_watching(cluster.clone(), || {}),
+    );
     source.catch_up().await;
     objects.index().has_all_files |= !served.addons;
     if !served.charts {

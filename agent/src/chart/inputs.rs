@@ -67,14 +67,14 @@ pub fn sources_of_values(chart: &Value, config: Option<&Value>) -> Vec<ObjectId>
 }
 
 /// Where Secrets and ConfigMaps are looked for.
-enum Place<'a> {
+enum LookupScope<'a> {
     Cluster(&'a Cluster),
     Files(&'a [Object]),
 }
 
 /// Reads the inputs of one chart. What it learns on the way stays useful after a failure.
 pub struct Reader<'a> {
-    place: Place<'a>,
+    scope: LookupScope<'a>,
     /// These win over what the cluster has.
     drafts: &'a [Object],
     namespace: &'a str,
@@ -93,16 +93,16 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(cluster: &'a Cluster, namespace: &'a str) -> Self {
-        Self::at(Place::Cluster(cluster), namespace)
+        Self::at(LookupScope::Cluster(cluster), namespace)
     }
 
     pub fn of_files(declared: &'a [Object], namespace: &'a str) -> Self {
-        Self::at(Place::Files(declared), namespace)
+        Self::at(LookupScope::Files(declared), namespace)
     }
 
-    fn at(place: Place<'a>, namespace: &'a str) -> Self {
+    fn at(scope: LookupScope<'a>, namespace: &'a str) -> Self {
         let (referenced, layers, notes, secrets, all, tracked, provenance) = Default::default();
-        Self { place, drafts: &[], namespace, referenced, layers, notes, secrets, all, tracked, provenance }
+        Self { scope, drafts: &[], namespace, referenced, layers, notes, secrets, all, tracked, provenance }
     }
 
     pub fn with_drafts(self, drafts: &'a [Object]) -> Self {
@@ -116,7 +116,7 @@ impl<'a> Reader<'a> {
         settings: &Settings,
     ) -> Result<Wanted> {
         let (spec, own) = (&chart.spec, &chart.spec.overrides);
-        if let Place::Cluster(cluster) = self.place {
+        if let LookupScope::Cluster(cluster) = self.scope {
             for object in config.into_iter().chain([chart.object]) {
                 crd_compat::check_nothing_is_hidden(cluster, object).await?;
             }
@@ -192,7 +192,7 @@ impl<'a> Reader<'a> {
 
     async fn add_set(&mut self, Declared { object, spec, .. }: &Declared<'_>, secret: &Marks) -> Result<()> {
         let mut variables = syntax::is_helm_controllers(object).then(|| syntax::variables(object, spec));
-        if let (Some(variables), Place::Cluster(cluster)) = (&mut variables, &self.place) {
+        if let (Some(variables), LookupScope::Cluster(cluster)) = (&mut variables, &self.scope) {
             syntax::add_api_address(cluster, spec, variables).await?;
         }
         let mut secret_entries = Values::default();
@@ -332,9 +332,9 @@ impl<'a> Reader<'a> {
         if let Some(draft) = self.drafts.iter().find(is_it) {
             return Ok(draft.value());
         }
-        let (found, lack) = match self.place {
-            Place::Cluster(cluster) => (cluster.get(&path).await?, "does not exist; create it"),
-            Place::Files(all) => {
+        let (found, lack) = match self.scope {
+            LookupScope::Cluster(cluster) => (cluster.get(&path).await?, "does not exist; create it"),
+            LookupScope::Files(all) => {
                 (all.iter().find(is_it).map(Object::value), "is in none of the files; name one that has it")
             }
         };

@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::executor::job::job_entry;
 use self::k3s::{claim, crd_compat};
-use self::pass::Memo;
+use self::pass::ChartState;
 use self::watches::follow::Follows;
 use self::watches::triggers;
 use crate::cluster::{Resource, fields};
@@ -64,7 +64,7 @@ struct Known {
     /// Cancelled when the chart is deleted.
     deleted: CancellationToken,
     /// Out while a pass runs.
-    memo: Option<Memo>,
+    chart_state: Option<ChartState>,
 }
 
 /// The running chart controller.
@@ -77,7 +77,7 @@ pub struct Charts {
     /// Lets one search for lapsed values run in the background at a time.
     searches: Arc<Semaphore>,
     /// When a chart was last rewritten that had kept helm-controller from listing any.
-    mended: Mutex<Option<Instant>>,
+    rewritten: Mutex<Option<Instant>>,
 }
 
 impl Charts {
@@ -89,7 +89,7 @@ impl Charts {
             known: Mutex::default(),
             follows: Follows::default(),
             searches: Arc::new(Semaphore::new(1)),
-            mended: Mutex::default(),
+            rewritten: Mutex::default(),
         });
         context.spawn_vital("HelmChart watch", triggers::follow_charts(charts.clone()));
         context.spawn_vital("HelmChartConfig watch", triggers::follow_configs(charts.clone()));

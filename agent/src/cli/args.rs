@@ -136,10 +136,10 @@ pub enum Command {
         #[command(flatten)]
         patience: Patience,
         #[command(flatten)]
-        addon: Target,
+        addon: TargetArgs,
     },
     /// List the last ten contents of a file that became Ready on this node
-    History(Target),
+    History(TargetArgs),
     /// Put an earlier content of a file in force, on all nodes, until the file changes or `resume`
     ///
     /// The addon is then Failed, with the reason RolledBack. No CRD is narrowed, and no protected kind deleted. Exits
@@ -151,7 +151,7 @@ pub enum Command {
         #[command(flatten)]
         patience: Patience,
         #[command(flatten)]
-        addon: Target,
+        addon: TargetArgs,
     },
     /// Tell what would break on this site under another release, or another Kubernetes
     ///
@@ -287,7 +287,7 @@ pub struct PreflightOptions {
 }
 
 #[derive(Args)]
-pub struct Target {
+pub struct TargetArgs {
     /// As for `status`
     #[arg(value_parser = name)]
     pub name: String,

@@ -13,7 +13,7 @@ use super::declared::{Declared, Locked};
 use super::output::{remark, say, say_json};
 use super::{Exit, Outcome, interruptibly};
 use crate::chart::preview::standalone::{Download, Standalone};
-use crate::helm::package::bundle::{Bundle, Entry, INDEX};
+use crate::helm::package::bundle::{Bundle, BundleEntry, INDEX};
 use crate::helm::package::{Source, Supply};
 use crate::manifest::{Object, kinds};
 use crate::text::{count, printable};
@@ -98,7 +98,7 @@ async fn downloads(
     downloads
 }
 
-fn line(Entry { origin, version, digest, .. }: &Entry) -> String {
+fn line(BundleEntry { origin, version, digest, .. }: &BundleEntry) -> String {
     format!("{origin}: {version} {digest}")
 }
 

@@ -9,7 +9,7 @@ use similar::{ChangeTag, TextDiff};
 use super::output::{Colour, paint, say};
 use super::yaml::yaml;
 use crate::manifest::kinds;
-use crate::preview::{Action, Change, FileDiff};
+use crate::preview::{Action, FileDiff, PlannedChange};
 use crate::site::source::LayerKind;
 use crate::text::count;
 
@@ -63,7 +63,7 @@ pub fn print_file(diff: &FileDiff, detail: Detail) {
     say("");
 }
 
-fn print_change(change: &Change, detail: Detail) {
+fn print_change(change: &PlannedChange, detail: Detail) {
     let chart = change.chart.as_ref().map(|chart| format!(" (in {chart})")).unwrap_or_default();
     let is_relabelled = detail != Detail::Full && is_only_relabelled(change);
     let message =
@@ -112,7 +112,7 @@ fn lines(before: Option<&Value>, after: &Value) -> Vec<(String, Colour)> {
 }
 
 /// Not so for the labels of a pod template, which restart its pods.
-fn is_only_relabelled(change: &Change) -> bool {
+fn is_only_relabelled(change: &PlannedChange) -> bool {
     let unlabelled = |side: &Option<Value>| {
         let mut object = side.clone()?;
         let labels = object.pointer_mut("/metadata/labels")?.as_object_mut()?;

@@ -25,7 +25,7 @@ mod yaml;
 
 use std::process::ExitCode;
 
-use args::{Command, Target};
+use args::{Command, TargetArgs};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::control::Request;
@@ -84,11 +84,11 @@ fn dispatch(command: Command) -> Outcome {
         Command::Reconcile { name, take, client } => {
             orders::order(&client, &Request::Reconcile { name, take }, "queued")
         }
-        Command::Prune { yes, patience, addon: Target { name, client } } => {
+        Command::Prune { yes, patience, addon: TargetArgs { name, client } } => {
             orders::prune(client.state_dir(), name, yes, patience.timeout, client.format())
         }
-        Command::History(Target { name, client }) => history::history(&client, name),
-        Command::Rollback { to, patience, addon: Target { name, client } } => {
+        Command::History(TargetArgs { name, client }) => history::history(&client, name),
+        Command::Rollback { to, patience, addon: TargetArgs { name, client } } => {
             history::rollback(&client, name, to, patience.timeout)
         }
         Command::Preflight(options) => preflight::preflight(&options),

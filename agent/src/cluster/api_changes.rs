@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, stream};
 
-use super::{Change, Cluster, Filter, Resource, discovery, fields, watch};
+use super::{Cluster, Filter, Resource, WatchEvent, discovery, fields, watch};
 use crate::runtime::Topic;
 
 /// Calls `tell` with each group and namespace that changed in any way. Runs for the agent's life.
@@ -19,7 +19,7 @@ pub async fn follow_api_changes(cluster: Cluster, tell: impl Fn(Topic)) {
         watch(&cluster, resource, Filter::metadata()).map(move |change| (change, topic))
     }));
     while let Some((change, topic)) = changes.next().await {
-        let (Change::Present(object) | Change::Deleted(object)) = change else { continue };
+        let (WatchEvent::Present(object) | WatchEvent::Deleted(object)) = change else { continue };
         let topic = topic(fields::name(&object));
         if let Topic::Group(group) = &topic {
             discovery::forget_group(&cluster, group);

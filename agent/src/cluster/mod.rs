@@ -34,7 +34,7 @@ pub use id::{Resource, escape};
 pub use link::{Connector, Kubeconfig, Link, Server, keep_connected};
 pub use proxy::escape_login;
 pub use tls::crypto_provider;
-pub use watch::{Change, Filter, watch};
+pub use watch::{Filter, WatchEvent, watch};
 
 use crate::machine::Clock;
 

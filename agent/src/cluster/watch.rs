@@ -11,7 +11,7 @@ use tracing::{debug, warn};
 
 use super::unparsed::Unparsed;
 use super::{Cluster, Resource};
-use crate::runtime::Outlook;
+use crate::runtime::RetryClass;
 
 /// Small pages keep memory flat however many objects of others there are.
 const SMALLEST_PAGE: usize = 250;
@@ -47,7 +47,7 @@ impl Filter {
 }
 
 #[derive(Debug)]
-pub enum Change {
+pub enum WatchEvent {
     /// A full listing begins. What it does not show as `Present` before `Listed` is gone.
     Listing,
     Listed,
@@ -68,17 +68,17 @@ struct Watch {
 struct Session {
     epoch: u64,
     ends: Instant,
-    changes: BoxStream<'static, Result<Change, watcher::Error>>,
+    changes: BoxStream<'static, Result<WatchEvent, watcher::Error>>,
 }
 
 /// Never ends. Waits quietly while the server or the kind is away.
-pub fn watch(cluster: &Cluster, resource: Resource, filter: Filter) -> BoxStream<'static, Change> {
+pub fn watch(cluster: &Cluster, resource: Resource, filter: Filter) -> BoxStream<'static, WatchEvent> {
     let watch = Watch { cluster: cluster.clone(), resource, filter, failures: 0, session: None };
     stream::unfold(watch, |mut watch| async move { Some((watch.next().await, watch)) }).boxed()
 }
 
 impl Watch {
-    async fn next(&mut self) -> Change {
+    async fn next(&mut self) -> WatchEvent {
         loop {
             let Some(session) = &mut self.session else {
                 self.session = self.open().await;
@@ -91,7 +91,7 @@ impl Watch {
             };
             match step {
                 Some(Ok(change)) => {
-                    if matches!(change, Change::Listed) {
+                    if matches!(change, WatchEvent::Listed) {
                         self.failures = 0;
                     }
                     return change;
@@ -100,7 +100,7 @@ impl Watch {
                 Some(Err(error)) => {
                     self.session = None;
                     self.note(&error);
-                    return Change::Broken;
+                    return WatchEvent::Broken;
                 }
                 None => self.session = None,
             }
@@ -121,7 +121,7 @@ impl Watch {
     async fn open(&mut self) -> Option<Session> {
         if self.failures > 0 {
             tokio::select! {
-                () = sleep(Outlook::Outage.delay(self.failures - 1)) => {}
+                () = sleep(RetryClass::Outage.delay(self.failures - 1)) => {}
                 _ = self.cluster.connected_after(self.cluster.link().epoch) => {}
             }
         }
@@ -138,7 +138,7 @@ impl Watch {
     fn changes<const METADATA_ONLY: bool>(
         &self,
         client: kube::Client,
-    ) -> BoxStream<'static, Result<Change, watcher::Error>> {
+    ) -> BoxStream<'static, Result<WatchEvent, watcher::Error>> {
         let Resource { api_version, group, kind, plural, .. } = &self.resource;
         let kind = ApiResource {
             group: group.to_string(),
@@ -158,10 +158,10 @@ impl Watch {
             ..watcher::Config::default()
         };
         let change = |event: Event<Unparsed<METADATA_ONLY>>| match event {
-            Event::Init => Change::Listing,
-            Event::InitDone => Change::Listed,
-            Event::InitApply(object) | Event::Apply(object) => Change::Present(object.parse()),
-            Event::Delete(object) => Change::Deleted(object.parse()),
+            Event::Init => WatchEvent::Listing,
+            Event::InitDone => WatchEvent::Listed,
+            Event::InitApply(object) | Event::Apply(object) => WatchEvent::Present(object.parse()),
+            Event::Delete(object) => WatchEvent::Deleted(object.parse()),
         };
         watcher::watcher(api, config).map(move |step| step.map(change)).boxed()
     }

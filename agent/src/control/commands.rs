@@ -59,7 +59,8 @@ async fn answer(control: &Control, request: Request, progress: &Sender<Reply>) -
             let (subjects, fates) = leftovers(control, &name).await?;
             let (delete, keep): (Vec<_>, Vec<_>) =
                 fates.into_iter().map(|(.., fate)| fate).partition(|fate| fate.action == Action::Prune);
-            let note = |fate: preview::Change| Note::new(fate.object, fate.message.unwrap_or_default());
+            let note =
+                |fate: preview::PlannedChange| Note::new(fate.object, fate.message.unwrap_or_default());
             let addon = match &subjects[..] {
                 [Subject::Addon(only)] => only.clone(),
                 [only] => only.to_string(),
@@ -96,7 +97,7 @@ fn detail(control: &Control, name: String) -> Result<Overview, String> {
 }
 
 /// What a prune would do to an object, with the chart that has to be told.
-type Fate = (Option<ChartName>, preview::Change);
+type Fate = (Option<ChartName>, preview::PlannedChange);
 
 /// The addons or the chart that a prune of `name` is about, and what it would do.
 async fn leftovers(control: &Control, name: &str) -> Result<(Vec<Subject>, Vec<Fate>), String> {

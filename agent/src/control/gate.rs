@@ -17,11 +17,11 @@ use crate::cluster::{MANAGER, discovery};
 use crate::context::Context;
 use crate::helm::secrecy::live_redactor;
 use crate::manifest::{Object, ObjectId, kinds};
-use crate::objects::drift::Guard;
-use crate::objects::health::{Boot, Health, Patient, Trust, examine, is_workload};
+use crate::objects::drift::DriftTracker;
+use crate::objects::health::{Boot, Health, Trust, Workload, examine, is_workload};
 use crate::owner::Owner;
 use crate::redact::Redactor;
-use crate::runtime::{Failure, Note, Outlook};
+use crate::runtime::{Failure, Note, RetryClass};
 use crate::site::source::LayerKind;
 use crate::status::{Report, State};
 use crate::subject::ChartName;
@@ -37,7 +37,7 @@ pub async fn wait_healthy(
 ) -> Result<Overview, String> {
     end_deploy(control).await;
     let (context, board) = (&control.context, &control.context.board);
-    let (mut changes, mut ward, mut shown) = (board.changes(), Ward::new(context), None);
+    let (mut changes, mut health_gate, mut shown) = (board.changes(), HealthGate::new(context), None);
     loop {
         let (started, pass_ended) = (Instant::now(), context.queue.next_change());
         let is_connected = context.cluster.link().outage.is_none();
@@ -55,9 +55,9 @@ pub async fn wait_healthy(
                 .iter()
                 .any(|report| report.state == State::Failed && FINAL.contains(&&*report.reason));
         if is_sure {
-            ward.round(&status.items, is_done(&status)).await;
-            ward.learn_secrets(&control.charts, &status.items).await;
-            status.items.iter_mut().for_each(|report| ward.annotate(Arc::make_mut(report)));
+            health_gate.round(&status.items, is_done(&status)).await;
+            health_gate.learn_secrets(&control.charts, &status.items).await;
+            status.items.iter_mut().for_each(|report| health_gate.annotate(Arc::make_mut(report)));
             // The round took time, in which a file may have changed.
             if is_lost || (is_done(&status) && look().is_some_and(|now| now.is_ok_and(|now| is_done(&now)))) {
                 return Ok(status);
@@ -73,7 +73,7 @@ pub async fn wait_healthy(
         tokio::select! {
             _ = timeout(LOOK_AGAIN, changes.changed()) => {}
             () = pass_ended => {}
-            () = ward.news.notified() => ward.due = Some(Instant::now()),
+            () = health_gate.news.notified() => health_gate.due = Some(Instant::now()),
         }
     }
 }
@@ -95,26 +95,26 @@ struct Admitted {
 }
 
 /// Keeps the health of the selected objects.
-struct Ward<'a> {
+struct HealthGate<'a> {
     context: &'a Context,
-    guard: Guard,
+    tracker: DriftTracker,
     news: Arc<Notify>,
     boot: Boot,
     admitted: BTreeMap<ObjectId, Admitted>,
-    sick: BTreeMap<ObjectId, String>,
+    unhealthy: BTreeMap<ObjectId, String>,
     /// When the sick need another look.
     due: Option<Instant>,
     /// For each chart that has had sick objects, with the revision that it was read at.
     redactors: HashMap<ChartName, (Option<u64>, Redactor)>,
 }
 
-impl<'a> Ward<'a> {
+impl<'a> HealthGate<'a> {
     fn new(context: &'a Context) -> Self {
         let news = Arc::new(Notify::new());
         let waker = news.clone();
-        let guard = Guard::waking(&context.objects, MANAGER, Box::new(move || waker.notify_one()));
-        let (boot, admitted, sick, due, redactors) = Default::default();
-        Self { context, guard, news, boot, admitted, sick, due, redactors }
+        let tracker = DriftTracker::waking(&context.objects, MANAGER, Box::new(move || waker.notify_one()));
+        let (boot, admitted, unhealthy, due, redactors) = Default::default();
+        Self { context, tracker, news, boot, admitted, unhealthy, due, redactors }
     }
 
     /// The workloads of an addon or chart, and whatever else of it has `manifestd.io/wait`.
@@ -150,20 +150,20 @@ impl<'a> Ward<'a> {
         let is_due = is_due || admitted.keys().any(is_new);
         let some: Vec<_> = admitted
             .keys()
-            .filter(|id| is_due && (is_new(id) || self.sick.contains_key(id)))
+            .filter(|id| is_due && (is_new(id) || self.unhealthy.contains_key(id)))
             .cloned()
             .collect();
-        self.guard.retain(|id| admitted.contains_key(id));
-        self.sick.retain(|id, _| admitted.contains_key(id));
+        self.tracker.retain(|id| admitted.contains_key(id));
+        self.unhealthy.retain(|id, _| admitted.contains_key(id));
         (self.admitted, self.due) = (admitted, self.due.filter(|_| !is_due));
         self.look_at(&some).await;
-        if is_all_else_done && self.sick.is_empty() && some.len() < self.admitted.len() {
+        if is_all_else_done && self.unhealthy.is_empty() && some.len() < self.admitted.len() {
             self.look_at(&Vec::from_iter(self.admitted.keys().cloned())).await;
         }
     }
 
     async fn look_at(&mut self, ids: &[ObjectId]) {
-        let (cluster, mut patients) = (&self.context.cluster, Vec::new());
+        let (cluster, mut workloads) = (&self.context.cluster, Vec::new());
         if ids.is_empty() {
             return;
         }
@@ -172,36 +172,37 @@ impl<'a> Ward<'a> {
             let Admitted { api_version, may_be_gone } = self.admitted[id].clone();
             let why = match (&boot, discovery::resolve_any_version(cluster, &api_version, &id.kind).await) {
                 (Ok(()), Ok(Some(resource))) => {
-                    patients.push(Patient { resource, id: id.clone(), may_be_gone });
+                    workloads.push(Workload { resource, id: id.clone(), may_be_gone });
                     continue;
                 }
                 (Err(error), _) => error.to_string(),
                 (_, Ok(None)) => "its kind is not served".into(),
                 (_, Err(error)) => format!("cannot be read: {error}"),
             };
-            self.sick.insert(id.clone(), why);
+            self.unhealthy.insert(id.clone(), why);
         }
-        let (verdicts, pause) = examine(cluster, &self.guard, &patients, Trust::SinceBoot(&self.boot)).await;
-        let retry = (patients.len() < ids.len()).then(|| Outlook::Outage.delay(4));
+        let (verdicts, pause) =
+            examine(cluster, &self.tracker, &workloads, Trust::SinceBoot(&self.boot)).await;
+        let retry = (workloads.len() < ids.len()).then(|| RetryClass::Outage.delay(4));
         self.due = pause.into_iter().chain(retry).min().map(|pause| Instant::now() + pause);
-        for (Patient { id, .. }, health) in patients.into_iter().zip(verdicts) {
+        for (Workload { id, .. }, health) in workloads.into_iter().zip(verdicts) {
             match health {
-                Health::Healthy => self.sick.remove(&id),
-                Health::Progressing(why) | Health::Failed(why) => self.sick.insert(id, why),
+                Health::Healthy => self.unhealthy.remove(&id),
+                Health::Progressing(why) | Health::Failed(why) => self.unhealthy.insert(id, why),
             };
         }
     }
 
     /// Reads what is secret about the charts that have sick objects, once for each revision.
     async fn learn_secrets(&mut self, charts: &Charts, reports: &[Arc<Report>]) {
-        if self.sick.is_empty() {
+        if self.unhealthy.is_empty() {
             return;
         }
         for report in reports {
             let Owner::Chart(name) = report.owner() else { continue };
             let is_known =
                 self.redactors.get(&name).is_some_and(|(revision, _)| *revision == report.revision);
-            if !is_known && self.objects_of(report).keys().any(|id| self.sick.contains_key(id)) {
+            if !is_known && self.objects_of(report).keys().any(|id| self.unhealthy.contains_key(id)) {
                 self.redactors.remove(&name);
                 if let Some(redactor) = live_redactor(charts, &name).await {
                     self.redactors.insert(ChartName::clone(&name), (report.revision, redactor));
@@ -212,7 +213,7 @@ impl<'a> Ward<'a> {
 
     /// Why the object `id` of `owner` is sick, without secrets.
     fn why_sick(&self, owner: &Owner, id: &ObjectId) -> Option<String> {
-        let why = self.sick.get(id)?;
+        let why = self.unhealthy.get(id)?;
         let masked = match owner {
             Owner::Chart(name) => self.redactors.get(name).map(|(_, redactor)| redactor.redact(why)),
             Owner::File(_) => {
@@ -228,17 +229,17 @@ impl<'a> Ward<'a> {
 
     /// Makes a report that has sick objects name them, and not be Ready.
     fn annotate(&self, report: &mut Report) {
-        let own = if self.sick.is_empty() { BTreeMap::new() } else { self.objects_of(report) };
+        let own = if self.unhealthy.is_empty() { BTreeMap::new() } else { self.objects_of(report) };
         let owner = report.owner();
-        let mut sick: Vec<_> =
+        let mut unhealthy: Vec<_> =
             own.keys().filter_map(|id| Some(Note::new(id, self.why_sick(&owner, id)?))).collect();
-        if !sick.is_empty() && !report.state.is_finding() {
+        if !unhealthy.is_empty() && !report.state.is_finding() {
             let Failure { reason, message, .. } =
-                Failure::of_objects(Outlook::Waiting, "NotHealthy", sick.clone());
+                Failure::of_objects(RetryClass::Waiting, "NotHealthy", unhealthy.clone());
             (report.state, report.reason, report.message, report.since) =
                 (State::Pending, reason.into(), message, None);
         }
-        sick.retain(|note| report.problems.iter().all(|known| known.object != note.object));
-        report.problems.extend(sick);
+        unhealthy.retain(|note| report.problems.iter().all(|known| known.object != note.object));
+        report.problems.extend(unhealthy);
     }
 }

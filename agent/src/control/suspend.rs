@@ -13,7 +13,7 @@ use crate::cluster::{ApiError, MANAGER, fields};
 use crate::helm::helmchart;
 use crate::status::State;
 use crate::subject::Subject;
-use crate::suspension::{Standstill, Suspension};
+use crate::suspension::{GlobalSuspend, Suspension};
 
 /// The clock can be set while a timer runs.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
@@ -30,13 +30,13 @@ pub(super) async fn suspend(
     let deed = terms.map_or("resumed".into(), ToString::to_string);
     let mut done = Vec::new();
     let named = match name {
-        Some(_) if terms.is_none() && context.standstill.terms().is_some() => {
-            return Err(context.standstill.message().unwrap_or_default());
+        Some(_) if terms.is_none() && context.global_suspend.terms().is_some() => {
+            return Err(context.global_suspend.message().unwrap_or_default());
         }
         Some(name) => status.select(&[name])?,
         None => {
-            Standstill::set(&context.cluster, terms).await.map_err(|error| error.to_string())?;
-            let mut changes = context.standstill.changes();
+            GlobalSuspend::set(&context.cluster, terms).await.map_err(|error| error.to_string())?;
+            let mut changes = context.global_suspend.changes();
             let is_seen =
                 changes.wait_for(|seen| seen.as_ref().is_some_and(|it| it.is_some() == terms.is_some()));
             timeout(Duration::from_secs(10), is_seen)
@@ -89,9 +89,9 @@ pub(super) async fn suspend(
 /// Takes the marks off when their time has come, so that every node and `kubectl` agree. Runs for the agent's life.
 pub(super) async fn end_when_due(control: Control) {
     let context = &control.context;
-    let (mut reports, mut standstill) = (context.board.changes(), context.standstill.changes());
+    let (mut reports, mut global_suspend) = (context.board.changes(), context.global_suspend.changes());
     loop {
-        let general = context.standstill.terms().and_then(|terms| terms.until);
+        let general = context.global_suspend.terms().and_then(|terms| terms.until);
         let (own, subjects) = context.board.next_resumption().unzip();
         let is_due = |until: Option<Timestamp>| until.is_some_and(|until| until <= context.clock().now());
         let due = subjects.into_iter().flatten().filter(|_| is_due(own)).map(Some);
@@ -110,7 +110,7 @@ pub(super) async fn end_when_due(control: Control) {
         };
         tokio::select! {
             _ = reports.changed() => {}
-            _ = standstill.changed() => {}
+            _ = global_suspend.changed() => {}
             () = timer => {}
         }
     }
@@ -121,7 +121,7 @@ async fn end(control: &Control, subject: Option<&Subject>) -> Result<(), ApiErro
     let path = match subject {
         Some(Subject::Addon(name)) => crate::addon::path_of(name),
         Some(Subject::Chart(chart)) => helmchart::path_of(chart),
-        None => Standstill::path(),
+        None => GlobalSuspend::path(),
     };
     let live = cluster
         .get(&path)

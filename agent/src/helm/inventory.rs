@@ -12,7 +12,9 @@ use super::release::{Contents, Item};
 use crate::cluster::{Cluster, fields};
 use crate::manifest::{Object, ObjectId};
 use crate::objects::prune::{Pruner, Pruning};
-use crate::objects::{Change, Claims, Effect, Entry, Inventory, Objects, Terms, Verdict, Writer, prune_mark};
+use crate::objects::{
+    Claims, Effect, Entry, Inventory, ObjectChange, Objects, PrunePolicy, Verdict, Writer, prune_mark,
+};
 use crate::owner::Owner;
 use crate::runtime::{Note, Requeue, Result};
 use crate::subject::ChartName;
@@ -21,7 +23,7 @@ const KEY: &str = "manifestd.io/objects";
 /// Carries `manifestd prune` to the node that runs Helm.
 pub const PRUNE_REQUEST: &str = "manifestd.io/prune-requested";
 
-pub struct Holdings {
+pub struct ReleaseInventory {
     objects: Objects,
     pub name: ChartName,
     /// The UID of the HelmChart. `None` in a Job, which has none to write to.
@@ -48,7 +50,7 @@ pub fn entry_for(item: &Item) -> Entry {
     }
 }
 
-impl Holdings {
+impl ReleaseInventory {
     pub fn new(objects: &Objects, name: ChartName) -> Self {
         let (noted, saved, declared, recorded, inputs) = Default::default();
         Self {
@@ -103,7 +105,7 @@ impl Holdings {
     }
 
     /// All that it tracks.
-    pub fn inventory(&self) -> Inventory {
+    pub fn tracked(&self) -> Inventory {
         let mut all = Inventory(
             self.noted
                 .0
@@ -123,7 +125,7 @@ impl Holdings {
         let declared = if self.is_ending { Arc::default() } else { self.declared.clone() };
         let claims = Claims {
             declared,
-            tracked: self.inventory().into(),
+            tracked: self.tracked().into(),
             inputs: self.inputs.clone(),
             is_wanted: true,
             ..Claims::default()
@@ -192,7 +194,7 @@ impl Holdings {
     }
 
     /// Says that helm is not to delete these: they are pruned once a revision without them is deployed.
-    pub fn leave_over<'a>(&mut self, items: impl IntoIterator<Item = &'a Item>) {
+    pub fn mark_for_prune<'a>(&mut self, items: impl IntoIterator<Item = &'a Item>) {
         for item in items {
             self.noted.0.entry(item.id.clone()).or_insert_with(|| Entry { dropped: true, ..entry_for(item) });
         }
@@ -216,23 +218,23 @@ impl Holdings {
         &mut self,
         writer: &Writer<'_>,
         pruner: &mut Pruner,
-        terms: &Terms,
+        policy: &PrunePolicy,
         requeue: &mut Requeue,
-    ) -> Result<(Vec<Change>, Pruning)> {
+    ) -> Result<(Vec<ObjectChange>, Pruning)> {
         self.noted.0.retain(|id, entry| entry.bundled || !self.recorded.0.contains_key(id));
-        let mut changes = pruner.judge(writer, &mut self.noted, terms).await;
-        pruner.carry_out(writer, &self.inventory(), terms, &mut changes).await;
+        let mut changes = pruner.judge(writer, &mut self.noted, policy).await;
+        pruner.carry_out(writer, &self.tracked(), policy, &mut changes).await;
         // A release has no place to keep what it no longer has.
         let (kept, rest): (Vec<_>, Vec<_>) =
             changes.into_iter().partition(|change| kept_for_good(change).is_some());
         kept.iter().for_each(|change| _ = self.noted.0.remove(&change.id));
-        let pruning = pruner.record(writer, &mut self.noted, terms, &rest, requeue);
+        let pruning = pruner.record(writer, &mut self.noted, policy, &rest, requeue);
         self.save(writer.cluster).await?;
         Ok((kept.into_iter().chain(rest).collect(), pruning))
     }
 }
 
-pub fn kept_for_good(change: &Change) -> Option<Note> {
+pub fn kept_for_good(change: &ObjectChange) -> Option<Note> {
     let Effect::Judged(Verdict::Keep(why)) = &change.effect else { return None };
     Some(Note::new(&change.id, why))
 }

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::{DURATION, HELM_LEASE, LABEL, RENEW_EVERY, leases, node_lease};
-use crate::cluster::{ApiError, Change, Cluster, Filter, SYSTEM_NAMESPACE, fields};
+use crate::cluster::{ApiError, Cluster, Filter, SYSTEM_NAMESPACE, WatchEvent, fields};
 
 /// Longer than any gap between this node's own renewals.
 const SILENCE: Duration = RENEW_EVERY.saturating_add(Duration::from_secs(3));
@@ -169,7 +169,7 @@ impl Peers {
             let wake_at = (expiries.unwrap_or(heard) + DURATION).max(soon);
             let mut is_news = false;
             if let Ok(Some(change)) = timeout_at(wake_at, changes.next()).await {
-                if matches!(&change, Change::Present(lease) if fields::name(lease) == &*self.own_lease)
+                if matches!(&change, WatchEvent::Present(lease) if fields::name(lease) == &*self.own_lease)
                     && std::mem::replace(&mut heard, Instant::now()).elapsed() >= SILENCE
                 {
                     // Whatever kept this node from renewing may have kept the others too.
@@ -193,15 +193,15 @@ impl Peers {
     }
 
     /// Whether a liveness may have changed.
-    fn record(&self, change: Change) -> bool {
+    fn record(&self, change: WatchEvent) -> bool {
         let mut inner = self.inner.lock();
         match change {
-            Change::Listing => {
+            WatchEvent::Listing => {
                 inner.leases.values_mut().for_each(|seen| seen.listed = false);
                 inner.is_listing = true;
                 false
             }
-            Change::Listed => {
+            WatchEvent::Listed => {
                 let (known, epoch) = (inner.leases.len(), self.cluster.link().epoch);
                 inner.leases.retain(|_, seen| seen.listed);
                 inner.is_listing = false;
@@ -214,7 +214,7 @@ impl Peers {
                 }
                 reconnected || known != inner.leases.len()
             }
-            Change::Present(lease) => {
+            WatchEvent::Present(lease) => {
                 let (name, version) = (fields::name(&lease), fields::version(&lease));
                 if let Some(seen) = inner.leases.get_mut(name).filter(|seen| seen.version == version) {
                     seen.listed = true;
@@ -243,10 +243,10 @@ impl Peers {
                 is_news
             }
             // Its holder recreates it at the next renewal, so it counts until it would have expired.
-            Change::Deleted(lease) => {
+            WatchEvent::Deleted(lease) => {
                 inner.leases.get_mut(fields::name(&lease)).map(|seen| seen.is_deleted = true).is_some()
             }
-            Change::Broken => false,
+            WatchEvent::Broken => false,
         }
     }
 }

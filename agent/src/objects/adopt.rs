@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use flate2::read::GzDecoder;
 use serde_json::{Map, Value, json};
 
-use super::Target;
+use super::ApplyTarget;
 use super::marks::{self, Signature};
 use crate::cluster::fields::{self, Managed, names_item};
 use crate::cluster::{ApiError, Cluster, MANAGER};
@@ -177,7 +177,7 @@ fn split_off_unset(held: &mut Value, manifests: &[&Value], is_metadata: bool) ->
 /// Counts all that `manager` has written as applied, so that its next apply removes what it no longer sets.
 pub async fn gather(
     cluster: &Cluster,
-    target: &Target<'_>,
+    target: &ApplyTarget<'_>,
     manager: &str,
     mut live: Value,
 ) -> Result<Value, ApiError> {

@@ -9,11 +9,13 @@ use super::crd::await_established;
 use super::overlay::Overlay;
 use super::send::{check_owners, needs_live, send};
 use super::yielding::{may_yield, yield_to_others};
-use super::{Change, Effect, Entry, Right, Signature, Stage, Target, Writer, marks, replace, unique};
+use super::{
+    ApplyTarget, Effect, Entry, ObjectChange, Signature, Stage, WriteAccess, Writer, marks, replace, unique,
+};
 use crate::cluster::{ApiError, ONLY_IF_ABSENT, fields};
 use crate::manifest::kinds;
 use crate::owner::Owner;
-use crate::runtime::{Failure, Outlook, concurrently};
+use crate::runtime::{Failure, RetryClass, concurrently};
 
 /// Someone else can write between a fetch and the write that is based on it.
 const ATTEMPTS: usize = 4;
@@ -22,7 +24,11 @@ pub const UNSETTLED: &str = "BeingWritten";
 
 /// Concurrently within a stage, and stage after stage. Returns a change for each of `targets`, which it sorts.
 /// Without `may_replace`, an object that would have to be deleted first waits.
-pub async fn apply(writer: &Writer<'_>, targets: &mut [Target<'_>], may_replace: bool) -> Vec<Change> {
+pub async fn apply(
+    writer: &Writer<'_>,
+    targets: &mut [ApplyTarget<'_>],
+    may_replace: bool,
+) -> Vec<ObjectChange> {
     targets.sort_by_key(|target| Stage::of(&target.id));
     let mut changes = Vec::new();
     for stage in targets.chunk_by(|a, b| Stage::of(&a.id) == Stage::of(&b.id)) {
@@ -35,7 +41,7 @@ pub async fn apply(writer: &Writer<'_>, targets: &mut [Target<'_>], may_replace:
 }
 
 /// Whether a plain apply of `body` over `live` would do what it says, with none of the corrections here.
-pub async fn is_plain(writer: &Writer<'_>, target: &Target<'_>, body: &Value, live: &Value) -> bool {
+pub async fn is_plain(writer: &Writer<'_>, target: &ApplyTarget<'_>, body: &Value, live: &Value) -> bool {
     let manager = writer.signature.manager();
     let applied = writer.cluster.dry_run().apply(&target.path(), manager, body).await;
     !Overlay::of(live, body, manager).empties(body)
@@ -58,14 +64,14 @@ impl From<ApiError> for Obstacle {
 }
 
 impl Obstacle {
-    pub fn new(outlook: Outlook, message: impl std::fmt::Display) -> Self {
-        Self::Failure(Failure::new(outlook, "ApplyManifestFailed", message))
+    pub fn new(retry_class: RetryClass, message: impl std::fmt::Display) -> Self {
+        Self::Failure(Failure::new(retry_class, "ApplyManifestFailed", message))
     }
 
     /// What fails for good is retried when the live object changes, so its present state is noted.
-    pub async fn into_change(self, writer: &Writer<'_>, target: &Target<'_>) -> Change {
+    pub async fn into_change(self, writer: &Writer<'_>, target: &ApplyTarget<'_>) -> ObjectChange {
         let failure = match self {
-            _ if !(writer.may_write)() => return Change::new(&target.id, Effect::Skipped),
+            _ if !(writer.may_write)() => return ObjectChange::new(&target.id, Effect::Skipped),
             Self::Request(error)
                 if target.id.is(kinds::SERVICE) && error.to_string().contains("already allocated") =>
             {
@@ -77,16 +83,16 @@ impl Obstacle {
             Self::Failure(failure) => failure,
         };
         let mut sides = None;
-        if failure.outlook == Outlook::Invalid {
-            writer.guard.begin(&target.id);
+        if failure.retry_class == RetryClass::Invalid {
+            writer.tracker.begin(&target.id);
             if let Ok(live) = writer.cluster.get(&target.path()).await {
-                writer.guard.accept_as_found(&target.id, live.as_ref());
+                writer.tracker.accept_as_found(&target.id, live.as_ref());
                 sides = live
                     .filter(|_| writer.cluster.is_dry_run())
                     .map(|live| Box::new((Some(live), writer.body(target, target.entry.borrowed))));
             }
         }
-        Change { sides, ..Change::new(&target.id, Effect::Failed(failure)) }
+        ObjectChange { sides, ..ObjectChange::new(&target.id, Effect::Failed(failure)) }
     }
 }
 
@@ -94,10 +100,10 @@ impl Obstacle {
 /// the object as it then is.
 pub(super) async fn adopt(
     writer: &Writer<'_>,
-    target: &Target<'_>,
+    target: &ApplyTarget<'_>,
     live: Value,
 ) -> Result<(Value, Option<Adoption>), Obstacle> {
-    let Target { object, entry, inherits, .. } = target;
+    let ApplyTarget { object, entry, inherits, .. } = target;
     if writer.signature.is_release()
         || (entry.digest.is_some() && entry.uid.as_deref() == Some(fields::uid(&live)))
     {
@@ -110,7 +116,7 @@ pub(super) async fn adopt(
             "clash: it belongs to the Addon {owner} of another controller; if that one's file is gone, run \
              `kubectl -n kube-system delete addon {owner}`, which deletes no object; else remove it from one file"
         );
-        return Err(Obstacle::new(Outlook::Invalid, message));
+        return Err(Obstacle::new(RetryClass::Invalid, message));
     }
     let release = Signature::release_of(&live);
     if let Some(Signature::Release { name, .. }) = &release
@@ -123,16 +129,16 @@ pub(super) async fn adopt(
             .is_none_or(|unread| unread.iter().any(|chart| chart.name == *name))
     {
         return Err(Obstacle::new(
-            Outlook::Waiting,
+            RetryClass::Waiting,
             format!("it belongs to the release {name}, which is still being read"),
         ));
     }
     // The release may have been read since this pass made its plan.
-    let right = writer.objects.index().right(writer.owner, &target.id, Some(object), None);
-    if let (Some(_), Right::Clash(first @ Owner::Chart(_), field)) = (&release, &right) {
-        return Err(Obstacle::new(Outlook::Waiting, super::clash(first, field.as_deref())));
+    let access = writer.objects.index().access(writer.owner, &target.id, Some(object), None);
+    if let (Some(_), WriteAccess::Clash(first @ Owner::Chart(_), field)) = (&release, &access) {
+        return Err(Obstacle::new(RetryClass::Waiting, super::clash(first, field.as_deref())));
     }
-    let inherits = *inherits || matches!(right, Right::Take(Owner::Chart(_), _));
+    let inherits = *inherits || matches!(access, WriteAccess::Take(Owner::Chart(_), _));
     let adoption = if inherits && release.is_some() { Adoption::Inherited } else { adopt::adoption(&live) };
     if adoption != Adoption::Inherited || object.directives.create_only || writer.cluster.is_dry_run() {
         return Ok((live, Some(adoption)));
@@ -153,21 +159,21 @@ struct Written {
 #[derive(Clone, Copy)]
 struct Apply<'a> {
     writer: &'a Writer<'a>,
-    target: &'a Target<'a>,
+    target: &'a ApplyTarget<'a>,
     may_replace: bool,
 }
 
 impl Apply<'_> {
-    async fn run(self) -> Change {
-        let Self { writer, target: Target { object, id, entry, .. }, .. } = self;
-        writer.guard.begin(id);
+    async fn run(self) -> ObjectChange {
+        let Self { writer, target: ApplyTarget { object, id, entry, .. }, .. } = self;
+        writer.tracker.begin(id);
         let Written { effect, live, before, borrowed } = match self.write().await {
             Ok(written) => written,
             Err(obstacle) => return obstacle.into_change(writer, self.target).await,
         };
         match &live {
-            Some(live) if effect != Effect::Unchanged => writer.guard.accept_applied(id, live),
-            live => writer.guard.accept_as_found(id, live.as_ref()),
+            Some(live) if effect != Effect::Unchanged => writer.tracker.accept_applied(id, live),
+            live => writer.tracker.accept_as_found(id, live.as_ref()),
         }
         let is_dry_run = writer.cluster.is_dry_run();
         if id.is(kinds::CRD) && !is_dry_run {
@@ -185,7 +191,7 @@ impl Apply<'_> {
         };
         let generation = live.as_ref().and_then(fields::generation);
         let sides = live.filter(|_| is_dry_run).map(|after| Box::new((before, after)));
-        Change { entry: Some(entry), generation, sides, ..Change::new(id, effect) }
+        ObjectChange { entry: Some(entry), generation, sides, ..ObjectChange::new(id, effect) }
     }
 
     async fn write(self) -> Result<Written, Obstacle> {
@@ -201,12 +207,12 @@ impl Apply<'_> {
                 _ => break,
             }
         }
-        outcome?.ok_or_else(|| Obstacle::new(Outlook::Outage, "this node is no longer in charge"))
+        outcome?.ok_or_else(|| Obstacle::new(RetryClass::Outage, "this node is no longer in charge"))
     }
 
     /// The usual cases take one request, whose precondition fails if things are not as recorded.
     async fn unfetched(self) -> Result<Option<Written>, Obstacle> {
-        let Self { writer, target: target @ Target { object, id, entry, .. }, .. } = self;
+        let Self { writer, target: target @ ApplyTarget { object, id, entry, .. }, .. } = self;
         let Some(uid) = &entry.uid else { return self.create(Effect::Created, false).await.map(Some) };
         let mut body = writer.body(target, entry.borrowed);
         if entry.digest.is_none()
@@ -233,7 +239,7 @@ impl Apply<'_> {
     }
 
     async fn fetched(self) -> Result<Written, Obstacle> {
-        let Self { writer, target: target @ Target { object, entry, .. }, .. } = self;
+        let Self { writer, target: target @ ApplyTarget { object, entry, .. }, .. } = self;
         let Some(live) = writer.cluster.get(&target.path()).await? else {
             if entry.digest == Some(object.digest) && target.cleans_up_after_itself() {
                 return Ok(Written {
@@ -247,7 +253,7 @@ impl Apply<'_> {
         };
         if fields::is_terminating(&live) {
             return Err(Obstacle::new(
-                Outlook::Waiting,
+                RetryClass::Waiting,
                 "it is being deleted, and is created again once it is gone",
             ));
         }
@@ -269,7 +275,7 @@ impl Apply<'_> {
     }
 
     async fn update(self, live: &Value, borrowed: bool, effect: Effect) -> Result<Written, Obstacle> {
-        let Self { writer, target: target @ Target { object, id, .. }, .. } = self;
+        let Self { writer, target: target @ ApplyTarget { object, id, .. }, .. } = self;
         let mut body = writer.body(target, borrowed);
         if !yield_to_others(writer, target, &mut body, live).await?.is_empty() {
             body["metadata"]["resourceVersion"] = fields::version(live).into();
@@ -283,7 +289,7 @@ impl Apply<'_> {
             Ok(_) => {
                 let message = "it stays headless, as clusterIP: None cannot be taken away; put that line back, or set \
                                manifestd.io/replace: \"true\"";
-                return Err(Obstacle::new(Outlook::Invalid, message));
+                return Err(Obstacle::new(RetryClass::Invalid, message));
             }
             Err(Obstacle::Request(error)) => replace::immutable_fields(&error).ok_or(error)?,
             Err(obstacle) => return Err(obstacle),
@@ -293,8 +299,9 @@ impl Apply<'_> {
 
     async fn replace(self, live: &Value, changed: String, borrowed: bool) -> Result<Written, Obstacle> {
         let Self { writer: Writer { cluster, signature, .. }, target, may_replace } = self;
-        replace::allowed(&target.id, &target.object.directives, borrowed, live, signature)
-            .map_err(|why| Obstacle::new(Outlook::Invalid, format!("{changed} is immutable, and {why}")))?;
+        replace::allowed(&target.id, &target.object.directives, borrowed, live, signature).map_err(
+            |why| Obstacle::new(RetryClass::Invalid, format!("{changed} is immutable, and {why}")),
+        )?;
         let collection = target.resource.collection(target.id.namespace.as_deref());
         let body = self.writer.body(target, borrowed);
         match cluster.dry_run().create(&format!("{collection}?fieldValidation=Strict"), &body).await {

@@ -35,7 +35,7 @@ pub enum Effect {
 }
 
 #[derive(Debug)]
-pub struct Change {
+pub struct ObjectChange {
     pub id: ObjectId,
     pub effect: Effect,
     /// What its owner should have on record now. `None` leaves that as it is.
@@ -45,7 +45,7 @@ pub struct Change {
     pub sides: Option<Box<(Option<Value>, Value)>>,
 }
 
-impl Change {
+impl ObjectChange {
     pub fn new(id: &ObjectId, effect: Effect) -> Self {
         Self { id: id.clone(), effect, entry: None, generation: None, sides: None }
     }
@@ -55,7 +55,7 @@ impl Change {
         matches!(
             self.effect,
             Effect::Deleted(None)
-                | Effect::Judged(Verdict::Forget | Verdict::HandedOver(_) | Verdict::Release)
+                | Effect::Judged(Verdict::Forget | Verdict::HandedOver(_) | Verdict::Disown)
         )
     }
 
@@ -95,7 +95,7 @@ impl Change {
                 (Some("Replaced"), "replaced", format!(", as {fields} cannot be changed in place"))
             }
             Effect::Repaired(drift) => (Some("DriftRepaired"), "repaired", format!(": {drift}")),
-            Effect::Judged(Verdict::Release) => {
+            Effect::Judged(Verdict::Disown) => {
                 (Some("Released"), "released", ": someone else has it too, so it stays".into())
             }
             Effect::Judged(Verdict::HandedOver(other)) => (None, "handed", format!(" over to {other}")),

@@ -61,7 +61,7 @@ impl Scope {
 
 /// What an owner may do with an object that it declares.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Right {
+pub enum WriteAccess {
     Own,
     /// The owner before it has let go.
     Take(Owner, Entry),
@@ -77,7 +77,7 @@ pub enum Right {
 
 /// What others say of an object that its owner has dropped.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Demand {
+pub enum OtherClaims {
     None,
     /// Something might want it, and why.
     Possible(String),
@@ -298,7 +298,13 @@ impl Index {
     }
 
     /// Of two that want one object, the first keeps it. `own` is the entry that `who` has for it.
-    pub fn right(&self, who: &Owner, id: &ObjectId, object: Option<&Object>, own: Option<&Entry>) -> Right {
+    pub fn access(
+        &self,
+        who: &Owner,
+        id: &ObjectId,
+        object: Option<&Object>,
+        own: Option<&Entry>,
+    ) -> WriteAccess {
         // A chart that only means to have it, or has it in `crds/`, stands in nobody's way.
         let has = |owner: &Owner, entry: &Entry| !(entry.bundled || owner.is_chart() && entry.pending);
         let keeps = |owner: &Owner, entry: &Entry| {
@@ -331,12 +337,14 @@ impl Index {
                 .filter(|_| may_share)
                 .and_then(|(ours, theirs)| disagreement(id, ours, theirs));
             match other {
-                _ if may_share && field.is_none() => share = Some(Right::Share((*other).clone())),
+                _ if may_share && field.is_none() => share = Some(WriteAccess::Share((*other).clone())),
                 Owner::Chart(chart) if self.is_leaving(chart) => {
-                    return Right::TakeWhenQuiet((*other).clone());
+                    return WriteAccess::TakeWhenQuiet((*other).clone());
                 }
-                _ if self.may_let_go(other, theirs.is_some()) => return Right::Undecided((*other).clone()),
-                _ => return Right::Clash((*other).clone(), field),
+                _ if self.may_let_go(other, theirs.is_some()) => {
+                    return WriteAccess::Undecided((*other).clone());
+                }
+                _ => return WriteAccess::Clash((*other).clone(), field),
             }
         }
         let applies_first = |other: &&Owner| {
@@ -346,14 +354,14 @@ impl Index {
                 && self.owners.get(other).is_some_and(|it| it.applies_here)
         };
         if let Some(earlier) = self.declarers(id).map(|(other, _)| other).find(applies_first) {
-            return Right::Clash(earlier.clone(), None);
+            return WriteAccess::Clash(earlier.clone(), None);
         }
         // A borrower inherits from a release that lets go.
         let may_take = |other: &Owner| held.is_none_or(|own| own.borrowed && other.is_chart());
         let former = others.iter().find(|(other, entry)| !keeps(other, entry) && may_take(other));
         share
-            .or(former.map(|(other, entry)| Right::Take((*other).clone(), (*entry).clone())))
-            .unwrap_or(Right::Own)
+            .or(former.map(|(other, entry)| WriteAccess::Take((*other).clone(), (*entry).clone())))
+            .unwrap_or(WriteAccess::Own)
     }
 
     /// Whether `owner` has a change that no pass has finished with, and that may drop an object.
@@ -384,8 +392,8 @@ impl Index {
                 .owners
                 .get(other)
                 .filter(|it| *other != who && !it.is_unsettled && (it.applies_here || other.is_chart()));
-            let right = claims.map(|it| self.right(other, id, *object, it.tracked.0.get(id)));
-            matches!(right, Some(Right::Clash(first, _) | Right::Undecided(first)) if first == *who)
+            let access = claims.map(|it| self.access(other, id, *object, it.tracked.0.get(id)));
+            matches!(access, Some(WriteAccess::Clash(first, _) | WriteAccess::Undecided(first)) if first == *who)
         };
         declarers
             .chain(waiting.map(|(other, _)| (other, None)))
@@ -393,7 +401,7 @@ impl Index {
             .map(|(other, _)| other.clone())
     }
 
-    pub fn demand(&self, who: &Owner, id: &ObjectId, own: &Entry) -> Demand {
+    pub fn other_claims(&self, who: &Owner, id: &ObjectId, own: &Entry) -> OtherClaims {
         let mut wanting =
             self.holders(id).filter(|(other, entry)| *other != who && !entry.dropped).peekable();
         let declared = wanting.peek().map(|(other, _)| *other).or_else(|| {
@@ -403,7 +411,7 @@ impl Index {
         if let Some((other, _)) =
             wanting.find(|(_, entry)| !(entry.pending || entry.borrowed && who.is_chart()))
         {
-            return Demand::Taken(other.clone());
+            return OtherClaims::Taken(other.clone());
         }
         let others =
             self.unclear.iter().filter(|other| *other != who).filter_map(|other| self.owners.get(other));
@@ -418,8 +426,8 @@ impl Index {
             || hold().or_else(|| Some(format!("{}, which changed with it, is not deployed", awaited()?)));
         declared
             .cloned()
-            .map(Demand::Declared)
-            .or_else(|| cause().map(Demand::Possible))
-            .unwrap_or(Demand::None)
+            .map(OtherClaims::Declared)
+            .or_else(|| cause().map(OtherClaims::Possible))
+            .unwrap_or(OtherClaims::None)
     }
 }

@@ -32,20 +32,20 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::time::Instant;
 
-pub use change::{Change, Effect};
+pub use change::{Effect, ObjectChange};
 pub use crd::{ALLOWING_LOSS, DATA_LOSS, await_established};
-pub use index::{Claims, Demand, Hold, Index, Right, Scope};
+pub use index::{Claims, Hold, Index, OtherClaims, Scope, WriteAccess};
 pub use inventory::{Entry, Inventory, Unknown, is_false};
 pub use marks::Signature;
 pub use progress::Work;
 pub use quirks::{normalize, without_dumps};
 pub use replace::IMMUTABLE;
 pub use stage::Stage;
-pub use verdict::{Leave, Terms, Verdict, prune_mark};
-pub use writer::{Target, Writer};
+pub use verdict::{PruneGate, PrunePolicy, Verdict, prune_mark};
+pub use writer::{ApplyTarget, Writer};
 pub use yielding::{Pin, yield_to_others};
 
-use self::drift::{Guard, Watches};
+use self::drift::{DriftTracker, Watches};
 use crate::cluster::{Cluster, fields};
 use crate::manifest::{DriftMode, Object, ObjectId};
 use crate::owner::Owner;
@@ -99,7 +99,7 @@ impl Objects {
         cluster: &'a Cluster,
         owner: &'a Owner,
         signature: &'a Signature,
-        guard: &'a Guard,
+        tracker: &'a DriftTracker,
     ) -> Writer<'a> {
         let drift = DriftMode::Correct;
         Writer {
@@ -107,7 +107,7 @@ impl Objects {
             cluster,
             owner,
             signature,
-            guard,
+            tracker,
             drift,
             ignore: &[],
             siblings: &[],

@@ -7,13 +7,13 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::drift::Suspicion;
-use super::index::{Demand, Index};
-use super::verdict::{Case, Found, awaiting, verdict};
-use super::{Change, Effect, Entry, Inventory, Leave, Stage, Terms, Verdict, Writer, adopt};
+use super::index::{Index, OtherClaims};
+use super::verdict::{Case, LiveFacts, awaiting, verdict};
+use super::{Effect, Entry, Inventory, ObjectChange, PruneGate, PrunePolicy, Stage, Verdict, Writer, adopt};
 use crate::cluster::{ApiError, discovery, fields};
 use crate::manifest::{Object, ObjectId, kinds};
 use crate::owner::Owner;
-use crate::runtime::{Failure, Note, Outlook, Requeue, Topic, concurrently};
+use crate::runtime::{Failure, Note, Requeue, RetryClass, Topic, concurrently};
 use crate::subject::ChartName;
 use crate::text::brief;
 
@@ -23,7 +23,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(200);
 /// What one owner remembers of its dropped objects. Losing it costs a fetch of each.
 #[derive(Default)]
 pub struct Pruner {
-    found: HashMap<ObjectId, Found>,
+    facts: HashMap<ObjectId, LiveFacts>,
     /// Since when a deletion has waited for quiet.
     waiting_since: Option<Instant>,
     failures: u32,
@@ -49,16 +49,18 @@ impl Pruner {
         &mut self,
         writer: &Writer<'_>,
         inventory: &mut Inventory,
-        terms: &Terms,
-    ) -> Vec<Change> {
-        self.found.retain(|id, _| inventory.0.get(id).is_some_and(|entry| entry.dropped));
+        policy: &PrunePolicy,
+    ) -> Vec<ObjectChange> {
+        self.facts.retain(|id, _| inventory.0.get(id).is_some_and(|entry| entry.dropped));
         if inventory.dropped().next().is_none() {
             self.waiting_since = None;
             return Vec::new();
         }
-        let guard = writer.guard;
+        let tracker = writer.tracker;
         let is_known = |id: &ObjectId| {
-            self.found.contains_key(id) && guard.seen(id).is_some() && guard.suspicion(id) == Suspicion::None
+            self.facts.contains_key(id)
+                && tracker.seen(id).is_some()
+                && tracker.suspicion(id) == Suspicion::None
         };
         // One that its owner declares again is marked as dropped until it is applied.
         let is_back = |id: &ObjectId| {
@@ -69,26 +71,25 @@ impl Pruner {
         let fetched = concurrently(&unknown, |(id, entry)| Box::pin(fetch(writer, id, entry))).await;
         let mut changes = Vec::new();
         for ((id, entry), fetched) in unknown.into_iter().zip(fetched) {
-            self.found.remove(id);
+            self.facts.remove(id);
             match fetched {
                 Ok(Some((_, live))) => {
-                    drop(self.found.insert(id.clone(), Found::of(&live, writer.signature, entry)))
+                    drop(self.facts.insert(id.clone(), LiveFacts::of(&live, writer.signature, entry)))
                 }
-                Ok(None) => {
-                    changes.push(Change::new(id, Effect::Judged(self.absent(writer, id, entry, terms))))
-                }
+                Ok(None) => changes
+                    .push(ObjectChange::new(id, Effect::Judged(self.absent(writer, id, entry, policy)))),
                 Err(error) => changes.push(failed(id, &error)),
             }
         }
-        self.found.retain(|id, _| !is_back(id));
-        let terms = self.terms_now(writer, terms);
+        self.facts.retain(|id, _| !is_back(id));
+        let policy = self.terms_now(writer, policy);
         let under_way = writer.objects.charts_under_way(writer.owner);
         // One that could not be fetched is judged later, perhaps in another deploy.
         for unjudged in changes.iter().filter(|change| !change.is_gone()) {
             inventory.0.entry(unjudged.id.clone()).and_modify(|entry| entry.awaits.extend(under_way.clone()));
         }
         let index = writer.objects.index();
-        let mut ids: Vec<_> = self.found.iter().collect();
+        let mut ids: Vec<_> = self.facts.iter().collect();
         // Foundations come last, when it is known what goes with them.
         ids.sort_by_key(|(id, _)| (std::cmp::Reverse(Stage::of(id)), *id));
         let mut staying = inventory.clone();
@@ -96,43 +97,43 @@ impl Pruner {
             .iter()
             .filter(|change| matches!(change.effect, Effect::Judged(_)))
             .for_each(|gone| _ = staying.0.remove(&gone.id));
-        for (id, found) in ids {
+        for (id, facts) in ids {
             let Some(entry) = inventory.0.get_mut(id) else { continue };
             let mut awaiting = Entry { awaits: &entry.awaits | &under_way, ..entry.clone() };
             awaiting.awaits.retain(|chart| index.is_undeployed(chart) || index.charts.unread.is_none());
-            let verdict = decide(writer, &index, (id, &awaiting), found, &terms, &staying);
-            if matches!(verdict, Verdict::Due | Verdict::Hold(_)) {
+            let verdict = decide(writer, &index, (id, &awaiting), facts, &policy, &staying);
+            if matches!(verdict, Verdict::Deferred | Verdict::Hold(_)) {
                 *entry = awaiting;
             }
-            if matches!(verdict, Verdict::Due | Verdict::Delete | Verdict::Forget) {
+            if matches!(verdict, Verdict::Deferred | Verdict::Delete | Verdict::Forget) {
                 staying.0.remove(id);
             }
-            changes.push(Change::new(id, Effect::Judged(verdict)));
+            changes.push(ObjectChange::new(id, Effect::Judged(verdict)));
         }
         changes
     }
 
     /// The record of a Job that has run moves with it, or its next file would run it again.
-    fn absent(&self, writer: &Writer<'_>, id: &ObjectId, entry: &Entry, terms: &Terms) -> Verdict {
+    fn absent(&self, writer: &Writer<'_>, id: &ObjectId, entry: &Entry, policy: &PrunePolicy) -> Verdict {
         if !id.is(kinds::JOB) || writer.owner.is_chart() {
             return Verdict::Forget;
         }
-        let is_early = self.terms_now(writer, terms).leave == Leave::Soon;
-        match writer.objects.index().demand(writer.owner, id, entry) {
-            Demand::Declared(other) => Verdict::Hold(format!("it has run, and moves to {other}")),
-            Demand::None if is_early => Verdict::Due,
+        let is_early = self.terms_now(writer, policy).gate == PruneGate::Soon;
+        match writer.objects.index().other_claims(writer.owner, id, entry) {
+            OtherClaims::Declared(other) => Verdict::Hold(format!("it has run, and moves to {other}")),
+            OtherClaims::None if is_early => Verdict::Deferred,
             _ => Verdict::Forget,
         }
     }
 
     /// Leave counts only once the deploy is over and the charts are known, and not for a pass that is out of date.
-    fn terms_now(&self, writer: &Writer<'_>, terms: &Terms) -> Terms {
+    fn terms_now(&self, writer: &Writer<'_>, policy: &PrunePolicy) -> PrunePolicy {
         let is_outdated = |(chart, read)| writer.objects.index().charts.has_changed_since(chart, read);
         let is_early = self.quiet_at(writer).is_some()
             || deployed_chart(writer).is_some_and(is_outdated)
             || !writer.objects.index().charts.is_known();
-        let waits = terms.leave == Leave::Granted && is_early;
-        Terms { leave: if waits { Leave::Soon } else { terms.leave.clone() }, ..*terms }
+        let waits = policy.gate == PruneGate::Granted && is_early;
+        PrunePolicy { gate: if waits { PruneGate::Soon } else { policy.gate.clone() }, ..*policy }
     }
 
     fn quiet_at(&self, writer: &Writer<'_>) -> Option<Instant> {
@@ -140,10 +141,10 @@ impl Pruner {
     }
 
     /// Whether `judge` found anything to write.
-    pub fn has_work(changes: &[Change]) -> bool {
+    pub fn has_work(changes: &[ObjectChange]) -> bool {
         changes
             .iter()
-            .any(|change| matches!(change.effect, Effect::Judged(Verdict::Delete | Verdict::Release)))
+            .any(|change| matches!(change.effect, Effect::Judged(Verdict::Delete | Verdict::Disown)))
     }
 
     /// Deletes and releases, after a last look at the directory and at each object.
@@ -151,8 +152,8 @@ impl Pruner {
         &self,
         writer: &Writer<'_>,
         inventory: &Inventory,
-        terms: &Terms,
-        changes: &mut [Change],
+        policy: &PrunePolicy,
+        changes: &mut [ObjectChange],
     ) {
         if !Self::has_work(changes) {
             return;
@@ -164,14 +165,16 @@ impl Pruner {
                 let entry =
                     inventory.0.get(&change.id).filter(|_| Self::has_work(std::slice::from_ref(change)));
                 let staying = &staying;
-                Box::pin(async move { Some(self.remove(writer, (&change.id, entry?), terms, staying).await) })
+                Box::pin(
+                    async move { Some(self.remove(writer, (&change.id, entry?), policy, staying).await) },
+                )
             })
             .await;
             for (change, done) in stage.iter_mut().zip(done) {
                 if let Some(done) = done {
                     *change = done.map_or_else(
                         |error| failed(&change.id, &error),
-                        |effect| Change::new(&change.id, effect),
+                        |effect| ObjectChange::new(&change.id, effect),
                     );
                 }
                 if change.is_gone() {
@@ -185,19 +188,19 @@ impl Pruner {
         &self,
         writer: &Writer<'_>,
         (id, entry): (&ObjectId, &Entry),
-        terms: &Terms,
+        policy: &PrunePolicy,
         staying: &Inventory,
     ) -> Result<Effect, ApiError> {
         let Some((path, live)) = fetch(writer, id, entry).await? else {
             return Ok(Effect::Judged(Verdict::Forget));
         };
-        let (found, terms) = (Found::of(&live, writer.signature, entry), self.terms_now(writer, terms));
-        let verdict = decide(writer, &writer.objects.index(), (id, entry), &found, &terms, staying);
+        let (facts, policy) = (LiveFacts::of(&live, writer.signature, entry), self.terms_now(writer, policy));
+        let verdict = decide(writer, &writer.objects.index(), (id, entry), &facts, &policy, staying);
         // Whatever comes of this, what is remembered of the object is stale.
-        writer.guard.begin(id);
+        writer.tracker.begin(id);
         match verdict {
-            Verdict::Delete | Verdict::Release if !(writer.may_write)() => return Ok(Effect::Skipped),
-            Verdict::Release => {
+            Verdict::Delete | Verdict::Disown if !(writer.may_write)() => return Ok(Effect::Skipped),
+            Verdict::Disown => {
                 writer
                     .cluster
                     .patch(&path, writer.signature.manager(), &adopt::release(&live, writer.signature))
@@ -219,16 +222,16 @@ impl Pruner {
         &mut self,
         writer: &Writer<'_>,
         inventory: &mut Inventory,
-        terms: &Terms,
-        changes: &[Change],
+        policy: &PrunePolicy,
+        changes: &[ObjectChange],
         requeue: &mut Requeue,
     ) -> Pruning {
         let mut pruning = Pruning::default();
-        for change @ Change { id, effect, .. } in changes {
+        for change @ ObjectChange { id, effect, .. } in changes {
             match effect {
                 _ if change.is_gone() => {
                     inventory.0.remove(id);
-                    writer.guard.forget(id);
+                    writer.tracker.forget(id);
                 }
                 Effect::Judged(Verdict::Keep(why) | Verdict::Terminating(why)) => {
                     pruning.notes.push(Note::new(id, why))
@@ -236,7 +239,7 @@ impl Pruner {
                 Effect::Judged(Verdict::Hold(why)) => {
                     pruning.is_held = true;
                     pruning.notes.push(Note::new(id, why));
-                    (!matches!(terms.leave, Leave::Withheld(_))).then(|| requeue.on(Topic::Claims));
+                    (!matches!(policy.gate, PruneGate::Withheld(_))).then(|| requeue.on(Topic::Claims));
                 }
                 Effect::Deleted(Some(what)) => {
                     pruning.notes.push(Note::new(id, what));
@@ -255,17 +258,17 @@ impl Pruner {
         }
         self.failures = if pruning.failures.is_empty() { 0 } else { self.failures.saturating_add(1) };
         if let Some(earlier) = self.failures.checked_sub(1) {
-            requeue.after(Outlook::Outage.delay(earlier));
+            requeue.after(RetryClass::Outage.delay(earlier));
         }
         pruning
     }
 }
 
-fn failed(id: &ObjectId, error: &ApiError) -> Change {
+fn failed(id: &ObjectId, error: &ApiError) -> ObjectChange {
     if error.is_conflict() || error.is_not_found() {
-        return Change::new(id, Effect::Judged(Verdict::Due));
+        return ObjectChange::new(id, Effect::Judged(Verdict::Deferred));
     }
-    Change::new(
+    ObjectChange::new(
         id,
         Effect::Failed(Failure::retry("PruneFailed", brief(&format!("cannot be pruned: {error}"), 600))),
     )
@@ -282,8 +285,8 @@ async fn fetch(
         return Ok(None);
     };
     let path = resource.path_of(id);
-    writer.guard.watch(&resource, id, None);
-    writer.guard.begin(id);
+    writer.tracker.watch(&resource, id, None);
+    writer.tracker.begin(id);
     match writer.cluster.read(&path).await {
         // A version that is no longer served answers 404 too, but names no object.
         Err(error)
@@ -296,7 +299,7 @@ async fn fetch(
         Err(error) if error.is_not_found() => Ok(None),
         Err(error) => Err(error),
         Ok(live) => {
-            writer.guard.accept_as_found(id, Some(&live));
+            writer.tracker.accept_as_found(id, Some(&live));
             Ok(Some((path, live)))
         }
     }
@@ -313,21 +316,21 @@ fn decide(
     writer: &Writer<'_>,
     index: &Index,
     (id, entry): (&ObjectId, &Entry),
-    found: &Found,
-    terms: &Terms,
+    facts: &LiveFacts,
+    policy: &PrunePolicy,
     staying: &Inventory,
 ) -> Verdict {
-    let mut demand = index.demand(writer.owner, id, entry);
-    if demand == Demand::None
+    let mut other_claims = index.other_claims(writer.owner, id, entry);
+    if other_claims == OtherClaims::None
         && let Some((file, input)) =
             deployed_chart(writer).and_then(|(chart, _)| index.unapplied_input(chart))
     {
-        demand = Demand::Possible(format!("{file} has yet to apply {input}"));
+        other_claims = OtherClaims::Possible(format!("{file} has yet to apply {input}"));
     }
-    let is_foundation =
-        Stage::of(id) == Stage::Foundations && !matches!(demand, Demand::Taken(_) | Demand::Declared(_));
-    let dependent = is_foundation.then(|| dependent(index, writer.owner, id, found, staying)).flatten();
-    verdict(Case { owner: writer.signature, id, entry, found, demand, dependent, terms })
+    let is_foundation = Stage::of(id) == Stage::Foundations
+        && !matches!(other_claims, OtherClaims::Taken(_) | OtherClaims::Declared(_));
+    let dependent = is_foundation.then(|| dependent(index, writer.owner, id, facts, staying)).flatten();
+    verdict(Case { owner: writer.signature, id, entry, facts, other_claims, dependent, policy })
 }
 
 /// Something still tracked or declared that would go down with the Namespace or CRD `id`.
@@ -335,12 +338,12 @@ fn dependent(
     index: &Index,
     who: &Owner,
     id: &ObjectId,
-    found: &Found,
+    facts: &LiveFacts,
     staying: &Inventory,
 ) -> Option<String> {
     let needs_it = |namespace: Option<&str>, group: &str, kind: &str| match id.is(kinds::NAMESPACE) {
         true => namespace == Some(&id.name),
-        false => found.defines.0 == group && found.defines.1 == kind,
+        false => facts.defines.0 == group && facts.defines.1 == kind,
     };
     let tracked = index.tracked_by_others(who).chain(staying.0.keys());
     let tracked =

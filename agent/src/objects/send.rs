@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use super::apply::Obstacle;
 use super::overlay::{Extra, Overlay, has_empty};
-use super::{Target, Writer, adopt, crd, quirks, replace};
+use super::{ApplyTarget, Writer, adopt, crd, quirks, replace};
 use crate::cluster::{ApiError, Cause, Cluster, discovery, fields};
 use crate::manifest::kinds;
-use crate::runtime::{Failure, Outlook};
+use crate::runtime::{Failure, RetryClass};
 
 /// Bounds the dry runs that look for a displacing field.
 const MOST_SUSPECTS: usize = 48;
@@ -15,7 +15,7 @@ const MOST_SUSPECTS: usize = 48;
 const BETWEEN_VALUES: [&str; 5] = ["less than", "greater than", "equal to", "exceed", "Not found"];
 
 /// Whether `send` has to see the live object before it tries.
-pub fn needs_live(target: &Target<'_>, body: &Value) -> bool {
+pub fn needs_live(target: &ApplyTarget<'_>, body: &Value) -> bool {
     target.id.is(kinds::CRD) || has_empty(body)
 }
 
@@ -23,7 +23,7 @@ pub fn needs_live(target: &Target<'_>, body: &Value) -> bool {
 pub async fn send(
     writer: &Writer<'_>,
     cluster: &Cluster,
-    target: &Target<'_>,
+    target: &ApplyTarget<'_>,
     body: &Value,
     live: Option<&Value>,
 ) -> Result<Value, Obstacle> {
@@ -54,7 +54,7 @@ pub async fn send(
         None => cluster.get(&path).await?,
     };
     let Some(live) = found else {
-        return Err(refusal.map_or_else(|| Obstacle::new(Outlook::Outage, "it has just gone"), Into::into));
+        return Err(refusal.map_or_else(|| Obstacle::new(RetryClass::Outage, "it has just gone"), Into::into));
     };
     let written = match refusal {
         Some(error) if crd::lacks_stored_version(&error) && cluster.is_dry_run() => {
@@ -138,7 +138,7 @@ async fn displace(
 }
 
 /// The garbage collector deletes an object whose owners are all gone, as often as it is made.
-pub async fn check_owners(cluster: &Cluster, target: &Target<'_>, body: &Value) -> Result<(), Obstacle> {
+pub async fn check_owners(cluster: &Cluster, target: &ApplyTarget<'_>, body: &Value) -> Result<(), Obstacle> {
     let mut stale = None;
     for owner in fields::items(&body["metadata"]["ownerReferences"]) {
         let [api_version, kind, name] =

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::prune::Pruner;
-use super::{Change, Inventory, Target, Terms, Writer};
+use super::{ApplyTarget, Inventory, ObjectChange, PrunePolicy, Writer};
 use crate::cluster::{ApiError, Filter, fields};
 use crate::manifest::ObjectId;
 use crate::runtime::{Failure, Requeue};
@@ -24,7 +24,7 @@ pub fn addresses(service: &Value) -> impl Iterator<Item = &Value> {
 /// For a Service whose address is taken. Names the holder, unless the Service has another fault as well.
 pub async fn explain(
     writer: &Writer<'_>,
-    target: &Target<'_>,
+    target: &ApplyTarget<'_>,
     error: &ApiError,
 ) -> Result<Failure, ApiError> {
     let (body, failure) = (writer.body(target, false), writer.explain(target, error));
@@ -74,13 +74,13 @@ pub fn is_rival(id: &ObjectId, failure: &Failure, other: &ObjectId) -> bool {
 pub async fn make_way(
     writer: &Writer<'_>,
     mut rivals: Inventory,
-    terms: &Terms,
+    policy: &PrunePolicy,
     requeue: &mut Requeue,
-) -> Vec<Change> {
+) -> Vec<ObjectChange> {
     let mut pruner = Pruner::default();
-    let mut changes = pruner.judge(writer, &mut rivals, terms).await;
-    pruner.carry_out(writer, &rivals, terms, &mut changes).await;
-    pruner.record(writer, &mut rivals, terms, &changes, requeue);
+    let mut changes = pruner.judge(writer, &mut rivals, policy).await;
+    pruner.carry_out(writer, &rivals, policy, &mut changes).await;
+    pruner.record(writer, &mut rivals, policy, &changes, requeue);
     changes
 }
 

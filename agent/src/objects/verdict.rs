@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Entry;
 use super::adopt::{has_new_owner, is_handed_back, is_ours};
-use super::index::Demand;
+use super::index::OtherClaims;
 use super::marks::{self, Signature};
 use crate::cluster::fields::{self, Managed};
 use crate::manifest::{Directives, ObjectId, kinds};
@@ -16,7 +16,7 @@ pub enum Verdict {
     Forget,
     HandedOver(Owner),
     /// Take the marks off, and leave it to whoever else has it.
-    Release,
+    Disown,
     /// For as long as the object is as it is. With the reason and the way out.
     Keep(String),
     /// For a reason outside the object, which can pass.
@@ -24,13 +24,13 @@ pub enum Verdict {
     /// Its deletion is under way.
     Terminating(String),
     /// It goes once the deploy is over.
-    Due,
+    Deferred,
     Delete,
 }
 
 /// What the owner itself says about deleting.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Leave {
+pub enum PruneGate {
     Granted,
     /// The operator ran `manifestd prune`: nothing is kept on a mere possibility, or for a moment.
     Ordered,
@@ -40,15 +40,15 @@ pub enum Leave {
 }
 
 #[derive(Debug, Clone)]
-pub struct Terms {
-    pub leave: Leave,
+pub struct PrunePolicy {
+    pub gate: PruneGate,
     /// The owner allows it for protected kinds too.
     pub includes_protected: bool,
 }
 
 /// What counts of a live object. Small enough to keep until the object changes.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Found {
+pub struct LiveFacts {
     /// It is the object that the owner wrote.
     is_the_same: bool,
     signature: Option<Signature>,
@@ -68,7 +68,7 @@ pub fn prune_mark(object: &Value) -> Result<Option<bool>, String> {
     }
 }
 
-impl Found {
+impl LiveFacts {
     pub fn of(live: &Value, owner: &Signature, entry: &Entry) -> Self {
         let signature = owner.found_on(live);
         let is_signed = signature.as_ref() == Some(owner);
@@ -99,16 +99,16 @@ pub struct Case<'a> {
     pub owner: &'a Signature,
     pub id: &'a ObjectId,
     pub entry: &'a Entry,
-    pub found: &'a Found,
-    pub demand: Demand,
+    pub facts: &'a LiveFacts,
+    pub other_claims: OtherClaims,
     /// Something that is still wanted, and would go down with this Namespace or CRD.
     pub dependent: Option<String>,
-    pub terms: &'a Terms,
+    pub policy: &'a PrunePolicy,
 }
 
-pub fn verdict(Case { owner, id, entry, found, demand, dependent, terms }: Case<'_>) -> Verdict {
-    let signer = found.signature.as_ref();
-    let prune = found.prune.clone().map(|prune| if entry.pinned { Some(false) } else { prune });
+pub fn verdict(Case { owner, id, entry, facts, other_claims, dependent, policy }: Case<'_>) -> Verdict {
+    let signer = facts.signature.as_ref();
+    let prune = facts.prune.clone().map(|prune| if entry.pinned { Some(false) } else { prune });
     // Deleting one of these takes along all that is in it.
     let use_of_it = dependent.as_ref().map(|dependent| format!("{dependent} needs it"));
     let use_of_it = use_of_it.or(id.is(kinds::NAMESPACE).then(|| "others may have objects in it".into()));
@@ -129,11 +129,11 @@ pub fn verdict(Case { owner, id, entry, found, demand, dependent, terms }: Case<
         )),
     };
     let hold = |why: String| Verdict::Hold(format!("not pruned{why}"));
-    let if_free = match (&demand, signer, prune) {
-        (Demand::Taken(_), ..) if found.is_the_same && signer == Some(owner) => return Verdict::Release,
-        (Demand::Taken(other), ..) => return Verdict::HandedOver(other.clone()),
-        _ if !found.is_the_same => return Verdict::Forget,
-        (Demand::Declared(heir), Some(other), _)
+    let if_free = match (&other_claims, signer, prune) {
+        (OtherClaims::Taken(_), ..) if facts.is_the_same && signer == Some(owner) => return Verdict::Disown,
+        (OtherClaims::Taken(other), ..) => return Verdict::HandedOver(other.clone()),
+        _ if !facts.is_the_same => return Verdict::Forget,
+        (OtherClaims::Declared(heir), Some(other), _)
             if other != owner && owner.is_release() && heir.is_chart() =>
         {
             return Verdict::HandedOver(heir.clone());
@@ -142,25 +142,25 @@ pub fn verdict(Case { owner, id, entry, found, demand, dependent, terms }: Case<
             return Verdict::Keep(format!("kept, as {other} has it now"));
         }
         (_, Some(other), _) if other != owner && entry.digest.is_some() => return Verdict::Forget,
-        _ if let Some(what) = &found.terminating => return Verdict::Terminating(what.clone()),
-        (Demand::Declared(other), ..) => {
+        _ if let Some(what) = &facts.terminating => return Verdict::Terminating(what.clone()),
+        (OtherClaims::Declared(other), ..) => {
             return hold(format!(": {other} declares it, and takes it over once that applies"));
         }
         (.., Err(cause)) => return Verdict::Keep(format!("kept, as its annotations are unclear: {cause}")),
         (.., Ok(Some(true))) => Verdict::Delete,
-        _ if found.is_borrowed => Verdict::Release,
+        _ if facts.is_borrowed => Verdict::Disown,
         (.., Ok(Some(false))) => keep("its annotation asks for that"),
-        _ if id.is_protected() && !terms.includes_protected => {
+        _ if id.is_protected() && !policy.includes_protected => {
             keep("its kind is protected unless it has manifestd.io/prune: \"true\"")
         }
         _ => Verdict::Delete,
     };
     // What stays in any case waits as well, or it would be let go of before its next owner has arrived.
-    match (&terms.leave, demand, dependent) {
+    match (&policy.gate, other_claims, dependent) {
         _ if !owner.is_release() && matches!(if_free, Verdict::Keep(_) | Verdict::Forget) => if_free,
-        (Leave::Withheld(why), ..) => hold(format!(": {why}")),
-        (Leave::Soon, ..) => Verdict::Due,
-        (Leave::Granted, Demand::Possible(cause), _) => {
+        (PruneGate::Withheld(why), ..) => hold(format!(": {why}")),
+        (PruneGate::Soon, ..) => Verdict::Deferred,
+        (PruneGate::Granted, OtherClaims::Possible(cause), _) => {
             hold(format!(" while {cause}; `manifestd prune` overrides that"))
         }
         (.., Some(dependent)) if if_free == Verdict::Delete => hold(format!(" while {dependent} needs it")),
@@ -221,17 +221,19 @@ mod tests {
         let manager = if case.managed { "manifestd" } else { "other" };
         let live = json!({"metadata": {"uid": if case.same_uid { "1" } else { "2" }, "annotations": annotations,
             "managedFields": [{"manager": manager, "operation": "Apply"}]}});
-        let (owner, terms) =
-            (&Signature::Addon("a".into()), &Terms { leave: Leave::Granted, includes_protected: false });
-        let found = &Found::of(&live, owner, &entry);
+        let (owner, policy) = (
+            &Signature::Addon("a".into()),
+            &PrunePolicy { gate: PruneGate::Granted, includes_protected: false },
+        );
+        let facts = &LiveFacts::of(&live, owner, &entry);
         verdict(super::Case {
             owner,
             id: &id,
             entry: &entry,
-            found,
-            demand: Demand::None,
+            facts,
+            other_claims: OtherClaims::None,
             dependent: None,
-            terms,
+            policy,
         })
     }
 
@@ -243,7 +245,7 @@ mod tests {
             (Case { same_uid: false, pending: true, ..PLAIN }, "Delete"),
             (Case { same_uid: false, pending: true, managed: false, ..PLAIN }, "Forget"),
             (Case { mark: Some("b"), ..PLAIN }, "Forget"),
-            (Case { borrowed: true, ..PLAIN }, "Release"),
+            (Case { borrowed: true, ..PLAIN }, "Disown"),
             (Case { borrowed: true, prune: Some("true"), ..PLAIN }, "Delete"),
             (Case { prune: Some("false"), ..PLAIN }, "Keep"),
             (Case { prune: Some("maybe"), ..PLAIN }, "Keep"),

@@ -3,14 +3,14 @@
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::drift::Guard;
+use super::drift::DriftTracker;
 use super::quirks::normalize;
 use super::{Entry, Objects, Signature};
 use crate::cluster::{ApiError, Cluster, Resource, discovery};
 use crate::manifest::{DriftMode, Object, ObjectId, kinds, removed_api};
 use crate::owner::Owner;
 use crate::redact::Redactor;
-use crate::runtime::{Failure, Outlook};
+use crate::runtime::{Failure, RetryClass};
 use crate::text::brief;
 
 const FAILED: &str = "ApplyManifestFailed";
@@ -21,7 +21,7 @@ pub struct Writer<'a> {
     pub cluster: &'a Cluster,
     pub owner: &'a Owner,
     pub signature: &'a Signature,
-    pub guard: &'a Guard,
+    pub tracker: &'a DriftTracker,
     /// The owner's `drift` and `drift-ignore`, for objects that have none of their own.
     pub drift: DriftMode,
     pub ignore: &'a [String],
@@ -39,7 +39,7 @@ pub struct Writer<'a> {
 
 /// An object that its owner has the right to write.
 #[derive(Debug, Clone)]
-pub struct Target<'a> {
+pub struct ApplyTarget<'a> {
     pub object: &'a Object,
     pub resource: Resource,
     pub id: ObjectId,
@@ -49,7 +49,7 @@ pub struct Target<'a> {
     pub inherits: bool,
 }
 
-impl Target<'_> {
+impl ApplyTarget<'_> {
     pub fn path(&self) -> String {
         self.resource.path_of(&self.id)
     }
@@ -77,7 +77,7 @@ impl Target<'_> {
 
 impl Writer<'_> {
     /// What is sent.
-    pub fn body(&self, target: &Target<'_>, borrowed: bool) -> Value {
+    pub fn body(&self, target: &ApplyTarget<'_>, borrowed: bool) -> Value {
         let mut body = target.object.value();
         normalize(&mut body, &target.id);
         // What is in `crds/` is no part of the release.
@@ -97,7 +97,7 @@ impl Writer<'_> {
     }
 
     /// Puts a refusal into words, with the way out. The server may quote what was sent.
-    pub fn explain(&self, target: &Target<'_>, error: &ApiError) -> Failure {
+    pub fn explain(&self, target: &ApplyTarget<'_>, error: &ApiError) -> Failure {
         if error.missing_namespace() {
             let namespace = target.id.namespace.as_deref().unwrap_or_default();
             let state = if error.is_not_found() {
@@ -113,21 +113,21 @@ impl Writer<'_> {
             .and_then(|rest| rest.split_once("): "));
         let text = Redactor::for_declared(target.object).redact(plain.map_or(&text, |(_, cause)| cause));
         let origin = if self.signature.is_release() { "chart" } else { "file" };
-        let (outlook, message) = match error.code() {
+        let (retry_class, message) = match error.code() {
             _ if error.code() == Some(413)
                 || text.contains("too large")
                 || text.contains("may not be more than 1048576") =>
             {
-                (Outlook::Invalid, format!("{text}; split it into smaller objects"))
+                (RetryClass::Invalid, format!("{text}; split it into smaller objects"))
             }
-            _ if error.is_permanent() => (Outlook::Invalid, format!("{text}; correct the {origin}")),
+            _ if error.is_permanent() => (RetryClass::Invalid, format!("{text}; correct the {origin}")),
             Some(404) => {
                 discovery::forget_group(self.cluster, &target.id.group);
-                (Outlook::Waiting, format!("its kind is not served: {text}"))
+                (RetryClass::Waiting, format!("its kind is not served: {text}"))
             }
-            Some(400 | 403 | 422) => (Outlook::Retry, text),
-            _ => (Outlook::Outage, text),
+            Some(400 | 403 | 422) => (RetryClass::Retry, text),
+            _ => (RetryClass::Outage, text),
         };
-        Failure::new(outlook, FAILED, brief(&message, 900))
+        Failure::new(retry_class, FAILED, brief(&message, 900))
     }
 }

@@ -6,7 +6,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use super::marks::HELM;
-use super::{Target, Writer, adopt};
+use super::{ApplyTarget, Writer, adopt};
 use crate::cluster::fields::{self, Managed};
 use crate::cluster::{ApiError, Filter, MANAGER, Resource};
 use crate::manifest::{ObjectId, group_of};
@@ -46,7 +46,7 @@ impl Pin {
 }
 
 /// Whether applying `body` has to look at the live object first.
-pub fn may_yield(writer: &Writer<'_>, target: &Target<'_>, body: &Value) -> bool {
+pub fn may_yield(writer: &Writer<'_>, target: &ApplyTarget<'_>, body: &Value) -> bool {
     // Any kind but these may have a scale.
     let may_scale = body["spec"].is_object()
         && !matches!(&*target.id.kind, "Service" | "Job" | "HelmChart" | "HelmChartConfig");
@@ -58,7 +58,7 @@ pub fn may_yield(writer: &Writer<'_>, target: &Target<'_>, body: &Value) -> bool
 /// Puts the live value into `body` for each such field. Returns those.
 pub async fn yield_to_others(
     writer: &Writer<'_>,
-    target: &Target<'_>,
+    target: &ApplyTarget<'_>,
     body: &mut Value,
     live: &Value,
 ) -> Result<Vec<Pin>, ApiError> {

@@ -8,20 +8,20 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::release::{bundled, drift, hooks};
-use super::{Action, Change, Scene, fates, rendered};
+use super::{Action, PlannedChange, Scene, fates, rendered};
 use crate::chart::Charts;
 use crate::chart::inputs::{Declared, Reader, target_namespace};
 use crate::cluster::fields;
 use crate::context::Context;
 use crate::helm::helmchart::{configs, path_of};
-use crate::helm::inventory::Holdings;
+use crate::helm::inventory::ReleaseInventory;
 use crate::helm::package;
 use crate::helm::release::{self, Contents, History, Release, contents};
 use crate::helm::secrecy::{Upgrade, live_inputs, mask_failure};
 use crate::helm::wanted::Wanted;
 use crate::manifest::{DriftMode, Object, ObjectId, RelPath, kinds};
-use crate::objects::drift::Guard;
-use crate::objects::{Effect, Inventory, Leave, Right, Signature, Terms, marks};
+use crate::objects::drift::DriftTracker;
+use crate::objects::{Effect, Inventory, PruneGate, PrunePolicy, Signature, WriteAccess, marks};
 use crate::owner::Owner;
 use crate::runtime::Result;
 use crate::subject::ChartName;
@@ -34,22 +34,22 @@ const BLIND: &str = "plain fields may be masked too, as the chart cannot be rend
 pub struct Rendered {
     name: ChartName,
     /// Secrets are masked. An object that the manifest drops has its id.
-    changes: Vec<(Option<ObjectId>, Change)>,
+    changes: Vec<(Option<ObjectId>, PlannedChange)>,
     /// The objects that others kept from it at its turn. A chart after it may yet let go of them.
-    clashes: Vec<(ObjectId, Change)>,
+    clashes: Vec<(ObjectId, PlannedChange)>,
     /// What it would drop, and on which terms.
-    dropping: Option<(Signature, Inventory, Terms)>,
+    dropping: Option<(Signature, Inventory, PrunePolicy)>,
     is_suspended: bool,
 }
 
 impl Rendered {
-    pub async fn changes(self, scene: &Scene<'_>) -> Vec<Change> {
-        let (owner, guard, mut judged) = ((&self.name).into(), Guard::blind(), HashMap::new());
-        if let Some((signature, inventory, terms)) = self.dropping {
-            let writer = scene.objects.writer(&scene.cluster, &owner, &signature, &guard);
-            judged.extend(fates(&writer, &inventory, terms).await);
+    pub async fn changes(self, scene: &Scene<'_>) -> Vec<PlannedChange> {
+        let (owner, tracker, mut judged) = ((&self.name).into(), DriftTracker::blind(), HashMap::new());
+        if let Some((signature, inventory, policy)) = self.dropping {
+            let writer = scene.objects.writer(&scene.cluster, &owner, &signature, &tracker);
+            judged.extend(fates(&writer, &inventory, policy).await);
         }
-        let finish = |(dropped, change): (Option<ObjectId>, Change)| {
+        let finish = |(dropped, change): (Option<ObjectId>, PlannedChange)| {
             // Without a fate it is gone already, or has moved to `crds/`.
             let mut change = match dropped.map(|id| judged.remove(&id)) {
                 Some(Some(fate)) if fate.action == Action::Prune => change,
@@ -61,17 +61,20 @@ impl Rendered {
                 change.message = Some(format!("once the chart is resumed{cause}"));
             }
             let chart = (change.object != self.name.to_string()).then(|| self.name.to_string());
-            Some(Change { chart, ..change })
+            Some(PlannedChange { chart, ..change })
         };
         let is_given = |id: &ObjectId| {
-            matches!(scene.objects.index().right(&owner, id, None, None), Right::Take(Owner::Chart(_), _))
+            matches!(
+                scene.objects.index().access(&owner, id, None, None),
+                WriteAccess::Take(Owner::Chart(_), _)
+            )
         };
         let clashes =
             self.clashes.into_iter().filter(|(id, _)| !is_given(id)).map(|(_, clash)| (None, clash));
         self.changes.into_iter().chain(clashes).filter_map(finish).collect()
     }
 
-    fn add(&mut self, changes: impl IntoIterator<Item = Change>) {
+    fn add(&mut self, changes: impl IntoIterator<Item = PlannedChange>) {
         self.changes.extend(changes.into_iter().map(|change| (None, change)));
     }
 }
@@ -128,7 +131,7 @@ async fn render(scene: &Scene<'_>, charts: &Charts, name: &ChartName, turn: &Can
     };
     if let Err(why) = dry_run(scene, charts, turn, &mut rendered).await {
         rendered.changes.clear();
-        rendered.add([Change::new(Action::Fail, name).because(format!("it does not render: {why}"))]);
+        rendered.add([PlannedChange::new(Action::Fail, name).because(format!("it does not render: {why}"))]);
     }
     rendered
 }
@@ -165,9 +168,9 @@ async fn dry_run(
     let wanted = reader.read(&chart, config.as_ref(), settings).await?;
     let release = charts.release(&name.name, target_namespace(&object), chart.spec.driver, shutdown);
     let history = release.history().await?;
-    let (mut untouched, mut holdings) =
-        (release.stored_contents(&history).await?, Holdings::new(&scene.objects, name.clone()));
-    holdings.set_contents(&untouched);
+    let (mut untouched, mut inventory) =
+        (release.stored_contents(&history).await?, ReleaseInventory::new(&scene.objects, name.clone()));
+    inventory.set_contents(&untouched);
     if !history.is_deployed_at(&wanted) {
         let live = match &live {
             Some(chart) => live_inputs(scene.context, chart).await,
@@ -175,7 +178,7 @@ async fn dry_run(
         };
         let live = live.as_ref().unwrap_or(&wanted);
         let deploy = Deploy { scene, release: &release, history: &history, wanted: &wanted, live, turn };
-        let after = match deploy.foresee(&untouched, &mut holdings, rendered).await {
+        let after = match deploy.foresee(&untouched, &mut inventory, rendered).await {
             Ok(after) => after,
             Err(failure) => return Err(mask_failure(&release, &wanted, failure).await),
         };
@@ -185,7 +188,7 @@ async fn dry_run(
     }
     turn.cancelled().await;
     if history.deployed().is_some() && chart.drift_mode(settings) == DriftMode::Correct {
-        rendered.add(drift(scene, &release, &wanted, &holdings, &untouched.items).await);
+        rendered.add(drift(scene, &release, &wanted, &inventory, &untouched.items).await);
     }
     Ok(())
 }
@@ -205,7 +208,7 @@ impl Deploy<'_> {
     async fn foresee(
         &self,
         before: &Contents,
-        holdings: &mut Holdings,
+        inventory: &mut ReleaseInventory,
         out: &mut Rendered,
     ) -> Result<Contents> {
         let Self { scene, release, history, wanted, live, turn } = *self;
@@ -222,10 +225,10 @@ impl Deploy<'_> {
         scene.plain_values.lock().insert(out.name.clone(), screen.values.clone());
         turn.cancelled().await;
         let for_crds = upgrade.may_have_secret_crds().then_some(screen);
-        out.add(bundled(scene, release, wanted, &own_crds, holdings, for_crds).await?);
+        out.add(bundled(scene, release, wanted, &own_crds, inventory, for_crds).await?);
         let after = contents::of(release, &body.manifest()).await?;
         after.check()?;
-        let author = release::Author::new(release, holdings, &wanted.allowances, &after.items);
+        let author = release::Author::new(release, inventory, &wanted.allowances, &after.items);
         let corrections =
             release::foresee(&author, before, &contents::live(release, &after.items).await?).await?;
         for (id, mut change) in
@@ -246,19 +249,19 @@ impl Deploy<'_> {
         let operation = if history.ever_deployed() { "upgrade" } else { "install" };
         let earlier = history.latest.as_ref().map(|latest| &latest.body);
         out.add(hooks(release, operation, (earlier, &body), screen).await?);
-        for (id, why) in release::Rights::of(wanted, &after, holdings).withheld {
-            out.clashes.push((id.clone(), Change::new(Action::Fail, id).because(why)));
+        for (id, why) in release::ReleaseAccess::of(wanted, &after, inventory).withheld {
+            out.clashes.push((id.clone(), PlannedChange::new(Action::Fail, id).because(why)));
         }
 
         let mut staying = after.clone();
         staying.items.retain(|item| before.contains(&item.id));
-        holdings.set_contents(&staying);
-        holdings.set_wanted(&after.items);
-        holdings.leave_over(before.items.iter().filter(|item| !after.contains(&item.id)));
-        holdings.publish();
+        inventory.set_contents(&staying);
+        inventory.set_wanted(&after.items);
+        inventory.mark_for_prune(before.items.iter().filter(|item| !after.contains(&item.id)));
+        inventory.publish();
         scene.objects.index().charts.set_deployed(&out.name, tokio::time::Instant::now(), true);
-        let terms = Terms { leave: Leave::Granted, includes_protected: wanted.prune_protected };
-        out.dropping = Some((release.signature(), holdings.inventory(), terms));
+        let policy = PrunePolicy { gate: PruneGate::Granted, includes_protected: wanted.prune_protected };
+        out.dropping = Some((release.signature(), inventory.tracked(), policy));
         Ok(after)
     }
 }
@@ -268,22 +271,22 @@ pub async fn leftovers(
     context: &Context,
     name: &ChartName,
     is_ending: bool,
-) -> Result<Vec<(ObjectId, Change)>> {
-    let (cluster, owner, guard) = (context.cluster.dry_run(), name.into(), Guard::blind());
+) -> Result<Vec<(ObjectId, PlannedChange)>> {
+    let (cluster, owner, tracker) = (context.cluster.dry_run(), name.into(), DriftTracker::blind());
     let Some(chart) = cluster.get(&path_of(name)).await? else { return Ok(Vec::new()) };
     let tracked = context.objects.index().claims(&owner).map(|claims| claims.tracked.clone());
     let mut inventory = std::sync::Arc::unwrap_or_clone(tracked.unwrap_or_default());
     let bundled = inventory.0.iter().filter(|(_, it)| is_ending && it.bundled && !it.borrowed);
-    let stays = |id| Change::new(Action::Keep, id).because("kept, as it is from the chart's crds/");
+    let stays = |id| PlannedChange::new(Action::Keep, id).because("kept, as it is from the chart's crds/");
     let bundled: Vec<_> = bundled.map(|(id, _)| (id.clone(), stays(id.clone()))).collect();
     inventory.0.retain(|_, entry| !(is_ending && entry.bundled));
     inventory.entries_mut().for_each(|entry| entry.dropped |= is_ending);
     let signature =
         Signature::Release { namespace: target_namespace(&chart).into(), name: name.name.clone() };
-    let terms = Terms {
-        leave: Leave::Ordered,
+    let policy = PrunePolicy {
+        gate: PruneGate::Ordered,
         includes_protected: fields::annotation(&chart, "manifestd.io/prune") == Some("true"),
     };
-    let writer = context.objects.writer(&cluster, &owner, &signature, &guard);
-    Ok(fates(&writer, &inventory, terms).await.into_iter().chain(bundled).collect())
+    let writer = context.objects.writer(&cluster, &owner, &signature, &tracker);
+    Ok(fates(&writer, &inventory, policy).await.into_iter().chain(bundled).collect())
 }

@@ -6,24 +6,27 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::placing::Placed;
-use super::{Action, Change, Scene, shown};
+use super::{Action, PlannedChange, Scene, shown};
 use crate::addon::apply::plan::{self, Facts};
 use crate::addon::discover;
 use crate::manifest::{DriftMode, Object, ObjectId, kinds};
 use crate::objects::adopt::Adoption;
-use crate::objects::drift::Guard;
+use crate::objects::drift::DriftTracker;
 use crate::objects::unique::is_rival;
-use crate::objects::{self, Effect, Leave, Signature, Terms, Writer, apply};
+use crate::objects::{self, Effect, PruneGate, PrunePolicy, Signature, Writer, apply};
 
 /// The changes to the objects that `draft` declares, and to those that it drops.
-pub async fn changes(scene: &Scene<'_>, draft: &Placed) -> (Vec<Change>, Vec<(ObjectId, Change)>) {
-    let (context, owner, guard) = (scene.context, (&draft.path).into(), Guard::blind());
+pub async fn changes(
+    scene: &Scene<'_>,
+    draft: &Placed,
+) -> (Vec<PlannedChange>, Vec<(ObjectId, PlannedChange)>) {
+    let (context, owner, tracker) = (scene.context, (&draft.path).into(), DriftTracker::blind());
     let signature = Signature::Addon(draft.standing.addon.clone().unwrap_or("new".into()));
     context.crds.installed().await;
     let writer = &Writer {
         siblings: &draft.objects,
         finish: &|id, body| crate::chart::prepare_for_apply(id, body, context),
-        ..scene.objects.writer(&scene.cluster, &owner, &signature, &guard)
+        ..scene.objects.writer(&scene.cluster, &owner, &signature, &tracker)
     };
     let objects: Vec<_> = draft.objects.iter().collect();
     let kinds = discover(writer, &objects).await;
@@ -34,7 +37,7 @@ pub async fn changes(scene: &Scene<'_>, draft: &Placed) -> (Vec<Change>, Vec<(Ob
             inventory: &draft.inventory,
             index: &scene.objects.index(),
             kinds: &kinds,
-            setbacks: &HashMap::new(),
+            backoffs: &HashMap::new(),
             suspicion: &|_| None,
             is_blocked: &|_| false,
             must_wait: &|_| false,
@@ -58,7 +61,7 @@ pub async fn changes(scene: &Scene<'_>, draft: &Placed) -> (Vec<Change>, Vec<(Ob
                 applied.push((object.position.line, unchecked(scene, &id, object, "CRD")));
             }
             plan::Action::Fail(failure) | plan::Action::Clash { failure, .. } => {
-                applied.push((object.position.line, Change::new(Action::Fail, id).because(failure)))
+                applied.push((object.position.line, PlannedChange::new(Action::Fail, id).because(failure)))
             }
             plan::Action::Wait(_) | plan::Action::BackOff => {}
         }
@@ -73,18 +76,20 @@ pub async fn changes(scene: &Scene<'_>, draft: &Placed) -> (Vec<Change>, Vec<(Ob
     let is_failing = applied.iter().any(|change| change.action == Action::Fail);
     let is_kept = scene.keeps(draft);
     let mut dropped = Vec::new();
-    for (id, change) in
-        super::fates(writer, &draft.inventory, Terms { leave: Leave::Granted, includes_protected: false })
-            .await
+    for (id, change) in super::fates(
+        writer,
+        &draft.inventory,
+        PrunePolicy { gate: PruneGate::Granted, includes_protected: false },
+    )
+    .await
     {
         let was_dropped = draft.standing.inventory.0.get(&id).is_some_and(|entry| entry.dropped);
         let fate = match change.action {
             // The draft changes nothing about it.
             action if was_dropped && (is_kept || action == Action::Keep) => continue,
-            Action::Prune if is_kept && draft.file.is_none() => {
-                Change::new(Action::Keep, &id).because("its file is removed, and --on-file-removal is keep")
-            }
-            Action::Prune if is_kept => Change::new(Action::Keep, &id)
+            Action::Prune if is_kept && draft.file.is_none() => PlannedChange::new(Action::Keep, &id)
+                .because("its file is removed, and --on-file-removal is keep"),
+            Action::Prune if is_kept => PlannedChange::new(Action::Keep, &id)
                 .because("an empty file counts as removed, and --on-file-removal is keep"),
             Action::Prune if is_failing => change.because("once the rest of the file applies"),
             _ => change,
@@ -99,8 +104,8 @@ fn shown_as(
     scene: &Scene<'_>,
     draft: &Placed,
     object: &Object,
-    objects::Change { id, effect, sides, .. }: objects::Change,
-) -> Option<Change> {
+    objects::ObjectChange { id, effect, sides, .. }: objects::ObjectChange,
+) -> Option<PlannedChange> {
     let is_its_namespace =
         |other: &Object| other.is(kinds::NAMESPACE) && id.namespace.as_ref() == Some(&other.name);
     let (mut before, after) = sides.map(|sides| *sides).unwrap_or_default();
@@ -116,25 +121,25 @@ fn shown_as(
                 .dropped()
                 .find(|(old, entry)| !entry.pinned && is_rival(&id, &failure, old)) =>
         {
-            let change = Change::new(Action::Create, &id).because(format!("once {old} is pruned"));
+            let change = PlannedChange::new(Action::Create, &id).because(format!("once {old} is pruned"));
             return Some(change.showing(scene.sides(object, None, object.value())));
         }
         Effect::Failed(failure) if after.is_null() => {
-            return Some(Change::new(Action::Fail, id).because(failure));
+            return Some(PlannedChange::new(Action::Fail, id).because(failure));
         }
-        Effect::Created => Change::new(Action::Create, &id),
-        Effect::Updated => Change::new(Action::Change, &id),
-        Effect::Adopted(Adoption::Borrowed) => Change::new(Action::Adopt, &id)
+        Effect::Created => PlannedChange::new(Action::Create, &id),
+        Effect::Updated => PlannedChange::new(Action::Change, &id),
+        Effect::Adopted(Adoption::Borrowed) => PlannedChange::new(Action::Adopt, &id)
             .because("someone else made it, so it is borrowed and never pruned"),
-        Effect::Adopted(_) => Change::new(Action::Adopt, &id)
+        Effect::Adopted(_) => PlannedChange::new(Action::Adopt, &id)
             .because("fields that its earlier owner set, and the file does not, go too"),
         Effect::Replaced(fields) => {
             before = before.map(|live| shown::within(live, &after));
-            Change::new(Action::Replace, &id).because(format!("{fields} is immutable"))
+            PlannedChange::new(Action::Replace, &id).because(format!("{fields} is immutable"))
         }
         Effect::Failed(failure) => {
             before = before.map(|live| shown::within(live, &after));
-            Change::new(Action::Fail, &id).because(failure)
+            PlannedChange::new(Action::Fail, &id).because(failure)
         }
         _ => return None,
     };
@@ -154,8 +159,8 @@ fn defines(crd: &Object, object: &Object) -> bool {
     crd.is(kinds::CRD) && crd.name.ends_with(object.group()) && defines(crd.value())
 }
 
-fn unchecked(scene: &Scene<'_>, id: &ObjectId, object: &Object, missing: &str) -> Change {
-    let change = Change::new(Action::Create, id)
+fn unchecked(scene: &Scene<'_>, id: &ObjectId, object: &Object, missing: &str) -> PlannedChange {
+    let change = PlannedChange::new(Action::Create, id)
         .because(format!("not validated, as its {missing} does not exist yet"));
     change.showing(scene.sides(object, None, object.value()))
 }

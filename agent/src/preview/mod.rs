@@ -25,9 +25,11 @@ use crate::cluster::Cluster;
 use crate::context::Context;
 use crate::helm::secrecy::PlainValues;
 use crate::manifest::{Object, ObjectId, RelPath, kinds};
-use crate::objects::drift::Guard;
+use crate::objects::drift::DriftTracker;
 use crate::objects::prune::Pruner;
-use crate::objects::{Claims, Demand, Effect, Inventory, Leave, Objects, Signature, Terms, Verdict, Writer};
+use crate::objects::{
+    Claims, Effect, Inventory, Objects, OtherClaims, PruneGate, PrunePolicy, Signature, Verdict, Writer,
+};
 use crate::runtime::Note;
 use crate::settings::{FileRemoval, HelmExecutor};
 use crate::site::desired::{Condition, File};
@@ -83,7 +85,7 @@ pub struct FileDiff {
     pub error: Option<String>,
     /// Why the changes would wait.
     pub hold: Option<String>,
-    pub changes: Vec<Change>,
+    pub changes: Vec<PlannedChange>,
     pub layer: Option<LayerKind>,
     /// The file would be gone.
     #[serde(default)]
@@ -104,14 +106,14 @@ impl FileDiff {
         let lapses = file
             .findings
             .iter()
-            .filter_map(|it| Some(Change::new(Action::Fail, &it.patch).because(it.fault()?)));
+            .filter_map(|it| Some(PlannedChange::new(Action::Fail, &it.patch).because(it.fault()?)));
         self.changes.extend(lapses);
         Self { layer: Some(file.layer.id.kind()), patches: file.account_of_patches(), ..self }
     }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Change {
+pub struct PlannedChange {
     pub action: Action,
     pub object: String,
     /// The chart that renders the object, if one does.
@@ -136,7 +138,7 @@ pub enum Action {
     Fail,
 }
 
-impl Change {
+impl PlannedChange {
     fn new(action: Action, object: impl ToString) -> Self {
         Self { action, object: object.to_string(), chart: None, message: None, before: None, after: None }
     }
@@ -265,38 +267,44 @@ pub async fn addon_leftovers(
     context: &Context,
     addons: &Addons,
     name: &str,
-) -> Result<Vec<(ObjectId, Change)>, commands::CommandError> {
+) -> Result<Vec<(ObjectId, PlannedChange)>, commands::CommandError> {
     let (left, path) = (commands::leftovers(addons, name)?, commands::path_of(addons, name)?);
     let mut inventory = Arc::unwrap_or_clone(addons.standing(&path).inventory);
     left.into_iter().for_each(|id| _ = inventory.0.entry(id).and_modify(|entry| entry.dropped = true));
-    let (cluster, owner, signature, guard) =
-        (context.cluster.dry_run(), (&path).into(), Signature::Addon(name.into()), Guard::blind());
-    let writer = context.objects.writer(&cluster, &owner, &signature, &guard);
-    Ok(fates(&writer, &inventory, Terms { leave: Leave::Ordered, includes_protected: false }).await)
+    let (cluster, owner, signature, tracker) =
+        (context.cluster.dry_run(), (&path).into(), Signature::Addon(name.into()), DriftTracker::blind());
+    let writer = context.objects.writer(&cluster, &owner, &signature, &tracker);
+    Ok(fates(&writer, &inventory, PrunePolicy { gate: PruneGate::Ordered, includes_protected: false }).await)
 }
 
 /// What becomes of the dropped objects in `inventory`, but for those that are gone or someone else's.
-async fn fates(writer: &Writer<'_>, inventory: &Inventory, terms: Terms) -> Vec<(ObjectId, Change)> {
-    let judged = Pruner::default().judge(writer, &mut inventory.clone(), &terms).await;
+async fn fates(
+    writer: &Writer<'_>,
+    inventory: &Inventory,
+    policy: PrunePolicy,
+) -> Vec<(ObjectId, PlannedChange)> {
+    let judged = Pruner::default().judge(writer, &mut inventory.clone(), &policy).await;
     let fate = |id: &ObjectId, effect| {
-        let keep = |why: String| Change::new(Action::Keep, id).because(why);
-        Some(match (writer.objects.index().demand(writer.owner, id, inventory.0.get(id)?), effect) {
+        let keep = |why: String| PlannedChange::new(Action::Keep, id).because(why);
+        Some(match (writer.objects.index().other_claims(writer.owner, id, inventory.0.get(id)?), effect) {
             // From file to file, nothing about it changes.
-            (Demand::Declared(other) | Demand::Taken(other), _)
+            (OtherClaims::Declared(other) | OtherClaims::Taken(other), _)
                 if !other.is_chart() && !writer.owner.is_chart() =>
             {
                 return None;
             }
-            (Demand::Declared(other) | Demand::Taken(other), _) => keep(format!("handed over to {other}")),
-            (_, Effect::Failed(failure)) => Change::new(Action::Fail, id).because(failure),
-            (_, Effect::Judged(Verdict::Release)) => keep("released, as someone else made it".into()),
+            (OtherClaims::Declared(other) | OtherClaims::Taken(other), _) => {
+                keep(format!("handed over to {other}"))
+            }
+            (_, Effect::Failed(failure)) => PlannedChange::new(Action::Fail, id).because(failure),
+            (_, Effect::Judged(Verdict::Disown)) => keep("released, as someone else made it".into()),
             (_, Effect::Judged(Verdict::Keep(why) | Verdict::Hold(why) | Verdict::Terminating(why))) => {
                 keep(why)
             }
-            (_, Effect::Judged(Verdict::Delete | Verdict::Due)) if id.is(kinds::HELM_CHART) => {
-                Change::new(Action::Prune, id).because("its release is uninstalled")
+            (_, Effect::Judged(Verdict::Delete | Verdict::Deferred)) if id.is(kinds::HELM_CHART) => {
+                PlannedChange::new(Action::Prune, id).because("its release is uninstalled")
             }
-            (_, Effect::Judged(Verdict::Delete | Verdict::Due)) => Change::new(Action::Prune, id),
+            (_, Effect::Judged(Verdict::Delete | Verdict::Deferred)) => PlannedChange::new(Action::Prune, id),
             _ => return None,
         })
     };

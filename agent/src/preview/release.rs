@@ -1,16 +1,16 @@
 //! What a release does besides changing its manifest: `crds/`, hooks, drift repair and the uninstall.
 
-use super::{Action, Change, Scene, contrast, fates, rendered, shown};
+use super::{Action, PlannedChange, Scene, contrast, fates, rendered, shown};
 use crate::chart::Charts;
 use crate::chart::inputs::{Declared, target_namespace};
 use crate::helm::helmchart::path_of;
-use crate::helm::inventory::Holdings;
+use crate::helm::inventory::ReleaseInventory;
 use crate::helm::release::{self, Author, Body, Contents, Item, Release, contents};
 use crate::helm::secrecy::{PlainValues, Screen};
 use crate::helm::wanted::Wanted;
 use crate::manifest::ObjectId;
-use crate::objects::drift::{Guard, inspect};
-use crate::objects::{self, Effect, Inventory, Leave, Right, Terms};
+use crate::objects::drift::{DriftTracker, inspect};
+use crate::objects::{self, Effect, Inventory, PruneGate, PrunePolicy, WriteAccess};
 use crate::runtime::Result;
 use crate::subject::ChartName;
 
@@ -20,12 +20,12 @@ pub async fn bundled(
     release: &Release,
     wanted: &Wanted,
     crds: &Contents,
-    holdings: &mut Holdings,
+    inventory: &mut ReleaseInventory,
     screen: Option<&Screen>,
-) -> Result<Vec<Change>> {
+) -> Result<Vec<PlannedChange>> {
     let release = Release { cluster: scene.cluster.clone(), ..release.clone() };
-    let (applied, left) = release::apply_bundled(&release, wanted, crds, holdings, async { Ok(()) }).await?;
-    let shown = |objects::Change { id, effect, sides, .. }| {
+    let (applied, left) = release::apply_bundled(&release, wanted, crds, inventory, async { Ok(()) }).await?;
+    let shown = |objects::ObjectChange { id, effect, sides, .. }| {
         let declared = crds.items.iter().find(|item| item.id == id)?.declared()?;
         let (before, after) = *sides?;
         let mut sides = shown::sides(&declared, before, after, &PlainValues::default());
@@ -36,9 +36,10 @@ pub async fn bundled(
         }
         let action = if effect == Effect::Created { Action::Create } else { Action::Change };
         (sides.before.as_ref() != Some(&sides.after))
-            .then(|| Change::new(action, id).because("from crds/").showing(sides))
+            .then(|| PlannedChange::new(action, id).because("from crds/").showing(sides))
     };
-    let left = left.into_iter().map(|note| Change::new(Action::Keep, note.object).because(note.message));
+    let left =
+        left.into_iter().map(|note| PlannedChange::new(Action::Keep, note.object).because(note.message));
     Ok(applied.into_iter().filter_map(shown).chain(left).collect())
 }
 
@@ -48,7 +49,7 @@ pub async fn hooks(
     operation: &str,
     (earlier, body): (Option<&Body>, &Body),
     screen: &Screen,
-) -> Result<Vec<Change>> {
+) -> Result<Vec<PlannedChange>> {
     let (before, mut changes) =
         (contents::of_hooks(release, &earlier.map(Body::hooks).unwrap_or_default()).await?, Vec::new());
     for hook in body.hooks().iter().filter(|hook| hook.runs_on(operation)) {
@@ -56,8 +57,10 @@ pub async fn hooks(
         for item in contents::of_hooks(release, [hook]).await?.items {
             let old = before.items.iter().find(|old| old.id == item.id).map(|old| &old.object);
             let change = rendered::change(&item.id, old, Some(&item.object), screen);
-            let change = change.unwrap_or_else(|| Change::new(Action::Run, &item.id));
-            changes.push(Change { action: Action::Run, ..change }.because(events.join(" and ") + " hook"));
+            let change = change.unwrap_or_else(|| PlannedChange::new(Action::Run, &item.id));
+            changes.push(
+                PlannedChange { action: Action::Run, ..change }.because(events.join(" and ") + " hook"),
+            );
         }
     }
     Ok(changes)
@@ -68,37 +71,38 @@ pub async fn drift(
     scene: &Scene<'_>,
     release: &Release,
     wanted: &Wanted,
-    holdings: &Holdings,
+    inventory: &ReleaseInventory,
     items: &[Item],
-) -> Vec<Change> {
+) -> Vec<PlannedChange> {
     let release = Release { cluster: scene.cluster.clone(), ..release.clone() };
-    let author = Author::new(&release, holdings, &wanted.allowances, items);
+    let author = Author::new(&release, inventory, &wanted.allowances, items);
     let writer = author.writer();
-    let is_its_own = |target: &objects::Target<'_>| {
-        let own = holdings.recorded.0.get(&target.id);
-        let right = scene.objects.index().right(writer.owner, &target.id, Some(target.object), own);
-        !matches!(right, Right::Clash(..) | Right::Share(_) | Right::Undecided(_))
+    let is_its_own = |target: &objects::ApplyTarget<'_>| {
+        let own = inventory.recorded.0.get(&target.id);
+        let access = scene.objects.index().access(writer.owner, &target.id, Some(target.object), own);
+        !matches!(access, WriteAccess::Clash(..) | WriteAccess::Share(_) | WriteAccess::Undecided(_))
     };
     let (_, repairs) = inspect(&writer, author.targets().filter(is_its_own).collect()).await;
     let change = |repair: &objects::drift::Repair<'_>| {
         let action = if repair.finding.is_deletion() { Action::Create } else { Action::Change };
-        Change::new(action, &repair.target.id).because(format!("drift is repaired: {}", repair.finding))
+        PlannedChange::new(action, &repair.target.id)
+            .because(format!("drift is repaired: {}", repair.finding))
     };
     repairs.iter().map(change).collect()
 }
 
 /// What follows from pruning the HelmChart `id`.
-pub async fn uninstall(scene: &Scene<'_>, charts: &Charts, id: &ObjectId) -> Vec<Change> {
+pub async fn uninstall(scene: &Scene<'_>, charts: &Charts, id: &ObjectId) -> Vec<PlannedChange> {
     let Some(name) = id.chart() else { return Vec::new() };
     let changes = try_uninstall(scene, charts, &name).await.unwrap_or_else(|why| {
-        vec![Change::new(Action::Fail, &name).because(format!("its release cannot be read: {why}"))]
+        vec![PlannedChange::new(Action::Fail, &name).because(format!("its release cannot be read: {why}"))]
     });
-    changes.into_iter().map(|change| Change { chart: Some(name.to_string()), ..change }).collect()
+    changes.into_iter().map(|change| PlannedChange { chart: Some(name.to_string()), ..change }).collect()
 }
 
-async fn try_uninstall(scene: &Scene<'_>, charts: &Charts, name: &ChartName) -> Result<Vec<Change>> {
+async fn try_uninstall(scene: &Scene<'_>, charts: &Charts, name: &ChartName) -> Result<Vec<PlannedChange>> {
     let Some(object) = scene.cluster.get(&path_of(name)).await? else { return Ok(Vec::new()) };
-    let (chart, owner, guard) = (Declared::read(&object)?, name.into(), Guard::blind());
+    let (chart, owner, tracker) = (Declared::read(&object)?, name.into(), DriftTracker::blind());
     // The release of another controller has no claims.
     let Some(tracked) = scene.objects.index().claims(&owner).map(|claims| claims.tracked.clone()) else {
         return Ok(Vec::new());
@@ -114,9 +118,10 @@ async fn try_uninstall(scene: &Scene<'_>, charts: &Charts, name: &ChartName) -> 
         }
         None => Vec::new(),
     };
-    let terms = Terms { leave: Leave::Granted, includes_protected: chart.directives.prune == Some(true) };
+    let policy =
+        PrunePolicy { gate: PruneGate::Granted, includes_protected: chart.directives.prune == Some(true) };
     let signature = release.signature();
-    let writer = scene.objects.writer(&scene.cluster, &owner, &signature, &guard);
-    changes.extend(fates(&writer, &inventory, terms).await.into_iter().map(|(_, fate)| fate));
+    let writer = scene.objects.writer(&scene.cluster, &owner, &signature, &tracker);
+    changes.extend(fates(&writer, &inventory, policy).await.into_iter().map(|(_, fate)| fate));
     Ok(changes)
 }

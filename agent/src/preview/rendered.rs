@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Action, Change, contrast, shown};
+use super::{Action, PlannedChange, contrast, shown};
 use crate::helm::release::{Contents, Item};
 use crate::helm::secrecy::Screen;
 use crate::manifest::ObjectId;
 
-pub fn changes(before: &Contents, after: &Contents, screen: &Screen) -> Vec<(ObjectId, Change)> {
+pub fn changes(before: &Contents, after: &Contents, screen: &Screen) -> Vec<(ObjectId, PlannedChange)> {
     let dropped = before.items.iter().filter(|item| !after.contains(&item.id));
     let of =
         |Item { id, .. }: &Item| Some((id.clone(), change(id, body(before, id), body(after, id), screen)?));
@@ -19,7 +19,12 @@ fn body<'a>(contents: &'a Contents, id: &ObjectId) -> Option<&'a Value> {
 }
 
 /// `None` if the two are the same.
-pub fn change(id: &ObjectId, old: Option<&Value>, new: Option<&Value>, screen: &Screen) -> Option<Change> {
+pub fn change(
+    id: &ObjectId,
+    old: Option<&Value>,
+    new: Option<&Value>,
+    screen: &Screen,
+) -> Option<PlannedChange> {
     let action = match (old, new) {
         _ if old == new => return None,
         (None, _) => Action::Create,
@@ -28,5 +33,5 @@ pub fn change(id: &ObjectId, old: Option<&Value>, new: Option<&Value>, screen: &
     };
     let [before, after] =
         contrast::masked([old, new], |object| shown::without_credentials(screen.mask(object)));
-    Some(Change { before, after, ..Change::new(action, id) })
+    Some(PlannedChange { before, after, ..PlannedChange::new(action, id) })
 }

@@ -12,7 +12,7 @@ const LONGEST_MESSAGE: usize = 1500;
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Outlook {
+pub enum RetryClass {
     /// Nothing is wrong: something else has to happen first.
     Waiting,
     /// The API server did not answer.
@@ -25,7 +25,7 @@ pub enum Outlook {
     Invalid,
 }
 
-impl Outlook {
+impl RetryClass {
     /// The pause after `failures` earlier failures in a row.
     pub fn delay(self, failures: u32) -> std::time::Duration {
         super::retry::delay(self, failures)
@@ -35,7 +35,7 @@ impl Outlook {
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
-    pub outlook: Outlook,
+    pub retry_class: RetryClass,
     /// The reason of the Ready condition.
     pub reason: &'static str,
     pub message: String,
@@ -45,34 +45,40 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn new(outlook: Outlook, reason: &'static str, message: impl Display) -> Self {
-        Self { outlook, reason, message: message.to_string(), problems: Vec::new(), terminating: Vec::new() }
+    pub fn new(retry_class: RetryClass, reason: &'static str, message: impl Display) -> Self {
+        Self {
+            retry_class,
+            reason,
+            message: message.to_string(),
+            problems: Vec::new(),
+            terminating: Vec::new(),
+        }
     }
 
     pub fn waiting(reason: &'static str, message: impl Display) -> Self {
-        Self::new(Outlook::Waiting, reason, message)
+        Self::new(RetryClass::Waiting, reason, message)
     }
 
     pub fn retry(reason: &'static str, message: impl Display) -> Self {
-        Self::new(Outlook::Retry, reason, message)
+        Self::new(RetryClass::Retry, reason, message)
     }
 
     pub fn outage(message: impl Display) -> Self {
-        Self::new(Outlook::Outage, "ClusterUnreachable", message)
+        Self::new(RetryClass::Outage, "ClusterUnreachable", message)
     }
 
     pub fn invalid(reason: &'static str, message: impl Display) -> Self {
-        Self::new(Outlook::Invalid, reason, message)
+        Self::new(RetryClass::Invalid, reason, message)
     }
 
     /// About several objects. The message names the first few.
-    pub fn of_objects(outlook: Outlook, reason: &'static str, problems: Vec<Note>) -> Self {
+    pub fn of_objects(retry_class: RetryClass, reason: &'static str, problems: Vec<Note>) -> Self {
         const NAMED: usize = 3;
         let mut parts: Vec<_> = problems.iter().take(NAMED).map(Note::to_string).collect();
         if problems.len() > NAMED {
             parts.push(format!("and {} more", problems.len() - NAMED));
         }
-        Self { problems, ..Self::new(outlook, reason, parts.join("; ")) }
+        Self { problems, ..Self::new(retry_class, reason, parts.join("; ")) }
     }
 
     /// Says which step failed.
@@ -95,7 +101,7 @@ impl Failure {
     }
 
     pub fn is_permanent(&self) -> bool {
-        matches!(self.outlook, Outlook::Refused | Outlook::Invalid)
+        matches!(self.retry_class, RetryClass::Refused | RetryClass::Invalid)
     }
 }
 

@@ -9,9 +9,9 @@ mod vital;
 mod worker;
 
 pub use concurrently::concurrently;
-pub use failure::{Failure, Note, Outlook, Result};
+pub use failure::{Failure, Note, Result, RetryClass};
 pub use queue::{Priority, Queue, Requeue, Topic, Turn};
-pub use retry::Setback;
+pub use retry::Backoff;
 pub use shares::Shares;
 pub use vital::Vitals;
 pub use worker::work;

@@ -5,18 +5,18 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::{Failure, Outlook};
+use super::{Failure, RetryClass};
 use crate::digest::Digest;
 use crate::machine::Clock;
 
 /// The pause after `failures` earlier failures in a row. It doubles up to a limit, with jitter.
-pub(super) fn delay(outlook: Outlook, failures: u32) -> Duration {
-    let (first_millis, limit_seconds) = match outlook {
-        Outlook::Waiting => (100, 30),
-        Outlook::Outage => (100, 5),
-        Outlook::Retry => (250, 30),
-        Outlook::Refused => (1000, 300),
-        Outlook::Invalid => (120_000, 1800),
+pub(super) fn delay(retry_class: RetryClass, failures: u32) -> Duration {
+    let (first_millis, limit_seconds) = match retry_class {
+        RetryClass::Waiting => (100, 30),
+        RetryClass::Outage => (100, 5),
+        RetryClass::Retry => (250, 30),
+        RetryClass::Refused => (1000, 300),
+        RetryClass::Invalid => (120_000, 1800),
     };
     let full =
         Duration::from_millis(first_millis << failures.min(24)).min(Duration::from_secs(limit_seconds));
@@ -25,24 +25,24 @@ pub(super) fn delay(outlook: Outlook, failures: u32) -> Duration {
 
 /// The last of some failures in a row, and when the next attempt is due.
 #[derive(Debug, Clone)]
-pub struct Setback {
+pub struct Backoff {
     pub failure: Failure,
     pub due: Instant,
     /// `due`, for a status.
     pub next_retry: Timestamp,
     /// Of what was tried. Anything else is tried at once.
     inputs: Digest,
-    pace: Outlook,
+    pace: RetryClass,
     attempts: u32,
 }
 
-impl Setback {
+impl Backoff {
     /// Backs off at the pace of `pace`: the failure's own outlook, or a slower one where attempts are costly.
     pub fn after(
         earlier: Option<&Self>,
         failure: Failure,
         inputs: Digest,
-        pace: Outlook,
+        pace: RetryClass,
         clock: &Clock,
     ) -> Self {
         let same = earlier.filter(|earlier| earlier.inputs == inputs && earlier.pace == pace);
@@ -58,7 +58,7 @@ impl Setback {
     }
 
     /// Something has changed that may help.
-    pub fn forgive(&mut self) {
+    pub fn reset(&mut self) {
         (self.attempts, self.due) = (0, Instant::now());
     }
 }
@@ -69,22 +69,22 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn backs_off_up_to_the_limit_until_the_inputs_change() {
-        let fail = |earlier: Option<&Setback>, inputs| {
-            Setback::after(
+        let fail = |earlier: Option<&Backoff>, inputs| {
+            Backoff::after(
                 earlier,
                 Failure::retry("Test", "no"),
                 Digest::of(inputs),
-                Outlook::Retry,
+                RetryClass::Retry,
                 &Clock::default(),
             )
         };
         let (mut last, now) = (None, Instant::now());
         for full in [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0] {
             let next = fail(last.as_ref(), "a");
-            let setback = last.insert(next);
-            let waited = (setback.due - now).as_secs_f64();
+            let backoff = last.insert(next);
+            let waited = (backoff.due - now).as_secs_f64();
             assert!((full * 0.8..=full).contains(&waited), "{waited} for {full}");
-            assert!(setback.holds_back(Digest::of("a"), now) && !setback.holds_back(Digest::of("b"), now));
+            assert!(backoff.holds_back(Digest::of("a"), now) && !backoff.holds_back(Digest::of("b"), now));
         }
         assert!(fail(last.as_ref(), "b").due - now <= Duration::from_millis(250));
     }

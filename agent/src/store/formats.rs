@@ -11,9 +11,9 @@ use super::database::{Changes, Database, Fault};
 use super::state_dir::create_private;
 
 /// A key, whose first byte is its table, and a value.
-pub type Entry = (Vec<u8>, Vec<u8>);
+pub type KeyValue = (Vec<u8>, Vec<u8>);
 /// Rewrites one entry for the next format, or drops it.
-pub type Migration = fn(Entry) -> Result<Option<Entry>, String>;
+pub type Migration = fn(KeyValue) -> Result<Option<KeyValue>, String>;
 
 /// Migration `i` leads from format `i + 1` to `i + 2`, so the length of this list sets the current format.
 pub const MIGRATIONS: &[Migration] = &[];

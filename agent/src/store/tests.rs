@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use tempfile::tempdir;
 
-use super::formats::{Entry, MIGRATIONS, Migration, copy_tree};
+use super::formats::{KeyValue, MIGRATIONS, Migration, copy_tree};
 use super::*;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stores");
@@ -15,7 +15,7 @@ fn open(root: &Path) -> Store {
 }
 
 /// Small values and ones that get a file.
-fn samples() -> Vec<Entry> {
+fn samples() -> Vec<KeyValue> {
     (0..40u8)
         .map(|n| (format!("key-{n:02}").into_bytes(), vec![n; if n % 10 == 0 { 5000 } else { 300 }]))
         .collect()

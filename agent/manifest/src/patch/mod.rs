@@ -16,7 +16,7 @@ use serde_json::Value;
 use self::edits::Edits;
 use self::fields::Fields;
 pub use self::fields::Invalid;
-pub use self::target::Target;
+pub use self::target::PatchTarget;
 use crate::digest::Digest;
 use crate::subject::ChartName;
 use crate::{Object, RelPath};
@@ -37,7 +37,7 @@ pub struct Patch {
     pub file: RelPath,
     pub line: usize,
     pub name: String,
-    pub target: Target,
+    pub target: PatchTarget,
     /// The target is among what this chart renders.
     pub chart: Option<ChartName>,
     pub is_optional: bool,
@@ -68,7 +68,7 @@ impl TryFrom<Written> for Patch {
     fn try_from(Written { file, line, name, spec }: Written) -> Result<Self, Invalid> {
         let fields = Fields::of("spec", &spec, &["target", "chart", "merge", "json", "text", "optional"])?;
         Ok(Self {
-            target: Target::read(fields.required("target")?)?,
+            target: PatchTarget::read(fields.required("target")?)?,
             chart: fields.text("chart")?.map(chart_name).transpose()?,
             is_optional: fields.flag("optional")?,
             edits: Edits::read(&fields)?,

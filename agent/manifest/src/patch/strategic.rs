@@ -65,7 +65,7 @@ pub fn merge(object: &mut Value, patch: &Value) -> Result<(), String> {
     let text = |key: &str| object[key].as_str().unwrap_or_default().to_owned();
     let (kind, api_version) = (text("kind"), text("apiVersion"));
     if is_built_in(group_of(&api_version)) {
-        return Place { kind: &kind, path: Vec::new() }.merge(object, patch);
+        return FieldLocation { kind: &kind, path: Vec::new() }.merge(object, patch);
     } else if has_directive(patch) {
         return Err(format!("{DIRECTIVE} and its like work only on built-in kinds; use null, or spec.json"));
     }
@@ -109,13 +109,13 @@ fn key_of<'v>(entry: &'v Value, key: &str) -> &'v Value {
     if key.is_empty() { entry } else { &entry[key] }
 }
 
-struct Place<'a> {
+struct FieldLocation<'a> {
     kind: &'a str,
     /// The keys that lead here. Entries of lists add nothing.
     path: Vec<&'a str>,
 }
 
-impl<'a> Place<'a> {
+impl<'a> FieldLocation<'a> {
     fn below(&self, key: &'a str) -> Self {
         Self { kind: self.kind, path: self.path.iter().copied().chain([key]).collect() }
     }

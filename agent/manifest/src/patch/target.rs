@@ -10,7 +10,7 @@ use crate::text::brief;
 use crate::{ObjectId, group_of};
 
 #[derive(Debug, Clone)]
-pub struct Target {
+pub struct PatchTarget {
     pub kind: String,
     group: Option<String>,
     namespace: Option<String>,
@@ -18,7 +18,7 @@ pub struct Target {
     labels: Option<Selector>,
 }
 
-impl Target {
+impl PatchTarget {
     pub(super) fn read(value: &Value) -> Result<Self, Invalid> {
         let fields =
             Fields::of("spec.target", value, &["kind", "name", "namespace", "group", "labelSelector"])?;
@@ -68,7 +68,7 @@ impl Target {
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for PatchTarget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&brief(&self.kind, 100))?;
         for (label, part) in [("named", &self.name), ("in", &self.namespace), ("of the group", &self.group)] {

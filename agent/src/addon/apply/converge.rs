@@ -9,15 +9,15 @@ use crate::addon::history::rollback::{self, Rollback};
 use crate::addon::pass::arbiter::Role;
 use crate::addon::pass::draft::{Draft, Stop};
 use crate::addon::pass::report::{self, Tally};
-use crate::addon::pass::state::Memory;
+use crate::addon::pass::state::AddonState;
 use crate::addon::pass::view::View;
 use crate::addon::record::status::Outcome;
 use crate::cluster::Event;
-use crate::objects::drift::Guard;
+use crate::objects::drift::DriftTracker;
 use crate::objects::prune::{Pruner, Pruning};
 use crate::objects::unique::{self, is_rival};
-use crate::objects::{Change, Effect, Inventory, Leave, Signature, Terms, Verdict, Writer};
-use crate::runtime::{Outlook, Requeue};
+use crate::objects::{Effect, Inventory, ObjectChange, PruneGate, PrunePolicy, Signature, Verdict, Writer};
+use crate::runtime::{Requeue, RetryClass};
 use crate::site::desired::{Condition, Revision};
 use crate::text::some_of;
 
@@ -25,8 +25,8 @@ pub async fn converge(
     role: &Role,
     draft: &mut Draft<'_>,
     view: &View,
-    guard: &Guard,
-    memory: &mut Memory,
+    tracker: &DriftTracker,
+    addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Result<Outcome, Stop> {
     let (engine, name) = (draft.engine, draft.saved.name.clone());
@@ -37,11 +37,11 @@ pub async fn converge(
         siblings: revision.map_or(&[], |revision| &revision.objects),
         may_write: &|| engine.is_in_charge_of(&name),
         finish: &|id, body| (engine.prepare_for_apply)(id, body, context),
-        ..context.writer(&owner, &signature, guard)
+        ..context.writer(&owner, &signature, tracker)
     };
     let mut outcome = match revision {
-        _ if *role != Role::Apply => retire(role, writer, draft, view, memory, requeue).await?,
-        Some(revision) => apply(revision, writer, draft, view, memory, requeue).await?,
+        _ if *role != Role::Apply => retire(role, writer, draft, view, addon_state, requeue).await?,
+        Some(revision) => apply(revision, writer, draft, view, addon_state, requeue).await?,
         None => report::of_broken_file(view).unwrap_or_default(),
     };
     if let Some(file) = view.file.as_ref().filter(|_| *role == Role::Apply) {
@@ -50,8 +50,8 @@ pub async fn converge(
     if let Some(rollback) = Rollback::in_force(&draft.ledger).filter(|_| *role == Role::Apply) {
         outcome = rollback::describe(outcome, rollback, view);
     }
-    guard.retain(|id| draft.ledger.objects.0.contains_key(id));
-    guard.next_turn().inspect(|delay| requeue.after(*delay));
+    tracker.retain(|id| draft.ledger.objects.0.contains_key(id));
+    tracker.next_turn().inspect(|delay| requeue.after(*delay));
     Ok(outcome)
 }
 
@@ -60,17 +60,17 @@ async fn apply(
     writer: &Writer<'_>,
     draft: &mut Draft<'_>,
     view: &View,
-    memory: &mut Memory,
+    addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Result<Outcome, Stop> {
     for (id, entry) in draft.unsaved.clone() {
         draft.objects().0.entry(id).and_modify(|saved| *saved = entry);
     }
     plan::mark_dropped(&revision.objects, draft.objects());
-    let mut tally = Run { writer, view, draft, memory, requeue, tally: Tally::default() }
+    let mut tally = Run { writer, view, draft, addon_state, requeue, tally: Tally::default() }
         .apply(&revision.objects)
         .await?;
-    memory.untried_from = tally.untried_from;
+    addon_state.untried_from = tally.untried_from;
     // Nothing is recorded on half the facts, so that a restart with nothing changed writes nothing.
     let has_news = tally.has_written
         || !tally.faults.is_empty()
@@ -80,7 +80,7 @@ async fn apply(
     {
         return Err(Stop::Undecided);
     }
-    let is_on_trial = rollback::supervise(revision, &tally, draft, view, memory, requeue).await?;
+    let is_on_trial = rollback::supervise(revision, &tally, draft, view, addon_state, requeue).await?;
     let is_clean = tally.faults.is_empty() && tally.waits.is_empty();
     if is_clean {
         draft.applied_sha256.clone_from(&revision.original.sha256);
@@ -88,30 +88,30 @@ async fn apply(
     let doubt = view.layer_doubt(&draft.ledger, &draft.engine.context.settings.node_name);
     if view.condition() == Some(&Condition::Good) && doubt.is_none() && tally.waits.is_empty() && !is_on_trial
     {
-        make_way(&mut tally, writer, draft, view, memory, requeue).await?;
+        make_way(&mut tally, writer, draft, view, addon_state, requeue).await?;
     }
-    let leave = match (view.condition(), doubt) {
+    let gate = match (view.condition(), doubt) {
         _ if is_on_trial && !view.orders.prune => {
-            Leave::Withheld("the change is not Ready yet, and may be rolled back".into())
+            PruneGate::Withheld("the change is not Ready yet, and may be rolled back".into())
         }
         (Some(Condition::Good), None) if is_clean => {
-            view.leave(&draft.ledger, &draft.engine.context.settings.node_name)
+            view.gate(&draft.ledger, &draft.engine.context.settings.node_name)
         }
         (Some(Condition::Good), Some(doubt)) if is_clean => {
-            Leave::Withheld(format!("{doubt}; confirm with `manifestd prune {}`", draft.saved.name))
+            PruneGate::Withheld(format!("{doubt}; confirm with `manifestd prune {}`", draft.saved.name))
         }
-        (Some(Condition::Good), _) if tally.is_deferring() => Leave::Soon,
-        (Some(Condition::Good), _) => Leave::Withheld("the rest of the file has not applied".into()),
-        (Some(Condition::Unfinished), _) => Leave::Withheld("the file is being written".into()),
-        (Some(Condition::Held(_)), _) => Leave::Withheld("the file is held".into()),
-        _ => Leave::Withheld("the file is broken".into()),
+        (Some(Condition::Good), _) if tally.is_deferring() => PruneGate::Soon,
+        (Some(Condition::Good), _) => PruneGate::Withheld("the rest of the file has not applied".into()),
+        (Some(Condition::Unfinished), _) => PruneGate::Withheld("the file is being written".into()),
+        (Some(Condition::Held(_)), _) => PruneGate::Withheld("the file is held".into()),
+        _ => PruneGate::Withheld("the file is broken".into()),
     };
-    let pruning = prune(leave, writer, draft, view, memory, requeue).await?;
+    let pruning = prune(gate, writer, draft, view, addon_state, requeue).await?;
     let mut outcome = report::of_broken_file(view).unwrap_or_else(|| tally.outcome(view, revision));
     report::add_pruning(&mut outcome, pruning);
     outcome.notes.extend(report::dissent(draft));
-    outcome.notes.extend(writer.guard.blind_spots());
-    outcome.drift = writer.guard.notes();
+    outcome.notes.extend(writer.tracker.blind_spots());
+    outcome.drift = writer.tracker.notes();
     Ok(outcome)
 }
 
@@ -121,13 +121,13 @@ async fn make_way(
     writer: &Writer<'_>,
     draft: &mut Draft<'_>,
     view: &View,
-    memory: &mut Memory,
+    addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Result<(), Stop> {
     let mut rivals = Inventory::default();
-    for (id, setback) in &memory.setbacks {
+    for (id, backoff) in &addon_state.backoffs {
         let found: Vec<_> =
-            draft.ledger.objects.dropped().filter(|(old, _)| is_rival(id, &setback.failure, old)).collect();
+            draft.ledger.objects.dropped().filter(|(old, _)| is_rival(id, &backoff.failure, old)).collect();
         if found.is_empty() {
             return Ok(());
         }
@@ -138,22 +138,24 @@ async fn make_way(
     }
     draft.checkpoint().await?;
     let context = &draft.engine.context;
-    let terms =
-        Terms { leave: view.leave(&draft.ledger, &context.settings.node_name), includes_protected: false };
-    let changes = unique::make_way(writer, rivals, &terms, requeue).await;
+    let policy = PrunePolicy {
+        gate: view.gate(&draft.ledger, &context.settings.node_name),
+        includes_protected: false,
+    };
+    let changes = unique::make_way(writer, rivals, &policy, requeue).await;
     changes.iter().filter_map(|change| change.tell(&context.metrics)).for_each(|event| draft.emit(event));
-    if changes.iter().any(Change::is_gone) {
-        memory.setbacks.values_mut().for_each(|setback| setback.forgive());
+    if changes.iter().any(ObjectChange::is_gone) {
+        addon_state.backoffs.values_mut().for_each(|backoff| backoff.reset());
         requeue.after(Duration::ZERO);
     }
     if changes.iter().all(|change| {
         change.is_gone()
             || matches!(
                 change.effect,
-                Effect::Deleted(_) | Effect::Judged(Verdict::Due | Verdict::Terminating(_))
+                Effect::Deleted(_) | Effect::Judged(Verdict::Deferred | Verdict::Terminating(_))
             )
     }) {
-        tally.faults.iter_mut().for_each(|(failure, _)| failure.outlook = Outlook::Waiting);
+        tally.faults.iter_mut().for_each(|(failure, _)| failure.retry_class = RetryClass::Waiting);
     }
     Ok(())
 }
@@ -164,18 +166,18 @@ async fn retire(
     writer: &Writer<'_>,
     draft: &mut Draft<'_>,
     view: &View,
-    memory: &mut Memory,
+    addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Result<Outcome, Stop> {
     draft.objects().entries_mut().for_each(|entry| entry.dropped = true);
-    memory.setbacks.clear();
+    addon_state.backoffs.clear();
     draft.unsaved.clear();
-    let leave = if *role == Role::Keep {
-        Leave::Withheld("its file is gone".into())
+    let gate = if *role == Role::Keep {
+        PruneGate::Withheld("its file is gone".into())
     } else {
-        view.leave(&draft.ledger, &draft.engine.context.settings.node_name)
+        view.gate(&draft.ledger, &draft.engine.context.settings.node_name)
     };
-    let mut pruning = prune(leave, writer, draft, view, memory, requeue).await?;
+    let mut pruning = prune(gate, writer, draft, view, addon_state, requeue).await?;
     pruning.notes.retain(|_| *role != Role::Keep);
     let mut outcome = report::retiring(role, draft, view);
     report::add_pruning(&mut outcome, pruning);
@@ -183,28 +185,28 @@ async fn retire(
 }
 
 async fn prune(
-    leave: Leave,
+    gate: PruneGate,
     writer: &Writer<'_>,
     draft: &mut Draft<'_>,
     view: &View,
-    memory: &mut Memory,
+    addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Result<Pruning, Stop> {
     if draft.ledger.objects.dropped().next().is_none() {
-        memory.pruner = Pruner::default();
+        addon_state.pruner = Pruner::default();
         return Ok(Pruning::default());
     }
-    let stay = (leave == Leave::Granted).then(|| layers::stay(draft, view, requeue)).flatten();
-    let leave = stay.as_ref().map_or(leave, |stay| Leave::Withheld(stay.why.clone()));
-    let (terms, context) = (Terms { leave, includes_protected: false }, &draft.engine.context);
-    let mut changes = memory.pruner.judge(writer, draft.objects(), &terms).await;
+    let stay = (gate == PruneGate::Granted).then(|| layers::stay(draft, view, requeue)).flatten();
+    let gate = stay.as_ref().map_or(gate, |stay| PruneGate::Withheld(stay.why.clone()));
+    let (policy, context) = (PrunePolicy { gate, includes_protected: false }, &draft.engine.context);
+    let mut changes = addon_state.pruner.judge(writer, draft.objects(), &policy).await;
     if Pruner::has_work(&changes) {
         // Or the new checksum would stand beside the last content's Ready.
         if draft.applied_sha256 != draft.saved.checksum {
             draft.set_status(Outcome::applying());
         }
         draft.checkpoint().await?;
-        memory.pruner.carry_out(writer, &draft.ledger.objects, &terms, &mut changes).await;
+        addon_state.pruner.carry_out(writer, &draft.ledger.objects, &policy, &mut changes).await;
     }
     changes.iter().filter_map(|change| change.tell(&context.metrics)).for_each(|event| draft.emit(event));
     let deleted = changes.iter().filter(|change| matches!(change.effect, Effect::Deleted(_)));
@@ -215,7 +217,7 @@ async fn prune(
             format!("Deleting what the manifest at {:?} no longer declares: {list}", draft.saved.source);
         draft.emit(Event::normal("DeletingManifest", message));
     }
-    let mut pruning = memory.pruner.record(writer, draft.objects(), &terms, &changes, requeue);
+    let mut pruning = addon_state.pruner.record(writer, draft.objects(), &policy, &changes, requeue);
     pruning.is_awaiting = pruning.is_held && stay.is_some_and(|stay| stay.is_passing);
     for change in changes.iter().filter(|change| change.id.is(crate::manifest::kinds::HELM_CHART)) {
         // Other deletions are not waited for: a finalizer can hold them for good.

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use crate::addon::pass::draft::Draft;
-use crate::addon::pass::state::Memory;
+use crate::addon::pass::state::AddonState;
 use crate::addon::pass::view::View;
 use crate::addon::record::status::{Outcome, summarize};
 use crate::patch::LAPSES;
 use crate::runtime::{Note, Requeue, Topic};
-use crate::site::desired::{File, Finding};
+use crate::site::desired::{File, PatchFinding};
 use crate::site::source::LayerKind;
 use crate::status::{Board, Report, State};
 use crate::subject::Subject;
@@ -74,7 +74,7 @@ pub fn add_to(outcome: &mut Outcome, file: &File, view: &View, board: &Board, re
         outcome.notes.push(Note::new(crate::text::printable(&shadowed.file.to_string_lossy()), advice));
     }
     let (mut faults, mut is_unsure) = (Vec::new(), false);
-    for finding @ Finding { patch, lapse, remarks, .. } in file.findings.iter() {
+    for finding @ PatchFinding { patch, lapse, remarks, .. } in file.findings.iter() {
         let in_chart = lapse_in_chart(finding, board, requeue);
         match lapse.as_ref().or(in_chart.as_ref()) {
             Some(_) if finding.is_unsure => is_unsure = true,
@@ -103,7 +103,7 @@ pub fn add_to(outcome: &mut Outcome, file: &File, view: &View, board: &Board, re
 }
 
 /// Only the node that runs Helm can tell whether a chart's patch fits.
-fn lapse_in_chart(finding: &Finding, board: &Board, requeue: &mut Requeue) -> Option<String> {
+fn lapse_in_chart(finding: &PatchFinding, board: &Board, requeue: &mut Requeue) -> Option<String> {
     let chart = finding.patch.chart.as_ref().filter(|_| finding.lapse.is_none())?.subject();
     requeue.on(Topic::Status(chart.clone()));
     let (report, label) = (board.get(&chart)?, finding.patch.label());
@@ -145,7 +145,7 @@ pub fn complete(report: Report, path: &crate::manifest::RelPath, file: Option<&F
 pub fn lacks_the_operators_part(
     draft: &Draft<'_>,
     view: &View,
-    memory: &mut Memory,
+    addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Option<Outcome> {
     let (context, stage) = (&draft.engine.context, &draft.engine.stage);
@@ -164,7 +164,7 @@ pub fn lacks_the_operators_part(
         return Some(Outcome::failed_for_good("ReadManifestFailed", message));
     }
     // The directory may be coming back file by file.
-    let is_early = is_in_question && !memory.has_begun && stage.began_blank();
+    let is_early = is_in_question && !addon_state.has_begun && stage.began_blank();
     if let Some(end) = context.source.quiet.pending(view.changed).filter(|_| is_early) {
         requeue.at(end);
         requeue.on(Topic::Quiet);
@@ -175,6 +175,6 @@ pub fn lacks_the_operators_part(
         );
         return Some(Outcome::new(State::Pending, "Applying", message));
     }
-    memory.has_begun = true;
+    addon_state.has_begun = true;
     None
 }

@@ -9,14 +9,19 @@ use super::plan;
 use super::run::discover;
 use crate::addon::engine::Engine;
 use crate::addon::pass::arbiter::Role;
-use crate::addon::pass::state::Memory;
+use crate::addon::pass::state::AddonState;
 use crate::addon::pass::view::View;
-use crate::objects::drift::Guard;
-use crate::objects::{Effect, Signature, Stage, Target, Terms, apply};
+use crate::objects::drift::DriftTracker;
+use crate::objects::{ApplyTarget, Effect, PrunePolicy, Signature, Stage, apply};
 use crate::runtime::Requeue;
 use crate::site::desired::Condition;
 
-pub async fn rescue_webhooks(engine: &Engine, view: &View, memory: &mut Memory, requeue: &mut Requeue) {
+pub async fn rescue_webhooks(
+    engine: &Engine,
+    view: &View,
+    addon_state: &mut AddonState,
+    requeue: &mut Requeue,
+) {
     let context = &engine.context;
     let Some(mut ledger) = view.record.ledger().filter(|_| !engine.is_suspended(&view.record)).cloned()
     else {
@@ -38,10 +43,10 @@ pub async fn rescue_webhooks(engine: &Engine, view: &View, memory: &mut Memory, 
     inventory
         .0
         .iter_mut()
-        .for_each(|(id, entry)| entry.clone_from(memory.unsaved.get(id).unwrap_or(&entry.clone())));
-    let (owner, signature, guard) =
-        ((&view.path).into(), Signature::Addon(view.record.name.clone()), Guard::blind());
-    let writer = context.writer(&owner, &signature, &guard);
+        .for_each(|(id, entry)| entry.clone_from(addon_state.unsaved.get(id).unwrap_or(&entry.clone())));
+    let (owner, signature, tracker) =
+        ((&view.path).into(), Signature::Addon(view.record.name.clone()), DriftTracker::blind());
+    let writer = context.writer(&owner, &signature, &tracker);
     let webhooks: Vec<_> =
         objects.iter().filter(|object| Stage::of_object(object) == Stage::Webhooks).collect();
     let kinds = discover(&writer, &webhooks).await;
@@ -55,23 +60,30 @@ pub async fn rescue_webhooks(engine: &Engine, view: &View, memory: &mut Memory, 
         ))
     };
     let edited = webhooks.iter().filter_map(|object| {
-        target(object).map(|(resource, entry, id)| Target { object, resource, id, entry, inherits: false })
+        target(object).map(|(resource, entry, id)| ApplyTarget {
+            object,
+            resource,
+            id,
+            entry,
+            inherits: false,
+        })
     });
     let mut changes = apply::apply(&writer, &mut edited.collect::<Vec<_>>(), false).await;
-    memory
+    addon_state
         .unsaved
         .extend(changes.iter().filter_map(|change| Some((change.id.clone(), change.entry.clone()?))));
 
     plan::mark_dropped(objects, &mut inventory);
-    let terms = Terms { leave: view.leave(&ledger, &context.settings.node_name), includes_protected: false };
-    let mut judged = memory.pruner.judge(&writer, &mut inventory, &terms).await;
-    memory.pruner.carry_out(&writer, &inventory, &terms, &mut judged).await;
-    let pruning = memory.pruner.record(&writer, &mut inventory, &terms, &judged, requeue);
+    let policy =
+        PrunePolicy { gate: view.gate(&ledger, &context.settings.node_name), includes_protected: false };
+    let mut judged = addon_state.pruner.judge(&writer, &mut inventory, &policy).await;
+    addon_state.pruner.carry_out(&writer, &inventory, &policy, &mut judged).await;
+    let pruning = addon_state.pruner.record(&writer, &mut inventory, &policy, &judged, requeue);
     changes.extend(judged);
     for change in &changes {
         change.tell(&context.metrics);
         if let Effect::Failed(failure) = &change.effect
-            && memory.is_news(crate::digest::Digest::of(&failure.message))
+            && addon_state.is_news(crate::digest::Digest::of(&failure.message))
         {
             tracing::warn!(object = %change.id, "{}: {}: {failure}", view.path, change.id);
         }
@@ -79,6 +91,6 @@ pub async fn rescue_webhooks(engine: &Engine, view: &View, memory: &mut Memory, 
     pruning
         .notes
         .iter()
-        .filter(|note| memory.is_news(crate::digest::Digest::of_json(note)))
+        .filter(|note| addon_state.is_news(crate::digest::Digest::of_json(note)))
         .for_each(|note| tracing::info!("{note}"));
 }

@@ -8,7 +8,7 @@ use super::order::needs;
 use super::plan::{self, Action, Facts, Kinds, ORDER_PATIENCE, Step, Wait};
 use crate::addon::pass::draft::{Draft, Stop};
 use crate::addon::pass::report::Tally;
-use crate::addon::pass::state::Memory;
+use crate::addon::pass::state::AddonState;
 use crate::addon::pass::view::View;
 use crate::cluster::{Event, discovery};
 use crate::digest::Digest;
@@ -16,8 +16,8 @@ use crate::manifest::{DriftMode, Object, ObjectId, kinds};
 use crate::objects::drift::{inspect, repair};
 use crate::objects::health::{Health, assess};
 use crate::objects::unique::is_rival;
-use crate::objects::{Change, Effect, Stage, Target, Writer, apply};
-use crate::runtime::{Failure, Note, Outlook, Requeue, Setback, Topic};
+use crate::objects::{ApplyTarget, Effect, ObjectChange, Stage, Writer, apply};
+use crate::runtime::{Backoff, Failure, Note, Requeue, RetryClass, Topic};
 use crate::settings::HelmExecutor;
 use crate::status::{Report, State};
 use crate::subject::{ChartName, Subject};
@@ -26,7 +26,7 @@ pub struct Run<'a, 'e> {
     pub writer: &'a Writer<'a>,
     pub view: &'a View,
     pub draft: &'a mut Draft<'e>,
-    pub memory: &'a mut Memory,
+    pub addon_state: &'a mut AddonState,
     pub requeue: &'a mut Requeue,
     pub tally: Tally,
 }
@@ -61,7 +61,7 @@ impl Run<'_, '_> {
         if self.tally.has_written {
             engine.context.metrics.apply_seconds.observe(started.elapsed().as_secs_f64());
         }
-        self.memory.setbacks.retain(|id, _| planned.contains(id));
+        self.addon_state.backoffs.retain(|id, _| planned.contains(id));
         Ok(self.tally)
     }
 
@@ -69,7 +69,7 @@ impl Run<'_, '_> {
         let kinds = discover(self.writer, objects).await;
         self.watch(objects, &kinds);
         let mut steps = self.plan(objects, &kinds, waits_whole);
-        steps.iter_mut().for_each(|step| step.id = self.writer.guard.shared(&step.id));
+        steps.iter_mut().for_each(|step| step.id = self.writer.tracker.shared(&step.id));
         plan::write_ahead(&steps, self.draft.objects());
         let planned = steps.iter().map(|step| step.id.clone()).collect();
         let (mut writes, mut checks, mut awaited) = (Vec::new(), Vec::new(), Vec::new());
@@ -84,9 +84,9 @@ impl Run<'_, '_> {
             match action {
                 Action::Write(target) => writes.push(target),
                 Action::Check(target) => checks.push(target),
-                Action::InOrder(_) => drop(self.memory.setbacks.remove(&id)),
+                Action::InOrder(_) => drop(self.addon_state.backoffs.remove(&id)),
                 Action::Wait(wait) => self.wait(&id, wait),
-                Action::BackOff => self.report_setback(object, &id),
+                Action::BackOff => self.report_backoff(object, &id),
                 Action::Fail(failure) => self.fail(object, &id, failure, Digest::default()),
                 Action::Clash { failure, .. } => {
                     self.requeue.on(Topic::Claims);
@@ -122,7 +122,8 @@ impl Run<'_, '_> {
             let Some(Ok(Some(resource))) = kinds.get(&(&*object.api_version, &*object.kind)) else {
                 continue;
             };
-            let (id, guard) = (self.draft.ledger.objects.shared(resource.id_of(object)), self.writer.guard);
+            let (id, tracker) =
+                (self.draft.ledger.objects.shared(resource.id_of(object)), self.writer.tracker);
             let entry = self.draft.ledger.objects.0.get(&id);
             let is_applied =
                 entry.is_some_and(|it| it.digest == Some(object.digest) && !it.pending && !it.dropped);
@@ -130,29 +131,29 @@ impl Run<'_, '_> {
             let is_applied =
                 is_applied && (self.draft.schemas.own_helm_chart || &*id.group != "helm.cattle.io");
             if self.writer.drift_mode(object) == DriftMode::Off && !object.directives.wait {
-                guard.forget(&id);
+                tracker.forget(&id);
             } else {
-                guard.watch(
+                tracker.watch(
                     resource,
                     &id,
-                    self.memory.seen_before.remove(&object.digest).filter(|_| is_applied),
+                    self.addon_state.seen_before.remove(&object.digest).filter(|_| is_applied),
                 );
             }
             // While it was dropped, it was accepted in any state.
-            entry.filter(|entry| entry.dropped).inspect(|_| guard.begin(&id));
+            entry.filter(|entry| entry.dropped).inspect(|_| tracker.begin(&id));
         }
     }
 
     fn plan<'o>(&self, objects: &[&'o Object], kinds: &Kinds<'_>, waits_whole: bool) -> Vec<Step<'o>> {
-        let (Writer { owner, guard, .. }, engine, now) = (self.writer, self.draft.engine, Instant::now());
+        let (Writer { owner, tracker, .. }, engine, now) = (self.writer, self.draft.engine, Instant::now());
         let untried = engine.untried.lock();
         let facts = Facts {
             owner,
             inventory: &self.draft.ledger.objects,
             index: &self.writer.objects.index(),
             kinds,
-            setbacks: &self.memory.setbacks,
-            suspicion: &|id| guard.seen(id).map(|_| guard.suspicion(id)),
+            backoffs: &self.addon_state.backoffs,
+            suspicion: &|id| tracker.seen(id).map(|_| tracker.suspicion(id)),
             is_blocked: &|object| {
                 self.tally.blocked.is_some() && (waits_whole || !object.directives.depends_on.is_empty())
             },
@@ -197,7 +198,7 @@ impl Run<'_, '_> {
     fn record<'o>(
         &mut self,
         objects: impl IntoIterator<Item = &'o Object>,
-        changes: Vec<Change>,
+        changes: Vec<ObjectChange>,
     ) -> Result<(), Stop> {
         let (context, mut is_overtaken) = (&self.draft.engine.context, false);
         for (object, change) in objects.into_iter().zip(changes) {
@@ -205,14 +206,14 @@ impl Run<'_, '_> {
                 self.draft.emit(event);
             }
             change.tell_object(&context.events, &self.view.path);
-            let Change { id, effect, entry, generation, .. } = change;
+            let ObjectChange { id, effect, entry, generation, .. } = change;
             match effect {
                 Effect::Skipped => is_overtaken = true,
                 Effect::Failed(failure) if failure.reason == apply::UNSETTLED => {
                     self.wait(&id, Wait::Settling)
                 }
                 Effect::Failed(failure) => {
-                    let has_rival = failure.outlook == Outlook::Retry
+                    let has_rival = failure.retry_class == RetryClass::Retry
                         && self
                             .writer
                             .objects
@@ -223,7 +224,7 @@ impl Run<'_, '_> {
                 }
                 // Only a repair that succeeds ends a row of failed ones.
                 Effect::Repairing => {}
-                _ => drop(self.memory.setbacks.remove(&id)),
+                _ => drop(self.addon_state.backoffs.remove(&id)),
             }
             if let Some((chart, generation)) = chart_of(object).zip(generation)
                 && context.settings.helm_executor != HelmExecutor::None
@@ -251,32 +252,32 @@ impl Run<'_, '_> {
 
     /// Logs the failure if it is news. One that is worked out afresh in each pass has no `inputs` to hold back.
     fn fail(&mut self, object: &Object, id: &ObjectId, failure: Failure, inputs: Digest) {
-        let earlier = self.memory.setbacks.get(id);
+        let earlier = self.addon_state.backoffs.get(id);
         if earlier.is_none_or(|earlier| earlier.failure != failure) {
             tracing::warn!(object = %id, "{}:{}: {id}: {failure}", self.view.path, object.position.line);
         }
         if earlier.is_none_or(|earlier| earlier.failure != failure || earlier.due <= Instant::now()) {
             self.draft.engine.context.metrics.apply_failures.inc();
-            let pace = failure.outlook;
-            self.memory.setbacks.insert(
+            let pace = failure.retry_class;
+            self.addon_state.backoffs.insert(
                 id.clone(),
-                Setback::after(earlier, failure, inputs, pace, self.writer.cluster.clock()),
+                Backoff::after(earlier, failure, inputs, pace, self.writer.cluster.clock()),
             );
         }
-        self.report_setback(object, id);
+        self.report_backoff(object, id);
     }
 
-    fn report_setback(&mut self, object: &Object, id: &ObjectId) {
-        let Some(Setback { failure, due, .. }) = self.memory.setbacks.get(id) else { return };
+    fn report_backoff(&mut self, object: &Object, id: &ObjectId) {
+        let Some(Backoff { failure, due, .. }) = self.addon_state.backoffs.get(id) else { return };
         self.tally.faults.push((failure.clone(), Note::new(id, failure)));
         self.requeue.at(*due);
         // Another owner may be about to prune what is in its way.
-        (failure.outlook == Outlook::Retry).then(|| self.requeue.on(Topic::Claims));
+        (failure.retry_class == RetryClass::Retry).then(|| self.requeue.on(Topic::Claims));
         needs(object).into_iter().for_each(|need| self.requeue.on(need));
     }
 
     /// `manifestd.io/wait`: judges each such object until it has been healthy once.
-    async fn await_health(&mut self, mut targets: Vec<Target<'_>>) {
+    async fn await_health(&mut self, mut targets: Vec<ApplyTarget<'_>>) {
         targets.retain(|it| {
             self.draft.ledger.objects.0.get(&it.id).is_some_and(|entry| !entry.pending && !entry.healthy)
         });
@@ -294,7 +295,7 @@ impl Run<'_, '_> {
             });
             self.requeue.on(Topic::Status(chart));
         }
-        for (Target { id, .. }, health) in others.iter().chain(&charts).zip(verdicts) {
+        for (ApplyTarget { id, .. }, health) in others.iter().chain(&charts).zip(verdicts) {
             self.tally.has_failed_workload |= matches!(health, Health::Failed(_));
             match health {
                 Health::Healthy => {

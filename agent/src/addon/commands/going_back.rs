@@ -4,7 +4,7 @@ use super::{CommandError, path_of};
 use crate::addon::Addons;
 use crate::addon::engine::pins;
 use crate::addon::history::rollback::Rollback;
-use crate::addon::history::{Entry, Listed};
+use crate::addon::history::{HistoryEntry, Listed};
 use crate::addon::pass::draft::refresh;
 use crate::addon::record::{Ledger, Origin, Record, repository};
 use crate::manifest::RelPath;
@@ -98,7 +98,7 @@ pub async fn roll_back(addons: &Addons, name: &str, to: Option<u64>) -> Result<u
     amend(addons, name, &path, order).await.map(|()| entry.number)
 }
 
-fn choose(entries: &[Entry], in_force: Option<&str>, to: Option<u64>) -> Result<Entry, String> {
+fn choose(entries: &[HistoryEntry], in_force: Option<&str>, to: Option<u64>) -> Result<HistoryEntry, String> {
     let now = entries.iter().position(|entry| in_force.is_some_and(|checksum| entry.is_of(checksum)));
     match to {
         Some(number) => {

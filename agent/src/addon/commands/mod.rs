@@ -65,7 +65,7 @@ pub fn leftovers(addons: &Addons, name: &str) -> Result<Vec<ObjectId>, CommandEr
     let (catalog, context) = (addons.0.catalog.lock(), &addons.0.context);
     let Some(record) = catalog.record(&path) else { return Ok(Vec::new()) };
     let Some(ledger) = record.ledger() else { return Ok(Vec::new()) };
-    let file = catalog.places.get(&path).and_then(|place| place.file.as_ref());
+    let file = catalog.slots.get(&path).and_then(|slot| slot.file.as_ref());
     let is_wanted_here = file.is_some_and(|file| file.condition != Condition::Empty)
         && naming::disabled_by(&context.settings.disable, &path, name).is_none();
     let left: Vec<_> = ledger

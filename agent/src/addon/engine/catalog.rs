@@ -22,7 +22,7 @@ pub struct Orders {
 
 /// One addon's path.
 #[derive(Default)]
-pub struct Place {
+pub struct CatalogSlot {
     pub file: Option<File>,
     pub name: Option<String>,
     /// Grows with each change on disk and each order.
@@ -52,7 +52,7 @@ pub struct Catalog {
     pub orphans: BTreeMap<RelPath, Vec<Arc<Patch>>>,
     /// The untrustworthy states of the operator's directory before the Addons were first listed.
     pub early_doubts: Vec<Arc<Directory>>,
-    pub places: BTreeMap<RelPath, Box<Place>>,
+    pub slots: BTreeMap<RelPath, Box<CatalogSlot>>,
     pub records: HashMap<String, Arc<Record>>,
     /// The Addons that were seen or written since the last listing began.
     pub written: HashSet<String>,
@@ -66,11 +66,11 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn file(&self, path: &RelPath) -> Option<&File> {
-        self.places.get(path)?.file.as_ref()
+        self.slots.get(path)?.file.as_ref()
     }
 
     pub fn record(&self, path: &RelPath) -> Option<&Arc<Record>> {
-        self.records.get(self.places.get(path)?.name.as_ref()?)
+        self.records.get(self.slots.get(path)?.name.as_ref()?)
     }
 
     pub fn ledger(&self, path: &RelPath) -> Option<&Ledger> {
@@ -89,8 +89,8 @@ impl Catalog {
     pub fn idle_disables(&self, disable: &[String]) -> Vec<String> {
         let covers_any = |entry: &String| {
             let entry = std::slice::from_ref(entry);
-            self.places.iter().any(|(path, place)| {
-                disabled_by(entry, path, place.name.as_deref().unwrap_or_default()).is_some()
+            self.slots.iter().any(|(path, slot)| {
+                disabled_by(entry, path, slot.name.as_deref().unwrap_or_default()).is_some()
             })
         };
         let remark = |entry| format!("--disable {entry} matches no addon, file or folder");
@@ -99,10 +99,10 @@ impl Catalog {
 
     /// Notes on every path without a file why `directory` is not to be believed, if it is not.
     pub fn latch_doubts(&mut self, directory: &Directory) {
-        for (path, place) in
-            self.places.iter_mut().filter(|(_, place)| place.file.is_none() && place.doubt.is_none())
+        for (path, slot) in
+            self.slots.iter_mut().filter(|(_, slot)| slot.file.is_none() && slot.doubt.is_none())
         {
-            place.doubt = directory.doubt(path, None);
+            slot.doubt = directory.doubt(path, None);
         }
     }
 
@@ -125,7 +125,7 @@ impl Catalog {
     /// Gives a record's name to its path. Returns a path that had counted on that name and lost it.
     fn link(&mut self, record: &Record) -> Vec<RelPath> {
         let is_foreign = self.foreign.contains(&record.name);
-        let has_file = |path: &RelPath| self.places.get(path).is_some_and(|place| place.file.is_some());
+        let has_file = |path: &RelPath| self.slots.get(path).is_some_and(|slot| slot.file.is_some());
         let is_vacant = |path: &RelPath| {
             // A file that has moved leaves the empty Addon that it had got meanwhile.
             let has_objects =
@@ -138,8 +138,8 @@ impl Catalog {
         let path =
             record.path(&self.layout).filter(|path| (!is_foreign || has_file(path)) && is_vacant(path));
         let loser = self.named.get(&record.name).filter(|holder| Some(*holder) != path.as_ref()).cloned();
-        if let Some(place) = loser.as_ref().and_then(|loser| self.places.get_mut(loser)) {
-            place.name = None;
+        if let Some(slot) = loser.as_ref().and_then(|loser| self.slots.get_mut(loser)) {
+            slot.name = None;
             self.named.remove(&record.name);
             self.given_up.push(record.name.clone());
         }
@@ -150,7 +150,7 @@ impl Catalog {
     }
 
     fn give_name(&mut self, path: &RelPath, name: String) {
-        let before = self.places.entry(path.clone()).or_default().name.replace(name.clone());
+        let before = self.slots.entry(path.clone()).or_default().name.replace(name.clone());
         if let Some(before) = before.filter(|before| *before != name) {
             self.named.remove(&before);
             self.given_up.push(before);
@@ -161,7 +161,7 @@ impl Catalog {
     /// Names the files among `paths` that have no name. `earlier` is the name that a file had in an earlier run.
     pub fn assign_names(&mut self, paths: &[RelPath], earlier: impl Fn(&RelPath) -> Option<String>) {
         let is_nameless = |world: &Self, path: &RelPath| {
-            world.places.get(path).is_some_and(|place| place.name.is_none() && place.file.is_some())
+            world.slots.get(path).is_some_and(|slot| slot.name.is_none() && slot.file.is_some())
         };
         if !paths.iter().any(|path| is_nameless(self, path)) {
             return;
@@ -190,7 +190,7 @@ impl Catalog {
 
     /// Forgets a path that has neither a file nor an Addon. Returns its name.
     pub fn forget(&mut self, path: &RelPath) -> Option<String> {
-        let name = self.places.remove(path)?.name?;
+        let name = self.slots.remove(path)?.name?;
         self.named.remove(&name);
         if self.records.get(&name).is_some_and(|record| record.stored.is_none()) {
             self.set_record(&name, None);

@@ -25,12 +25,12 @@ pub fn claims(
     settings: &Settings,
     liveness: impl Fn(&str) -> Liveness,
 ) -> Claims {
-    let Some(place) = catalog.places.get(path) else { return Claims::default() };
+    let Some(slot) = catalog.slots.get(path) else { return Claims::default() };
     let (me, ledger) = (&settings.node_name, catalog.ledger(path));
     let is_disabled =
-        disabled_by(&settings.disable, path, place.name.as_deref().unwrap_or_default()).is_some();
+        disabled_by(&settings.disable, path, slot.name.as_deref().unwrap_or_default()).is_some();
     let is_skipped = catalog.layout.skipped_by(path).is_some();
-    let file = place.file.as_ref().filter(|_| !is_disabled);
+    let file = slot.file.as_ref().filter(|_| !is_disabled);
     let revision = file.and_then(|file| file.revision.as_ref());
     let copies = ledger.map(|ledger| &ledger.copies);
     let is_superseded = |copy: &NodeCopy| {
@@ -46,7 +46,7 @@ pub fn claims(
         && !copies.and_then(|copies| copies.nodes.get(me)).is_some_and(is_superseded);
     let is_set_aside = |it: &Rollback| revision.is_some_and(|revision| revision.checksum == it.from);
     let earlier =
-        place.earlier.as_deref().filter(|_| ledger.and_then(Rollback::in_force).is_some_and(is_set_aside));
+        slot.earlier.as_deref().filter(|_| ledger.and_then(Rollback::in_force).is_some_and(is_set_aside));
     let in_force =
         earlier.and_then(|it| it.as_ref().ok()).map(|it| &it.revision).or(revision.map(|it| &**it));
     let declared = in_force.map(|revision| revision.objects.clone()).unwrap_or_default();
@@ -80,7 +80,7 @@ pub fn claims(
     Claims {
         holds: file.and_then(|file| local_hold(path, file, is_skipped)).into_iter().chain(remote).collect(),
         is_wanted: copies.is_some_and(|copies| copies.wanted_by(is_alive).next().is_some()),
-        is_unsettled: place.settled_revision != place.revision,
+        is_unsettled: slot.settled_revision != slot.revision,
         unapplied_charts: unapplied.chain(under_way).collect(),
         inputs: Vec::new(),
         applies_here,

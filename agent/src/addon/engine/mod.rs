@@ -15,12 +15,12 @@ use self::catalog::{Catalog, Orders};
 use self::claims::claims;
 use super::apply::order::Untried;
 use super::history::History;
-use super::pass::state::{Memory, Remembered};
+use super::pass::state::{AddonState, StoredAddon};
 use super::record::{Origin, Record};
 use crate::context::Context;
 use crate::manifest::{ObjectId, RelPath};
 use crate::objects::Stage;
-use crate::objects::drift::Guard;
+use crate::objects::drift::DriftTracker;
 use crate::runtime::{Priority, Topic};
 use crate::site::desired::{self, Condition, File, Update};
 use crate::site::source::{LayerId, Layout};
@@ -42,9 +42,9 @@ pub struct Engine {
     /// Locked before the index of objects, where both are needed. So is `untried`.
     pub catalog: Mutex<Catalog>,
     pub untried: Mutex<Untried>,
-    pub memories: Mutex<HashMap<RelPath, Box<(Guard, Memory)>>>,
+    pub addon_states: Mutex<HashMap<RelPath, Box<(DriftTracker, AddonState)>>>,
     /// From the store, for addons that have had no pass yet.
-    pub remembered: Mutex<HashMap<RelPath, Remembered>>,
+    pub stored_addons: Mutex<HashMap<RelPath, StoredAddon>>,
 }
 
 impl Engine {
@@ -52,7 +52,7 @@ impl Engine {
     pub fn new(context: Context, stage: desired::Stage, prepare_for_apply: PrepareForApply) -> Self {
         let history =
             History::open(context.settings.machine.clone(), context.settings.state_dir.join("history"));
-        let remembered = Mutex::new(Remembered::load_all(&*context.store));
+        let stored_addons = Mutex::new(StoredAddon::load_all(&*context.store));
         Self {
             prepare_for_apply,
             context,
@@ -60,13 +60,13 @@ impl Engine {
             history,
             catalog: Mutex::default(),
             untried: Mutex::default(),
-            memories: Mutex::default(),
-            remembered,
+            addon_states: Mutex::default(),
+            stored_addons,
         }
     }
 
     pub fn is_suspended(&self, record: &Record) -> bool {
-        record.suspended.is_some() || self.context.standstill.terms().is_some()
+        record.suspended.is_some() || self.context.global_suspend.terms().is_some()
     }
 
     /// Asked before each write, since a pass over a large file can outlast this node's right to it.
@@ -93,7 +93,7 @@ impl Engine {
                 (layout.skipped_by(path).is_some(), layout.server_skips(path), trust.collect::<Vec<_>>())
             };
             let concerned =
-                catalog.places.keys().filter(|path| standing(&before, path) != standing(&layout, path));
+                catalog.slots.keys().filter(|path| standing(&before, path) != standing(&layout, path));
             changed.extend(concerned.map(|path| (path.clone(), Priority::Background)));
         }
         let mut foundations = Vec::new();
@@ -104,10 +104,10 @@ impl Engine {
                 .and_then(|it| it.revision.as_ref());
             let has_foundations = revision.is_some_and(|it| self.untried.lock().announce(&path, &it.objects));
             self.note_orphans(&mut catalog, &path, file.as_ref());
-            let place = catalog.places.entry(path.clone()).or_default();
-            place.arrived_later = if place.file.is_none() { is_member } else { place.arrived_later };
-            place.doubt.take_if(|_| file.is_some());
-            place.file = file;
+            let slot = catalog.slots.entry(path.clone()).or_default();
+            slot.arrived_later = if slot.file.is_none() { is_member } else { slot.arrived_later };
+            slot.doubt.take_if(|_| file.is_some());
+            slot.file = file;
             if has_foundations { &mut foundations } else { &mut changed }.push((path, Priority::Fresh));
         }
         // The last to be queued is the first to run.
@@ -126,7 +126,7 @@ impl Engine {
             paths.sort();
             self.name(&mut catalog, &paths);
             for (path, priority) in changed {
-                catalog.places.entry(path.clone()).and_modify(|place| place.changed = Some(Instant::now()));
+                catalog.slots.entry(path.clone()).and_modify(|slot| slot.changed = Some(Instant::now()));
                 self.touch(&mut catalog, &path, priority);
             }
         }
@@ -142,9 +142,9 @@ impl Engine {
     }
 
     pub fn name(&self, catalog: &mut Catalog, paths: &[RelPath]) {
-        let remembered = self.remembered.lock();
+        let stored_addons = self.stored_addons.lock();
         catalog.assign_names(paths, |path| {
-            remembered.get(path).map(|it| it.name.clone()).filter(|name| !name.is_empty())
+            stored_addons.get(path).map(|it| it.name.clone()).filter(|name| !name.is_empty())
         });
         self.context.objects.index().foreign_addons = catalog.foreign_addons();
     }
@@ -159,11 +159,11 @@ impl Engine {
 
     /// Queues a pass, and shows the addon as unsettled until that pass has ended.
     pub fn touch(&self, catalog: &mut Catalog, path: &RelPath, priority: Priority) {
-        let Some(place) = catalog.places.get_mut(path) else { return };
-        place.revision += 1;
-        if let Some(name) = place.name.clone() {
+        let Some(slot) = catalog.slots.get_mut(path) else { return };
+        slot.revision += 1;
+        if let Some(name) = slot.name.clone() {
             let last = self.context.board.get(&Subject::Addon(name.clone())).unwrap_or_default();
-            let layer = place.file.as_ref().map(|file| file.layer.id.kind()).or(last.layer);
+            let layer = slot.file.as_ref().map(|file| file.layer.id.kind()).or(last.layer);
             let report = Report { name, file: Some(path.to_string()), layer, ..last };
             // An addon that is set aside affects no exit code, not even for a moment.
             self.context.board.publish(if self.stays_aside(catalog, path, &report) {
@@ -188,8 +188,8 @@ impl Engine {
     /// The operator's word: what failed is retried, too.
     pub fn command(&self, path: &RelPath, order: impl FnOnce(&mut Orders)) {
         let mut catalog = self.catalog.lock();
-        if let Some(place) = catalog.places.get_mut(path) {
-            order(&mut place.orders);
+        if let Some(slot) = catalog.slots.get_mut(path) {
+            order(&mut slot.orders);
         }
         self.context.queue.retry_now(path, Priority::Fresh);
         self.touch(&mut catalog, path, Priority::Fresh);
@@ -272,14 +272,14 @@ impl Engine {
     pub fn all_listed(&self, epoch: u64, verify: bool) {
         let mut catalog = self.catalog.lock();
         let is_first = std::mem::replace(&mut catalog.listed_in, epoch) == 0;
-        let paths: Vec<_> = catalog.places.keys().cloned().collect();
+        let paths: Vec<_> = catalog.slots.keys().cloned().collect();
         self.name(&mut catalog, &paths);
         for directory in std::mem::take(&mut catalog.early_doubts) {
             catalog.latch_doubts(&directory);
         }
         for path in &paths {
-            if let Some(place) = catalog.places.get_mut(path) {
-                (place.changed, place.orders.verify) = (Some(Instant::now()), place.orders.verify || verify);
+            if let Some(slot) = catalog.slots.get_mut(path) {
+                (slot.changed, slot.orders.verify) = (Some(Instant::now()), slot.orders.verify || verify);
             }
             let priority = if self.untried.lock().has_foundations(path) {
                 Priority::Fresh
@@ -289,7 +289,7 @@ impl Engine {
             self.context.queue.retry_now(path, priority);
             self.touch(&mut catalog, path, priority);
         }
-        for (path, _) in self.remembered.lock().extract_if(|path, _| !catalog.places.contains_key(path)) {
+        for (path, _) in self.stored_addons.lock().extract_if(|path, _| !catalog.slots.contains_key(path)) {
             self.context.store.remove(Table::Addons, path.as_str().into());
         }
         if is_first {
@@ -298,7 +298,7 @@ impl Engine {
                 .iter()
                 .for_each(|remark| tracing::info!("{remark}"));
         }
-        self.history.keep_only(catalog.places.values().filter_map(|place| place.name.as_ref()));
+        self.history.keep_only(catalog.slots.values().filter_map(|slot| slot.name.as_ref()));
         self.context.objects.update_index(|index| !std::mem::replace(&mut index.has_all_files, true));
         self.context.board.set_listed(Kind::Addon);
     }

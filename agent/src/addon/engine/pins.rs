@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Engine;
-use crate::addon::history::Entry;
+use crate::addon::history::HistoryEntry;
 use crate::addon::history::rollback::{Earlier, Rollback};
 use crate::addon::record::{Ledger, Record};
 use crate::manifest::RelPath;
-use crate::runtime::{Outlook, Priority, Requeue, Topic};
+use crate::runtime::{Priority, Requeue, RetryClass, Topic};
 use crate::site::desired::{Original, Pin, Revision};
 use crate::site::source::LayerId;
 
@@ -72,14 +72,14 @@ pub async fn bring_up_to_date(engine: &Arc<Engine>, path: &RelPath, requeue: &mu
     };
     let (pin, is_quiet) = {
         let mut catalog = engine.catalog.lock();
-        let Some(place) = catalog.places.get_mut(path) else { return };
-        let waiting = place.changed.filter(|_| place.file.as_ref().is_some_and(|file| file.awaits_quiet));
+        let Some(slot) = catalog.slots.get_mut(path) else { return };
+        let waiting = slot.changed.filter(|_| slot.file.as_ref().is_some_and(|file| file.awaits_quiet));
         let end = waiting.and_then(|since| engine.context.source.quiet.pending(since));
         if let Some(end) = end {
             requeue.at(end);
             requeue.on(Topic::Quiet);
         }
-        let is_news = std::mem::replace(&mut place.pin, pin.clone()) != pin;
+        let is_news = std::mem::replace(&mut slot.pin, pin.clone()) != pin;
         (is_news.then_some(pin), waiting.is_some() && end.is_none())
     };
     if pin.is_some() || is_quiet {
@@ -125,7 +125,7 @@ async fn frozen(
     let (known, current) = {
         let catalog = engine.catalog.lock();
         (
-            catalog.places.get(path)?.pin.patches.clone(),
+            catalog.slots.get(path)?.pin.patches.clone(),
             catalog.file(path).and_then(|file| file.revision.clone()),
         )
     };
@@ -148,10 +148,10 @@ async fn load_earlier(
 ) -> Option<Arc<Original>> {
     let (known, current) = {
         let mut catalog = engine.catalog.lock();
-        let place = catalog.places.get_mut(path)?;
+        let slot = catalog.slots.get_mut(path)?;
         let is_wanted = |earlier: &Earlier| rollback.is_some_and(|it| earlier.entry.is_of(&it.to));
-        place.earlier.take_if(|earlier| !earlier.as_ref().as_ref().is_ok_and(is_wanted));
-        (place.earlier.clone(), place.file.as_ref().and_then(|file| file.revision.clone()))
+        slot.earlier.take_if(|earlier| !earlier.as_ref().as_ref().is_ok_and(is_wanted));
+        (slot.earlier.clone(), slot.file.as_ref().and_then(|file| file.revision.clone()))
     };
     let earlier = match known {
         Some(known) => known,
@@ -159,10 +159,10 @@ async fn load_earlier(
             let earlier =
                 Arc::new(prepare(engine, path, record, rollback?, current.as_deref(), requeue).await);
             let mut catalog = engine.catalog.lock();
-            let place = catalog.places.get_mut(path)?;
-            place.earlier = Some(earlier.clone());
+            let slot = catalog.slots.get_mut(path)?;
+            slot.earlier = Some(earlier.clone());
             if earlier.is_ok() {
-                place.changed = Some(tokio::time::Instant::now());
+                slot.changed = Some(tokio::time::Instant::now());
                 engine.touch(&mut catalog, path, Priority::Fresh);
             }
             earlier
@@ -184,7 +184,7 @@ async fn prepare(
     let tracked = record.ledger().map(|ledger| ledger.objects.clone()).unwrap_or_default();
     let current = current.map_or(&[][..], |current| &current.objects);
     Earlier::prepare(&engine.context.cluster, (entry, revision), current, &tracked).await.map_err(|error| {
-        requeue.after(Outlook::Outage.delay(4));
+        requeue.after(RetryClass::Outage.delay(4));
         error.to_string()
     })
 }
@@ -192,7 +192,7 @@ async fn prepare(
 pub async fn load(
     engine: &Arc<Engine>,
     name: &str,
-    entry: &Entry,
+    entry: &HistoryEntry,
     path: &RelPath,
 ) -> Result<Revision, String> {
     let threads = engine.context.threads();

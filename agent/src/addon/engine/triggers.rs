@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Engine, pins};
 use crate::addon::record::{Ledger, addons, intents, repository};
-use crate::cluster::{Change, Filter, SYSTEM_NAMESPACE, Server, fields, watch};
+use crate::cluster::{Filter, SYSTEM_NAMESPACE, Server, WatchEvent, fields, watch};
 use crate::context::Context;
 use crate::runtime::{Priority, Topic};
 
@@ -19,22 +19,22 @@ pub async fn follow_addons(engine: Arc<Engine>) {
     }
     let cluster = &engine.context.cluster;
     engine.context.crds.installed().await;
-    engine.context.standstill.known().await;
-    let (namespace, expected) = (Some(SYSTEM_NAMESPACE.into()), engine.catalog.lock().places.len());
+    engine.context.global_suspend.known().await;
+    let (namespace, expected) = (Some(SYSTEM_NAMESPACE.into()), engine.catalog.lock().slots.len());
     let mut changes = watch(cluster, addons(), Filter { namespace, expected, ..Filter::default() });
     let (mut link, mut server, mut is_listing) = (cluster.link(), None::<Server>, false);
     let mut server_addons = pins::ServerAddons::default();
     while let Some(change) = changes.next().await {
         match change {
-            Change::Listing => {
+            WatchEvent::Listing => {
                 (link, is_listing) = (cluster.link(), true);
                 engine.catalog.lock().written.clear();
             }
-            Change::Present(addon) => {
+            WatchEvent::Present(addon) => {
                 note_addon(engine, &addon, is_listing).await;
                 server_addons.note(engine, fields::name(&addon));
             }
-            Change::Deleted(addon) => {
+            WatchEvent::Deleted(addon) => {
                 let stored = engine
                     .catalog
                     .lock()
@@ -46,7 +46,7 @@ pub async fn follow_addons(engine: Arc<Engine>) {
                 }
                 server_addons.note(engine, fields::name(&addon));
             }
-            Change::Listed => {
+            WatchEvent::Listed => {
                 is_listing = false;
                 let has_reconnected = engine.catalog.lock().listed_in != link.epoch;
                 for name in unlisted(engine) {
@@ -67,7 +67,7 @@ pub async fn follow_addons(engine: Arc<Engine>) {
                     engine.all_listed(link.epoch, is_other_server);
                 }
             }
-            Change::Broken => {}
+            WatchEvent::Broken => {}
         }
         if !is_listing {
             server_addons.tell_site(engine).await;

@@ -23,7 +23,7 @@ const KEPT: usize = 10;
 const MOST_BYTES: u64 = 128 << 20;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Entry {
+pub struct HistoryEntry {
     /// Counts up, and is never used again.
     pub number: u64,
     pub checksum: Checksum,
@@ -47,7 +47,7 @@ pub struct History {
     machine: Machine,
     dir: PathBuf,
     /// By addon, the oldest first.
-    entries: Mutex<BTreeMap<Digest, Vec<Entry>>>,
+    entries: Mutex<BTreeMap<Digest, Vec<HistoryEntry>>>,
     /// Held while the directory changes.
     is_failing: Mutex<bool>,
 }
@@ -74,11 +74,11 @@ impl History {
     }
 
     /// The oldest first.
-    pub fn of(&self, addon: &str) -> Vec<Entry> {
+    pub fn of(&self, addon: &str) -> Vec<HistoryEntry> {
         self.entries.lock().get(&Digest::of(addon)).cloned().unwrap_or_default()
     }
 
-    pub fn find(&self, addon: &str, checksum: &str) -> Option<Entry> {
+    pub fn find(&self, addon: &str, checksum: &str) -> Option<HistoryEntry> {
         self.of(addon).into_iter().rfind(|entry| entry.is_of(checksum))
     }
 
@@ -93,7 +93,8 @@ impl History {
             (Digest::of(addon), serde_json::to_vec(&Recipe::of(path, revision)).unwrap_or_default());
         let mut is_failing = self.is_failing.lock();
         let number = self.of(addon).last().map_or(1, |last| last.number + 1);
-        let entry = Entry { number, checksum, time: self.machine.clock.now(), size: bytes.len() as u64 };
+        let entry =
+            HistoryEntry { number, checksum, time: self.machine.clock.now(), size: bytes.len() as u64 };
         if let Err(error) = self.machine.disk.write(&self.path(key, &entry), &bytes, Durability::Unsynced) {
             if !std::mem::replace(&mut is_failing, true) {
                 tracing::warn!(
@@ -112,7 +113,7 @@ impl History {
     pub fn load(
         &self,
         addon: &str,
-        entry: &Entry,
+        entry: &HistoryEntry,
         path: &RelPath,
         reading: &Reading,
     ) -> Result<Revision, String> {
@@ -143,42 +144,42 @@ impl History {
         }
     }
 
-    fn path(&self, addon: Digest, entry: &Entry) -> PathBuf {
+    fn path(&self, addon: Digest, entry: &HistoryEntry) -> PathBuf {
         self.dir.join(format!("{addon}-{}-{}.json", entry.number, entry.checksum.hex()))
     }
 }
 
-impl Entry {
+impl HistoryEntry {
     pub fn is_of(&self, checksum: &str) -> bool {
         Checksum::from_hex(checksum) == Some(self.checksum)
     }
 }
 
-fn entry_of(disk: &Disk, file: &Path) -> Option<(Digest, Entry)> {
+fn entry_of(disk: &Disk, file: &Path) -> Option<(Digest, HistoryEntry)> {
     let (name, metadata) = (file.file_name()?, disk.metadata(file).ok()?);
     let [addon, number, checksum] = name.to_str()?.strip_suffix(".json")?.split('-').collect::<Vec<_>>()[..]
     else {
         return None;
     };
     let (number, checksum) = (number.parse::<u32>().ok()?.into(), Checksum::from_hex(checksum)?);
-    let entry = Entry { number, checksum, time: metadata.modified, size: metadata.size };
+    let entry = HistoryEntry { number, checksum, time: metadata.modified, size: metadata.size };
     Some((serde_json::from_value(addon.into()).ok()?, entry))
 }
 
 /// Returns what has to go. Past `most_bytes`, the addon that takes the most room gives up its oldest.
 fn insert(
-    all: &mut BTreeMap<Digest, Vec<Entry>>,
+    all: &mut BTreeMap<Digest, Vec<HistoryEntry>>,
     addon: Digest,
-    new: Entry,
+    new: HistoryEntry,
     most_bytes: u64,
-) -> Vec<(Digest, Entry)> {
+) -> Vec<(Digest, HistoryEntry)> {
     let own = all.entry(addon).or_default();
     let mut surplus: Vec<_> =
         own.extract_if(.., |old| old.checksum == new.checksum).map(|it| (addon, it)).collect();
     own.reserve_exact(1);
     own.push(new);
     surplus.extend(own.drain(..own.len().saturating_sub(KEPT)).map(|old| (addon, old)));
-    let size = |entries: &Vec<Entry>| entries.iter().map(|entry| entry.size).sum::<u64>();
+    let size = |entries: &Vec<HistoryEntry>| entries.iter().map(|entry| entry.size).sum::<u64>();
     while all.values().map(size).sum::<u64>() > most_bytes {
         surplus.extend(
             all.iter_mut().max_by_key(|(_, entries)| size(entries)).map(|(key, it)| (*key, it.remove(0))),
@@ -198,7 +199,7 @@ mod tests {
             let (addon, size) = if random.bool() { ("small", 10) } else { ("large", random.u64(500..3000)) };
             let checksum = Checksum::of([random.u8(..30)]);
             let before = all.values().map(Vec::len).sum::<usize>();
-            let entry = Entry { number, checksum, time: Timestamp::UNIX_EPOCH, size };
+            let entry = HistoryEntry { number, checksum, time: Timestamp::UNIX_EPOCH, size };
             let surplus = insert(&mut all, Digest::of(addon), entry, 2500);
             assert_eq!(all.values().map(Vec::len).sum::<usize>() + surplus.len(), before + 1);
             assert!(all.values().flatten().map(|entry| entry.size).sum::<u64>() <= 2500);

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::Entry;
+use super::HistoryEntry;
 use crate::addon::apply::run::chart_of;
 use crate::addon::engine::Engine;
 use crate::addon::pass::draft::{Draft, Stop};
 use crate::addon::pass::report::Tally;
-use crate::addon::pass::state::Memory;
+use crate::addon::pass::state::AddonState;
 use crate::addon::pass::view::View;
 use crate::addon::record::Ledger;
 use crate::addon::record::status::{Outcome, summarize};
@@ -21,7 +21,7 @@ use crate::cluster::{ApiError, Cluster, Event, Resource};
 use crate::manifest::{self, Object, ObjectId, kinds};
 use crate::objects::crd::narrows;
 use crate::objects::{Inventory, Unknown, is_false};
-use crate::runtime::{Note, Outlook, Requeue, Topic};
+use crate::runtime::{Note, Requeue, RetryClass, Topic};
 use crate::site::desired::{Condition, Revision};
 use crate::status::{Board, Report, State};
 use crate::text::brief;
@@ -45,7 +45,7 @@ pub struct Rollback {
 }
 
 impl Rollback {
-    pub fn new(from: &Revision, to: &Entry, why: &str) -> Self {
+    pub fn new(from: &Revision, to: &HistoryEntry, why: &str) -> Self {
         let (file, to) = (from.original.checksum.clone(), to.checksum.hex());
         Self { from: from.checksum.clone(), file, to, why: brief(why, 700), ..Self::default() }
     }
@@ -64,7 +64,7 @@ impl Rollback {
 /// What a rollback applies.
 #[derive(Debug)]
 pub struct Earlier {
-    pub entry: Entry,
+    pub entry: HistoryEntry,
     pub revision: Revision,
     /// What does not go back.
     spared: Vec<Note>,
@@ -74,7 +74,7 @@ impl Earlier {
     /// Nothing that holds data goes back in a way that could lose some. `current` is what is set aside.
     pub async fn prepare(
         cluster: &Cluster,
-        (entry, mut revision): (Entry, Revision),
+        (entry, mut revision): (HistoryEntry, Revision),
         current: &[Object],
         tracked: &Inventory,
     ) -> Result<Self, ApiError> {
@@ -165,7 +165,7 @@ pub async fn supervise(
     tally: &Tally,
     draft: &mut Draft<'_>,
     view: &View,
-    memory: &mut Memory,
+    addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Result<bool, Stop> {
     let (engine, name) = (draft.engine, draft.saved.name.clone());
@@ -174,7 +174,7 @@ pub async fn supervise(
         || Rollback::in_force(&draft.ledger).is_some()
         || engine.history.ends_with(&name, &revision.checksum)
     {
-        memory.trial = None;
+        addon_state.trial = None;
         return Ok(false);
     }
     let charts = lagging_charts(revision, &engine.context.board, requeue);
@@ -188,22 +188,22 @@ pub async fn supervise(
     let is_chart = |note: &Note| {
         charts.iter().any(|(it, _)| ObjectId::in_either_scope(it)[1].to_string() == note.object)
     };
-    let sick = tally.unhealthy.iter().filter(|note| answers_for_charts || !is_chart(note));
+    let unhealthy = tally.unhealthy.iter().filter(|note| answers_for_charts || !is_chart(note));
     let failed_charts = charts.iter().filter(|(object, report)| {
         answers_for_charts && !object.directives.rolls_back && report.state == State::Failed
     });
-    let faults = tally.faults.iter().filter(|(it, _)| !matches!(it.outlook, Outlook::Outage));
+    let faults = tally.faults.iter().filter(|(it, _)| !matches!(it.retry_class, RetryClass::Outage));
     let is_final = faults.clone().any(|(failure, _)| failure.is_permanent())
         || failed_charts.clone().any(|(_, report)| report.permanent)
-        || (tally.has_failed_workload && sick.clone().next().is_some());
+        || (tally.has_failed_workload && unhealthy.clone().next().is_some());
     let troubles: Vec<_> = (faults.map(|(_, note)| note.clone()))
         .chain(failed_charts.map(|(_, report)| Note::new(report.subject(), &report.message)))
-        .chain(sick.cloned())
+        .chain(unhealthy.cloned())
         .collect();
     let longest = revision.objects.iter().filter_map(|it| it.directives.timeout).max();
     let timeout = longest.unwrap_or_else(|| asking[0].directives.timeout_or_default());
-    memory.trial.take_if(|(content, _)| *content != revision.checksum);
-    let (_, began) = memory.trial.get_or_insert_with(|| (revision.checksum.clone(), Instant::now()));
+    addon_state.trial.take_if(|(content, _)| *content != revision.checksum);
+    let (_, began) = addon_state.trial.get_or_insert_with(|| (revision.checksum.clone(), Instant::now()));
     let due = if is_final { view.settles_at() } else { *began + timeout };
     if troubles.is_empty() || due > Instant::now() {
         (!troubles.is_empty()).then(|| requeue.at(due));

@@ -14,7 +14,7 @@ use tracing::{info, warn};
 
 use self::arbiter::{NodeCopy, Role};
 use self::draft::{Draft, Stop, refresh};
-use self::state::Memory;
+use self::state::AddonState;
 use self::view::View;
 use super::apply::{converge, layers};
 use super::engine::{Engine, claims};
@@ -24,7 +24,7 @@ use super::record::status::{AddonStatus, Outcome};
 use super::record::{Ledger, Origin, Record, repository};
 use crate::digest::Digest;
 use crate::nodes::Liveness;
-use crate::objects::drift::Guard;
+use crate::objects::drift::DriftTracker;
 use crate::runtime::{Requeue, Topic};
 use crate::site::desired::Condition;
 use crate::site::source::LayerId;
@@ -40,8 +40,8 @@ const SLOW_WRITER: Duration = Duration::from_secs(5);
 pub async fn pass(
     engine: &Engine,
     view: &View,
-    guard: &Guard,
-    memory: &mut Memory,
+    tracker: &DriftTracker,
+    addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Result<Option<Report>, Stop> {
     let saved = view.record.clone();
@@ -56,8 +56,8 @@ pub async fn pass(
             Ledger { objects: objects.into(), ..Ledger::new(view.path.clone()) }
         }
         Origin::Unusable(_) => {
-            guard.retain(|_| false);
-            return stand_off(engine, &saved, memory, requeue).await.map(Some);
+            tracker.retain(|_| false);
+            return stand_off(engine, &saved, addon_state, requeue).await.map(Some);
         }
     };
     if !view.has_file() && view.changed.elapsed() < ABSENCE_GRACE {
@@ -69,36 +69,36 @@ pub async fn pass(
     forget_nodes(engine, view, &mut ledger).await?;
     let (status, applied_sha256) = (saved.status.clone(), saved.checksum.clone());
     let source = view.file.as_ref().filter(|_| view.has_file()).map(|file| file.layer.file(&view.path));
-    let mut unsaved = std::mem::take(&mut memory.unsaved);
+    let mut unsaved = std::mem::take(&mut addon_state.unsaved);
     let mut draft =
         Draft { engine, schemas, saved, ledger, status, applied_sha256, unsaved: &mut unsaved, source };
-    let report = play(&mut draft, view, guard, memory, requeue).await;
-    memory.unsaved = unsaved;
+    let report = play(&mut draft, view, tracker, addon_state, requeue).await;
+    addon_state.unsaved = unsaved;
     report
 }
 
 async fn play(
     draft: &mut Draft<'_>,
     view: &View,
-    guard: &Guard,
-    memory: &mut Memory,
+    tracker: &DriftTracker,
+    addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Result<Option<Report>, Stop> {
     let context = &draft.engine.context;
     let me = &context.settings.node_name;
     let is_unfinished = view.condition() == Some(&Condition::Unfinished);
     if is_unfinished && view.revision(&draft.ledger, me).is_none() {
-        return Ok(Some(unfinished(draft, view, memory, requeue)));
+        return Ok(Some(unfinished(draft, view, addon_state, requeue)));
     }
     let phase = hand_back::phase(draft, view);
     match phase {
         Phase::Keep => {}
         Phase::Restore => draft.ledger.rollback = None,
-        Phase::Return => return Err(hand_back::hand_back(draft, view, guard).await),
+        Phase::Return => return Err(hand_back::hand_back(draft, view, tracker).await),
     }
-    if let Some(outcome) = layers::lacks_the_operators_part(draft, view, memory, requeue) {
-        guard.retain(|_| false);
-        if memory.is_news(Digest::of(&outcome.message)) {
+    if let Some(outcome) = layers::lacks_the_operators_part(draft, view, addon_state, requeue) {
+        tracker.retain(|_| false);
+        if addon_state.is_news(Digest::of(&outcome.message)) {
             warn!("{}", outcome.message);
         }
         return Ok(Some(report::local(draft, outcome)));
@@ -110,18 +110,20 @@ async fn play(
         draft.ledger.is_returning = false;
     }
     let mut outcome = match &role {
-        Some(role) if is_working => converge::converge(role, draft, view, guard, memory, requeue).await?,
+        Some(role) if is_working => {
+            converge::converge(role, draft, view, tracker, addon_state, requeue).await?
+        }
         role => {
-            guard.retain(|_| false);
+            tracker.retain(|_| false);
             draft.unsaved.clear();
-            memory.let_go();
+            addon_state.let_go();
             report::standing_by(role.as_ref(), draft, view)
         }
     };
     if phase == Phase::Restore && is_working {
         match hand_back::await_restored(outcome, draft, view, requeue) {
             Some(waiting) => outcome = waiting,
-            None => return Err(hand_back::hand_back(draft, view, guard).await),
+            None => return Err(hand_back::hand_back(draft, view, tracker).await),
         }
     }
     if is_spent(draft, role.as_ref()) {
@@ -155,11 +157,11 @@ async fn play(
         draft.set_status(outcome.clone());
     }
     draft.save().await?;
-    memory.store(&*context.store, guard, &view.path, &draft.saved.name, &draft.ledger.objects);
+    addon_state.store(&*context.store, tracker, &view.path, &draft.saved.name, &draft.ledger.objects);
     if is_unfinished {
-        return Ok(Some(unfinished(draft, view, memory, requeue)));
+        return Ok(Some(unfinished(draft, view, addon_state, requeue)));
     }
-    let is_new_here = memory.is_news(Digest::of_json(&(
+    let is_new_here = addon_state.is_news(Digest::of_json(&(
         outcome.reason,
         &outcome.message,
         &outcome.notes,
@@ -175,23 +177,23 @@ async fn play(
 async fn stand_off(
     engine: &Engine,
     saved: &Record,
-    memory: &mut Memory,
+    addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Result<Report, Stop> {
     let (context, mut status) =
         (&engine.context, AddonStatus { problems: Vec::new(), ..saved.status.clone() });
     let Origin::Unusable(unusable) = &saved.origin else { return Err(Stop::Overtaken) };
     let failure = &unusable.failure;
-    if memory.is_news(Digest::of(&failure.message)) {
+    if addon_state.is_news(Digest::of(&failure.message)) {
         warn!("{failure}");
     }
     if !failure.is_permanent() {
-        if memory.setback.as_ref().is_some_and(|setback| setback.due <= tokio::time::Instant::now()) {
-            memory.set_back(failure.clone(), context.clock());
+        if addon_state.backoff.as_ref().is_some_and(|backoff| backoff.due <= tokio::time::Instant::now()) {
+            addon_state.set_back(failure.clone(), context.clock());
             return Err(refresh(engine, &saved.name).await);
         }
-        let due = memory.setback.as_ref().map(|setback| setback.due);
-        requeue.at(due.unwrap_or_else(|| memory.set_back(failure.clone(), context.clock())));
+        let due = addon_state.backoff.as_ref().map(|backoff| backoff.due);
+        requeue.at(due.unwrap_or_else(|| addon_state.set_back(failure.clone(), context.clock())));
     }
     status.set(
         Outcome {
@@ -266,11 +268,11 @@ fn is_spent(draft: &Draft<'_>, role: Option<&Role>) -> bool {
     }
 }
 
-fn unfinished(draft: &Draft<'_>, view: &View, memory: &mut Memory, requeue: &mut Requeue) -> Report {
+fn unfinished(draft: &Draft<'_>, view: &View, addon_state: &mut AddonState, requeue: &mut Requeue) -> Report {
     let message = format!("{} is still being written, and is read once its writer closes it", view.path);
     if view.changed.elapsed() < SLOW_WRITER {
         requeue.at(view.changed + SLOW_WRITER);
-    } else if memory.is_news(Digest::of(&message)) {
+    } else if addon_state.is_news(Digest::of(&message)) {
         info!("{message}");
     }
     report::local(draft, Outcome::new(State::Pending, "BeingWritten", message))

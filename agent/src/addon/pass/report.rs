@@ -14,7 +14,7 @@ use crate::manifest::RelPath;
 use crate::nodes::Liveness;
 use crate::objects::prune::Pruning;
 use crate::objects::{DATA_LOSS, Stage};
-use crate::runtime::{Failure, Note, Outlook};
+use crate::runtime::{Failure, Note, RetryClass};
 use crate::site::desired::{Condition, File, Revision};
 use crate::site::source::LayerId;
 use crate::status::{Blocked, Metrics, Report, State};
@@ -43,14 +43,15 @@ impl Tally {
 
     pub fn outcome(mut self, view: &View, revision: &Revision) -> Outcome {
         // What cannot succeed goes first: it needs the operator.
-        self.faults
-            .sort_by_key(|(failure, _)| (!failure.is_permanent(), failure.outlook == Outlook::Waiting));
-        let only = |wanted| self.faults.iter().all(|(failure, _)| failure.outlook == wanted);
+        self.faults.sort_by_key(|(failure, _)| {
+            (!failure.is_permanent(), failure.retry_class == RetryClass::Waiting)
+        });
+        let only = |wanted| self.faults.iter().all(|(failure, _)| failure.retry_class == wanted);
         let (state, reason) = match self.blocked.as_ref().filter(|_| self.waits.contains(&Wait::Dependency)) {
             _ if self.faults.first().is_some_and(|(first, _)| first.reason == DATA_LOSS) => {
                 (State::Failed, DATA_LOSS)
             }
-            _ if !only(Outlook::Waiting) => (State::Failed, "ApplyManifestFailed"),
+            _ if !only(RetryClass::Waiting) => (State::Failed, "ApplyManifestFailed"),
             _ if !self.faults.is_empty() => (State::Pending, "Waiting"),
             Some(cycle @ Blocked::Cycle(_)) => {
                 return Outcome::failed_for_good("DependencyCycle", cycle.to_string());
@@ -183,7 +184,7 @@ pub fn standing_by(role: Option<&Role>, draft: &Draft<'_>, view: &View) -> Outco
 fn suspended(draft: &Draft<'_>, view: &View) -> Outcome {
     let (context, copies) = (&draft.engine.context, &draft.ledger.copies);
     let own = |terms| format!("{terms}; continue with `manifestd resume {}`", draft.saved.name);
-    let message = draft.saved.suspended.as_ref().map(own).or_else(|| context.standstill.message());
+    let message = draft.saved.suspended.as_ref().map(own).or_else(|| context.global_suspend.message());
     let recorded = copies.nodes.get(&context.settings.node_name).and_then(|copy| copy.checksum.as_ref());
     let present = view.file.as_ref().and_then(|file| file.revision.as_ref()).map(|it| &it.checksum);
     let is_edited =

@@ -8,22 +8,22 @@ use tokio::time::Instant;
 use crate::digest::Digest;
 use crate::machine::Clock;
 use crate::manifest::{ObjectId, RelPath};
-use crate::objects::drift::{Guard, Seen};
+use crate::objects::drift::{DriftTracker, Seen};
 use crate::objects::prune::Pruner;
 use crate::objects::{Entry, Inventory, Stage};
-use crate::runtime::{Failure, Setback};
+use crate::runtime::{Backoff, Failure};
 use crate::store::{Storage, Table};
 
 /// The value of an addon in the store, under its path.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Remembered {
+pub struct StoredAddon {
     pub name: String,
     /// How each object was last found in order, by the checksum of its manifest.
     pub seen: BTreeMap<Digest, Seen>,
 }
 
-impl Remembered {
+impl StoredAddon {
     pub fn load_all(store: &dyn Storage) -> HashMap<RelPath, Self> {
         let decode = |(key, value): (Vec<u8>, Vec<u8>)| {
             Some((str::from_utf8(&key).ok()?.into(), serde_json::from_slice(&value).ok()?))
@@ -33,13 +33,13 @@ impl Remembered {
 }
 
 #[derive(Default)]
-pub struct Memory {
+pub struct AddonState {
     /// From an earlier run. Each is handed to the guard once.
     pub seen_before: HashMap<Digest, Seen>,
     stored: Digest,
-    pub setbacks: HashMap<ObjectId, Setback>,
+    pub backoffs: HashMap<ObjectId, Backoff>,
     /// Of the Addon itself.
-    pub setback: Option<Box<Setback>>,
+    pub backoff: Option<Box<Backoff>>,
     /// Results of writes that the Addon does not have yet.
     pub unsaved: HashMap<ObjectId, Entry>,
     pub pruner: Pruner,
@@ -54,11 +54,11 @@ pub struct Memory {
     said: Digest,
 }
 
-impl Memory {
-    pub fn new(remembered: Remembered) -> Self {
+impl AddonState {
+    pub fn new(stored_addon: StoredAddon) -> Self {
         Self {
-            stored: Digest::of_json(&remembered),
-            seen_before: remembered.seen.into_iter().collect(),
+            stored: Digest::of_json(&stored_addon),
+            seen_before: stored_addon.seen.into_iter().collect(),
             ..Self::default()
         }
     }
@@ -76,25 +76,25 @@ impl Memory {
 
     /// Returns when to try again.
     pub fn set_back(&mut self, failure: Failure, clock: &Clock) -> Instant {
-        let pace = failure.outlook;
-        let setback = Setback::after(self.setback.as_deref(), failure, Digest::default(), pace, clock);
-        self.setback.insert(setback.into()).due
+        let pace = failure.retry_class;
+        let backoff = Backoff::after(self.backoff.as_deref(), failure, Digest::default(), pace, clock);
+        self.backoff.insert(backoff.into()).due
     }
 
     pub fn store(
         &mut self,
         store: &dyn Storage,
-        guard: &Guard,
+        tracker: &DriftTracker,
         path: &RelPath,
         name: &str,
         objects: &Inventory,
     ) {
         self.seen_before.shrink_to_fit();
         let in_order = objects.0.iter().filter(|(id, entry)| {
-            !entry.dropped && !entry.pending && !guard.is_drifting(id) && !self.setbacks.contains_key(id)
+            !entry.dropped && !entry.pending && !tracker.is_drifting(id) && !self.backoffs.contains_key(id)
         });
-        let seen = in_order.filter_map(|(id, entry)| Some((entry.digest?, guard.seen(id)?))).collect();
-        let value = serde_json::to_vec(&Remembered { name: name.into(), seen }).unwrap_or_default();
+        let seen = in_order.filter_map(|(id, entry)| Some((entry.digest?, tracker.seen(id)?))).collect();
+        let value = serde_json::to_vec(&StoredAddon { name: name.into(), seen }).unwrap_or_default();
         if std::mem::replace(&mut self.stored, Digest::of(&value)) != self.stored {
             store.put(Table::Addons, path.as_str().into(), value);
         }

@@ -8,7 +8,7 @@ use tracing::{Instrument, info_span, warn};
 use super::draft::Stop;
 use super::pass;
 use super::report::log_findings;
-use super::state::Memory;
+use super::state::AddonState;
 use super::view::View;
 use crate::addon::apply::layers;
 use crate::addon::apply::rescue::rescue_webhooks;
@@ -19,7 +19,7 @@ use crate::addon::naming::disabled_by;
 use crate::addon::record::Record;
 use crate::manifest::RelPath;
 use crate::objects::Stage;
-use crate::objects::drift::Guard;
+use crate::objects::drift::DriftTracker;
 use crate::runtime::{Failure, Priority, Requeue, Topic};
 use crate::status::Report;
 use crate::store::Table;
@@ -38,43 +38,43 @@ pub async fn take_turn(engine: Arc<Engine>, path: RelPath, retry_now: bool) -> R
         engine.tried_before(&path, Stage::Webhooks);
         return requeue;
     };
-    let (guard, mut memory) = recall(engine, &view, link.epoch, retry_now);
+    let (tracker, mut addon_state) = layer_history(engine, &view, link.epoch, retry_now);
     let name = &view.record.name;
     let work = async {
         // Nor while other nodes may take this one for dead.
         let result = match context.presence.term() {
-            Some(_) => pass(engine, &view, &guard, &mut memory, &mut requeue).await,
+            Some(_) => pass(engine, &view, &tracker, &mut addon_state, &mut requeue).await,
             None => {
                 requeue.on(Topic::Presence);
                 Err(Stop::Undecided)
             }
         };
         if matches!(result, Err(Stop::Request(_))) || context.presence.is_refused() {
-            rescue_webhooks(engine, &view, &mut memory, &mut requeue).await;
+            rescue_webhooks(engine, &view, &mut addon_state, &mut requeue).await;
         }
         result
     };
     let result = work.instrument(info_span!("addon", addon = %name, file = %path)).await;
     match &result {
-        Ok(_) if view.record.ledger().is_some() => memory.setback = None,
+        Ok(_) if view.record.ledger().is_some() => addon_state.backoff = None,
         Ok(_) | Err(Stop::Undecided) => {}
         Err(Stop::Overtaken) => requeue.after(Duration::from_millis(fastrand::u64(2..50))),
         Err(Stop::Request(error)) => {
-            if memory.setback.as_ref().is_none_or(|earlier| earlier.failure.message != error.to_string())
+            if addon_state.backoff.as_ref().is_none_or(|earlier| earlier.failure.message != error.to_string())
                 && context.cluster.link().outage.is_none()
             {
                 warn!(addon = %name, file = %path, "cannot update the Addon {name}; retrying: {error}");
             }
-            requeue.at(memory.set_back(Failure::outage(error), context.clock()));
+            requeue.at(addon_state.set_back(Failure::outage(error), context.clock()));
         }
     }
     if !matches!(result, Err(Stop::Overtaken)) && context.presence.term().is_some() {
-        engine.tried_before(&path, memory.untried_from.take().unwrap_or(Stage::Webhooks));
+        engine.tried_before(&path, addon_state.untried_from.take().unwrap_or(Stage::Webhooks));
     }
     if let Ok(Some(report)) = &result {
         rollback::remember(engine, &view, report, &mut requeue).await;
     }
-    end(engine, &view, result, (guard, memory));
+    end(engine, &view, result, (tracker, addon_state));
     requeue
 }
 
@@ -84,72 +84,77 @@ fn begin(engine: &Engine, path: &RelPath) -> Option<View> {
     // Which nodes are alive may have changed.
     engine.publish_claims(&catalog, path);
     let (layout, record) = (catalog.layout.clone(), catalog.record(path).cloned());
-    let place = catalog.places.get_mut(path)?;
-    let Some(name) = &place.name else {
+    let slot = catalog.slots.get_mut(path)?;
+    let Some(name) = &slot.name else {
         forget(engine, &mut catalog, path);
         return None;
     };
     let disabled_by = disabled_by(&engine.context.settings.disable, path, name).map(String::from);
     if let Some(file) =
-        place.file.as_ref().filter(|_| disabled_by.is_none() && layout.skipped_by(path).is_none())
-        && place.logged.replace((file.since, file.condition.clone())) != place.logged
+        slot.file.as_ref().filter(|_| disabled_by.is_none() && layout.skipped_by(path).is_none())
+        && slot.logged.replace((file.since, file.condition.clone())) != slot.logged
     {
         log_findings(name, path, file, &engine.context.metrics);
     }
     Some(View {
         path: path.clone(),
-        file: place.file.clone(),
-        earlier: place.earlier.clone(),
+        file: slot.file.clone(),
+        earlier: slot.earlier.clone(),
         record: record.unwrap_or_else(|| Arc::new(Record::new(name, path))),
         layout,
-        serial: place.revision,
-        changed: *place.changed.get_or_insert_with(tokio::time::Instant::now),
-        arrived_later: place.arrived_later,
-        doubt: place.doubt.clone(),
+        serial: slot.revision,
+        changed: *slot.changed.get_or_insert_with(tokio::time::Instant::now),
+        arrived_later: slot.arrived_later,
+        doubt: slot.doubt.clone(),
         disabled_by,
-        orders: std::mem::take(&mut place.orders),
+        orders: std::mem::take(&mut slot.orders),
     })
 }
 
-fn recall(engine: &Engine, view: &View, epoch: u64, retry_now: bool) -> (Guard, Memory) {
-    let known = engine.memories.lock().remove(&view.path).map(|known| *known);
-    let (guard, mut memory) = known.unwrap_or_else(|| {
-        let remembered = engine.remembered.lock().remove(&view.path).unwrap_or_default();
-        (Guard::new(&engine.context.objects, (&view.path).into()), Memory::new(remembered))
+fn layer_history(engine: &Engine, view: &View, epoch: u64, retry_now: bool) -> (DriftTracker, AddonState) {
+    let known = engine.addon_states.lock().remove(&view.path).map(|known| *known);
+    let (tracker, mut addon_state) = known.unwrap_or_else(|| {
+        let stored_addon = engine.stored_addons.lock().remove(&view.path).unwrap_or_default();
+        (DriftTracker::new(&engine.context.objects, (&view.path).into()), AddonState::new(stored_addon))
     });
-    if std::mem::replace(&mut memory.epoch, epoch) != epoch {
-        memory.unsaved.clear();
+    if std::mem::replace(&mut addon_state.epoch, epoch) != epoch {
+        addon_state.unsaved.clear();
     }
     if retry_now {
-        memory.setbacks.values_mut().for_each(|setback| setback.forgive());
+        addon_state.backoffs.values_mut().for_each(|backoff| backoff.reset());
     }
     if view.orders.verify {
-        memory.seen_before.clear();
-        guard.doubt_all();
+        addon_state.seen_before.clear();
+        tracker.doubt_all();
     }
-    (guard, memory)
+    (tracker, addon_state)
 }
 
 fn forget(engine: &Engine, catalog: &mut crate::addon::engine::catalog::Catalog, path: &RelPath) {
     catalog.forget(path).inspect(|name| engine.history.remove(name));
     engine.publish_claims(catalog, path);
-    engine.memories.lock().remove(path);
+    engine.addon_states.lock().remove(path);
     engine.context.store.remove(Table::Addons, path.as_str().into());
 }
 
-fn end(engine: &Engine, view: &View, result: Result<Option<Report>, Stop>, (guard, memory): (Guard, Memory)) {
+fn end(
+    engine: &Engine,
+    view: &View,
+    result: Result<Option<Report>, Stop>,
+    (tracker, addon_state): (DriftTracker, AddonState),
+) {
     let (path, name, board) = (&view.path, &view.record.name, &engine.context.board);
-    let setbacks = memory.setbacks.values().chain(memory.setback.as_deref());
-    let next_retry = setbacks.map(|setback| setback.next_retry).min();
+    let backoffs = addon_state.backoffs.values().chain(addon_state.backoff.as_deref());
+    let next_retry = backoffs.map(|backoff| backoff.next_retry).min();
     let mut catalog = engine.catalog.lock();
-    let Some(place) = catalog.places.get_mut(path) else { return };
-    let is_current = place.revision == view.serial;
-    engine.memories.lock().insert(path.clone(), Box::new((guard, memory)));
+    let Some(slot) = catalog.slots.get_mut(path) else { return };
+    let is_current = slot.revision == view.serial;
+    engine.addon_states.lock().insert(path.clone(), Box::new((tracker, addon_state)));
     // An order holds until the work that it asks for is done.
-    place.orders.take |= view.orders.take && result.is_err();
-    place.orders.prune |=
+    slot.orders.take |= view.orders.take && result.is_err();
+    slot.orders.prune |=
         view.orders.prune && result.as_ref().map_or(true, |report| report.as_ref().is_some_and(|it| it.busy));
-    if place.name.as_ref() != Some(name) {
+    if slot.name.as_ref() != Some(name) {
         // Another node's Addon had a better right to the name, or this file has an Addon under another.
         engine.touch(&mut catalog, path, Priority::Fresh);
         if catalog.path_named(name).is_none() {
@@ -163,7 +168,7 @@ fn end(engine: &Engine, view: &View, result: Result<Option<Report>, Stop>, (guar
             return forget(engine, &mut catalog, path);
         }
         Ok(Some(report)) if is_current => {
-            place.settled_revision = view.serial;
+            slot.settled_revision = view.serial;
             engine.publish_claims(&catalog, path);
             report
         }

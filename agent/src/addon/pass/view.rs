@@ -10,7 +10,7 @@ use crate::addon::history::rollback::{Earlier, Rollback};
 use crate::addon::record::{Ledger, Record};
 use crate::context::Context;
 use crate::manifest::RelPath;
-use crate::objects::Leave;
+use crate::objects::PruneGate;
 use crate::settings::FileRemoval;
 use crate::site::desired::{Condition, File, Revision};
 use crate::site::source::{LayerId, Layout};
@@ -111,11 +111,11 @@ impl View {
     }
 
     /// For an addon that has nothing against a prune.
-    pub fn leave(&self, ledger: &Ledger, me: &str) -> Leave {
+    pub fn gate(&self, ledger: &Ledger, me: &str) -> PruneGate {
         match ledger.copies.nodes.get(me) {
-            copy if self.orders.prune || copy.is_some_and(|copy| copy.confirmed) => Leave::Ordered,
-            _ if self.has_settled() => Leave::Granted,
-            _ => Leave::Soon,
+            copy if self.orders.prune || copy.is_some_and(|copy| copy.confirmed) => PruneGate::Ordered,
+            _ if self.has_settled() => PruneGate::Granted,
+            _ => PruneGate::Soon,
         }
     }
 

@@ -9,7 +9,7 @@ use super::repository::{self, config_map_path, config_maps};
 use super::{Origin, Record};
 use crate::addon::engine::Engine;
 use crate::cluster::{ApiError, Filter, fields};
-use crate::runtime::Outlook;
+use crate::runtime::RetryClass;
 
 /// Writes the Addons that intents stand for. Goes before any pass.
 pub async fn redeem_all(engine: &Engine) {
@@ -22,7 +22,7 @@ pub async fn redeem_all(engine: &Engine) {
             }
             Err(_) => {}
         }
-        tokio::time::sleep(Outlook::Outage.delay(failures)).await;
+        tokio::time::sleep(RetryClass::Outage.delay(failures)).await;
         failures = failures.saturating_add(1);
     };
     // An intent that lingers would bring back Addons that were deleted.
@@ -34,7 +34,7 @@ pub async fn redeem_all(engine: &Engine) {
                 .await
                 .is_err()
             {
-                tokio::time::sleep(Outlook::Outage.delay(4)).await;
+                tokio::time::sleep(RetryClass::Outage.delay(4)).await;
             }
         }));
     }

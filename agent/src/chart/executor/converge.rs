@@ -1,7 +1,7 @@
 //! The one loop that brings a release to its inputs: observe, decide, take one action.
 
 use super::Executor;
-use crate::helm::inventory::Holdings;
+use crate::helm::inventory::ReleaseInventory;
 use crate::helm::release::{Action, History, Release, values_lost};
 use crate::helm::secrecy::{mask_failure, mask_notes};
 use crate::helm::wanted::Wanted;
@@ -14,7 +14,7 @@ pub trait Supervisor {
         action: Action,
         history: &History,
         wanted: &Wanted,
-        holdings: &Holdings,
+        inventory: &ReleaseInventory,
     ) -> Result<()>;
     /// `outcome` holds no secret.
     fn conclude(&mut self, action: Action, outcome: Result<Vec<Note>>) -> Result<()>;
@@ -24,7 +24,7 @@ pub trait Supervisor {
 pub async fn converge(
     release: &Release,
     wanted: &mut Wanted,
-    holdings: &mut Holdings,
+    inventory: &mut ReleaseInventory,
     executor: &mut Executor<'_>,
     supervisor: &mut impl Supervisor,
 ) -> Result<History> {
@@ -39,14 +39,14 @@ pub async fn converge(
             release.mark_values_lost(made).await?;
             return supervisor.conclude(action, Err(values_lost())).map(|()| history);
         }
-        if let Some(failure) = release.standstill(&history, action, wanted).await? {
+        if let Some(failure) = release.global_suspend(&history, action, wanted).await? {
             return Err(mask_failure(release, wanted, failure).await);
         }
         let outcome = match (action, attempted.take()) {
             (Action::Nothing, _) => return Ok(history),
             (Action::Rollback, _) | (_, None) => {
-                supervisor.permit(action, &history, wanted, holdings).await?;
-                executor.carry_out(action, release, &history, wanted, holdings).await
+                supervisor.permit(action, &history, wanted, inventory).await?;
+                executor.carry_out(action, release, &history, wanted, inventory).await
             }
             (_, Some(Err(failure))) => return Err(failure),
             (_, Some(Ok(()))) => {

@@ -10,15 +10,15 @@ use serde_json::Value;
 use self::job::{FailedRun, Job, Jobs, Phase, Plan, UNKNOWN_FLAG, Verb, unproxied};
 use crate::cluster::fields;
 use crate::context::Context;
-use crate::helm::inventory::Holdings;
+use crate::helm::inventory::ReleaseInventory;
 use crate::helm::package::{ForJob, Source};
 use crate::helm::release::{self, Action, History, Record, Rejection, Release, Removal, RevisionStatus};
 use crate::helm::render::patching::lapse;
 use crate::helm::secrecy::SecretInputs;
 use crate::helm::spec::{FailurePolicy, Spec};
 use crate::helm::wanted::Wanted;
-use crate::objects::Demand;
-use crate::runtime::{Failure, Note, Outlook, Result};
+use crate::objects::OtherClaims;
+use crate::runtime::{Failure, Note, Result, RetryClass};
 use crate::settings::HelmExecutor;
 use crate::subject::ChartName;
 
@@ -99,17 +99,17 @@ impl<'a> Executor<'a> {
         release: &Release,
         history: &History,
         wanted: &Wanted,
-        holdings: &mut Holdings,
+        inventory: &mut ReleaseInventory,
     ) -> Result<Vec<Note>> {
         match self {
             Self::Local { .. } if action == Action::Rollback => {
-                Err(release::roll_back(release, history, wanted, holdings).await)
+                Err(release::roll_back(release, history, wanted, inventory).await)
             }
             Self::Local { careful } => {
-                release::deploy(release, action, history, wanted, holdings, *careful).await
+                release::deploy(release, action, history, wanted, inventory, *careful).await
             }
             Self::Job(in_job) => {
-                in_job.install(release, history, wanted, holdings).await.map(|()| Vec::new())
+                in_job.install(release, history, wanted, inventory).await.map(|()| Vec::new())
             }
         }
     }
@@ -137,7 +137,7 @@ impl<'a> Executor<'a> {
                 let plan = in_job.plan(release).bypassing(unproxied(jobs.cluster).await?);
                 match jobs.start(&plan.delete(removal).objects(None, &ForJob::Download, history)?).await {
                     Ok(()) => Err(in_job.waiting(Verb::Delete, "has been created")),
-                    Err(failure) if failure.outlook == Outlook::Outage => Err(failure),
+                    Err(failure) if failure.retry_class == RetryClass::Outage => Err(failure),
                     Err(failure) => {
                         tracing::warn!("uninstalling without a Job: {failure}");
                         Ok(())
@@ -244,12 +244,12 @@ impl<'a> InJob<'a> {
         release: &Release,
         history: &History,
         wanted: &Wanted,
-        holdings: &mut Holdings,
+        inventory: &mut ReleaseInventory,
     ) -> Result<()> {
         let chart = crate::helm::package::for_job(release, history, wanted).await?;
         self.is_at_work = true;
         if self.is_blocked {
-            release::forget_failures(release, holdings).await?;
+            release::forget_failures(release, inventory).await?;
             self.jobs.retire(Verb::Install).await?;
             return Err(self.waiting(Verb::Install, "is being replaced"));
         }
@@ -261,18 +261,20 @@ impl<'a> InJob<'a> {
             .objects(Some(wanted), &chart, history)
             .inspect_err(|_| self.is_at_work = false)?;
         let mut stored = release.make_upgradable(history).await?.items;
-        if !stored.is_empty() && !holdings.objects().is_quiet() {
+        if !stored.is_empty() && !inventory.objects().is_quiet() {
             return Err(Failure::waiting(
                 "Pruning",
                 "its Job starts once the directory is quiet, or at `manifestd wait`",
             ));
         }
-        let (objects_of_all, owner) = (holdings.objects(), holdings.owner());
+        let (objects_of_all, owner) = (inventory.objects(), inventory.owner());
         let entry =
             crate::objects::Entry { awaits: objects_of_all.charts_under_way(&owner), ..Default::default() };
-        stored.retain(|item| objects_of_all.index().demand(&owner, &item.id, &entry) != Demand::None);
-        holdings.leave_over(&stored);
-        release::spare(release, history.base(), &stored, holdings).await?;
+        stored.retain(|item| {
+            objects_of_all.index().other_claims(&owner, &item.id, &entry) != OtherClaims::None
+        });
+        inventory.mark_for_prune(&stored);
+        release::hide_from_helm(release, history.base(), &stored, inventory).await?;
         self.jobs.start(&objects).await.inspect_err(|_| self.is_at_work = false)?;
         Err(self.waiting(Verb::Install, "has been created"))
     }

@@ -34,7 +34,7 @@ pub struct Scene {
     /// Since the agent first saw this chart.
     pub age: Duration,
     /// Since the agent rewrote a chart that helm-controller could not decode.
-    pub since_mending: Option<Duration>,
+    pub since_rewrite: Option<Duration>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -51,7 +51,7 @@ pub fn claim(chart: &Value, scene: Scene) -> Claim {
     let in_our_files = fields::annotation(chart, marks::ADDON).is_some();
     let pointer = fields::below("/metadata/annotations", MANAGED_BY);
     let file_says_so = Managed::all(chart).any(|entry| adopt::is_ours(entry) && entry.holds(chart, &pointer));
-    let recovery = scene.since_mending.map(|since| RECOVERY.saturating_sub(since)).unwrap_or_default();
+    let recovery = scene.since_rewrite.map(|since| RECOVERY.saturating_sub(since)).unwrap_or_default();
     let head_start = HEAD_START.saturating_sub(scene.age).max(recovery);
     match holder(chart) {
         _ if scene.executor_is_none => not_ours("--helm-executor is none"),
@@ -168,8 +168,8 @@ mod tests {
             (json!({}), alone, true),
             (json!({}), quiet, true),
             (json!({}), Scene { age: Duration::ZERO, ..quiet }, false),
-            (json!({}), Scene { since_mending: Some(HEAD_START), ..quiet }, false),
-            (json!({}), Scene { since_mending: Some(RECOVERY), ..quiet }, true),
+            (json!({}), Scene { since_rewrite: Some(HEAD_START), ..quiet }, false),
+            (json!({}), Scene { since_rewrite: Some(RECOVERY), ..quiet }, true),
             (json!({}), beside, false),
             (json!({}), adopting, true),
             (json!({MANAGED_BY: US}), beside, true),

@@ -58,7 +58,7 @@ fn is_decodable(field: &str, value: &Value) -> bool {
 }
 
 /// Fits a chart that was stored under other limits. Says whether it had to.
-pub async fn mend(cluster: &Cluster, chart: &Value, limits: &Limits) -> Result<bool, ApiError> {
+pub async fn rewrite_spec(cluster: &Cluster, chart: &Value, limits: &Limits) -> Result<bool, ApiError> {
     let mut fitted = chart.clone();
     fit(&mut fitted, limits);
     if fitted["spec"] == chart["spec"] {

@@ -9,7 +9,7 @@ use tracing::info;
 use super::claim::{self, Scene};
 use crate::chart::executor::job::{Jobs, Verb};
 use crate::chart::inputs::{Declared, Reader};
-use crate::chart::pass::{Next, Setting, target};
+use crate::chart::pass::{Next, PassContext, target};
 use crate::chart::status::ChartStatus;
 use crate::chart::watches::follow::Followed;
 use crate::cluster::fields::{self, Managed};
@@ -17,7 +17,7 @@ use crate::helm::carried;
 use crate::helm::helmchart::{WRITER, configs, path_of};
 use crate::nodes::Liveness;
 use crate::objects::marks;
-use crate::runtime::{Note, Outlook, Result};
+use crate::runtime::{Note, Result, RetryClass};
 use crate::status::{Report, State};
 use crate::text::{brief, some_of};
 
@@ -28,13 +28,14 @@ const SUCCESSION: Duration = Duration::from_secs(2);
 
 /// Takes the agent's marks off a chart that it no longer runs. The release stays as it is. True while that waits.
 pub async fn let_go(
-    setting: &Setting<'_>,
+    pass_context: &PassContext<'_>,
     chart: &Value,
     scene: Scene,
     is_leader: bool,
     next: &mut Next,
 ) -> Result<bool> {
-    let (context, path, status) = (&setting.charts.context, path_of(setting.name), ChartStatus::of(chart));
+    let (context, path, status) =
+        (&pass_context.charts.context, path_of(pass_context.name), ChartStatus::of(chart));
     let Some(mut patch) = claim::leaving(chart, scene.executor_is_none) else { return Ok(false) };
     // No node of a cluster that runs no Helm holds the Lease, so the one that ran this chart last does it.
     if !is_leader {
@@ -53,8 +54,8 @@ pub async fn let_go(
     if scene.executor_is_none || claim::holder(chart) != Some(claim::US) || claim::is_handed_back(chart) {
         // helm-controller would take these objects for its own, with the values that are in them.
         if status.job_name.is_some() && status.node.is_some() && !claim::was_helm_controllers(chart) {
-            match Jobs::of(&context.cluster, setting.name).remove_all().await {
-                Err(running) if running.outlook == Outlook::Waiting => {
+            match Jobs::of(&context.cluster, pass_context.name).remove_all().await {
+                Err(running) if running.retry_class == RetryClass::Waiting => {
                     next.requeue.after(SUCCESSION);
                     return Ok(true);
                 }
@@ -79,12 +80,12 @@ pub async fn let_go(
 
 /// Adds to the `report` on a chart of helm-controller's how far it is with a config from the agent's files.
 pub async fn follow_config(
-    setting: &Setting<'_>,
+    pass_context: &PassContext<'_>,
     chart: &Value,
     report: &mut Report,
     next: &mut Next,
 ) -> Result<()> {
-    let (context, name) = (&setting.charts.context, setting.name);
+    let (context, name) = (&pass_context.charts.context, pass_context.name);
     let unread =
         |field| Note::new(field, "only manifestd reads this as it was written; move it to valuesContent");
     report.notes.extend(carried::hidden_fields(chart).into_iter().take(Note::MOST).map(unread));
@@ -103,7 +104,7 @@ pub async fn follow_config(
         );
         return Ok(());
     }
-    let release = target::of_status(setting, chart, &ChartStatus::default());
+    let release = target::of_status(pass_context, chart, &ChartStatus::default());
     next.followed.push(Followed::Records(release.driver));
     let lack = async {
         let mut reader = Reader::new(&context.cluster, &name.namespace);
@@ -119,7 +120,7 @@ pub async fn follow_config(
     let lack = match lack.await {
         Ok(None) => return Ok(()),
         Ok(Some(lack)) => lack,
-        Err(failure) if failure.outlook == Outlook::Outage => return Err(failure),
+        Err(failure) if failure.retry_class == RetryClass::Outage => return Err(failure),
         Err(failure) => failure.message,
     };
     let jobs = Jobs::of(&context.cluster, name);

@@ -9,7 +9,7 @@ use tracing::info;
 use crate::chart::Charts;
 use crate::chart::executor::job::Jobs;
 use crate::chart::inputs::{Declared, Reader, target_namespace};
-use crate::chart::pass::{Setting, target};
+use crate::chart::pass::{PassContext, target};
 use crate::chart::status::reporter::Reporter;
 use crate::cluster::{Event, fields};
 use crate::helm::helmchart::name_of;
@@ -17,8 +17,8 @@ use crate::helm::release::{History, Record, Release, identity};
 use crate::helm::render::patching::Patched;
 use crate::helm::spec;
 use crate::helm::wanted::Wanted;
-use crate::objects::Target;
-use crate::objects::drift::Guard;
+use crate::objects::ApplyTarget;
+use crate::objects::drift::DriftTracker;
 use crate::runtime::{Note, Result};
 use crate::text::{brief, some_of};
 
@@ -100,11 +100,11 @@ pub async fn foresee(charts: &Charts, chart: &Value, config: Option<&Value>) -> 
 }
 
 /// Goes before the claim of a chart that helm-controller has.
-pub async fn relieve_helm_controller(setting: &Setting<'_>, reporter: &Reporter<'_>) -> Result<()> {
-    Jobs::of(&reporter.context.cluster, setting.name).remove_all().await?;
+pub async fn relieve_helm_controller(pass_context: &PassContext<'_>, reporter: &Reporter<'_>) -> Result<()> {
+    Jobs::of(&reporter.context.cluster, pass_context.name).remove_all().await?;
     info!("taking the chart over from helm-controller");
     // If the agent had the chart before, helm has copied its labels to the revisions since.
-    let release = target::of_status(setting, &reporter.chart, &reporter.status);
+    let release = target::of_status(pass_context, &reporter.chart, &reporter.status);
     match release.history().await.unwrap_or_default().latest {
         Some(latest) if latest.revision.has_agents_hash() && !latest.revision.is_ours() => {
             release.vouch_for(&latest, "").await
@@ -169,18 +169,27 @@ pub async fn record(
 }
 
 /// Keeps drift repair off what someone had changed before the takeover. `is_ordered` ends that.
-pub fn spare_earlier_changes(guard: &Guard, deployed: &Record, targets: &[Target<'_>], is_ordered: bool) {
+pub fn spare_earlier_changes(
+    tracker: &DriftTracker,
+    deployed: &Record,
+    targets: &[ApplyTarget<'_>],
+    is_ordered: bool,
+) {
     let listed = fields::annotation(&deployed.revision.object, CHANGED_BEFORE).unwrap_or_default();
     let listed: BTreeSet<_> = listed.lines().filter(|_| !is_ordered).collect();
     let ids = targets.iter().map(|target| &target.id).filter(|_| !listed.is_empty());
-    guard.spare(
+    tracker.spare(
         ids.filter(|id| listed.contains(UNKNOWN) || listed.contains(&*id.to_string())).cloned().collect(),
     );
 }
 
 /// Leaves on record only the objects that are still spared.
-pub async fn note_earlier_changes(release: &Release, guard: &Guard, deployed: &Record) -> Result<()> {
-    let spared: Vec<_> = guard.spared().iter().map(ToString::to_string).collect();
+pub async fn note_earlier_changes(
+    release: &Release,
+    tracker: &DriftTracker,
+    deployed: &Record,
+) -> Result<()> {
+    let spared: Vec<_> = tracker.spared().iter().map(ToString::to_string).collect();
     let text = (!spared.is_empty()).then(|| spared.join("\n"));
     if text.as_deref() == fields::annotation(&deployed.revision.object, CHANGED_BEFORE) {
         return Ok(());

@@ -8,13 +8,13 @@ use crate::chart::inputs::Declared;
 use crate::chart::status::reporter::Reporter;
 use crate::cluster::{Cluster, Event, fields};
 use crate::digest::Digest;
-use crate::helm::inventory::Holdings;
+use crate::helm::inventory::ReleaseInventory;
 use crate::helm::lapsed::{self, Lapsed};
 use crate::helm::release::{self, Action, CLASH, History, Release};
 use crate::helm::secrecy::mask_failure;
 use crate::helm::wanted::Wanted;
-use crate::objects::Right;
-use crate::runtime::{Failure, Note, Outlook, Result, Setback};
+use crate::objects::WriteAccess;
+use crate::runtime::{Backoff, Failure, Note, Result, RetryClass};
 use crate::status::{Blocked, Metrics};
 
 pub const UNMET_DEPENDENCY: &str = "DependencyNotReady";
@@ -26,7 +26,7 @@ pub struct Attempts {
     inputs: Option<Digest>,
     /// The operator asked for another try.
     pub retry_now: bool,
-    pub setback: Option<Setback>,
+    pub backoff: Option<Backoff>,
     /// Of the connection that the setback came on. A new one is a reason to try again.
     epoch: u64,
     /// The UID of the last Job that counted as a setback.
@@ -43,12 +43,12 @@ impl Attempts {
     }
 
     pub fn clear(&mut self) {
-        (self.setback, self.retry_now) = (None, false);
+        (self.backoff, self.retry_now) = (None, false);
     }
 
     /// The last failure, until the next attempt is due.
     pub async fn respect_backoff(&self, cluster: &Cluster) -> Result<()> {
-        let Some(Setback { failure, due, .. }) = self.setback.as_ref().filter(|_| !self.retry_now) else {
+        let Some(Backoff { failure, due, .. }) = self.backoff.as_ref().filter(|_| !self.retry_now) else {
             return Ok(());
         };
         for path in &failure.terminating {
@@ -56,8 +56,8 @@ impl Attempts {
                 return Err(failure.clone());
             }
         }
-        let reconnected = failure.outlook == Outlook::Retry && cluster.link().epoch != self.epoch;
-        if failure.outlook == Outlook::Waiting || reconnected || *due <= Instant::now() {
+        let reconnected = failure.retry_class == RetryClass::Retry && cluster.link().epoch != self.epoch;
+        if failure.retry_class == RetryClass::Waiting || reconnected || *due <= Instant::now() {
             Ok(())
         } else {
             Err(failure.clone())
@@ -66,16 +66,16 @@ impl Attempts {
 
     /// Records that an attempt failed. `failure` holds no secret any more.
     pub fn set_back(&mut self, mut failure: Failure, cluster: &Cluster, metrics: &Metrics) -> Failure {
-        if failure.outlook == Outlook::Outage {
-            failure.outlook = Outlook::Retry;
+        if failure.retry_class == RetryClass::Outage {
+            failure.retry_class = RetryClass::Retry;
         }
-        (failure.outlook != Outlook::Waiting).then(|| metrics.helm_failures.inc());
+        (failure.retry_class != RetryClass::Waiting).then(|| metrics.helm_failures.inc());
         // Each attempt can make a revision and run hooks, so they come slowly whatever the cause.
-        self.setback = Some(Setback::after(
-            self.setback.as_ref(),
+        self.backoff = Some(Backoff::after(
+            self.backoff.as_ref(),
             failure.clone(),
             Digest::default(),
-            Outlook::Refused,
+            RetryClass::Refused,
             cluster.clock(),
         ));
         self.epoch = cluster.link().epoch;
@@ -100,12 +100,12 @@ impl Supervisor for Supervision<'_, '_> {
         action: Action,
         history: &History,
         wanted: &Wanted,
-        holdings: &Holdings,
+        inventory: &ReleaseInventory,
     ) -> Result<()> {
         let (context, release) = (self.reporter.context, self.release);
         self.reporter.status.note_history(history);
         if action == Action::Rollback && self.job.is_none() {
-            if self.attempts.setback.as_ref().is_some_and(|it| it.failure.reason == release::ROLLBACK_FAILED)
+            if self.attempts.backoff.as_ref().is_some_and(|it| it.failure.reason == release::ROLLBACK_FAILED)
             {
                 self.attempts.respect_backoff(&context.cluster).await?;
             }
@@ -114,7 +114,7 @@ impl Supervisor for Supervision<'_, '_> {
             return Ok(());
         }
         let needs = &self.chart.directives.depends_on;
-        context.board.check_dependencies(&holdings.name.subject(), needs).map_err(
+        context.board.check_dependencies(&inventory.name.subject(), needs).map_err(
             |blocked| match blocked {
                 Blocked::Cycle(_) => Failure::invalid("DependencyCycle", blocked),
                 _ => Failure::waiting(UNMET_DEPENDENCY, blocked),
@@ -126,26 +126,27 @@ impl Supervisor for Supervision<'_, '_> {
         crate::helm::package::is_at_hand(release, history, wanted)?;
         release.check_namespace(wanted).await?;
         // A clash lasts for as long as the index says so, and needs no helm to find that out.
-        let right = |id| context.objects.index().right(&holdings.owner(), id, None, None);
-        let is_kept_off = |id| matches!(right(id), Right::Clash(..));
+        let access = |id| context.objects.index().access(&inventory.owner(), id, None, None);
+        let is_kept_off = |id| matches!(access(id), WriteAccess::Clash(..));
         let is_coming = |id| {
-            matches!(right(id), Right::Undecided(_))
-                || (matches!(right(id), Right::TakeWhenQuiet(_)) && !context.objects.is_quiet())
+            matches!(access(id), WriteAccess::Undecided(_))
+                || (matches!(access(id), WriteAccess::TakeWhenQuiet(_)) && !context.objects.is_quiet())
         };
         match self
             .attempts
-            .setback
+            .backoff
             .as_ref()
-            .filter(|setback| setback.failure.reason == CLASH && !self.attempts.retry_now)
+            .filter(|backoff| backoff.failure.reason == CLASH && !self.attempts.retry_now)
             // Of a stranger's object, the index knows nothing.
-            .filter(|setback| setback.failure.outlook != Outlook::Refused)
+            .filter(|backoff| backoff.failure.retry_class != RetryClass::Refused)
         {
-            Some(setback)
-                if setback.failure.outlook != Outlook::Waiting && holdings.wanted().any(is_kept_off) =>
+            Some(backoff)
+                if backoff.failure.retry_class != RetryClass::Waiting
+                    && inventory.wanted().any(is_kept_off) =>
             {
-                return Err(setback.failure.clone());
+                return Err(backoff.failure.clone());
             }
-            Some(_) if holdings.wanted().any(is_coming) => {
+            Some(_) if inventory.wanted().any(is_coming) => {
                 return Err(Failure::waiting(CLASH, "waiting for another owner to hand objects over"));
             }
             Some(_) => {}
@@ -160,7 +161,7 @@ impl Supervisor for Supervision<'_, '_> {
             self.attempts.retry_now = false;
             match Box::pin(lapsed::check(release, history, wanted)).await {
                 Ok(found) => self.attempts.checked_values = found,
-                Err(failure) if matches!(failure.outlook, Outlook::Waiting | Outlook::Outage) => {
+                Err(failure) if matches!(failure.retry_class, RetryClass::Waiting | RetryClass::Outage) => {
                     return Err(failure);
                 }
                 Err(failure) => {
@@ -190,7 +191,7 @@ impl Supervisor for Supervision<'_, '_> {
     fn conclude(&mut self, action: Action, outcome: Result<Vec<Note>>) -> Result<()> {
         let context = self.reporter.context;
         context.metrics.helm_seconds.observe(self.started.elapsed().as_secs_f64());
-        match (outcome, &mut self.attempts.setback) {
+        match (outcome, &mut self.attempts.backoff) {
             (Ok(notes), _) => {
                 // An upgrade is told once its record has been read.
                 if action != Action::Upgrade {
@@ -203,8 +204,8 @@ impl Supervisor for Supervision<'_, '_> {
                 Ok(())
             }
             // Nothing is tried again.
-            (Err(failure), setback) if failure.reason == release::ROLLED_BACK => {
-                *setback = None;
+            (Err(failure), backoff) if failure.reason == release::ROLLED_BACK => {
+                *backoff = None;
                 Err(failure)
             }
             (Err(failure), _) => Err(self.attempts.set_back(failure, &context.cluster, &context.metrics)),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tracing::info;
 
-use super::Setting;
+use super::PassContext;
 use crate::chart::inputs::{Declared, Reader};
 use crate::chart::status::reporter::Reporter;
 use crate::cluster::fields;
@@ -23,18 +23,23 @@ pub type Inputs = OnceLock<(String, SecretInputs)>;
 /// Runs `work`. Stops helm if `chart` is deleted, or if it is edited or suspended while helm waits for a hook
 /// that does not run.
 pub async fn attended<T>(
-    setting: &Setting<'_>,
+    pass_context: &PassContext<'_>,
     release: &Release,
     chart: &Value,
     inputs: &Inputs,
     work: impl Future<Output = T>,
 ) -> T {
-    let deleted =
-        setting.charts.known.lock().get(setting.name).map(|known| known.deleted.clone()).unwrap_or_default();
+    let deleted = pass_context
+        .charts
+        .known
+        .lock()
+        .get(pass_context.name)
+        .map(|known| known.deleted.clone())
+        .unwrap_or_default();
     let watch = async {
         loop {
             tokio::time::sleep(LOOK).await;
-            if let Ok(Some(hook)) = look(setting, release, chart, inputs).await {
+            if let Ok(Some(hook)) = look(pass_context, release, chart, inputs).await {
                 return hook;
             }
         }
@@ -45,7 +50,7 @@ pub async fn attended<T>(
         () = deleted.cancelled() => None,
         hook = watch => Some(hook),
     };
-    setting.stop.cancel();
+    pass_context.stop.cancel();
     let done = work.await;
     if let Some(AwaitedHook { note, workload, .. }) = given_up {
         info!("stopped helm, as the chart has changed while it waited for the hook {}", note.object);
@@ -59,12 +64,12 @@ pub async fn attended<T>(
 
 /// Returns the hook to give up on.
 async fn look(
-    setting: &Setting<'_>,
+    pass_context: &PassContext<'_>,
     release: &Release,
     began_with: &Value,
     inputs: &Inputs,
 ) -> Result<Option<AwaitedHook>> {
-    let (context, name) = (&setting.charts.context, setting.name);
+    let (context, name) = (&pass_context.charts.context, pass_context.name);
     let Some(((hash, secrets), hook)) = inputs.get().zip(awaited_hook(release).await?) else {
         return Ok(None);
     };

@@ -29,16 +29,16 @@ use super::status::reporter::Reporter;
 use super::watches::follow::Followed;
 use crate::cluster::fields;
 use crate::helm::helmchart::{WRITER, path_of};
-use crate::helm::inventory::Holdings;
+use crate::helm::inventory::ReleaseInventory;
 use crate::helm::package::Source;
 use crate::helm::release::{CLASH, MISSING_KIND, MISSING_NAMESPACE, OCCUPIED, Release};
 use crate::helm::secrecy::Provenance;
 use crate::helm::spec::Driver;
 use crate::manifest::Directives;
 use crate::objects::Inventory;
-use crate::objects::drift::Guard;
+use crate::objects::drift::DriftTracker;
 use crate::objects::prune::Pruner;
-use crate::runtime::{Failure, Note, Outlook, Priority, Requeue, Result, Topic};
+use crate::runtime::{Failure, Note, Priority, Requeue, Result, RetryClass, Topic};
 use crate::settings::{HelmExecutor, Settings};
 use crate::status::{Report, State};
 use crate::subject::ChartName;
@@ -50,7 +50,7 @@ const RETRY_REQUEST: &str = "manifestd.io/retry-requested";
 
 /// What one pass leaves for the next. Losing it costs a re-check.
 #[derive(Default)]
-pub struct Memo {
+pub struct ChartState {
     uid: String,
     retry_request: Option<String>,
     pub attempts: Attempts,
@@ -60,7 +60,7 @@ pub struct Memo {
     /// The release's objects. Deleting a namespace can take the records before the HelmChart.
     pub recorded: Inventory,
     /// With the revision that it watches, and the annotations that say what counts as drift.
-    pub guard: Option<(Guard, (String, Directives))>,
+    pub tracker: Option<(DriftTracker, (String, Directives))>,
     pub pruner: Pruner,
     /// The pass has got as far as recording what the release dropped.
     pub has_recorded_drops: bool,
@@ -69,7 +69,7 @@ pub struct Memo {
 }
 
 /// What the steps of a pass share, and none of them changes.
-pub struct Setting<'a> {
+pub struct PassContext<'a> {
     pub charts: &'a Charts,
     pub name: &'a ChartName,
     pub began: Instant,
@@ -77,7 +77,7 @@ pub struct Setting<'a> {
     pub stop: CancellationToken,
 }
 
-impl Setting<'_> {
+impl PassContext<'_> {
     pub fn release(&self, namespace: &str, driver: Driver) -> Release {
         self.charts.release(&self.name.name, namespace, driver, &self.stop)
     }
@@ -101,38 +101,38 @@ pub async fn take_turn(charts: Arc<Charts>, name: ChartName, retry_now: bool) ->
         .known
         .lock()
         .get_mut(&name)
-        .map(|known| (known.memo.take(), std::mem::take(&mut known.retry_now)));
+        .map(|known| (known.chart_state.take(), std::mem::take(&mut known.retry_now)));
     // A chart that a file has just written can be queued before the watch shows it.
     let was_known = taken.is_some();
-    let (mut memo, mut is_deployed) = (Memo::default(), false);
+    let (mut chart_state, mut is_deployed) = (ChartState::default(), false);
     if let Some((earlier, is_ordered)) = taken {
-        memo = earlier.unwrap_or_default();
-        memo.attempts.retry_now |= is_ordered;
-        memo.attempts.setback.iter_mut().filter(|_| retry_now).for_each(|setback| setback.due = began);
-        let (term, setting) = (
+        chart_state = earlier.unwrap_or_default();
+        chart_state.attempts.retry_now |= is_ordered;
+        chart_state.attempts.backoff.iter_mut().filter(|_| retry_now).for_each(|backoff| backoff.due = began);
+        let (term, pass_context) = (
             context.leadership.term(),
-            Setting { charts: &charts, name: &name, began, stop: CancellationToken::new() },
+            PassContext { charts: &charts, name: &name, began, stop: CancellationToken::new() },
         );
         let stopped = async {
             term.clone().unwrap_or_default().run_until_cancelled(context.shutdown.cancelled()).await;
-            setting.stop.cancel();
+            pass_context.stop.cancel();
             sleep(WIND_DOWN).await;
         };
         let span = info_span!("chart", chart = %format_args!("{}/{}", name.namespace, name.name));
         tokio::select! {
-            outcome = pass(&setting, term.is_some(), &mut memo, &mut next).instrument(span) => match outcome {
-                Ok(deployed) => (is_deployed, memo.outages) = (deployed, 0),
-                Err(failure) => next.requeue.after(cut_short(&charts, &name, failure, &mut memo.outages)),
+            outcome = pass(&pass_context, term.is_some(), &mut chart_state, &mut next).instrument(span) => match outcome {
+                Ok(deployed) => (is_deployed, chart_state.outages) = (deployed, 0),
+                Err(failure) => next.requeue.after(cut_short(&charts, &name, failure, &mut chart_state.outages)),
             },
             () = stopped => {}
         }
     }
     let (was_cut_short, has_recorded_drops) =
-        (memo.outages > 0, std::mem::take(&mut memo.has_recorded_drops));
+        (chart_state.outages > 0, std::mem::take(&mut chart_state.has_recorded_drops));
     if !was_cut_short {
         charts.follows.set(context, &name, &next.followed);
     }
-    if charts.known.lock().get_mut(&name).map(|known| known.memo.replace(memo)).is_some() {
+    if charts.known.lock().get_mut(&name).map(|known| known.chart_state.replace(chart_state)).is_some() {
         context.objects.update_index(|index| {
             let learned_nothing = !was_known || (was_cut_short && index.has_yet_to_read(&name));
             !learned_nothing && index.charts.set_deployed(&name, began, is_deployed)
@@ -160,52 +160,61 @@ fn cut_short(
     }
     charts.context.board.publish(Report { busy: true, ..report });
     *outages = outages.saturating_add(1);
-    Outlook::Outage.delay(*outages)
+    RetryClass::Outage.delay(*outages)
 }
 
 /// Says whether the release is deployed at its inputs, or no business of the agent's.
-async fn pass(setting: &Setting<'_>, is_leader: bool, memo: &mut Memo, next: &mut Next) -> Result<bool> {
-    let (context, name) = (&setting.charts.context, setting.name);
+async fn pass(
+    pass_context: &PassContext<'_>,
+    is_leader: bool,
+    chart_state: &mut ChartState,
+    next: &mut Next,
+) -> Result<bool> {
+    let (context, name) = (&pass_context.charts.context, pass_context.name);
     let asked = Instant::now();
-    let Some(chart) = setting.charts.read(&crate::helm::helmchart::charts(), name).await? else {
+    let Some(chart) = pass_context.charts.read(&crate::helm::helmchart::charts(), name).await? else {
         return Ok(false);
     };
     context.objects.index().charts.note_work(name, ChartStatus::of(&chart).work(&chart));
     context.board.note_annotations(name, Directives::checksum(&chart["metadata"]), asked);
     // An older agent cached it decrypted, maybe while this node ran Helm.
     if Provenance::of_chart(&chart).has_secret_archive() {
-        setting.charts.supply.erase_own_of(name);
+        pass_context.charts.supply.erase_own_of(name);
     }
     // Whoever runs the chart, and whichever node sees it first.
-    match crd_compat::mend(&context.cluster, &chart, &context.crds.limits()).await {
+    match crd_compat::rewrite_spec(&context.cluster, &chart, &context.crds.limits()).await {
         Ok(false) => {}
         Err(error) if error.is_permanent() => warn!("cannot make it readable to helm-controller: {error}"),
-        mended => {
-            *setting.charts.mended.lock() = Some(Instant::now());
-            mended.map_err(Failure::outage)?;
+        rewritten => {
+            *pass_context.charts.rewritten.lock() = Some(Instant::now());
+            rewritten.map_err(Failure::outage)?;
             info!("rewrote its spec so that helm-controller can decode it; it means the same");
             context.queue.add(name, Priority::Fresh);
             return Ok(ChartStatus::of(&chart).is_deployed());
         }
     }
     let request = fields::annotation(&chart, RETRY_REQUEST).map(String::from);
-    if memo.uid != fields::uid(&chart) {
-        let retry_now = memo.attempts.retry_now;
-        *memo = Memo { uid: fields::uid(&chart).into(), retry_request: request.clone(), ..Memo::default() };
-        memo.attempts.retry_now = retry_now;
+    if chart_state.uid != fields::uid(&chart) {
+        let retry_now = chart_state.attempts.retry_now;
+        *chart_state = ChartState {
+            uid: fields::uid(&chart).into(),
+            retry_request: request.clone(),
+            ..ChartState::default()
+        };
+        chart_state.attempts.retry_now = retry_now;
     }
-    memo.attempts.retry_now |=
-        std::mem::replace(&mut memo.retry_request, request) != memo.retry_request && is_leader;
+    chart_state.attempts.retry_now |=
+        std::mem::replace(&mut chart_state.retry_request, request) != chart_state.retry_request && is_leader;
     let needs = Directives::read(&chart["metadata"]).unwrap_or_default().depends_on;
     context.board.check_dependencies(&name.subject(), &needs).ok();
 
-    let scene = scene(setting.charts, name).await;
+    let scene = scene(pass_context.charts, name).await;
     let (claim, generation) = (claim::claim(&chart, scene), fields::generation(&chart));
     if claim != Claim::Ours || !is_leader {
-        memo.guard = None;
+        chart_state.tracker = None;
     }
     if let Some(driver) = ChartStatus::of(&chart).release_driver.filter(|_| claim == Claim::Ours) {
-        setting.charts.follows.await_listing(context, Followed::Records(driver)).await;
+        pass_context.charts.follows.await_listing(context, Followed::Records(driver)).await;
     }
     let stand_by = |state, reason: &str, message| Report {
         state,
@@ -218,8 +227,8 @@ async fn pass(setting: &Setting<'_>, is_leader: bool, memo: &mut Memo, next: &mu
         Claim::NotOurs(message) => {
             context.objects.claim(&name.into(), Default::default());
             let mut report = stand_by(State::Unmanaged, "Unmanaged", message);
-            report.busy = helm_controller::let_go(setting, &chart, scene, is_leader, next).await?;
-            helm_controller::follow_config(setting, &chart, &mut report, next).await?;
+            report.busy = helm_controller::let_go(pass_context, &chart, scene, is_leader, next).await?;
+            helm_controller::follow_config(pass_context, &chart, &mut report, next).await?;
             context.board.publish(report);
             Ok(true)
         }
@@ -232,63 +241,70 @@ async fn pass(setting: &Setting<'_>, is_leader: bool, memo: &mut Memo, next: &mu
             next.requeue.after(delay);
             Ok(false)
         }
-        Claim::Ours if is_leader => lead(setting, Reporter::new(context, name, chart), memo, next).await,
-        Claim::Ours => follow(setting, &chart, memo, next).await,
+        Claim::Ours if is_leader => {
+            lead(pass_context, Reporter::new(context, name, chart), chart_state, next).await
+        }
+        Claim::Ours => follow(pass_context, &chart, chart_state, next).await,
     }
 }
 
 /// On a node that does not run Helm. Its files need to know what the release has all the same.
-async fn follow(setting: &Setting<'_>, chart: &Value, memo: &mut Memo, next: &mut Next) -> Result<bool> {
-    let (context, status) = (&setting.charts.context, ChartStatus::of(chart));
+async fn follow(
+    pass_context: &PassContext<'_>,
+    chart: &Value,
+    chart_state: &mut ChartState,
+    next: &mut Next,
+) -> Result<bool> {
+    let (context, status) = (&pass_context.charts.context, ChartStatus::of(chart));
     // With nobody else at work, the status may predate the inputs.
     let is_tended = context.peers.helm_leader().is_some_and(|node| node != context.settings.node_name);
-    if is_tended && std::mem::take(&mut memo.attempts.retry_now) {
+    if is_tended && std::mem::take(&mut chart_state.attempts.retry_now) {
         let patch = json!({"metadata": {"annotations": {RETRY_REQUEST: context.clock().now().to_string()}}});
-        context.cluster.patch(&path_of(setting.name), WRITER, &patch).await?;
+        context.cluster.patch(&path_of(pass_context.name), WRITER, &patch).await?;
     }
     let is_current = status.is_about(chart) && !fields::is_terminating(chart);
-    let mut report = Report { busy: !is_tended || !is_current, ..status.report(setting.name) };
+    let mut report = Report { busy: !is_tended || !is_current, ..status.report(pass_context.name) };
     report.notes.extend(lacking_archive(chart, &context.settings));
     context.board.publish(report);
-    let release = target::of_status(setting, chart, &status);
+    let release = target::of_status(pass_context, chart, &status);
     next.followed.push(Followed::Records(release.driver));
-    let mut holdings = Holdings::of(&context.objects, chart);
-    holdings.is_ending = fields::is_terminating(chart) && status.is_uninstalling();
-    let config = setting.charts.read(&crate::helm::helmchart::configs(), setting.name).await?;
-    holdings.inputs = super::inputs::sources_of_values(chart, config.as_ref());
+    let mut inventory = ReleaseInventory::of(&context.objects, chart);
+    inventory.is_ending = fields::is_terminating(chart) && status.is_uninstalling();
+    let config = pass_context.charts.read(&crate::helm::helmchart::configs(), pass_context.name).await?;
+    inventory.inputs = super::inputs::sources_of_values(chart, config.as_ref());
     match async { release.all_contents(&release.history().await?).await }.await {
-        Ok(contents) => holdings.set_contents(&contents),
-        Err(failure) if failure.outlook == Outlook::Outage => return Err(failure),
+        Ok(contents) => inventory.set_contents(&contents),
+        Err(failure) if failure.retry_class == RetryClass::Outage => return Err(failure),
         Err(_) => {}
     }
-    holdings.publish();
+    inventory.publish();
     Ok(is_current && status.is_deployed())
 }
 
 async fn lead(
-    setting: &Setting<'_>,
+    pass_context: &PassContext<'_>,
     mut reporter: Reporter<'_>,
-    memo: &mut Memo,
+    chart_state: &mut ChartState,
     next: &mut Next,
 ) -> Result<bool> {
     let outcome = if fields::is_terminating(&reporter.chart) {
-        match uninstall::finalize(setting, &mut reporter, memo, next).await {
+        match uninstall::finalize(pass_context, &mut reporter, chart_state, next).await {
             Ok(()) => return Ok(false),
             failed => failed,
         }
     } else {
-        reconcile::reconcile(setting, &mut reporter, memo, next).await
+        reconcile::reconcile(pass_context, &mut reporter, chart_state, next).await
     };
     match outcome {
-        _ if setting.stop.is_cancelled() => return Ok(false),
-        Err(failure) if failure.outlook == Outlook::Outage => return Err(failure),
+        _ if pass_context.stop.is_cancelled() => return Ok(false),
+        Err(failure) if failure.retry_class == RetryClass::Outage => return Err(failure),
         Err(failure) => {
             reporter.fail(&failure);
-            reporter.status.next_retry = schedule_retry(&failure, memo, &mut next.requeue);
+            reporter.status.next_retry = schedule_retry(&failure, chart_state, &mut next.requeue);
         }
-        Ok(()) => memo.polls = 0,
+        Ok(()) => chart_state.polls = 0,
     }
-    if memo.guard.is_none() {
+    if chart_state.tracker.is_none() {
         reporter.status.set_drift(&[]);
     }
     reporter.write().await?;
@@ -296,7 +312,11 @@ async fn lead(
 }
 
 /// Returns the time of the next attempt, if one is planned.
-fn schedule_retry(failure: &Failure, memo: &mut Memo, requeue: &mut Requeue) -> Option<Timestamp> {
+fn schedule_retry(
+    failure: &Failure,
+    chart_state: &mut ChartState,
+    requeue: &mut Requeue,
+) -> Option<Timestamp> {
     match failure.reason {
         MISSING_KIND | MISSING_NAMESPACE => requeue.on(Topic::Api),
         CLASH | OCCUPIED | target::RELEASE_CLASH => {
@@ -308,16 +328,16 @@ fn schedule_retry(failure: &Failure, memo: &mut Memo, requeue: &mut Requeue) -> 
     let is_watched =
         [MISSING_REFERENCE, UNMET_DEPENDENCY, trial::NOT_HEALTHY, trial::UNHEALTHY, uninstall::HELD]
             .contains(&failure.reason);
-    match &memo.attempts.setback {
-        _ if failure.outlook == Outlook::Invalid && failure.reason == CLASH => {}
-        Some(setback) if setback.failure == *failure && failure.outlook != Outlook::Waiting => {
-            requeue.at(setback.due.max(Instant::now() + Outlook::Outage.delay(2)));
-            return Some(setback.next_retry);
+    match &chart_state.attempts.backoff {
+        _ if failure.retry_class == RetryClass::Invalid && failure.reason == CLASH => {}
+        Some(backoff) if backoff.failure == *failure && failure.retry_class != RetryClass::Waiting => {
+            requeue.at(backoff.due.max(Instant::now() + RetryClass::Outage.delay(2)));
+            return Some(backoff.next_retry);
         }
-        _ if failure.outlook == Outlook::Invalid || is_watched => {}
+        _ if failure.retry_class == RetryClass::Invalid || is_watched => {}
         _ => {
-            memo.polls = memo.polls.saturating_add(1);
-            requeue.after(Outlook::Outage.delay(memo.polls / 3));
+            chart_state.polls = chart_state.polls.saturating_add(1);
+            requeue.after(RetryClass::Outage.delay(chart_state.polls / 3));
         }
     }
     None
@@ -339,6 +359,6 @@ async fn scene(charts: &Charts, name: &ChartName) -> Scene {
         published_crd,
         helm_controller_seen: known.values().any(|known| known.held_by_helm_controller),
         age: known.get(name).map(|known| known.first_seen.elapsed()).unwrap_or_default(),
-        since_mending: charts.mended.lock().map(|mended| mended.elapsed()),
+        since_rewrite: charts.rewritten.lock().map(|rewritten| rewritten.elapsed()),
     }
 }

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::attempts::{Attempts, Supervision};
 use super::trial::Trial;
-use super::{Memo, Next, Setting, hook_watch, inquiry, suspended, target};
+use super::{ChartState, Next, PassContext, hook_watch, inquiry, suspended, target};
 use crate::chart::executor::Executor;
 use crate::chart::executor::converge::converge;
 use crate::chart::executor::job::{Jobs, Verb};
@@ -19,15 +19,15 @@ use crate::chart::watches::follow::Followed;
 use crate::cluster::{discovery, fields};
 use crate::digest::Digest;
 use crate::helm::helmchart::configs;
-use crate::helm::inventory::{Holdings, PRUNE_REQUEST, kept_for_good};
+use crate::helm::inventory::{PRUNE_REQUEST, ReleaseInventory, kept_for_good};
 use crate::helm::release::{self, CLASH, History, OCCUPIED, Record, Release};
 use crate::helm::secrecy::{self, SecretInputs};
 use crate::helm::spec::FailurePolicy;
 use crate::helm::wanted::Wanted;
 use crate::manifest::DriftMode;
-use crate::objects::drift::{Guard, Suspicion, inspect, repair};
-use crate::objects::{Effect, Leave, Right, Target, Terms, Writer, clash, contested};
-use crate::runtime::{Failure, Note, Outlook, Requeue, Result, Topic};
+use crate::objects::drift::{DriftTracker, Suspicion, inspect, repair};
+use crate::objects::{ApplyTarget, Effect, PruneGate, PrunePolicy, WriteAccess, Writer, clash, contested};
+use crate::runtime::{Failure, Note, Requeue, Result, RetryClass, Topic};
 use crate::status::State;
 use crate::text::brief;
 
@@ -35,14 +35,14 @@ use crate::text::brief;
 const STATIC_RECHECK: Duration = Duration::from_secs(30);
 
 pub async fn reconcile(
-    setting: &Setting<'_>,
+    pass_context: &PassContext<'_>,
     reporter: &mut Reporter<'_>,
-    memo: &mut Memo,
+    chart_state: &mut ChartState,
     next: &mut Next,
 ) -> Result<()> {
     let (context, object) = (reporter.context, reporter.chart.clone());
     if claim::was_helm_controllers(&object) {
-        takeover::relieve_helm_controller(setting, reporter).await?;
+        takeover::relieve_helm_controller(pass_context, reporter).await?;
     }
     if let Some(patch) = claim::taking(&object) {
         reporter.patch(&patch).await?;
@@ -52,43 +52,46 @@ pub async fn reconcile(
                        so stop it or use --helm-executor none";
         reporter.note(vec![Note::new("metadata.finalizers", message)]);
     }
-    let (mut holdings, earlier_guard) = (Holdings::of(&context.objects, &object), memo.guard.take());
+    let (mut inventory, earlier_tracker) =
+        (ReleaseInventory::of(&context.objects, &object), chart_state.tracker.take());
     let declared = async {
         let chart = Declared::read(&object)?;
-        let release = setting.release(target_namespace(&object), chart.spec.driver);
-        target::check_clash(setting, &object, &release)
+        let release = pass_context.release(target_namespace(&object), chart.spec.driver);
+        target::check_clash(pass_context, &object, &release)
             .await
-            .inspect_err(|_| context.objects.claim(&holdings.owner(), Default::default()))?;
-        target::track(setting, reporter, &release).await.map(|()| (chart, release))
+            .inspect_err(|_| context.objects.claim(&inventory.owner(), Default::default()))?;
+        target::track(pass_context, reporter, &release).await.map(|()| (chart, release))
     };
     let declared: Result<_> = declared.await;
     // Also for a chart that is suspended or invalid: its release has its objects all the same.
-    let release = target::of_status(setting, &object, &reporter.status);
-    let config = setting.charts.read(&configs(), setting.name).await?;
+    let release = target::of_status(pass_context, &object, &reporter.status);
+    let config = pass_context.charts.read(&configs(), pass_context.name).await?;
     if !declared.as_ref().is_err_and(|failure| failure.reason == target::RELEASE_CLASH) {
         next.followed.push(Followed::Records(release.driver));
-        holdings.inputs = sources_of_values(&object, config.as_ref());
+        inventory.inputs = sources_of_values(&object, config.as_ref());
     }
     if let Some(why) = suspended::why(context, &object) {
-        suspended::report(reporter, &why, observe(&release, &mut holdings).await.ok()).await;
+        suspended::report(reporter, &why, observe(&release, &mut inventory).await.ok()).await;
         return Ok(());
     }
     let (chart, release) = match declared {
         Err(failure) if failure.reason == "InvalidSpec" => {
-            return observe(&release, &mut holdings).await.and(Err(failure));
+            return observe(&release, &mut inventory).await.and(Err(failure));
         }
         declared => declared?,
     };
-    let found = observe(&release, &mut holdings).await?;
-    let careful = memo.attempts.setback.is_some() || reporter.before.state() == State::Failed;
-    let mut executor = Executor::of(context, setting.name, &object, &chart.spec, careful);
+    let found = observe(&release, &mut inventory).await?;
+    let careful = chart_state.attempts.backoff.is_some() || reporter.before.state() == State::Failed;
+    let mut executor = Executor::of(context, pass_context.name, &object, &chart.spec, careful);
     // A Job's revision is found by a later pass.
     let found_revision = executor.job_name(Verb::Install).and(reporter.before.revision).or(found.number());
-    let (inputs, is_asked_for, mut is_takeover) = (hook_watch::Inputs::new(), memo.attempts.retry_now, false);
+    let (inputs, is_asked_for, mut is_takeover) =
+        (hook_watch::Inputs::new(), chart_state.attempts.retry_now, false);
     let pursuit = async {
-        let mut wanted = read_inputs(&chart, config.as_ref(), reporter, &mut memo.attempts, next).await?;
+        let mut wanted =
+            read_inputs(&chart, config.as_ref(), reporter, &mut chart_state.attempts, next).await?;
         inputs.get_or_init(|| (wanted.hash.clone(), SecretInputs::of(&wanted)));
-        await_executor(&release, &mut wanted, &mut executor, reporter, &mut memo.attempts).await?;
+        await_executor(&release, &mut wanted, &mut executor, reporter, &mut chart_state.attempts).await?;
         is_takeover = takeover::is_due(&found, &wanted);
         if is_takeover {
             // A Job is told from the next by its version too, which must not change between two passes.
@@ -98,38 +101,49 @@ pub async fn reconcile(
         {
             return Ok((found.number(), wanted));
         }
-        let history =
-            pursue(&chart, &release, &mut wanted, &mut holdings, &mut executor, reporter, &mut memo.attempts)
-                .await?;
+        let history = pursue(
+            &chart,
+            &release,
+            &mut wanted,
+            &mut inventory,
+            &mut executor,
+            reporter,
+            &mut chart_state.attempts,
+        )
+        .await?;
         Ok((history.number(), wanted))
     };
     let outcome: Result<_> =
-        hook_watch::attended(setting, &release, &object, &inputs, Box::pin(pursuit)).await;
-    setting.stop.is_cancelled().then(|| next.requeue.after(Duration::from_millis(200)));
+        hook_watch::attended(pass_context, &release, &object, &inputs, Box::pin(pursuit)).await;
+    pass_context.stop.is_cancelled().then(|| next.requeue.after(Duration::from_millis(200)));
     let history = match &outcome {
         Err(failure)
-            if failure.outlook == Outlook::Outage || executor.is_at_work() || setting.stop.is_cancelled() =>
+            if failure.retry_class == RetryClass::Outage
+                || executor.is_at_work()
+                || pass_context.stop.is_cancelled() =>
         {
             return outcome.map(drop);
         }
         Ok((number, _)) if *number == found.number() && !is_takeover => found,
         // New inputs that cannot be deployed leave the last revision in force.
-        _ => observe(&release, &mut holdings).await?,
+        _ => observe(&release, &mut inventory).await?,
     };
     if outcome.is_ok() {
         upgraded::tell(&release, &history, found_revision, reporter).await;
     }
     reporter.status.note_history(&history);
     if history.latest.is_some() {
-        memo.recorded.clone_from(&holdings.recorded);
+        chart_state.recorded.clone_from(&inventory.recorded);
     }
     let Some(deployed) = history.deployed() else { return outcome.map(drop) };
 
-    let terms = (deployed.uid().to_owned(), chart.directives.clone());
-    let guard = earlier_guard.filter(|(_, earlier)| *earlier == terms).map(|(guard, _)| guard);
-    let (guard, (_, own)) =
-        memo.guard.insert((guard.unwrap_or_else(|| Guard::new(&context.objects, holdings.owner())), terms));
-    let (owner, signature) = (holdings.owner(), release.signature());
+    let tracked_for = (deployed.uid().to_owned(), chart.directives.clone());
+    let tracker = earlier_tracker.filter(|(_, earlier)| *earlier == tracked_for).map(|(tracker, _)| tracker);
+    let (tracker, (_, own)) = chart_state.tracker.insert((
+        tracker.unwrap_or_else(|| DriftTracker::new(&context.objects, inventory.owner())),
+        tracked_for,
+    ));
+    let (owner, signature) = (inventory.owner(), release.signature());
     reporter.status.patches = deployed.body.patched().effects;
     // A patch can have moved to another file since.
     for (effect, patch) in
@@ -139,60 +153,61 @@ pub async fn reconcile(
     }
     let may_be_behind = deployed.body.is_rollback() || (outcome.is_err() && own.rolls_back);
     let (objects, crds) =
-        (holdings.declared.clone(), release::bundled(&release, deployed, &holdings, may_be_behind).await?);
+        (inventory.declared.clone(), release::bundled(&release, deployed, &inventory, may_be_behind).await?);
     let writer = &Writer {
         siblings: &objects,
         allows_data_loss: own.allows_data_loss,
         drift: chart.drift_mode(&context.settings),
         ignore: &own.drift_ignore,
-        as_of: Some(setting.began),
-        may_write: &|| !setting.stop.is_cancelled(),
-        ..context.writer(&owner, &signature, guard)
+        as_of: Some(pass_context.began),
+        may_write: &|| !pass_context.stop.is_cancelled(),
+        ..context.writer(&owner, &signature, tracker)
     };
-    let (targets, clashes) = targets(writer, &objects, &holdings, reporter).await?;
+    let (targets, clashes) = targets(writer, &objects, &inventory, reporter).await?;
     let crds: Vec<_> = crds.iter().filter_map(|item| Some((item, item.declared()?))).collect();
     let bundled = crds.iter().filter_map(|(item, object)| item.target(object)).map(release::as_bundled);
-    let mut guarded: Vec<_> = targets.iter().cloned().chain(bundled).collect();
+    let mut tracked: Vec<_> = targets.iter().cloned().chain(bundled).collect();
     // Deleting it by hand is the way out.
     for in_the_way in
         outcome.as_ref().err().filter(|failure| failure.reason == OCCUPIED).iter().flat_map(|it| &it.problems)
     {
-        guarded.retain(|target| target.id.to_string() != in_the_way.object);
+        tracked.retain(|target| target.id.to_string() != in_the_way.object);
     }
-    guarded.retain(|target| writer.drift_mode(target.object) != DriftMode::Off);
-    takeover::spare_earlier_changes(guard, deployed, &guarded, is_asked_for && !is_takeover);
+    tracked.retain(|target| writer.drift_mode(target.object) != DriftMode::Off);
+    takeover::spare_earlier_changes(tracker, deployed, &tracked, is_asked_for && !is_takeover);
     let secrets = &inputs.into_inner().map(|(_, secrets)| secrets).unwrap_or_default();
-    let beyond_repair = repair_drift(writer, &guarded, deployed, secrets, reporter, &mut next.requeue).await;
-    takeover::note_earlier_changes(&release, guard, deployed).await?;
+    let beyond_repair = repair_drift(writer, &tracked, deployed, secrets, reporter, &mut next.requeue).await;
+    takeover::note_earlier_changes(&release, tracker, deployed).await?;
     let (_, wanted) = outcome?;
-    memo.attempts.clear();
+    chart_state.attempts.clear();
     reporter.status.set_deployed();
-    release.forgive(&history).await?;
-    if let Some(found) = memo.attempts.checked_values.take() {
+    release.clear_rejection(&history).await?;
+    if let Some(found) = chart_state.attempts.checked_values.take() {
         reporter.status.lapsed_values = Some(found);
     }
     let needs_proof = wanted.needs_proof;
-    inquiry::follow_up(setting.charts, &release, &history, wanted, reporter, &mut memo.inquiry);
+    inquiry::follow_up(pass_context.charts, &release, &history, wanted, reporter, &mut chart_state.inquiry);
     // What it has dropped stays for as long as it may be rolled back.
     let trial = Trial { release: &release, history: &history, deployed, secrets, writer, targets: &targets };
     if deployed.revision.is_unproven() {
         if needs_proof {
-            trial.judge(own, &mut memo.trial, &mut next.requeue).await?;
+            trial.judge(own, &mut chart_state.trial, &mut next.requeue).await?;
         }
         if matches!(executor, Executor::Job(_)) {
-            trial.leave_over_for_job(&mut holdings).await?;
+            trial.mark_for_prune_after_job(&mut inventory).await?;
         }
         release.approve(deployed).await?;
     }
-    release::sweep(&release, &history, &mut holdings).await?;
-    holdings.set_wanted([]);
+    release::sweep(&release, &history, &mut inventory).await?;
+    inventory.set_wanted([]);
     let is_ordered = fields::annotation(&object, PRUNE_REQUEST).is_some();
-    let terms = Terms {
-        leave: if is_ordered { Leave::Ordered } else { Leave::Granted },
+    let policy = PrunePolicy {
+        gate: if is_ordered { PruneGate::Ordered } else { PruneGate::Granted },
         includes_protected: chart.directives.prune == Some(true),
     };
-    let (changes, pruning) = holdings.prune(writer, &mut memo.pruner, &terms, &mut next.requeue).await?;
-    memo.has_recorded_drops = true;
+    let (changes, pruning) =
+        inventory.prune(writer, &mut chart_state.pruner, &policy, &mut next.requeue).await?;
+    chart_state.has_recorded_drops = true;
     let kept = changes
         .iter()
         .filter_map(kept_for_good)
@@ -202,18 +217,18 @@ pub async fn reconcile(
     reporter.tell(&kept);
     reporter.status.left_alone.extend(kept);
     reporter.note(pruning.notes);
-    if is_ordered && !pruning.is_due && !context.objects.index().is_leaving(setting.name) {
+    if is_ordered && !pruning.is_due && !context.objects.index().is_leaving(pass_context.name) {
         reporter.patch(&json!({"metadata": {"annotations": {PRUNE_REQUEST: null}}})).await?;
     }
     let was_ready = reporter.before.state() == State::Ready
         && (reporter.before.revision, reporter.before.observed_generation)
             == (history.number(), reporter.status.observed_generation);
     if !clashes.is_empty() {
-        return Err(Failure::of_objects(Outlook::Invalid, CLASH, clashes));
+        return Err(Failure::of_objects(RetryClass::Invalid, CLASH, clashes));
     } else if !beyond_repair.is_empty() {
-        return Err(Failure::of_objects(Outlook::Invalid, "RepairFailed", beyond_repair));
+        return Err(Failure::of_objects(RetryClass::Invalid, "RepairFailed", beyond_repair));
     } else if !pruning.failures.is_empty() {
-        return Err(Failure::of_objects(Outlook::Retry, "PruneFailed", pruning.failures));
+        return Err(Failure::of_objects(RetryClass::Retry, "PruneFailed", pruning.failures));
     } else if chart.directives.wait && !was_ready && !(needs_proof && deployed.revision.is_unproven()) {
         trial.await_health(false, &mut next.requeue).await?;
     }
@@ -233,10 +248,10 @@ pub async fn reconcile(
 }
 
 /// Reads the release, and tells the index what it has.
-async fn observe(release: &Release, holdings: &mut Holdings) -> Result<History> {
+async fn observe(release: &Release, inventory: &mut ReleaseInventory) -> Result<History> {
     let history = release.history().await?;
-    holdings.set_contents(&release.all_contents(&history).await?);
-    holdings.publish();
+    inventory.set_contents(&release.all_contents(&history).await?);
+    inventory.publish();
     Ok(history)
 }
 
@@ -305,23 +320,23 @@ async fn pursue(
     chart: &Declared<'_>,
     release: &Release,
     wanted: &mut Wanted,
-    holdings: &mut Holdings,
+    inventory: &mut ReleaseInventory,
     executor: &mut Executor<'_>,
     reporter: &mut Reporter<'_>,
     attempts: &mut Attempts,
 ) -> Result<History> {
     let job = executor.job_name(Verb::Install);
     let mut supervision = Supervision { chart, release, attempts, reporter, job, started: Instant::now() };
-    converge(release, wanted, holdings, executor, &mut supervision).await
+    converge(release, wanted, inventory, executor, &mut supervision).await
 }
 
 /// The objects of the release that are its own to tend, and those that another owner keeps from it.
 async fn targets<'a>(
     writer: &Writer<'_>,
     objects: &'a [crate::manifest::Object],
-    holdings: &Holdings,
+    inventory: &ReleaseInventory,
     reporter: &mut Reporter<'_>,
-) -> Result<(Vec<Target<'a>>, Vec<Note>)> {
+) -> Result<(Vec<ApplyTarget<'a>>, Vec<Note>)> {
     let (mut targets, mut clashes, mut notes) = (Vec::new(), Vec::new(), Vec::new());
     for object in objects {
         let Some(resource) = discovery::resolve(writer.cluster, &object.api_version, &object.kind).await?
@@ -329,14 +344,16 @@ async fn targets<'a>(
             continue;
         };
         let (id, index) = (resource.id_of(object), writer.objects.index());
-        let entry = holdings.recorded.0.get(&id).cloned().unwrap_or_default();
+        let entry = inventory.recorded.0.get(&id).cloned().unwrap_or_default();
         notes.extend(index.contender(writer.owner, &id).map(|other| Note::new(&id, contested(&other))));
-        match index.right(writer.owner, &id, Some(object), Some(&entry)) {
-            Right::Clash(first, field) if !index.is_leaving(&holdings.name) => {
+        match index.access(writer.owner, &id, Some(object), Some(&entry)) {
+            WriteAccess::Clash(first, field) if !index.is_leaving(&inventory.name) => {
                 clashes.push(Note::new(&id, clash(&first, field.as_deref())))
             }
-            Right::Clash(..) | Right::Share(_) | Right::Undecided(_) => writer.guard.forget(&id),
-            _ => targets.push(Target { object, resource, id, entry, inherits: false }),
+            WriteAccess::Clash(..) | WriteAccess::Share(_) | WriteAccess::Undecided(_) => {
+                writer.tracker.forget(&id)
+            }
+            _ => targets.push(ApplyTarget { object, resource, id, entry, inherits: false }),
         }
     }
     reporter.note(notes);
@@ -346,15 +363,15 @@ async fn targets<'a>(
 /// Repairs make no revision. Returns the objects that only an edit can bring back in order.
 async fn repair_drift(
     writer: &Writer<'_>,
-    targets: &[Target<'_>],
+    targets: &[ApplyTarget<'_>],
     deployed: &Record,
     secrets: &SecretInputs,
     reporter: &mut Reporter<'_>,
     requeue: &mut Requeue,
 ) -> Vec<Note> {
-    let is_suspect = |target: &&Target<'_>| {
-        writer.guard.watch(&target.resource, &target.id, None);
-        !matches!(writer.guard.suspicion(&target.id), Suspicion::None | Suspicion::Undecided)
+    let is_suspect = |target: &&ApplyTarget<'_>| {
+        writer.tracker.watch(&target.resource, &target.id, None);
+        !matches!(writer.tracker.suspicion(&target.id), Suspicion::None | Suspicion::Undecided)
     };
     let (mut changes, mut repairs) =
         inspect(writer, targets.iter().filter(is_suspect).cloned().collect()).await;
@@ -363,23 +380,24 @@ async fn repair_drift(
     let (mut notes, mut beyond_repair) = (Vec::new(), Vec::new());
     for change in changes {
         match change.effect {
-            Effect::Failed(failure) if failure.outlook != Outlook::Waiting => {
+            Effect::Failed(failure) if failure.retry_class != RetryClass::Waiting => {
                 let message = brief(&secrets.redactor(&[deployed]).redact(&failure.message), 600);
                 notes.push(Note::new(&change.id, format!("cannot be checked or repaired: {message}")));
-                beyond_repair.extend(notes.last().filter(|_| failure.outlook == Outlook::Invalid).cloned());
-                writer.guard.begin(&change.id);
-                requeue.after(Outlook::Retry.delay(5));
+                beyond_repair
+                    .extend(notes.last().filter(|_| failure.retry_class == RetryClass::Invalid).cloned());
+                writer.tracker.begin(&change.id);
+                requeue.after(RetryClass::Retry.delay(5));
             }
             Effect::Failed(_) => requeue.on(Topic::Api),
-            Effect::Skipped => requeue.after(Outlook::Outage.delay(0)),
+            Effect::Skipped => requeue.after(RetryClass::Outage.delay(0)),
             _ => {}
         }
     }
     reporter
         .tell(&Vec::from_iter(notes.iter().filter(|note| !reporter.before.notes.contains(note)).cloned()));
-    notes.extend(writer.guard.notes());
+    notes.extend(writer.tracker.notes());
     reporter.status.set_drift(&notes);
-    reporter.note(writer.guard.blind_spots());
-    writer.guard.next_turn().inspect(|delay| requeue.after(*delay));
+    reporter.note(writer.tracker.blind_spots());
+    writer.tracker.next_turn().inspect(|delay| requeue.after(*delay));
     beyond_repair
 }

@@ -13,7 +13,7 @@ use crate::suspension::{Suspension, UNAPPLIED};
 /// What the status says of it, if it is suspended by itself or with everything.
 pub fn why(context: &Context, chart: &Value) -> Option<String> {
     let own = Suspension::of(chart).map(|terms| format!("{terms}; `manifestd resume` continues"));
-    own.or_else(|| context.standstill.message())
+    own.or_else(|| context.global_suspend.message())
 }
 
 /// Says so, and whether the deployed release is behind its inputs.

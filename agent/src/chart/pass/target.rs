@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Setting;
+use super::PassContext;
 use crate::chart::inputs::target_namespace;
 use crate::chart::k3s::claim;
 use crate::chart::status::ChartStatus;
@@ -17,16 +17,16 @@ use crate::runtime::{Failure, Note, Result};
 pub const RELEASE_CLASH: &str = "ReleaseClash";
 
 /// The release that the status names, or else the one that the spec does.
-pub fn of_status(setting: &Setting<'_>, chart: &Value, status: &ChartStatus) -> Release {
+pub fn of_status(pass_context: &PassContext<'_>, chart: &Value, status: &ChartStatus) -> Release {
     let declared = || from_word(carried::whole(chart)["spec"]["driver"].as_str()?);
     let driver = status.release_driver.or_else(declared).unwrap_or_default();
-    setting.release(status.release_namespace.as_deref().unwrap_or(target_namespace(chart)), driver)
+    pass_context.release(status.release_namespace.as_deref().unwrap_or(target_namespace(chart)), driver)
 }
 
 /// Two HelmCharts of one name in different namespaces can mean the same release. One that is on its way out hands
 /// it over. Otherwise the one that made it keeps it; before that, the older.
-pub async fn check_clash(setting: &Setting<'_>, chart: &Value, release: &Release) -> Result<()> {
-    for other in setting.charts.namesakes(setting.name) {
+pub async fn check_clash(pass_context: &PassContext<'_>, chart: &Value, release: &Release) -> Result<()> {
+    for other in pass_context.charts.namesakes(pass_context.name) {
         let rival = release.cluster.get(&path_of(&other)).await?;
         let Some(rival) = rival.filter(|rival| target_namespace(rival) == release.namespace) else {
             continue;
@@ -35,8 +35,8 @@ pub async fn check_clash(setting: &Setting<'_>, chart: &Value, release: &Release
         let maker = history.latest.as_ref().and_then(|latest| latest.revision.label(DECLARED_IN_LABEL));
         let rank = |chart: &Value| {
             let name = name_of(chart);
-            let is_leaving =
-                fields::is_terminating(chart) || setting.charts.context.objects.index().is_leaving(&name);
+            let is_leaving = fields::is_terminating(chart)
+                || pass_context.charts.context.objects.index().is_leaving(&name);
             (
                 is_leaving,
                 maker != Some(&name.namespace),
@@ -56,10 +56,14 @@ pub async fn check_clash(setting: &Setting<'_>, chart: &Value, release: &Release
 }
 
 /// Remembers where the release is, and reports those that an edit of `targetNamespace` left behind.
-pub async fn track(setting: &Setting<'_>, reporter: &mut Reporter<'_>, release: &Release) -> Result<()> {
+pub async fn track(
+    pass_context: &PassContext<'_>,
+    reporter: &mut Reporter<'_>,
+    release: &Release,
+) -> Result<()> {
     let status = &reporter.status;
     if let Some(driver) = status.release_driver.filter(|driver| *driver != release.driver)
-        && setting.release(&release.namespace, driver).exists().await?
+        && pass_context.release(&release.namespace, driver).exists().await?
     {
         let message =
             format!("spec.driver cannot change while there is a release; set it back to {}", word(driver));
@@ -72,7 +76,7 @@ pub async fn track(setting: &Setting<'_>, reporter: &mut Reporter<'_>, release: 
         .chain(&status.release_namespace)
         .filter(|it| **it != release.namespace)
     {
-        if setting.release(namespace, release.driver).exists().await? {
+        if pass_context.release(namespace, release.driver).exists().await? {
             former.push(namespace.clone());
         }
     }

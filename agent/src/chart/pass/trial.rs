@@ -5,13 +5,13 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tracing::info;
 
-use crate::helm::inventory::Holdings;
+use crate::helm::inventory::ReleaseInventory;
 use crate::helm::release::{History, Record, Release, contents};
 use crate::helm::secrecy::SecretInputs;
 use crate::manifest::Directives;
 use crate::objects::health::{Health, assess};
-use crate::objects::{Target, Writer};
-use crate::runtime::{Failure, Note, Outlook, Requeue, Result};
+use crate::objects::{ApplyTarget, Writer};
+use crate::runtime::{Failure, Note, Requeue, Result, RetryClass};
 
 pub const NOT_HEALTHY: &str = "NotHealthy";
 pub const UNHEALTHY: &str = "Unhealthy";
@@ -23,7 +23,7 @@ pub struct Trial<'a> {
     pub deployed: &'a Record,
     pub secrets: &'a SecretInputs,
     pub writer: &'a Writer<'a>,
-    pub targets: &'a [Target<'a>],
+    pub targets: &'a [ApplyTarget<'a>],
 }
 
 /// The UID of a record, and when this process first judged it. No clock or boot can cut its time short.
@@ -32,12 +32,12 @@ pub type Began = Option<(String, Instant)>;
 impl Trial<'_> {
     /// `is_strict` says that containers have to stay up for a moment.
     pub async fn await_health(&self, is_strict: bool, requeue: &mut Requeue) -> Result<()> {
-        let (mut problems, mut failure) = (Vec::new(), (Outlook::Waiting, NOT_HEALTHY));
+        let (mut problems, mut failure) = (Vec::new(), (RetryClass::Waiting, NOT_HEALTHY));
         for (target, health) in
             self.targets.iter().zip(assess(self.writer, self.targets, is_strict, requeue).await)
         {
             if matches!(health, Health::Failed(_)) {
-                failure = (Outlook::Retry, UNHEALTHY);
+                failure = (RetryClass::Retry, UNHEALTHY);
             }
             if let Health::Progressing(why) | Health::Failed(why) = health {
                 problems.push(Note::new(&target.id, why));
@@ -70,7 +70,7 @@ impl Trial<'_> {
         let cause = format!("it was not healthy within {}: {failure}", humantime::format_duration(timeout));
         let Some(fallback) = self.history.fallback() else {
             let message = format!("{cause}; no earlier revision has worked, so there is no rollback");
-            return Err(Failure { outlook: Outlook::Retry, reason: UNHEALTHY, message, ..failure });
+            return Err(Failure { retry_class: RetryClass::Retry, reason: UNHEALTHY, message, ..failure });
         };
         info!("giving up revision {}", self.deployed.revision.number);
         self.release.reject(self.deployed, fallback, &cause).await?;
@@ -79,15 +79,15 @@ impl Trial<'_> {
     }
 
     /// A Job prunes nothing for a revision on trial, and cannot tell the agent what that has dropped.
-    pub async fn leave_over_for_job(&self, holdings: &mut Holdings) -> Result<()> {
+    pub async fn mark_for_prune_after_job(&self, inventory: &mut ReleaseInventory) -> Result<()> {
         let (release, since) = (self.release, self.history.fallback().map_or(0, |it| it.number));
         let hooks = contents::of_hooks(release, &self.deployed.body.hooks()).await?;
         for revision in self.history.revisions().filter(|it| it.number >= since).collect::<Vec<_>>() {
             let manifest = release.record_in(self.history, revision).await?.body.manifest();
             let mut left = contents::of(release, &manifest).await?.items;
-            left.retain(|item| !holdings.recorded.0.contains_key(&item.id) && !hooks.contains(&item.id));
-            holdings.leave_over(&left);
+            left.retain(|item| !inventory.recorded.0.contains_key(&item.id) && !hooks.contains(&item.id));
+            inventory.mark_for_prune(&left);
         }
-        holdings.save(&release.cluster).await
+        inventory.save(&release.cluster).await
     }
 }

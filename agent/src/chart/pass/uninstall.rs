@@ -2,7 +2,7 @@
 
 use tracing::{info, warn};
 
-use super::{Memo, Next, Setting, target};
+use super::{ChartState, Next, PassContext, target};
 use crate::chart::executor::Executor;
 use crate::chart::executor::job::{Jobs, Verb};
 use crate::chart::k3s::claim;
@@ -10,12 +10,12 @@ use crate::chart::status::reporter::Reporter;
 use crate::chart::watches::follow::Followed;
 use crate::cluster::{Cluster, Event, Resource, fields};
 use crate::digest::Digest;
-use crate::helm::inventory::{Holdings, PRUNE_REQUEST, kept_for_good};
+use crate::helm::inventory::{PRUNE_REQUEST, ReleaseInventory, kept_for_good};
 use crate::helm::release::{self, Release, Removal};
 use crate::helm::spec::{self, DEFAULT_TIMEOUT, Spec};
-use crate::objects::drift::Guard;
-use crate::objects::{Leave, Terms};
-use crate::runtime::{Failure, Note, Outlook, Result};
+use crate::objects::drift::DriftTracker;
+use crate::objects::{PruneGate, PrunePolicy};
+use crate::runtime::{Failure, Note, Result, RetryClass};
 use crate::text::is_dns_subdomain;
 
 /// The reason of an uninstall that waits for the directory, or for another owner.
@@ -24,23 +24,23 @@ const ORPHAN: &str =
     "to keep the release and finish deleting, annotate the HelmChart with manifestd.io/prune=false";
 
 pub async fn finalize(
-    setting: &Setting<'_>,
+    pass_context: &PassContext<'_>,
     reporter: &mut Reporter<'_>,
-    memo: &mut Memo,
+    chart_state: &mut ChartState,
     next: &mut Next,
 ) -> Result<()> {
     let cluster = &reporter.context.cluster;
-    memo.guard.take_if(|(_, (revision, _))| !revision.is_empty());
+    chart_state.tracker.take_if(|(_, (revision, _))| !revision.is_empty());
     if !claim::is_held(&reporter.chart) {
         return Ok(());
     }
     // Whatever is wrong with the spec by now, the status knows where the release is.
-    let release = target::of_status(setting, &reporter.chart, &reporter.status);
-    reporter.is_homeless = is_going(cluster, &setting.name.namespace).await?;
-    match reason_to_keep(setting, &reporter.chart, &release).await? {
+    let release = target::of_status(pass_context, &reporter.chart, &reporter.status);
+    reporter.namespace_is_terminating = is_going(cluster, &pass_context.name.namespace).await?;
+    match reason_to_keep(pass_context, &reporter.chart, &release).await? {
         Some(why) => info!("leaving the release as it is: {why}"),
         None if super::suspended::why(reporter.context, &reporter.chart).is_some()
-            && !reporter.is_homeless =>
+            && !reporter.namespace_is_terminating =>
         {
             return Err(Failure::waiting(
                 "Suspended",
@@ -49,7 +49,7 @@ pub async fn finalize(
         }
         None => {
             next.followed.push(Followed::Records(release.driver));
-            let mut kept = uninstall(setting, &release, reporter, memo, next).await?;
+            let mut kept = uninstall(pass_context, &release, reporter, chart_state, next).await?;
             kept.extend(
                 reporter
                     .status
@@ -64,13 +64,13 @@ pub async fn finalize(
         }
     }
     if reporter.status.job_name.is_some() || claim::was_helm_controllers(&reporter.chart) {
-        Jobs::of(cluster, setting.name).clean_up().await?;
+        Jobs::of(cluster, pass_context.name).clean_up().await?;
     }
     reporter.patch(&claim::finishing(&reporter.chart)).await
 }
 
 async fn reason_to_keep(
-    setting: &Setting<'_>,
+    pass_context: &PassContext<'_>,
     chart: &serde_json::Value,
     release: &Release,
 ) -> Result<Option<&'static str>> {
@@ -82,7 +82,7 @@ async fn reason_to_keep(
         None if crd.is_some_and(|crd| fields::is_terminating(&crd)) => {
             Some("the HelmChart CRD is being deleted, not this chart")
         }
-        _ => match target::check_clash(setting, chart, release).await {
+        _ => match target::check_clash(pass_context, chart, release).await {
             Err(failure) if failure.reason == target::RELEASE_CLASH => Some("another HelmChart manages it"),
             checked => checked.map(|()| None)?,
         },
@@ -91,96 +91,100 @@ async fn reason_to_keep(
 
 /// Returns what was kept.
 async fn uninstall(
-    setting: &Setting<'_>,
+    pass_context: &PassContext<'_>,
     release: &Release,
     reporter: &mut Reporter<'_>,
-    memo: &mut Memo,
+    chart_state: &mut ChartState,
     next: &mut Next,
 ) -> Result<Vec<Note>> {
-    let (context, chart, is_homeless) = (reporter.context, reporter.chart.clone(), reporter.is_homeless);
+    let (context, chart, namespace_is_terminating) =
+        (reporter.context, reporter.chart.clone(), reporter.namespace_is_terminating);
     let (spec, prune): (Spec, _) = (
         spec::decode("HelmChart", &chart).unwrap_or_default(),
         fields::annotation(&chart, "manifestd.io/prune"),
     );
-    memo.attempts.see_inputs(Digest::of_json(&(prune, is_homeless)));
+    chart_state.attempts.see_inputs(Digest::of_json(&(prune, namespace_is_terminating)));
     let (history, target_is_going) =
         (release.consistent_history().await?, is_going(&context.cluster, &release.namespace).await?);
-    let mut holdings = Holdings::of(&context.objects, &chart);
-    holdings.set_contents(&release.all_contents(&history).await?);
+    let mut inventory = ReleaseInventory::of(&context.objects, &chart);
+    inventory.set_contents(&release.all_contents(&history).await?);
     if history.latest.is_none() && target_is_going {
-        holdings.recorded.clone_from(&memo.recorded);
+        inventory.recorded.clone_from(&chart_state.recorded);
     }
-    holdings.is_ending = true;
-    holdings.publish();
+    inventory.is_ending = true;
+    inventory.publish();
 
     // Nothing may hold up the deletion of a namespace for good.
-    let is_ordered = is_homeless || fields::annotation(&chart, PRUNE_REQUEST).is_some();
-    let terms = Terms {
-        leave: if is_ordered { Leave::Ordered } else { Leave::Granted },
+    let is_ordered = namespace_is_terminating || fields::annotation(&chart, PRUNE_REQUEST).is_some();
+    let policy = PrunePolicy {
+        gate: if is_ordered { PruneGate::Ordered } else { PruneGate::Granted },
         includes_protected: prune == Some("true"),
     };
-    let (owner, signature) = (holdings.owner(), release.signature());
-    let (guard, _) =
-        memo.guard.get_or_insert_with(|| (Guard::new(&context.objects, owner.clone()), Default::default()));
-    let (writer, mut inventory) = (context.writer(&owner, &signature, guard), holdings.inventory());
+    let (owner, signature) = (inventory.owner(), release.signature());
+    let (tracker, _) = chart_state
+        .tracker
+        .get_or_insert_with(|| (DriftTracker::new(&context.objects, owner.clone()), Default::default()));
+    let (writer, mut tracked) = (context.writer(&owner, &signature, tracker), inventory.tracked());
     context.source.catch_up().await;
-    let changes = memo.pruner.judge(&writer, &mut inventory, &terms).await;
-    let pruning = memo.pruner.record(
+    let changes = chart_state.pruner.judge(&writer, &mut tracked, &policy).await;
+    let pruning = chart_state.pruner.record(
         &writer,
-        &mut inventory.clone(),
-        &terms,
+        &mut tracked.clone(),
+        &policy,
         &release::obstacles(&changes),
         &mut next.requeue,
     );
     if !pruning.failures.is_empty() {
-        return Err(Failure::of_objects(Outlook::Retry, "UninstallFailed", pruning.failures));
+        return Err(Failure::of_objects(RetryClass::Retry, "UninstallFailed", pruning.failures));
     } else if pruning.is_due {
         return Err(Failure::waiting(
             HELD,
             "the release is uninstalled once the directory is quiet, or at `manifestd wait`",
         ));
     } else if pruning.is_held && !is_ordered {
-        return Err(Failure::of_objects(Outlook::Waiting, HELD, pruning.notes));
+        return Err(Failure::of_objects(RetryClass::Waiting, HELD, pruning.notes));
     }
     let newly_kept: Vec<_> = changes.iter().filter_map(kept_for_good).chain(pruning.notes).collect();
     let mut removal = Removal {
         // Nothing can be created in a namespace that is going.
-        run_hooks: !(target_is_going || (is_homeless && memo.attempts.setback.is_some())),
+        run_hooks: !(target_is_going || (namespace_is_terminating && chart_state.attempts.backoff.is_some())),
         timeout: spec::timeout(&spec.timeout).unwrap_or(DEFAULT_TIMEOUT),
         writer: &writer,
-        inventory,
-        terms,
+        inventory: tracked,
+        policy,
         changes,
     };
-    let mut executor = Executor::of(context, setting.name, &chart, &spec, false);
-    let job = executor.job_name(Verb::Delete).filter(|_| !is_homeless && !target_is_going);
+    let mut executor = Executor::of(context, pass_context.name, &chart, &spec, false);
+    let job = executor.job_name(Verb::Delete).filter(|_| !namespace_is_terminating && !target_is_going);
     let was_started = job.is_some() && reporter.status.job_name == job;
     if !was_started {
         reporter.status.left_alone = newly_kept;
     }
     if let Some(job) = job {
         if !was_started && history.latest.is_some() {
-            Jobs::of(&context.cluster, setting.name).retire(Verb::Install).await?;
+            Jobs::of(&context.cluster, pass_context.name).retire(Verb::Install).await?;
             reporter.announce_job(&job).await?;
         }
         executor.try_uninstall(release, &history, &removal, was_started).await?;
-    } else if !is_homeless && (reporter.status.job_name.is_some() || claim::was_helm_controllers(&chart)) {
-        Jobs::of(&context.cluster, setting.name).remove_all().await?;
+    } else if !namespace_is_terminating
+        && (reporter.status.job_name.is_some() || claim::was_helm_controllers(&chart))
+    {
+        Jobs::of(&context.cluster, pass_context.name).remove_all().await?;
     }
     let history = release.consistent_history().await?;
-    memo.attempts.respect_backoff(&context.cluster).await?;
+    chart_state.attempts.respect_backoff(&context.cluster).await?;
     if history.latest.is_some() {
-        memo.attempts.retry_now = false;
+        chart_state.attempts.retry_now = false;
         reporter
             .announce("Uninstalling", &format!("uninstalling the release from {}", release.namespace))
             .await?;
     }
     release::uninstall(release, &history, &mut removal).await.map_err(|mut failure| {
-        if is_homeless {
+        if namespace_is_terminating {
             warn!("{failure}; as the namespace is being deleted, the next try runs no hooks");
         }
         failure.message += &format!("; {ORPHAN}");
-        memo.attempts.set_back(failure, &context.cluster, &context.metrics)
+        chart_state.attempts.set_back(failure, &context.cluster, &context.metrics)
     })?;
     Ok(reporter.status.left_alone.clone())
 }

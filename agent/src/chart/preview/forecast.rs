@@ -18,7 +18,7 @@ use crate::helm::render::template::{Capabilities, Template};
 use crate::helm::secrecy::Prober;
 use crate::helm::wanted::Wanted;
 use crate::manifest::Object;
-use crate::runtime::{Failure, Note, Outlook, Result};
+use crate::runtime::{Failure, Note, Result, RetryClass};
 use crate::settings::Settings;
 
 /// Named as `preflight` reports them.
@@ -32,7 +32,7 @@ pub enum Reason {
 }
 
 #[derive(Debug, Clone)]
-pub struct Finding {
+pub struct ChartFinding {
     pub reason: Reason,
     /// The patch, or the key of the value.
     pub object: Option<String>,
@@ -52,7 +52,7 @@ pub struct Forecast {
     pub templates: Vec<Object>,
     /// What each patch does.
     pub patches: Vec<Note>,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<ChartFinding>,
     /// Remarks that are no finding, such as that not all values could be checked.
     pub notes: Vec<Note>,
 }
@@ -89,9 +89,9 @@ impl<'a> Forecaster<'a> {
         let mut forecast = Forecast { namespace: target_namespace(chart).into(), ..Forecast::default() };
         match Box::pin(self.fill(chart, config, &mut forecast)).await {
             Ok(()) => {}
-            Err((_, failure)) if failure.outlook == Outlook::Outage => return Err(failure),
+            Err((_, failure)) if failure.retry_class == RetryClass::Outage => return Err(failure),
             Err((reason, failure)) => {
-                forecast.findings.push(Finding { reason, object: None, message: failure.message })
+                forecast.findings.push(ChartFinding { reason, object: None, message: failure.message })
             }
         }
         Ok(forecast)
@@ -150,13 +150,17 @@ impl<'a> Forecaster<'a> {
         forecast.patches = patcher.effects();
         for Note { object, message } in patcher.check().err().into_iter().flat_map(|failure| failure.problems)
         {
-            forecast.findings.push(Finding { reason: Reason::PatchLapses, object: Some(object), message });
+            forecast.findings.push(ChartFinding {
+                reason: Reason::PatchLapses,
+                object: Some(object),
+                message,
+            });
         }
         let Some(deployed) = history.last_deployed() else { return Ok(()) };
         let old = release.record_in(history, deployed).await?;
         if let Some(found) = lapsed::search(release, capabilities, &old, archive, wanted).await? {
             forecast.notes.extend(found.doubt().map(|doubt| Note::new("values", doubt)));
-            forecast.findings.extend(found.keys.iter().map(|key| Finding {
+            forecast.findings.extend(found.keys.iter().map(|key| ChartFinding {
                 reason: Reason::ValueLapses,
                 object: Some(key.clone()),
                 message: found.describe(std::slice::from_ref(key)),

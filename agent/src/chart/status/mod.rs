@@ -16,7 +16,7 @@ use crate::helm::release::History;
 use crate::helm::spec::Driver;
 use crate::manifest::Directives;
 use crate::objects::{Work, marks};
-use crate::runtime::{Failure, Note, Outlook};
+use crate::runtime::{Failure, Note, RetryClass};
 use crate::status::{Report, State};
 use crate::subject::ChartName;
 
@@ -116,7 +116,7 @@ impl ChartStatus {
 
     pub fn set_failure(&mut self, failure: &Failure) {
         self.set_not_ready(failure.reason, &failure.message);
-        if failure.outlook != Outlook::Waiting {
+        if failure.retry_class != RetryClass::Waiting {
             self.set("Failed", true, failure.reason, &failure.message);
         }
         self.permanent = failure.is_permanent();

@@ -9,8 +9,8 @@ use crate::context::Context;
 use crate::helm::helmchart::{WRITER, path_of};
 use crate::helm::spec::API_VERSION;
 use crate::manifest::Directives;
-use crate::objects::Change;
-use crate::runtime::{Failure, Note, Outlook, Result};
+use crate::objects::ObjectChange;
+use crate::runtime::{Failure, Note, Result, RetryClass};
 use crate::status::{Report, State};
 use crate::subject::ChartName;
 use crate::suspension::Suspension;
@@ -23,7 +23,7 @@ pub struct Reporter<'a> {
     /// As the pass found it.
     pub before: ChartStatus,
     /// Its namespace is being deleted, and takes no events.
-    pub is_homeless: bool,
+    pub namespace_is_terminating: bool,
 }
 
 impl<'a> Reporter<'a> {
@@ -34,7 +34,7 @@ impl<'a> Reporter<'a> {
             (fields::generation(&chart), Some(context.settings.node_name.clone()));
         status.observed_annotations = Some(Directives::checksum(&chart["metadata"]));
         status.notes.clear();
-        Self { context, name, chart, status, before, is_homeless: false }
+        Self { context, name, chart, status, before, namespace_is_terminating: false }
     }
 
     /// Whether the chart has failed, and was not edited since.
@@ -61,9 +61,9 @@ impl<'a> Reporter<'a> {
     }
 
     pub fn fail(&mut self, failure: &Failure) {
-        match failure.outlook {
+        match failure.retry_class {
             _ if self.status.summary() == (failure.reason, &failure.message) => {}
-            Outlook::Waiting => info!("{failure}"),
+            RetryClass::Waiting => info!("{failure}"),
             _ => {
                 warn!(object = failure.problems.first().map(|problem| problem.object.as_str()), "{failure}");
                 self.emit(Event::warning(failure.reason, &failure.message));
@@ -84,7 +84,7 @@ impl<'a> Reporter<'a> {
         match self.context.cluster.patch(&path_of(self.name), WRITER, patch).await {
             // That brings on another pass.
             Err(error) if error.is_conflict() => {
-                Err(Failure::new(Outlook::Outage, "Pending", "the HelmChart just changed"))
+                Err(Failure::new(RetryClass::Outage, "Pending", "the HelmChart just changed"))
             }
             Err(error) if error.is_not_found() && fields::is_terminating(&self.chart) => Ok(()),
             patched => Ok(patched.map(drop)?),
@@ -93,7 +93,7 @@ impl<'a> Reporter<'a> {
 
     pub fn emit(&self, event: Event) {
         let (ChartName { namespace, name }, uid) = (self.name.clone(), fields::uid(&self.chart).into());
-        if !self.is_homeless {
+        if !self.namespace_is_terminating {
             self.context.events.emit(
                 Regarding { api_version: API_VERSION.into(), kind: "HelmChart".into(), namespace, name, uid },
                 event,
@@ -118,7 +118,7 @@ impl<'a> Reporter<'a> {
         self.status.notes.extend(notes);
     }
 
-    pub fn tell_changes(&self, changes: &[Change]) {
+    pub fn tell_changes(&self, changes: &[ObjectChange]) {
         changes.iter().for_each(|change| change.tell_object(&self.context.events, self.name));
         changes
             .iter()

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::cluster::{Change, Cluster, Filter, Resource, watch};
+use crate::cluster::{Cluster, Filter, Resource, WatchEvent, watch};
 use crate::context::Context;
 use crate::helm::release::all_records;
 use crate::helm::spec::Driver;
@@ -113,16 +113,20 @@ async fn follow(
     let (mut listing, mut listed) = (false, Some(listed));
     while let Some(change) = changes.next().await {
         // Dropped only after the followers so far are queued.
-        let _listed = listed.take_if(|_| matches!(change, Change::Listed | Change::Broken));
-        let is_edit =
-            matches!((&topic, &change), (Followed::Object { .. }, Change::Present(_) | Change::Deleted(_)));
+        let _listed = listed.take_if(|_| matches!(change, WatchEvent::Listed | WatchEvent::Broken));
+        let is_edit = matches!(
+            (&topic, &change),
+            (Followed::Object { .. }, WatchEvent::Present(_) | WatchEvent::Deleted(_))
+        );
         let release = match change {
-            Change::Listing | Change::Broken => {
+            WatchEvent::Listing | WatchEvent::Broken => {
                 listing = true;
                 continue;
             }
-            Change::Present(_) if listing => continue,
-            Change::Present(object) | Change::Deleted(object) if matches!(topic, Followed::Records(_)) => {
+            WatchEvent::Present(_) if listing => continue,
+            WatchEvent::Present(object) | WatchEvent::Deleted(object)
+                if matches!(topic, Followed::Records(_)) =>
+            {
                 object["metadata"]["labels"]["name"].as_str().map(String::from)
             }
             _ => None,

@@ -12,9 +12,9 @@ use tokio_util::sync::CancellationToken;
 use crate::chart::k3s::claim;
 use crate::chart::{Charts, Known};
 use crate::cluster::fields::{self, Managed};
-use crate::cluster::{Change, Filter, watch};
+use crate::cluster::{Filter, WatchEvent, watch};
 use crate::helm::helmchart::{WRITER, configs, name_of};
-use crate::helm::inventory::Holdings;
+use crate::helm::inventory::ReleaseInventory;
 use crate::objects::Work;
 use crate::runtime::Priority;
 use crate::status::{Kind, Report};
@@ -31,8 +31,8 @@ pub async fn follow_charts(charts: Arc<Charts>) {
     let mut listed: Option<HashSet<ChartName>> = None;
     while let Some(change) = changes.next().await {
         match change {
-            Change::Listing => listed = Some(HashSet::new()),
-            Change::Present(chart) => {
+            WatchEvent::Listing => listed = Some(HashSet::new()),
+            WatchEvent::Present(chart) => {
                 let before = charts.known.lock().get(&name_of(&chart)).map(|known| known.generation);
                 if before != Some(fields::generation(&chart)) {
                     note_edit(&charts, &chart, before.is_none() && listed.is_some()).await;
@@ -43,11 +43,11 @@ pub async fn follow_charts(charts: Arc<Charts>) {
                     (false, None) => touch_with_namesakes(&charts, &name_of(&chart)),
                 }
             }
-            Change::Deleted(chart) => {
+            WatchEvent::Deleted(chart) => {
                 forget(&charts, &name_of(&chart));
                 free_archives(&charts);
             }
-            Change::Listed => {
+            WatchEvent::Listed => {
                 let present = listed.take().unwrap_or_default();
                 let gone: Vec<_> =
                     charts.known.lock().keys().filter(|name| !present.contains(name)).cloned().collect();
@@ -59,7 +59,7 @@ pub async fn follow_charts(charts: Arc<Charts>) {
                 charts.recheck_all();
                 context.board.set_listed(Kind::HelmChart);
             }
-            Change::Broken => {}
+            WatchEvent::Broken => {}
         }
     }
 }
@@ -99,7 +99,7 @@ fn remember(charts: &Charts, chart: &Value) -> bool {
     let mut known = charts.known.lock();
     let known = known.entry(name.clone()).or_insert_with(|| {
         // Until its first pass, this much is known of it.
-        Holdings::of(&context.objects, chart).publish();
+        ReleaseInventory::of(&context.objects, chart).publish();
         context.objects.index().charts.note_work(&name, Work::Unknown);
         let message = "no node has run helm for it yet".into();
         context.board.publish(Report { reason: "Pending".into(), message, ..Report::of_chart(&name) });
@@ -109,7 +109,7 @@ fn remember(charts: &Charts, chart: &Value) -> bool {
             held_by_helm_controller: held,
             retry_now: false,
             deleted: CancellationToken::new(),
-            memo: None,
+            chart_state: None,
         }
     });
     known.generation = fields::generation(chart);
@@ -136,19 +136,19 @@ pub async fn follow_configs(charts: Arc<Charts>) {
     let mut is_listing = false;
     while let Some(change) = changes.next().await {
         match change {
-            Change::Present(config) if is_listing => note_edit(&charts, &config, true).await,
-            Change::Present(config) | Change::Deleted(config) => {
+            WatchEvent::Present(config) if is_listing => note_edit(&charts, &config, true).await,
+            WatchEvent::Present(config) | WatchEvent::Deleted(config) => {
                 if charts.known.lock().contains_key(&name_of(&config)) {
                     note_edit(&charts, &config, false).await;
                     charts.context.queue.add(&name_of(&config), Priority::Fresh);
                 }
             }
-            Change::Listing => is_listing = true,
-            Change::Listed => {
+            WatchEvent::Listing => is_listing = true,
+            WatchEvent::Listed => {
                 is_listing = false;
                 charts.recheck_all();
             }
-            Change::Broken => {}
+            WatchEvent::Broken => {}
         }
     }
 }

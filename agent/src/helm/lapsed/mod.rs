@@ -13,7 +13,7 @@ use super::release::{History, Record, Release};
 use super::render::template::{Capabilities, Template};
 use super::secrecy::SecretInputs;
 use super::wanted::Wanted;
-use crate::runtime::{Failure, Note, Outlook, Result};
+use crate::runtime::{Failure, Note, Result, RetryClass};
 use crate::text::{brief, some_of};
 
 pub const LAPSES: &str = "ValueLapses";
@@ -77,7 +77,9 @@ pub async fn search(
         search.run(Side::new(&old, &old_values), Side::new(new, &wanted.values)).await
     };
     let incomplete = match outcome.await {
-        Err(failure) if matches!(failure.outlook, Outlook::Waiting | Outlook::Outage) => return Err(failure),
+        Err(failure) if matches!(failure.retry_class, RetryClass::Waiting | RetryClass::Outage) => {
+            return Err(failure);
+        }
         Err(failure) => {
             // Either version of the chart may have failed, at the old values or the new.
             let inputs = SecretInputs::of(wanted);
@@ -107,7 +109,7 @@ pub async fn check(release: &Release, history: &History, wanted: &Wanted) -> Res
         Some(found) if !found.keys.is_empty() => {
             let way_out = "or set manifestd.io/lapsed-values to warn";
             let message = format!("the upgrade is held: {}, {way_out}", found.describe(&found.keys));
-            Err(Failure::new(Outlook::Refused, LAPSES, message))
+            Err(Failure::new(RetryClass::Refused, LAPSES, message))
         }
         found => Ok(found),
     }

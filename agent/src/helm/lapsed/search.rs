@@ -11,7 +11,7 @@ use super::probe::{self, Answer};
 use crate::helm::package::Archive;
 use crate::helm::render::template::Template;
 use crate::helm::values::Values;
-use crate::runtime::{Failure, Outlook, Result};
+use crate::runtime::{Failure, Result, RetryClass};
 
 const MOST_RENDERS: usize = 100;
 const LONGEST: Duration = Duration::from_secs(120);
@@ -35,7 +35,7 @@ impl<'a> Side<'a> {
 
 /// What stands in for a value, to see whether that matters.
 #[derive(Clone, Copy)]
-enum Change<'a> {
+enum ValueChange<'a> {
     Remove,
     Vary,
     /// What these defaults have.
@@ -64,7 +64,7 @@ impl<'a> Search<'a> {
         suspects.retain(|leaf| !(leaf.is_in(&old_defaults) && leaf.is_in(&new_defaults)));
         let mut groups = vec![&suspects[..]];
         while let Some(group) = groups.pop() {
-            if group.is_empty() || !self.has_effect(&mut old, group, Change::Remove).await? {
+            if group.is_empty() || !self.has_effect(&mut old, group, ValueChange::Remove).await? {
                 continue;
             }
             let [leaf] = group else {
@@ -72,11 +72,11 @@ impl<'a> Search<'a> {
                 groups.extend([second, first]);
                 continue;
             };
-            let mut is_read = self.has_effect(&mut new, group, Change::Remove).await?
-                || self.has_effect(&mut new, group, Change::Vary).await?;
+            let mut is_read = self.has_effect(&mut new, group, ValueChange::Remove).await?
+                || self.has_effect(&mut new, group, ValueChange::Vary).await?;
             // It may equal the new default, and be one of a few words that the chart compares with.
             if !is_read && !leaf.value.is_boolean() {
-                is_read = self.has_effect(&mut new, group, Change::Revert(&old_defaults)).await?;
+                is_read = self.has_effect(&mut new, group, ValueChange::Revert(&old_defaults)).await?;
             }
             self.lapsed.extend((!is_read).then(|| leaf.to_string()));
         }
@@ -108,18 +108,23 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    async fn has_effect(&mut self, side: &mut Side<'_>, leaves: &[Leaf], change: Change<'_>) -> Result<bool> {
+    async fn has_effect(
+        &mut self,
+        side: &mut Side<'_>,
+        leaves: &[Leaf],
+        change: ValueChange<'_>,
+    ) -> Result<bool> {
         let (mut tree, mut tracers) = (side.values.tree().clone(), Vec::new());
         for leaf in leaves {
             let value = match change {
-                Change::Remove => None,
-                Change::Vary => another(&leaf.value),
-                Change::Revert(defaults) => Some(leaf.get(defaults).cloned().unwrap_or_default()),
+                ValueChange::Remove => None,
+                ValueChange::Vary => another(&leaf.value),
+                ValueChange::Revert(defaults) => Some(leaf.get(defaults).cloned().unwrap_or_default()),
             };
             tracers.extend(
                 value
                     .iter()
-                    .filter(|_| matches!(change, Change::Vary))
+                    .filter(|_| matches!(change, ValueChange::Vary))
                     .filter_map(|it| it.as_str().map(String::from)),
             );
             leaf.put(&mut tree, value);
@@ -165,7 +170,7 @@ impl<'a> Search<'a> {
         if self.renders > MOST_RENDERS || Instant::now() > self.deadline {
             let limit =
                 format!("the search ends after {MOST_RENDERS} renders or {} seconds", LONGEST.as_secs());
-            return Err(Failure::new(Outlook::Invalid, super::LAPSES, limit));
+            return Err(Failure::new(RetryClass::Invalid, super::LAPSES, limit));
         }
         self.template.attempt(archive, values, file, false).await
     }

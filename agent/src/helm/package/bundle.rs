@@ -22,11 +22,11 @@ const HEADER: &str = "# Written by `manifestd bundle`.\n";
 #[derive(Default, Serialize, Deserialize)]
 struct Index {
     #[serde(default)]
-    charts: Vec<Entry>,
+    charts: Vec<BundleEntry>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct BundleEntry {
     #[serde(flatten)]
     pub origin: Origin,
     /// What the request resolved to.
@@ -58,13 +58,13 @@ impl Bundle {
     }
 
     /// What was bundled for this very request comes first.
-    pub fn find(&self, origin: &Origin, pin: Option<Checksum>) -> Option<&Entry> {
-        let fits = |entry: &&Entry| origin.is_met_by(&entry.origin, &entry.version);
-        let rank = |entry: &&Entry| (Some(entry.digest) == pin, entry.origin == *origin);
+    pub fn find(&self, origin: &Origin, pin: Option<Checksum>) -> Option<&BundleEntry> {
+        let fits = |entry: &&BundleEntry| origin.is_met_by(&entry.origin, &entry.version);
+        let rank = |entry: &&BundleEntry| (Some(entry.digest) == pin, entry.origin == *origin);
         self.index.charts.iter().filter(fits).max_by_key(rank)
     }
 
-    pub fn read(&self, entry: &Entry) -> Result<Bytes> {
+    pub fn read(&self, entry: &BundleEntry) -> Result<Bytes> {
         if !entry.file.components().all(|part| matches!(part, Component::Normal(_))) {
             return Err(damaged(&self.dir.join(INDEX), "it names a file outside the bundle"));
         }
@@ -85,11 +85,11 @@ impl Bundle {
 
     /// The archive is written before the index names it, so the bundle is whole at any moment. The archive
     /// that a range meant before stays, for files that name its version or digest.
-    pub fn add(&mut self, origin: Origin, archive: &Archive) -> io::Result<Entry> {
+    pub fn add(&mut self, origin: Origin, archive: &Archive) -> io::Result<BundleEntry> {
         let (version, digest) = (archive.version(), archive.digest);
         let name = format!("{:.100}-{version:.60}-{:.12}.tgz", archive.name(), digest.hex());
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"+-._".contains(c), "_");
-        let entry = Entry { origin, version, digest, file: Path::new(ARCHIVES).join(name) };
+        let entry = BundleEntry { origin, version, digest, file: Path::new(ARCHIVES).join(name) };
         if self.read(&entry).is_err() {
             write_whole(&self.dir.join(&entry.file), archive.bytes())?;
         }

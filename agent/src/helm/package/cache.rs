@@ -26,14 +26,14 @@ const SPARE_BYTES: u64 = 64 << 20;
 /// The terms on which an archive was fetched.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Terms {
+pub struct CacheTerms {
     /// Names the credentials, and holds none.
     pub login: Option<String>,
     /// The server's certificate was not checked.
     pub unverified: bool,
 }
 
-impl Terms {
+impl CacheTerms {
     /// Whether a chart with these terms may have what was fetched on the terms `then`.
     fn cover(&self, then: &Self) -> bool {
         (then.login.is_none() || then.login == self.login) && (self.unverified || !then.unverified)
@@ -42,9 +42,9 @@ impl Terms {
 
 /// One download.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct CacheEntry {
     pub origin: Origin,
-    pub terms: Terms,
+    pub terms: CacheTerms,
     pub version: String,
     pub digest: Checksum,
 }
@@ -53,7 +53,7 @@ pub struct Entry {
 #[serde(default)]
 struct Index {
     /// Oldest first.
-    fetched: Vec<Entry>,
+    fetched: Vec<CacheEntry>,
     /// By HelmChart, the archives of its release's revisions.
     needed: BTreeMap<String, BTreeSet<Checksum>>,
 }
@@ -75,9 +75,9 @@ impl Cache {
     }
 
     /// The downloads that would do for `origin` and that a chart with these terms may have, newest first.
-    pub fn entries(&self, origin: &Origin, terms: &Terms) -> Vec<Entry> {
+    pub fn entries(&self, origin: &Origin, terms: &CacheTerms) -> Vec<CacheEntry> {
         let fits =
-            |entry: &Entry| origin.is_met_by(&entry.origin, &entry.version) && terms.cover(&entry.terms);
+            |entry: &CacheEntry| origin.is_met_by(&entry.origin, &entry.version) && terms.cover(&entry.terms);
         self.index().fetched.into_iter().rev().filter(fits).collect()
     }
 
@@ -100,7 +100,7 @@ impl Cache {
         Some(bytes)
     }
 
-    pub fn add(&self, entry: Entry, bytes: &[u8]) {
+    pub fn add(&self, entry: CacheEntry, bytes: &[u8]) {
         self.update(Some((entry.digest, bytes)), |index| {
             index.fetched.retain(|other| *other != entry);
             index.fetched.push(entry);
@@ -215,9 +215,10 @@ mod tests {
         Origin { repo: "https://r.test".into(), chart: "a".into(), requested: "^1".into() }
     }
 
-    fn add(cache: &Cache, content: &str, terms: Terms) -> Checksum {
+    fn add(cache: &Cache, content: &str, terms: CacheTerms) -> Checksum {
         let digest = Checksum::of(content);
-        cache.add(Entry { origin: origin(), terms, version: "1.0.0".into(), digest }, content.as_bytes());
+        cache
+            .add(CacheEntry { origin: origin(), terms, version: "1.0.0".into(), digest }, content.as_bytes());
         digest
     }
 
@@ -231,14 +232,14 @@ mod tests {
     fn what_a_release_needs_outlasts_the_bound() {
         let ((_dir, cache), chart) = (cache(), ChartName::new("default", "a"));
         let (needed, spare) =
-            (add(&cache, "needed", Terms::default()), add(&cache, "spare", Terms::default()));
+            (add(&cache, "needed", CacheTerms::default()), add(&cache, "spare", CacheTerms::default()));
         cache.keep_for(&chart, None, &[needed]);
         for digest in [needed, spare] {
             File::open(cache.path(digest)).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
         }
-        (0..SPARE_ARCHIVES).for_each(|number| _ = add(&cache, &number.to_string(), Terms::default()));
+        (0..SPARE_ARCHIVES).for_each(|number| _ = add(&cache, &number.to_string(), CacheTerms::default()));
         assert!(cache.path(needed).exists() && !cache.path(spare).exists());
-        assert_eq!(cache.entries(&origin(), &Terms::default()).len(), SPARE_ARCHIVES + 1);
+        assert_eq!(cache.entries(&origin(), &CacheTerms::default()).len(), SPARE_ARCHIVES + 1);
         cache.keep_only_for([]);
         assert!(!cache.path(needed).exists());
     }
@@ -246,7 +247,7 @@ mod tests {
     #[test]
     fn only_downloads_outlast_the_need_for_them() {
         let ((_dir, cache), chart) = (cache(), ChartName::new("default", "a"));
-        let (download, own) = (add(&cache, "download", Terms::default()), Checksum::of("own"));
+        let (download, own) = (add(&cache, "download", CacheTerms::default()), Checksum::of("own"));
         cache.keep_for(&chart, Some((own, b"own")), &[download]);
         let stray = cache.path(Checksum::of("stray"));
         fs::write(&stray, "stray").unwrap();
@@ -259,19 +260,19 @@ mod tests {
     #[test]
     fn damage_is_noticed_and_mended() {
         let (_dir, cache) = cache();
-        let digest = add(&cache, "content", Terms::default());
+        let digest = add(&cache, "content", CacheTerms::default());
         fs::write(cache.path(digest), "damaged").unwrap();
         fs::write(cache.dir.join(INDEX), "{").unwrap();
         assert!(cache.read(digest).is_none());
-        add(&cache, "content", Terms::default());
+        add(&cache, "content", CacheTerms::default());
         assert_eq!(cache.read(digest).unwrap(), "content");
-        assert_eq!(cache.entries(&origin(), &Terms::default()).len(), 1);
+        assert_eq!(cache.entries(&origin(), &CacheTerms::default()).len(), 1);
     }
 
     #[test]
     fn an_archive_goes_only_to_charts_that_could_have_fetched_it() {
-        let login = |name: &str| Terms { login: Some(name.into()), unverified: false };
-        let (open, unverified) = (Terms::default(), Terms { login: None, unverified: true });
+        let login = |name: &str| CacheTerms { login: Some(name.into()), unverified: false };
+        let (open, unverified) = (CacheTerms::default(), CacheTerms { login: None, unverified: true });
         for (then, now, is_given) in [
             (&open, &login("a"), true),
             (&open, &unverified, true),

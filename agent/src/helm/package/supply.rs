@@ -7,7 +7,7 @@ use bytes::Bytes;
 use tokio::sync::Semaphore;
 
 use super::bundle::Bundle;
-use super::cache::{Cache, Entry, Terms};
+use super::cache::{Cache, CacheEntry, CacheTerms};
 use super::download::{Downloads, Miss};
 use super::fetch::{self, REASON, SHORTEST_LIMIT};
 use super::origin::{Origin, login_in};
@@ -40,7 +40,7 @@ pub struct Order<'a> {
 }
 
 impl Order<'_> {
-    fn terms(&self) -> Terms {
+    fn terms(&self) -> CacheTerms {
         let in_url = match self.source {
             Source::Repo { url, .. } | Source::Url(url) => login_in(url),
             _ => None,
@@ -49,7 +49,7 @@ impl Order<'_> {
         let user = in_url.map(|login| login.split_once(':').map_or("", |(user, _)| user));
         let login = (user.is_some() || !secrets.is_empty())
             .then(|| format!("{namespace}/{}/{}", secrets.join(","), user.unwrap_or_default()));
-        Terms { login, unverified: *insecure || *plain_http }
+        CacheTerms { login, unverified: *insecure || *plain_http }
     }
 
     pub fn redactor(&self) -> Redactor {
@@ -178,7 +178,7 @@ impl Supply {
         match (self.downloads.get(helm, Order { timeout, ..order }).await, stand_in) {
             (Ok(bytes), _) => {
                 let archive = self.open(&order, bytes).await?;
-                let entry = Entry {
+                let entry = CacheEntry {
                     origin,
                     terms: order.terms(),
                     version: archive.version(),

@@ -20,10 +20,10 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::filter::Filter;
-use self::places::{Awaits, Place, Places};
+use self::places::{Awaits, Places, ProcessPermit};
 use self::sandbox::Sandbox;
 use super::program::Exit;
-use crate::runtime::{Failure, Outlook, Result};
+use crate::runtime::{Failure, Result, RetryClass};
 use crate::settings::Settings;
 
 const OLDEST: (u32, u32) = (3, 17);
@@ -164,20 +164,24 @@ impl HelmProcess {
 
     /// Fails only if helm did not run to its end.
     async fn output(&self, sandbox: &Sandbox, run: Run) -> Result<Output> {
-        let mut place = self.wait_for(&run, self.places.take(&run.awaits)).await?;
+        let mut permit = self.wait_for(&run, self.places.take(&run.awaits)).await?;
         loop {
-            if let Some(output) = self.attempt(sandbox, &run, &mut place).await? {
+            if let Some(output) = self.attempt(sandbox, &run, &mut permit).await? {
                 return Ok(output);
             }
-            place = self.wait_for(&run, place.among_the_slow()).await?;
+            permit = self.wait_for(&run, permit.among_the_slow()).await?;
         }
     }
 
     /// A download gives up in time, so that the cause is told and a cached archive can stand in.
-    async fn wait_for<'a>(&self, run: &Run, place: impl Future<Output = Place<'a>>) -> Result<Place<'a>> {
-        let place = async { self.stop.run_until_cancelled(place).await.ok_or_else(stopped) };
-        let Awaits::Host(host) = &run.awaits else { return place.await };
-        timeout(run.limit, place).await.map_err(|_| {
+    async fn wait_for<'a>(
+        &self,
+        run: &Run,
+        permit: impl Future<Output = ProcessPermit<'a>>,
+    ) -> Result<ProcessPermit<'a>> {
+        let permit = async { self.stop.run_until_cancelled(permit).await.ok_or_else(stopped) };
+        let Awaits::Host(host) = &run.awaits else { return permit.await };
+        timeout(run.limit, permit).await.map_err(|_| {
             let message = format!(
                 "the download from {host} had no turn in {}s, as others are slow or hang; \
                  check the network, or raise --helm-processes",
@@ -188,7 +192,12 @@ impl HelmProcess {
     }
 
     /// `None` if it had to give up its place.
-    async fn attempt(&self, sandbox: &Sandbox, run: &Run, place: &mut Place<'_>) -> Result<Option<Output>> {
+    async fn attempt(
+        &self,
+        sandbox: &Sandbox,
+        run: &Run,
+        permit: &mut ProcessPermit<'_>,
+    ) -> Result<Option<Output>> {
         let (program, _) = self.locate()?;
         tracing::debug!("running helm {}", run.args.join(" "));
         let mut confined = sandbox.spawn(&program, &run.args, run.env.clone(), self.memory).await?;
@@ -203,7 +212,7 @@ impl HelmProcess {
                 (status, stdout, stderr) => return Ok(Some(Output { status, stdout, stderr, memory: self.memory })),
             },
             () = sleep(run.limit) => Err(Failure::retry(run.reason, format!("helm timed out after {}s; raise spec.timeout if it needs longer", run.limit.as_secs()))),
-            () = place.displaced() => Ok(None),
+            () = permit.displaced() => Ok(None),
             () = self.stop.cancelled() => Err(stopped()),
         };
         if let Some(pid) = child.id().and_then(|pid| pid.try_into().ok()) {
@@ -228,7 +237,7 @@ fn too_much_output() -> Failure {
 fn unusable(cause: String) -> Failure {
     let way_out =
         "install Helm 3.17 or later (https://helm.sh/docs/intro/install/), or name it with --helm-binary";
-    Failure::new(Outlook::Refused, "HelmMissing", format!("{cause}; {way_out}"))
+    Failure::new(RetryClass::Refused, "HelmMissing", format!("{cause}; {way_out}"))
 }
 
 async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> std::io::Result<Vec<u8>> {

@@ -36,7 +36,7 @@ pub struct Places {
 }
 
 /// The right to run one process.
-pub struct Place<'a> {
+pub struct ProcessPermit<'a> {
     places: &'a Places,
     starting: Option<SemaphorePermit<'a>>,
     new_download: Option<SemaphorePermit<'a>>,
@@ -61,26 +61,26 @@ impl Places {
     }
 
     /// The narrowest limit goes first, so that who waits for it holds nothing that others need.
-    pub async fn take(&self, awaits: &Awaits) -> Place<'_> {
-        let mut place =
-            Place { places: self, starting: None, new_download: None, held: Vec::new(), _host: None };
+    pub async fn take(&self, awaits: &Awaits) -> ProcessPermit<'_> {
+        let mut permit =
+            ProcessPermit { places: self, starting: None, new_download: None, held: Vec::new(), _host: None };
         match awaits {
             Awaits::Nothing => {}
-            Awaits::Hooks => place.held.extend(self.hooks.acquire().await),
+            Awaits::Hooks => permit.held.extend(self.hooks.acquire().await),
             Awaits::Host(name) => {
-                place._host = self.hosts.take(name).await;
+                permit._host = self.hosts.take(name).await;
                 let _queued = Queued::new(&self.queued);
-                place.new_download = self.new_downloads.acquire().await.ok();
+                permit.new_download = self.new_downloads.acquire().await.ok();
             }
         }
         if *awaits != Awaits::Nothing {
-            place.held.extend(self.waiting.acquire().await);
+            permit.held.extend(self.waiting.acquire().await);
         }
-        place.start().await
+        permit.start().await
     }
 }
 
-impl Place<'_> {
+impl ProcessPermit<'_> {
     async fn start(mut self) -> Self {
         self.held.extend(self.places.all.acquire().await);
         self.starting = self.places.starting.acquire().await.ok();
@@ -140,13 +140,13 @@ mod tests {
     async fn beside(cap: usize, hung: &[Awaits], other: Awaits, time: Duration) -> (usize, bool) {
         let (places, running, most) = (Places::new(cap), Cell::new(0), Cell::new(0));
         let hang = async |awaits| {
-            let mut place = places.take(awaits).await;
+            let mut permit = places.take(awaits).await;
             loop {
                 running.update(|count| count + 1);
                 most.update(|most| most.max(running.get()));
-                place.displaced().await;
+                permit.displaced().await;
                 running.update(|count| count - 1);
-                place = place.among_the_slow().await;
+                permit = permit.among_the_slow().await;
             }
         };
         let later = async {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::{Item, Release};
 use crate::cluster::Cluster;
-use crate::helm::inventory::Holdings;
+use crate::helm::inventory::ReleaseInventory;
 use crate::helm::wanted::Allowances;
 use crate::manifest::Object;
-use crate::objects::drift::Guard;
-use crate::objects::{Objects, Signature, Target, Writer};
+use crate::objects::drift::DriftTracker;
+use crate::objects::{ApplyTarget, Objects, Signature, Writer};
 use crate::owner::Owner;
 
 pub struct Author {
@@ -16,7 +16,7 @@ pub struct Author {
     cluster: Cluster,
     owner: Owner,
     signature: Signature,
-    guard: Guard,
+    tracker: DriftTracker,
     allowances: Allowances,
     /// The objects of one revision, twice.
     items: Vec<Item>,
@@ -24,18 +24,23 @@ pub struct Author {
 }
 
 impl Author {
-    pub fn new(release: &Release, holdings: &Holdings, allowances: &Allowances, items: &[Item]) -> Self {
+    pub fn new(
+        release: &Release,
+        inventory: &ReleaseInventory,
+        allowances: &Allowances,
+        items: &[Item],
+    ) -> Self {
         let (items, mut declared): (_, Vec<_>) =
             items.iter().filter_map(|item| Some((item.clone(), item.declared()?))).unzip();
         for object in declared.iter_mut().filter(|object| object.directives.replace.is_none()) {
             Arc::make_mut(&mut object.directives).replace = allowances.replace;
         }
         Self {
-            objects: holdings.objects().clone(),
+            objects: inventory.objects().clone(),
             cluster: release.cluster.clone(),
-            owner: holdings.owner(),
+            owner: inventory.owner(),
             signature: release.signature(),
-            guard: Guard::blind(),
+            tracker: DriftTracker::blind(),
             allowances: allowances.clone(),
             items,
             declared,
@@ -47,11 +52,11 @@ impl Author {
             ignore: &self.allowances.ignore,
             allows_data_loss: self.allowances.data_loss,
             siblings: &self.declared,
-            ..self.objects.writer(&self.cluster, &self.owner, &self.signature, &self.guard)
+            ..self.objects.writer(&self.cluster, &self.owner, &self.signature, &self.tracker)
         }
     }
 
-    pub fn targets(&self) -> impl Iterator<Item = Target<'_>> {
+    pub fn targets(&self) -> impl Iterator<Item = ApplyTarget<'_>> {
         self.items.iter().zip(&self.declared).filter_map(|(item, object)| item.target(object))
     }
 }

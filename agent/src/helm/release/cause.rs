@@ -1,7 +1,7 @@
 //! Sorts Helm's errors, which are only text, by what would cure them.
 
 use crate::objects::{IMMUTABLE, without_dumps};
-use crate::runtime::{Failure, Outlook};
+use crate::runtime::{Failure, RetryClass};
 
 /// Why a revision failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -79,7 +79,7 @@ impl Cause {
 
 /// Adds the outlook and the way out to an error from helm.
 pub fn explain(mut failure: Failure) -> Failure {
-    if failure.outlook != Outlook::Retry {
+    if failure.retry_class != RetryClass::Retry {
         return failure;
     }
     failure.message = without_dumps(&failure.message);
@@ -88,43 +88,43 @@ pub fn explain(mut failure: Failure) -> Failure {
         failure.message = format!("{start}{NO_KIND}");
     }
     let error = &failure.message;
-    let (outlook, way_out) = match Cause::of(error) {
-        _ if has(error, INVALID_CHART) => (Outlook::Refused, ""),
+    let (retry_class, way_out) = match Cause::of(error) {
+        _ if has(error, INVALID_CHART) => (RetryClass::Refused, ""),
         _ if has(error, &["cluster unreachable"]) => {
             return Failure { reason: "ClusterUnreachable", ..failure };
         }
         _ if has(error, &["no matches for kind"]) => return Failure { reason: MISSING_KIND, ..failure },
         _ if has(error, TOO_LARGE) && has(error, &["sh.helm.release", "create: failed to create"]) => (
-            Outlook::Refused,
+            RetryClass::Refused,
             "a release has to fit in 1 MiB, compressed; list the files that it does not need in .helmignore, or split the chart",
         ),
-        _ if has(error, TOO_LARGE) => (Outlook::Refused, "split it into smaller objects"),
+        _ if has(error, TOO_LARGE) => (RetryClass::Refused, "split it into smaller objects"),
         _ if has(error, &["already allocated"]) => {
-            (Outlook::Retry, "delete the Service that has this address, or choose another")
+            (RetryClass::Retry, "delete the Service that has this address, or choose another")
         }
         Cause::Rejected if has(error, &IMMUTABLE) => (
-            Outlook::Refused,
+            RetryClass::Refused,
             "it is not replaced unasked; undo the change, delete the object, or set manifestd.io/replace: \"true\" on it or on the HelmChart",
         ),
         Cause::Rejected
             if has(error, LENIENT_CLIENT_SIDE) && has(error, &["failed to create typed patch object"]) =>
         {
             (
-                Outlook::Refused,
+                RetryClass::Refused,
                 "correct the chart, or set spec.serverSide to \"false\", which is more lenient",
             )
         }
         Cause::Rejected if has(error, INVALID_OBJECT) => {
-            (Outlook::Refused, "correct the chart or its values")
+            (RetryClass::Refused, "correct the chart or its values")
         }
-        Cause::Timeout => (Outlook::Retry, "raise spec.timeout if the hook needs longer"),
-        Cause::Conflict => (Outlook::Retry, "set spec.forceConflicts to take the fields"),
-        Cause::Rejected | Cause::Passing => (Outlook::Retry, ""),
+        Cause::Timeout => (RetryClass::Retry, "raise spec.timeout if the hook needs longer"),
+        Cause::Conflict => (RetryClass::Retry, "set spec.forceConflicts to take the fields"),
+        Cause::Rejected | Cause::Passing => (RetryClass::Retry, ""),
     };
     if !way_out.is_empty() {
         failure.message = format!("{}; {way_out}", failure.message.trim_end());
     }
-    Failure { outlook, ..failure }
+    Failure { retry_class, ..failure }
 }
 
 #[cfg(test)]

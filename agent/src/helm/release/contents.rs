@@ -9,8 +9,8 @@ use crate::cluster::discovery::{resolve, resolve_any_version};
 use crate::cluster::{Resource, fields};
 use crate::helm::render::rewrite::{append, document_of, split};
 use crate::manifest::{Object, ObjectId, Room, group_of, object_of, removed_api};
-use crate::objects::{Entry, Target};
-use crate::runtime::{Failure, Outlook, Result};
+use crate::objects::{ApplyTarget, Entry};
+use crate::runtime::{Failure, Result, RetryClass};
 use crate::text::brief;
 
 /// One rendered object.
@@ -35,9 +35,9 @@ impl Item {
     }
 
     /// `object` is what `declared` returned.
-    pub fn target<'a>(&self, object: &'a Object) -> Option<Target<'a>> {
+    pub fn target<'a>(&self, object: &'a Object) -> Option<ApplyTarget<'a>> {
         let resource = self.resource.clone().filter(|_| self.is_served())?;
-        Some(Target { object, resource, id: self.id.clone(), entry: Entry::default(), inherits: false })
+        Some(ApplyTarget { object, resource, id: self.id.clone(), entry: Entry::default(), inherits: false })
     }
 
     pub fn set(&mut self, field: &str, value: Value) {
@@ -82,7 +82,7 @@ impl Contents {
     pub fn check(&self) -> Result<()> {
         let Some(object) = &self.versionless else { return Ok(()) };
         let message = format!("{object}: apiVersion not set; correct the chart or its values");
-        Err(Failure::new(Outlook::Refused, "InvalidChart", message))
+        Err(Failure::new(RetryClass::Refused, "InvalidChart", message))
     }
 
     /// Adds the objects that are not here yet.

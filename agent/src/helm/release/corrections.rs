@@ -16,10 +16,10 @@ use crate::objects::apply::{apply, is_plain};
 use crate::objects::marks::HELM;
 use crate::objects::unique::{is_rival, make_way};
 use crate::objects::{
-    Change, DATA_LOSS, Effect, Entry, Inventory, Leave, Pin, Target, Terms, Verdict, Writer, normalize,
-    yield_to_others,
+    ApplyTarget, DATA_LOSS, Effect, Entry, Inventory, ObjectChange, Pin, PruneGate, PrunePolicy, Verdict,
+    Writer, normalize, yield_to_others,
 };
-use crate::runtime::{Failure, Note, Outlook, Result, concurrently};
+use crate::runtime::{Failure, Note, Result, RetryClass, concurrently};
 
 /// The reason of an upgrade that needs what an object of the last revision still holds.
 pub const OCCUPIED: &str = "Occupied";
@@ -68,7 +68,7 @@ pub async fn foresee(author: &Author, before: &Contents, live: &[(&Item, Value)]
 
 async fn look(
     writer: &Writer<'_>,
-    target: &Target<'_>,
+    target: &ApplyTarget<'_>,
     old: Option<&Item>,
     live: Option<&Value>,
     may_be_renamed: bool,
@@ -79,7 +79,7 @@ async fn look(
         // Any other failure can be for want of what helm creates first.
         return Ok((
             Vec::new(),
-            effect.filter(|it| matches!(it, Effect::Failed(it) if it.outlook == Outlook::Retry)),
+            effect.filter(|it| matches!(it, Effect::Failed(it) if it.retry_class == RetryClass::Retry)),
         ));
     };
     let mut body = writer.body(target, false);
@@ -100,7 +100,7 @@ pub async fn diagnose(author: &Author, failure: Failure) -> Failure {
     let cluster = writer.cluster.dry_run();
     let changes =
         apply(&Writer { cluster: &cluster, ..writer }, &mut author.targets().collect::<Vec<_>>(), true).await;
-    let fault = |change: Change| match change.effect {
+    let fault = |change: ObjectChange| match change.effect {
         Effect::Failed(own) if own.is_permanent() => Some(Note::new(change.id, own)),
         _ => None,
     };
@@ -108,7 +108,7 @@ pub async fn diagnose(author: &Author, failure: Failure) -> Failure {
     match problems.first() {
         // Only the object layer knows why it was not replaced.
         Some(first) if first.message.contains(" is immutable, and ") => {
-            Failure::of_objects(failure.outlook, failure.reason, problems)
+            Failure::of_objects(failure.retry_class, failure.reason, problems)
         }
         Some(_) => {
             let failure = failure.during(crate::text::some_of(problems.iter().map(|it| &it.object), 3));
@@ -131,9 +131,11 @@ impl Corrections {
         let losses = self.failures().filter(|(id, failure)| {
             failure.reason == DATA_LOSS || (id.is(kinds::CRD) && !failure.is_permanent())
         });
-        let (outlooks, problems): (Vec<_>, Vec<_>) =
-            losses.map(|(id, failure)| (failure.outlook, Note::new(id, failure))).unzip();
-        outlooks.first().map_or(Ok(()), |outlook| Err(Failure::of_objects(*outlook, DATA_LOSS, problems)))
+        let (retry_classes, problems): (Vec<_>, Vec<_>) =
+            losses.map(|(id, failure)| (failure.retry_class, Note::new(id, failure))).unzip();
+        retry_classes
+            .first()
+            .map_or(Ok(()), |retry_class| Err(Failure::of_objects(*retry_class, DATA_LOSS, problems)))
     }
 
     /// Nothing is replaced or deleted for a revision that is bound to fail.
@@ -151,12 +153,12 @@ impl Corrections {
         let writer = author.writer();
         let dropped = |item| Entry { dropped: true, ..entry_for(item) };
         let rivals = Inventory(self.rivals.iter().map(|(old, _)| (old.id.clone(), dropped(old))).collect());
-        let terms = Terms { leave: Leave::Granted, includes_protected: false };
-        for change in make_way(&writer, rivals, &terms, &mut Default::default()).await {
+        let policy = PrunePolicy { gate: PruneGate::Granted, includes_protected: false };
+        for change in make_way(&writer, rivals, &policy, &mut Default::default()).await {
             let Some((old, new)) = self.rivals.iter().find(|(old, _)| old.id == change.id) else { continue };
-            let stays = |outlook, why: &str| {
+            let stays = |retry_class, why: &str| {
                 Err(Failure::of_objects(
-                    outlook,
+                    retry_class,
                     OCCUPIED,
                     vec![Note::new(&old.id, format!("{new} needs what it holds: {why}"))],
                 ))
@@ -165,17 +167,19 @@ impl Corrections {
                 _ if change.is_gone() => {
                     info!(object = %old.id, "pruned {} first, as {new} takes its place", old.id)
                 }
-                Effect::Judged(Verdict::Keep(why) | Verdict::Hold(why)) => return stays(Outlook::Retry, why),
-                Effect::Failed(failure) => return stays(Outlook::Retry, &failure.message),
+                Effect::Judged(Verdict::Keep(why) | Verdict::Hold(why)) => {
+                    return stays(RetryClass::Retry, why);
+                }
+                Effect::Failed(failure) => return stays(RetryClass::Retry, &failure.message),
                 _ => {
                     return stays(
-                        Outlook::Waiting,
+                        RetryClass::Waiting,
                         "that goes once the directory is quiet, or at `manifestd wait`",
                     );
                 }
             }
         }
-        let is_ahead = |target: &Target| {
+        let is_ahead = |target: &ApplyTarget| {
             self.outcomes.get(&target.id).is_some_and(|it| !matches!(it, Effect::Failed(_)))
         };
         for change in apply(&writer, &mut author.targets().filter(is_ahead).collect::<Vec<_>>(), true).await {

@@ -2,20 +2,20 @@
 
 use serde_json::Value;
 
+use super::access::{ReleaseAccess, TAKE};
 use super::author::Author;
 use super::contents::{self, Contents, Item};
 use super::deploy::Operation;
 use super::prepare::await_deletions;
-use super::rights::{Rights, TAKE};
 use super::{Record, Release};
-use crate::helm::inventory::Holdings;
+use crate::helm::inventory::ReleaseInventory;
 use crate::helm::package::Archive;
 use crate::helm::render::patching::Patcher;
 use crate::helm::wanted::Wanted;
 use crate::manifest::{ObjectId, Room, kinds};
 use crate::objects::apply::apply;
 use crate::objects::crd::narrows;
-use crate::objects::{Change, DATA_LOSS, Effect, Entry, Signature, Target, Writer};
+use crate::objects::{ApplyTarget, DATA_LOSS, Effect, Entry, ObjectChange, Signature, Writer};
 use crate::runtime::{Failure, Note, Result};
 
 /// The objects in `crds/`, patched.
@@ -46,9 +46,9 @@ pub async fn apply_bundled(
     release: &Release,
     wanted: &Wanted,
     crds: &Contents,
-    holdings: &mut Holdings,
+    inventory: &mut ReleaseInventory,
     gate: impl Future<Output = Result<()>>,
-) -> Result<(Vec<Change>, Vec<Note>)> {
+) -> Result<(Vec<ObjectChange>, Vec<Note>)> {
     let step = |id: &ObjectId| format!("cannot apply {id} from the chart's crds/");
     if let Some(item) = crds.items.iter().find(|item| !item.is_served()) {
         return Err(
@@ -62,18 +62,18 @@ pub async fn apply_bundled(
         let signer =
             live.iter().find(|(item, _)| item.id == *id).and_then(|(_, live)| Signature::release_of(live));
         let signer = signer.filter(|it| *it != release.signature() && !wanted.take_ownership);
-        let why = holdings.keeper_of(id).map(|other| format!("{other} declares it"));
+        let why = inventory.keeper_of(id).map(|other| format!("{other} declares it"));
         left.extend(
             why.or(signer.map(|it| format!("it belongs to {it}; {TAKE}"))).map(|why| (id.clone(), why)),
         );
     }
     let is_left = |left: &[(ObjectId, String)], id: &ObjectId| left.iter().any(|(other, _)| other == id);
-    holdings.set_bundled(&crds.items, |id| is_left(&left, id));
-    holdings.save(&release.cluster).await?;
-    let author = Author::new(release, holdings, &wanted.allowances, &crds.items);
+    inventory.set_bundled(&crds.items, |id| is_left(&left, id));
+    inventory.save(&release.cluster).await?;
+    let author = Author::new(release, inventory, &wanted.allowances, &crds.items);
     let targets = author.targets().filter(|it| !is_left(&left, &it.id)).map(as_bundled);
     let is_new =
-        |it: &Target<'_>| !wanted.patches.is_empty() && live.iter().all(|(item, _)| item.id != it.id);
+        |it: &ApplyTarget<'_>| !wanted.patches.is_empty() && live.iter().all(|(item, _)| item.id != it.id);
     let (mut new, mut rest): (Vec<_>, Vec<_>) = targets.partition(is_new);
     // New ones come first, as templates may ask for them.
     let mut changes = apply(&author.writer(), &mut new, false).await;
@@ -91,13 +91,13 @@ pub async fn apply_bundled(
             _ => written.push(change),
         }
     }
-    holdings.set_bundled(&crds.items, |id| is_left(&left, id));
-    holdings.save(&release.cluster).await?;
+    inventory.set_bundled(&crds.items, |id| is_left(&left, id));
+    inventory.save(&release.cluster).await?;
     Ok((written, left.into_iter().map(|(id, why)| Note::new(id, format!("left as it is: {why}"))).collect()))
 }
 
-pub fn as_bundled(target: Target<'_>) -> Target<'_> {
-    Target { entry: Entry { bundled: true, ..target.entry }, ..target }
+pub fn as_bundled(target: ApplyTarget<'_>) -> ApplyTarget<'_> {
+    ApplyTarget { entry: Entry { bundled: true, ..target.entry }, ..target }
 }
 
 /// What the chart of `deployed` has applied from its own `crds/`, and still answers for. If it `may_be_behind` an
@@ -105,19 +105,20 @@ pub fn as_bundled(target: Target<'_>) -> Target<'_> {
 pub async fn bundled(
     release: &Release,
     deployed: &Record,
-    holdings: &Holdings,
+    inventory: &ReleaseInventory,
     may_be_behind: bool,
 ) -> Result<Vec<Item>> {
     let mut crds = Contents::default();
-    if holdings.bundled().next().is_some() {
+    if inventory.bundled().next().is_some() {
         let patches = deployed.body.patched().of_crds;
         let mut patcher = Patcher::new(&patches, &release.namespace);
         for text in deployed.body.crds() {
             crds.include(contents::of(release, &patcher.edit_manifest(&text)).await?);
         }
     }
-    crds.items
-        .retain(|item| holdings.bundled().any(|id| *id == item.id) && holdings.keeper_of(&item.id).is_none());
+    crds.items.retain(|item| {
+        inventory.bundled().any(|id| *id == item.id) && inventory.keeper_of(&item.id).is_none()
+    });
     if may_be_behind {
         let live = contents::live(release, &crds.items).await?;
         let ahead: Vec<_> = live
@@ -136,7 +137,7 @@ pub async fn apply_templated(
     operation: &Operation<'_>,
     mut rendered: Contents,
     error: &str,
-    holdings: &mut Holdings,
+    inventory: &mut ReleaseInventory,
 ) -> Result<bool> {
     let Operation { release, wanted, .. } = *operation;
     rendered.items.retain(|item| defines_missing(item, error));
@@ -146,10 +147,10 @@ pub async fn apply_templated(
     {
         return Ok(false);
     }
-    holdings.set_wanted(&rendered.items);
-    holdings.save(&release.cluster).await?;
-    Rights::of(wanted, &rendered, holdings).check()?;
-    let author = Author::new(release, holdings, &wanted.allowances, &rendered.items);
+    inventory.set_wanted(&rendered.items);
+    inventory.save(&release.cluster).await?;
+    ReleaseAccess::of(wanted, &rendered, inventory).check()?;
+    let author = Author::new(release, inventory, &wanted.allowances, &rendered.items);
     let writer: Writer = author.writer();
     for change in apply(&writer, &mut author.targets().collect::<Vec<_>>(), false).await {
         if let Effect::Failed(failure) = change.effect {

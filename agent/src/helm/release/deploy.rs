@@ -9,12 +9,12 @@ use super::generated::Generated;
 use super::prepare::{Cleared, clear_the_way};
 use super::record::{Body, RevisionStatus, TRIMMED_LABEL};
 use super::{Action, HISTORY, History, Item, Record, Release, Removal, contents, uninstall};
-use crate::helm::inventory::Holdings;
+use crate::helm::inventory::ReleaseInventory;
 use crate::helm::package::{Archive, Hints, keep, load};
 use crate::helm::render::patching::Patcher;
 use crate::helm::wanted::Wanted;
 use crate::patch::LAPSES;
-use crate::runtime::{Note, Outlook, Result};
+use crate::runtime::{Note, Result, RetryClass};
 
 /// One install or upgrade.
 pub(super) struct Operation<'a> {
@@ -40,7 +40,7 @@ pub async fn deploy(
     action: Action,
     history: &History,
     wanted: &Wanted,
-    holdings: &mut Holdings,
+    inventory: &mut ReleaseInventory,
     careful: bool,
 ) -> Result<Vec<Note>> {
     // Before anything is removed for a reinstall.
@@ -50,7 +50,7 @@ pub async fn deploy(
     let (failed, none) = (history.failed(), History::default());
     let (mut notes, mut history) = (Vec::new(), history);
     if action == Action::Reinstall {
-        notes = uninstall_for_reinstall(release, history, wanted, holdings).await?;
+        notes = uninstall_for_reinstall(release, history, wanted, inventory).await?;
         history = &none;
     }
     notes.extend(stand_in);
@@ -75,8 +75,8 @@ pub async fn deploy(
         release.make_upgradable(history).await?;
         operation.dry_run().await.err().filter(|failure| failure.reason == LAPSES).map_or(Ok(()), Err)
     };
-    notes.extend(apply_bundled(release, wanted, &crds, holdings, patches_fit).await?.1);
-    notes.extend(operation.run(careful || action == Action::Reinstall, holdings).await?);
+    notes.extend(apply_bundled(release, wanted, &crds, inventory, patches_fit).await?.1);
+    notes.extend(operation.run(careful || action == Action::Reinstall, inventory).await?);
     Ok(notes)
 }
 
@@ -85,15 +85,15 @@ async fn uninstall_for_reinstall(
     release: &Release,
     history: &History,
     wanted: &Wanted,
-    holdings: &mut Holdings,
+    inventory: &mut ReleaseInventory,
 ) -> Result<Vec<Note>> {
     let mut items = release.all_contents(history).await?.items;
     if let Some(latest) = &history.latest {
         // The install adopts them. If it has no use for one, that is pruned afterwards.
-        holdings.leave_over(&take_holders(&mut items, &latest.body));
-        holdings.save(&release.cluster).await?;
+        inventory.mark_for_prune(&take_holders(&mut items, &latest.body));
+        inventory.save(&release.cluster).await?;
     }
-    let author = Author::new(release, holdings, &wanted.allowances, &[]);
+    let author = Author::new(release, inventory, &wanted.allowances, &[]);
     let writer = author.writer();
     let (mut removal, kept) = Removal::at_once(&writer, &items, false, wanted.timeout).await;
     uninstall(release, history, &mut removal).await?;
@@ -139,7 +139,7 @@ pub async fn render(
 
 impl Operation<'_> {
     /// A first install takes one helm process, unless a dry run could find something.
-    async fn run(&self, careful: bool, holdings: &mut Holdings) -> Result<Vec<Note>> {
+    async fn run(&self, careful: bool, inventory: &mut ReleaseInventory) -> Result<Vec<Note>> {
         let Self { release, wanted, history, archive, is_upgrade, .. } = *self;
         let mut hints = Hints::default();
         hints.add(&wanted.values.tree().to_string());
@@ -165,14 +165,14 @@ impl Operation<'_> {
             Err(failure) if failure.reason == MISSING_KIND => {
                 let templates =
                     contents::of(release, &self.template().await.map_err(|_| failure.clone())?).await?;
-                if !apply_templated(self, templates, &failure.message, holdings).await? {
+                if !apply_templated(self, templates, &failure.message, inventory).await? {
                     return Err(failure);
                 }
                 self.rehearse().await?
             }
             rendered => rendered?,
         };
-        let cleared = clear_the_way(self, &rehearsal.body, holdings).await?;
+        let cleared = clear_the_way(self, &rehearsal.body, inventory).await?;
         let has_early_hooks = rehearsal.body.hooks().iter().any(|hook| hook.runs_on("pre-upgrade"));
         let rehearsed = Operation {
             effects: &rehearsal.effects,
@@ -195,7 +195,7 @@ impl Operation<'_> {
         // Not the dry run's objects: a template can draw random values.
         let deployed = async || {
             let contents = release.stored_contents(&release.history().await?).await?;
-            Ok(Author::new(release, holdings, &wanted.allowances, &contents.items))
+            Ok(Author::new(release, inventory, &wanted.allowances, &contents.items))
         };
         cleared.leftovers.tidy(release, deployed).await
     }
@@ -212,7 +212,7 @@ impl Operation<'_> {
             if has_early_hooks && self.is_upgrade && corrections.writes_ahead() {
                 match self.pinned(*took_over, &corrections.pins).await {
                     Err(failure)
-                        if failure.outlook != Outlook::Waiting
+                        if failure.retry_class != RetryClass::Waiting
                             && !failure.message.contains("pre-upgrade") => {}
                     outcome => outcome?,
                 }

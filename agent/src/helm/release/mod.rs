@@ -1,5 +1,6 @@
 //! One Helm release: observe it, decide, act. The local executor and the job image both work through this.
 
+mod access;
 mod author;
 mod cause;
 pub mod contents;
@@ -18,7 +19,6 @@ mod received;
 mod record;
 mod remove;
 mod revisions;
-mod rights;
 mod rollback;
 mod tidy;
 mod unblock;
@@ -28,6 +28,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+pub use self::access::{CLASH, ReleaseAccess};
 pub use self::author::Author;
 pub use self::cause::MISSING_KIND;
 use self::cause::{Cause, explain};
@@ -38,13 +39,12 @@ pub use self::decide::{Action, Policy, Rejection};
 use self::decide::{Observed, decide};
 pub use self::deploy::{deploy, render};
 pub use self::hooks::{AwaitedHook, awaited_hook};
-pub use self::prepare::spare;
+pub use self::prepare::hide_from_helm;
 pub use self::received::values_lost;
 pub use self::record::{Body, DECLARED_IN_LABEL, Record, Revision, RevisionStatus};
 use self::record::{TOOK_OVER_LABEL, WAS_DEPLOYED_LABEL};
 pub use self::remove::{Removal, obstacles, ready_for_helm_uninstall, running_hook, sweep, uninstall};
 pub use self::revisions::all_records;
-pub use self::rights::{CLASH, Rights};
 pub use self::rollback::{ROLLED_BACK, roll_back};
 pub use self::unblock::forget_failures;
 use super::package::Supply;
@@ -55,7 +55,7 @@ use super::wanted::Wanted;
 use crate::cluster::{Cluster, Resource, fields};
 use crate::objects::Signature;
 use crate::objects::marks::HELM;
-use crate::runtime::{Failure, Outlook, Result};
+use crate::runtime::{Failure, Result, RetryClass};
 
 pub const MISSING_NAMESPACE: &str = "NamespaceMissing";
 /// How many revisions are kept.
@@ -166,7 +166,7 @@ impl Release {
 
     pub async fn read(&self, revision: &Revision) -> Result<Record> {
         // A Job can delete it at any moment.
-        let gone = || Failure::new(Outlook::Outage, "Pending", "the release just changed");
+        let gone = || Failure::new(RetryClass::Outage, "Pending", "the release just changed");
         self.decode(revision, self.cluster.get(&self.path(revision)).await?.ok_or_else(gone)?)
     }
 
@@ -216,7 +216,7 @@ impl Release {
     }
 
     /// Why a release stays as it is, for the actions that do nothing and are no success.
-    pub async fn standstill(
+    pub async fn global_suspend(
         &self,
         history: &History,
         action: Action,
@@ -228,7 +228,7 @@ impl Release {
             }
             Action::Abort => history.failure(wanted).map(|mut failure| {
                 failure.message += "; failurePolicy is abort, so edit the chart or run `manifestd reconcile`";
-                Failure { outlook: Outlook::Invalid, ..failure }
+                Failure { retry_class: RetryClass::Invalid, ..failure }
             }),
             Action::StayBack => self.why_rejected(history, wanted).await?,
             _ => None,

@@ -2,22 +2,22 @@
 
 use serde_json::{Value, json};
 
+use super::access::{CLASH, ReleaseAccess, TAKE};
 use super::author::Author;
 use super::contents::{self, Contents, Item};
 use super::corrections::{Corrections, foresee};
 use super::deploy::Operation;
 use super::record::{Body, Hook, Revision, RevisionStatus, TRIMMED_LABEL};
-use super::rights::{CLASH, Rights, TAKE};
 use super::tidy::Leftovers;
 use super::{Release, Removal};
 use crate::cluster::fields;
 use crate::digest::Digest;
-use crate::helm::inventory::Holdings;
+use crate::helm::inventory::ReleaseInventory;
 use crate::manifest::{ObjectId, kinds};
 use crate::objects::marks::HELM;
 use crate::objects::prune::Pruner;
 use crate::objects::{Signature, adopt};
-use crate::runtime::{Failure, Note, Outlook, Result};
+use crate::runtime::{Failure, Note, Result, RetryClass};
 
 /// What a dry run led to.
 pub struct Cleared {
@@ -26,7 +26,7 @@ pub struct Cleared {
     pub author: Author,
     pub corrections: Corrections,
     pub leftovers: Leftovers,
-    /// The manifest that `spare` has trimmed.
+    /// The manifest that `hide_from_helm` has trimmed.
     pub whole_manifest: Option<String>,
 }
 
@@ -34,37 +34,37 @@ pub struct Cleared {
 pub async fn clear_the_way(
     operation: &Operation<'_>,
     rendered: &Body,
-    holdings: &mut Holdings,
+    inventory: &mut ReleaseInventory,
 ) -> Result<Cleared> {
     let Operation { release, history, is_upgrade, .. } = *operation;
     let wanted = contents::of(release, &rendered.manifest()).await?;
     wanted.check()?;
-    holdings.set_wanted(&wanted.items);
-    holdings.save(&release.cluster).await?;
+    inventory.set_wanted(&wanted.items);
+    inventory.save(&release.cluster).await?;
     let live = contents::live(release, &wanted.items).await?;
     let stored = if is_upgrade { release.stored_contents(history).await? } else { Contents::default() };
     // What the release has already is recreated as drift, and a claim may only go once its pod is replaced.
     await_deletions(live.iter().filter(|(item, _)| item.id.is(kinds::CRD) || !stored.contains(&item.id)))?;
-    let given = Rights::of(operation.wanted, &wanted, holdings).check();
-    holdings.offer(given.is_err().then_some(&wanted));
+    let given = ReleaseAccess::of(operation.wanted, &wanted, inventory).check();
+    inventory.offer(given.is_err().then_some(&wanted));
     let given = given?;
-    let author = Author::new(release, holdings, &operation.wanted.allowances, &wanted.items);
+    let author = Author::new(release, inventory, &operation.wanted.allowances, &wanted.items);
     let corrections = foresee(&author, &stored, &live).await?;
     corrections.check()?;
     let leftovers = leftovers(operation, &stored, &wanted, &given).await?;
     for (item, live) in live.iter().filter(|(item, _)| given.contains(&&item.id)) {
-        holdings.set_adopted(&item.id, fields::uid(live));
+        inventory.set_adopted(&item.id, fields::uid(live));
     }
-    holdings.save(&release.cluster).await?;
+    inventory.save(&release.cluster).await?;
     let took_over = adopt(operation, &live, &stored, &given).await?;
 
     // Helm deletes whatever the old manifest has and the new one lacks, even what a hook just made.
     let (hooks, mut dropped) = (rendered.hooks(), stored.items);
     dropped.retain(|item| !wanted.contains(&item.id));
     let now_hooks = contents::of_hooks(release, &hooks).await?;
-    make_room_for_hooks(operation, &hooks, &dropped, holdings).await?;
-    holdings.leave_over(dropped.iter().filter(|item| !now_hooks.contains(&item.id)));
-    let whole_manifest = spare(release, history.base(), &dropped, holdings).await?;
+    make_room_for_hooks(operation, &hooks, &dropped, inventory).await?;
+    inventory.mark_for_prune(dropped.iter().filter(|item| !now_hooks.contains(&item.id)));
+    let whole_manifest = hide_from_helm(release, history.base(), &dropped, inventory).await?;
     Ok(Cleared { took_over, author, corrections, leftovers, whole_manifest })
 }
 
@@ -93,14 +93,14 @@ async fn leftovers(
 }
 
 /// Hides `items` from helm, so that it deletes none of them. Returns the manifest as it was, if that changed it.
-pub async fn spare(
+pub async fn hide_from_helm(
     release: &Release,
     revision: Option<&Revision>,
     items: &[Item],
-    holdings: &mut Holdings,
+    inventory: &mut ReleaseInventory,
 ) -> Result<Option<String>> {
     let Some(revision) = revision.filter(|_| !items.is_empty()) else { return Ok(None) };
-    holdings.save(&release.cluster).await?;
+    inventory.save(&release.cluster).await?;
     let mut record = release.read(revision).await?;
     let whole = record.body.manifest();
     let mut rest = contents::of(release, &whole).await?;
@@ -132,7 +132,7 @@ async fn adopt(
         }
     }
     if !problems.is_empty() {
-        return Err(Failure::of_objects(Outlook::Refused, CLASH, problems));
+        return Err(Failure::of_objects(RetryClass::Refused, CLASH, problems));
     }
     for (item, live) in &adopted {
         let Some((path, resource)) = item.path().zip(item.resource.as_ref()) else { continue };
@@ -170,7 +170,7 @@ async fn make_room_for_hooks(
     operation: &Operation<'_>,
     hooks: &[Hook],
     dropped: &[Item],
-    holdings: &Holdings,
+    inventory: &ReleaseInventory,
 ) -> Result<()> {
     let Operation { release, wanted, history, .. } = *operation;
     if dropped.is_empty() || (release.helm.is_v4().await? && history.is_server_side(wanted)) {
@@ -180,10 +180,10 @@ async fn make_room_for_hooks(
         hooks.iter().filter(|hook| hook.runs_on("upgrade") && !hook.replaces()).collect();
     let mut in_the_way = contents::of_hooks(release, only_created).await?.items;
     in_the_way.retain(|hook| dropped.iter().any(|item| item.id == hook.id));
-    let author = Author::new(release, holdings, &wanted.allowances, &[]);
+    let author = Author::new(release, inventory, &wanted.allowances, &[]);
     let writer = author.writer();
     let (mut removal, _) = Removal::at_once(&writer, &in_the_way, false, wanted.timeout).await;
-    Pruner::default().carry_out(&writer, &removal.inventory, &removal.terms, &mut removal.changes).await;
+    Pruner::default().carry_out(&writer, &removal.inventory, &removal.policy, &mut removal.changes).await;
     Ok(())
 }
 
@@ -203,6 +203,6 @@ pub fn await_deletions<'a>(live: impl Iterator<Item = &'a (&'a Item, Value)>) ->
     let terminating = going.iter().filter_map(|(item, _)| item.path()).collect();
     Err(Failure {
         terminating,
-        ..Failure::of_objects(Outlook::Waiting, "AwaitingDeletion", problems.collect())
+        ..Failure::of_objects(RetryClass::Waiting, "AwaitingDeletion", problems.collect())
     })
 }

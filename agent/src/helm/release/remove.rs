@@ -6,19 +6,19 @@ use super::cause::explain;
 use super::contents::{self, Item};
 use super::record::{RevisionStatus, SWEPT_LABEL};
 use super::{History, Release};
-use crate::helm::inventory::{Holdings, entry_for, kept_for_good};
+use crate::helm::inventory::{ReleaseInventory, entry_for, kept_for_good};
 use crate::helm::secrecy::SecretInputs;
 use crate::manifest::kinds;
 use crate::objects::prune::Pruner;
-use crate::objects::{Change, Effect, Entry, Inventory, Leave, Terms, Verdict, Writer};
-use crate::runtime::{Failure, Note, Outlook, Result};
+use crate::objects::{Effect, Entry, Inventory, ObjectChange, PruneGate, PrunePolicy, Verdict, Writer};
+use crate::runtime::{Failure, Note, Result, RetryClass};
 
 /// An uninstall that has been judged.
 pub struct Removal<'a> {
     pub writer: &'a Writer<'a>,
     pub inventory: Inventory,
-    pub terms: Terms,
-    pub changes: Vec<Change>,
+    pub policy: PrunePolicy,
+    pub changes: Vec<ObjectChange>,
     pub run_hooks: bool,
     pub timeout: Duration,
 }
@@ -34,10 +34,10 @@ impl<'a> Removal<'a> {
         let mut inventory = Inventory(
             items.iter().map(|item| (item.id.clone(), Entry { dropped: true, ..entry_for(item) })).collect(),
         );
-        let terms = Terms { leave: Leave::Ordered, includes_protected };
-        let changes = Pruner::default().judge(writer, &mut inventory, &terms).await;
+        let policy = PrunePolicy { gate: PruneGate::Ordered, includes_protected };
+        let changes = Pruner::default().judge(writer, &mut inventory, &policy).await;
         let kept = changes.iter().filter_map(kept_for_good).collect();
-        (Self { writer, inventory, terms, changes, run_hooks: true, timeout }, kept)
+        (Self { writer, inventory, policy, changes, run_hooks: true, timeout }, kept)
     }
 
     pub fn dooms(&self, item: &Item) -> bool {
@@ -47,9 +47,9 @@ impl<'a> Removal<'a> {
     }
 
     fn check(&self) -> Result<()> {
-        let failed = |change: &Change| match &change.effect {
+        let failed = |change: &ObjectChange| match &change.effect {
             Effect::Failed(failure) => Some(Note::new(&change.id, failure)),
-            Effect::Skipped | Effect::Judged(Verdict::Due) => {
+            Effect::Skipped | Effect::Judged(Verdict::Deferred) => {
                 Some(Note::new(&change.id, "it changed meanwhile"))
             }
             _ => None,
@@ -58,17 +58,21 @@ impl<'a> Removal<'a> {
         if problems.is_empty() {
             Ok(())
         } else {
-            Err(Failure::of_objects(Outlook::Retry, "UninstallFailed", problems))
+            Err(Failure::of_objects(RetryClass::Retry, "UninstallFailed", problems))
         }
     }
 }
 
 /// Those of `changes` that keep an uninstall from beginning.
-pub fn obstacles(changes: &[Change]) -> Vec<Change> {
-    let is_obstacle = |change: &&Change| {
-        matches!(change.effect, Effect::Failed(_) | Effect::Judged(Verdict::Due | Verdict::Hold(_)))
+pub fn obstacles(changes: &[ObjectChange]) -> Vec<ObjectChange> {
+    let is_obstacle = |change: &&ObjectChange| {
+        matches!(change.effect, Effect::Failed(_) | Effect::Judged(Verdict::Deferred | Verdict::Hold(_)))
     };
-    changes.iter().filter(is_obstacle).map(|change| Change::new(&change.id, change.effect.clone())).collect()
+    changes
+        .iter()
+        .filter(is_obstacle)
+        .map(|change| ObjectChange::new(&change.id, change.effect.clone()))
+        .collect()
 }
 
 pub async fn uninstall(release: &Release, history: &History, removal: &mut Removal<'_>) -> Result<()> {
@@ -93,8 +97,8 @@ pub async fn uninstall(release: &Release, history: &History, removal: &mut Remov
         }
     }
     // The wait for quiet is over, and a change that comes now must not leave half a release.
-    let terms = Terms { leave: Leave::Ordered, ..removal.terms };
-    Pruner::default().carry_out(removal.writer, &removal.inventory, &terms, &mut removal.changes).await;
+    let policy = PrunePolicy { gate: PruneGate::Ordered, ..removal.policy };
+    Pruner::default().carry_out(removal.writer, &removal.inventory, &policy, &mut removal.changes).await;
     removal.check()?;
     for revision in revisions {
         release.delete_record(revision).await?;
@@ -120,7 +124,7 @@ pub async fn ready_for_helm_uninstall(
 }
 
 /// Leaves over what only the failed revisions before a deployed one created. Helm would orphan it.
-pub async fn sweep(release: &Release, history: &History, holdings: &mut Holdings) -> Result<()> {
+pub async fn sweep(release: &Release, history: &History, inventory: &mut ReleaseInventory) -> Result<()> {
     let Some(deployed) = history.deployed() else { return Ok(()) };
     let failed =
         history.earlier.iter().rev().take_while(|revision| revision.status == RevisionStatus::Failed);
@@ -129,10 +133,10 @@ pub async fn sweep(release: &Release, history: &History, holdings: &mut Holdings
     {
         let hooks = contents::of_hooks(release, &deployed.body.hooks()).await?;
         let mut left = contents::of(release, &release.read(revision).await?.body.manifest()).await?.items;
-        left.retain(|item| !holdings.recorded.0.contains_key(&item.id) && !hooks.contains(&item.id));
-        holdings.set_wanted([]);
-        holdings.leave_over(&left);
-        holdings.save(&release.cluster).await?;
+        left.retain(|item| !inventory.recorded.0.contains_key(&item.id) && !hooks.contains(&item.id));
+        inventory.set_wanted([]);
+        inventory.mark_for_prune(&left);
+        inventory.save(&release.cluster).await?;
         release.label(revision, SWEPT_LABEL, "true").await?;
     }
     Ok(())

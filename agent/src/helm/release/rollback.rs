@@ -8,18 +8,18 @@ use super::cause::explain;
 use super::corrections::foresee;
 use super::credentials::{has_storage, keep_added_keys, take_holders};
 use super::decide::Rejection;
-use super::prepare::spare;
+use super::prepare::hide_from_helm;
 use super::record::{MADE_LABEL, REJECTED_LABEL, TRIMMED_LABEL, UNPROVEN_LABEL, made};
 use super::{
     Cause, Contents, HISTORY, History, Item, Record, Release, Removal, Revision, RevisionStatus, contents,
 };
-use crate::helm::inventory::Holdings;
+use crate::helm::inventory::ReleaseInventory;
 use crate::helm::program::{ApplyMethod, ROLLBACK_FAILED, Rollback};
 use crate::helm::spec::OnFailure;
 use crate::helm::wanted::Wanted;
 use crate::manifest::kinds;
 use crate::objects::crd::narrows;
-use crate::runtime::{Failure, Outlook, Result};
+use crate::runtime::{Failure, Result, RetryClass};
 
 pub const ROLLED_BACK: &str = "RolledBack";
 /// How many revisions a rollback may take that keeps being interrupted.
@@ -90,7 +90,7 @@ impl Release {
     }
 
     /// Now that other inputs are in force, those that were given up get a new try if they come again.
-    pub async fn forgive(&self, history: &History) -> Result<()> {
+    pub async fn clear_rejection(&self, history: &History) -> Result<()> {
         for revision in history.revisions().filter(|it| it.is_marked(REJECTED_LABEL)).collect::<Vec<_>>() {
             self.label(revision, REJECTED_LABEL, "").await?;
         }
@@ -127,7 +127,7 @@ pub async fn roll_back(
     release: &Release,
     history: &History,
     wanted: &Wanted,
-    holdings: &mut Holdings,
+    inventory: &mut ReleaseInventory,
 ) -> Failure {
     let marked = async {
         let (Some(target), Some(latest)) = (history.last_deployed(), &history.latest) else {
@@ -141,9 +141,9 @@ pub async fn roll_back(
         Ok(marked) => marked,
         Err(failure) => return Failure { reason: ROLLBACK_FAILED, ..failure },
     };
-    match Box::pin(run(release, history, (latest, target), wanted, holdings)).await {
+    match Box::pin(run(release, history, (latest, target), wanted, inventory)).await {
         Ok(()) => rolled_back(&cause),
-        Err(second) if second.outlook == Outlook::Waiting => second,
+        Err(second) if second.retry_class == RetryClass::Waiting => second,
         Err(second) => Failure::retry(ROLLBACK_FAILED, format!("{cause}; the rollback failed too: {second}")),
     }
 }
@@ -153,7 +153,7 @@ async fn run(
     history: &History,
     (failed, target): (&Record, &Revision),
     wanted: &Wanted,
-    holdings: &mut Holdings,
+    inventory: &mut ReleaseInventory,
 ) -> Result<()> {
     let (restored, mut stays) = (release.read(target).await?.body, release.make_upgradable(history).await?);
     // Helm deletes what only the failed revision has, and refuses to restore what exists and is not in it.
@@ -169,7 +169,7 @@ async fn run(
     if is_amended {
         set_manifest(release, target, &stays).await?;
     }
-    let author = Author::new(release, holdings, &wanted.allowances, &stays.items);
+    let author = Author::new(release, inventory, &wanted.allowances, &stays.items);
     let corrections = foresee(&author, &tried, &contents::live(release, &stays.items).await?).await?;
     corrections.check()?;
     // They are not pruned later either: the data stays, and the next upgrade needs them for it.
@@ -182,10 +182,10 @@ async fn run(
         let (removal, _) = Removal::at_once(&writer, &added, false, wanted.timeout).await;
         added.retain(|item| !removal.dooms(item));
     }
-    holdings.set_wanted([]);
-    holdings.leave_over(&added);
+    inventory.set_wanted([]);
+    inventory.mark_for_prune(&added);
     added.extend(holders);
-    spare(release, Some(&failed.revision), &added, holdings).await?;
+    hide_from_helm(release, Some(&failed.revision), &added, inventory).await?;
 
     let verb = Rollback {
         target: release.target(wanted.timeout, restored.hooks().len())?,

@@ -1,12 +1,12 @@
 //! Readies a failed release for a job image that will not touch one, as klipper-helm before v0.13.2 will not.
 
 use super::{Release, RevisionStatus};
-use crate::helm::inventory::Holdings;
+use crate::helm::inventory::ReleaseInventory;
 use crate::runtime::{Failure, Result};
 
 /// Deletes the records of the failed revisions at the end of the history, and no object. The next run of helm
 /// then upgrades from the deployed revision, or installs over what the failed ones made.
-pub async fn forget_failures(release: &Release, holdings: &mut Holdings) -> Result<()> {
+pub async fn forget_failures(release: &Release, inventory: &mut ReleaseInventory) -> Result<()> {
     let history = release.consistent_history().await?;
     let failed = history.revisions().rev().take_while(|revision| revision.status == RevisionStatus::Failed);
     let failed: Vec<_> = failed.collect();
@@ -17,8 +17,8 @@ pub async fn forget_failures(release: &Release, holdings: &mut Holdings) -> Resu
         return Err(Failure::invalid("JobFailed", message));
     }
     // What only they had is still pruned later.
-    holdings.leave_over(&release.all_contents(&history).await?.items);
-    holdings.save(&release.cluster).await?;
+    inventory.mark_for_prune(&release.all_contents(&history).await?.items);
+    inventory.save(&release.cluster).await?;
     for revision in failed {
         release.delete_record(revision).await?;
         tracing::info!("removed the failed revision {}, as the job image stops at it", revision.number);

@@ -8,7 +8,7 @@ use super::rewrite::rewrite;
 use crate::cluster::fields;
 use crate::manifest::{Object, object_of};
 use crate::patch::{LAPSES, Patch};
-use crate::runtime::{Failure, Note, Outlook, Result};
+use crate::runtime::{Failure, Note, Result, RetryClass};
 use crate::text::{brief, some_of};
 
 const HOOK: &str = "helm.sh/hook";
@@ -176,7 +176,7 @@ impl<'a> Patcher<'a> {
 
 /// `problems` each name a patch.
 pub fn lapse(problems: Vec<Note>) -> Result<()> {
-    if problems.is_empty() { Ok(()) } else { Err(Failure::of_objects(Outlook::Refused, LAPSES, problems)) }
+    if problems.is_empty() { Ok(()) } else { Err(Failure::of_objects(RetryClass::Refused, LAPSES, problems)) }
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use crate::helm::release::{Record, Release};
 use crate::helm::render::template::{Capabilities, Template};
 use crate::helm::wanted::Wanted;
 use crate::redact::{QUOTES, Redactor, template_error_start};
-use crate::runtime::{Failure, Note, Outlook, Result};
+use crate::runtime::{Failure, Note, Result, RetryClass};
 
 /// Masks the failure of an operation at `wanted`. It runs helm only if the message quotes something.
 pub async fn mask_failure(release: &Release, wanted: &Wanted, failure: Failure) -> Failure {
@@ -35,7 +35,7 @@ pub async fn mask_notes(release: &Release, wanted: &Wanted, mut notes: Vec<Note>
 
 async fn probe_and_mask(release: &Release, wanted: &Wanted, failure: Failure) -> Failure {
     let mut inputs = SecretInputs::of(wanted);
-    if failure.outlook == Outlook::Waiting {
+    if failure.retry_class == RetryClass::Waiting {
         return failure.redacted(&inputs.redactor(&[]));
     }
     // The operation may have made a revision, and a rollback another. Its error can also quote the one before.

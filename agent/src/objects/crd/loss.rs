@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::{readable, resource, served, storage, versions};
 use crate::cluster::{Filter, fields};
 use crate::objects::apply::Obstacle;
-use crate::objects::{Target, Writer};
-use crate::runtime::{Failure, Outlook};
+use crate::objects::{ApplyTarget, Writer};
+use crate::runtime::{Failure, RetryClass};
 use crate::text::{brief, some_of};
 
 pub const DATA_LOSS: &str = "CrdDataLoss";
@@ -25,7 +25,7 @@ enum Check<'a> {
 
 pub async fn guard(
     writer: &Writer<'_>,
-    target: &Target<'_>,
+    target: &ApplyTarget<'_>,
     new: &Value,
     live: &Value,
 ) -> Result<(), Obstacle> {
@@ -58,7 +58,7 @@ pub async fn guard(
     let holder = if writer.signature.is_release() { "the HelmChart" } else { "the CRD" };
     let loss = brief(&format!("{} would lose {}", some_of(losers, 3), some_of(losses, 4)), 600);
     let message = format!("{loss}; keep that in the CRD, or annotate {holder} with {ALLOWING_LOSS}");
-    Err(Obstacle::Failure(Failure::new(Outlook::Refused, DATA_LOSS, message)))
+    Err(Obstacle::Failure(Failure::new(RetryClass::Refused, DATA_LOSS, message)))
 }
 
 /// Each with the live version to read at.

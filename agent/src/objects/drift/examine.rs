@@ -12,7 +12,7 @@ use crate::cluster::fields::{self, Managed};
 use crate::objects::apply::Obstacle;
 use crate::objects::overlay::has_empty;
 use crate::objects::send::send;
-use crate::objects::{Target, Writer, yield_to_others};
+use crate::objects::{ApplyTarget, Writer, yield_to_others};
 use crate::text::some_of;
 
 /// A busy controller can change an object between fetching and comparing it.
@@ -20,7 +20,7 @@ const ATTEMPTS: usize = 4;
 
 /// How an object has drifted. Names fields, never values.
 #[derive(Debug)]
-pub struct Finding {
+pub struct DriftFinding {
     /// JSON pointers. Empty if the object was deleted.
     fields: Vec<String>,
     writers: BTreeSet<String>,
@@ -30,7 +30,7 @@ pub struct Finding {
     pub(super) is_waived: bool,
 }
 
-impl Finding {
+impl DriftFinding {
     pub fn is_deletion(&self) -> bool {
         self.seen == Seen::Absent
     }
@@ -40,7 +40,7 @@ impl Finding {
     }
 }
 
-impl fmt::Display for Finding {
+impl fmt::Display for DriftFinding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let dotted = self.fields.iter().map(|pointer| fields::steps(pointer).collect::<Vec<_>>().join("."));
         let text = match (self.is_deletion(), self.writers.is_empty()) {
@@ -54,13 +54,13 @@ impl fmt::Display for Finding {
 
 pub(super) enum Examination {
     InOrder(Seen),
-    Drifted(Finding),
+    Drifted(DriftFinding),
 }
 
 /// `body` is what its owner would send.
 pub(super) async fn examine(
     writer: &Writer<'_>,
-    target: &Target<'_>,
+    target: &ApplyTarget<'_>,
     body: &Value,
     mut live: Option<Value>,
 ) -> Result<Examination, Obstacle> {
@@ -74,7 +74,7 @@ pub(super) async fn examine(
     }
     let mut remedy = body.clone();
     remedy["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
-    Ok(Examination::Drifted(Finding {
+    Ok(Examination::Drifted(DriftFinding {
         fields: Vec::new(),
         writers: BTreeSet::new(),
         remedy,
@@ -85,7 +85,7 @@ pub(super) async fn examine(
 
 async fn compare(
     writer: &Writer<'_>,
-    target: &Target<'_>,
+    target: &ApplyTarget<'_>,
     body: &Value,
     live: &Value,
 ) -> Result<Examination, Obstacle> {
@@ -148,7 +148,7 @@ async fn compare(
         metadata.insert("uid".into(), fields::uid(live).into());
     }
     let is_waived = matches!(fields::annotation(live, "manifestd.io/drift"), Some("off" | "warn"));
-    Ok(Examination::Drifted(Finding {
+    Ok(Examination::Drifted(DriftFinding {
         fields: changed,
         writers,
         remedy,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::runtime::Outlook;
+use crate::runtime::RetryClass;
 
 /// Repairs in a row that are made at once.
 const FREE_REPAIRS: u32 = 5;
@@ -34,7 +34,7 @@ impl Fight {
         let delay = self
             .repairs
             .checked_sub(FREE_REPAIRS)
-            .map_or(Duration::ZERO, |excess| Outlook::Refused.delay(excess + 1));
+            .map_or(Duration::ZERO, |excess| RetryClass::Refused.delay(excess + 1));
         self.next_repair
             .get_or_insert_with(|| Instant::now() + delay)
             .saturating_duration_since(Instant::now())

@@ -7,13 +7,13 @@ mod compare;
 mod examine;
 mod fight;
 mod fingerprint;
-mod guard;
 mod repair;
+mod tracker;
 mod watches;
 
 pub(super) use compare::is_edited;
 pub use fingerprint::Seen;
-use guard::Response;
-pub use guard::{Guard, Suspicion};
 pub use repair::{Repair, inspect, repair};
+use tracker::Response;
+pub use tracker::{DriftTracker, Suspicion};
 pub use watches::Watches;

@@ -2,24 +2,27 @@
 
 use serde_json::Value;
 
-use super::examine::{Examination, Finding, examine};
+use super::examine::{DriftFinding, Examination, examine};
 use super::{Response, Suspicion};
 use crate::cluster::{MANAGER, fields};
 use crate::manifest::DriftMode;
 use crate::objects::adopt::Adoption;
 use crate::objects::apply::{Obstacle, adopt};
 use crate::objects::send::send;
-use crate::objects::{Change, Effect, Entry, Signature, Target, Writer, marks};
+use crate::objects::{ApplyTarget, Effect, Entry, ObjectChange, Signature, Writer, marks};
 use crate::runtime::concurrently;
 
 pub struct Repair<'a> {
-    pub target: Target<'a>,
-    pub finding: Finding,
+    pub target: ApplyTarget<'a>,
+    pub finding: DriftFinding,
 }
 
 /// Compares `targets` with the cluster. Returns a change for each, and those to repair. The change for an object
 /// that has to be made anew has a pending entry, since its next UID is not on record.
-pub async fn inspect<'a>(writer: &Writer<'_>, targets: Vec<Target<'a>>) -> (Vec<Change>, Vec<Repair<'a>>) {
+pub async fn inspect<'a>(
+    writer: &Writer<'_>,
+    targets: Vec<ApplyTarget<'a>>,
+) -> (Vec<ObjectChange>, Vec<Repair<'a>>) {
     let looks = concurrently(&targets, |target| Box::pin(look(writer, target))).await;
     let (mut changes, mut repairs) = (Vec::new(), Vec::new());
     for (target, looked) in targets.into_iter().zip(looks) {
@@ -31,9 +34,9 @@ pub async fn inspect<'a>(writer: &Writer<'_>, targets: Vec<Target<'a>>) -> (Vec<
             }
         };
         let (id, mode, mut effect) = (target.id.clone(), writer.drift_mode(target.object), Effect::Unchanged);
-        match finding.map(|finding| (writer.guard.respond(&id, &finding, mode), finding)) {
+        match finding.map(|finding| (writer.tracker.respond(&id, &finding, mode), finding)) {
             Some((Response::Repair, finding)) => {
-                let target = Target { entry: entry.clone(), ..target };
+                let target = ApplyTarget { entry: entry.clone(), ..target };
                 if finding.is_deletion() {
                     (entry.pending, entry.digest) = (true, None);
                 }
@@ -41,21 +44,24 @@ pub async fn inspect<'a>(writer: &Writer<'_>, targets: Vec<Target<'a>>) -> (Vec<
                 repairs.push(Repair { target, finding });
             }
             Some((Response::Report, finding)) => {
-                let why = writer.guard.excuse(&id, &finding, mode);
+                let why = writer.tracker.excuse(&id, &finding, mode);
                 effect = Effect::Drifted(format!("{finding}; left for now, as {why}"));
             }
             Some((Response::Leave, _)) | None => {}
         }
-        changes.push(Change { entry: Some(entry), ..Change::new(&id, effect) });
+        changes.push(ObjectChange { entry: Some(entry), ..ObjectChange::new(&id, effect) });
     }
     (changes, repairs)
 }
 
 /// The entry is another if someone has made the object anew.
-async fn look(writer: &Writer<'_>, target: &Target<'_>) -> Result<(Entry, Option<Finding>), Obstacle> {
-    let (guard, id, mut entry) = (writer.guard, &target.id, target.entry.clone());
-    let was_cut_short = guard.suspicion(id) == Suspicion::Missing { unfinished: true };
-    guard.begin(id);
+async fn look(
+    writer: &Writer<'_>,
+    target: &ApplyTarget<'_>,
+) -> Result<(Entry, Option<DriftFinding>), Obstacle> {
+    let (tracker, id, mut entry) = (writer.tracker, &target.id, target.entry.clone());
+    let was_cut_short = tracker.suspicion(id) == Suspicion::Missing { unfinished: true };
+    tracker.begin(id);
     let mut live = writer.cluster.get(&target.path()).await?;
     if let Some(found) = live.take_if(|_| writer.drift_mode(target.object) == DriftMode::Correct) {
         let (found, adoption) = adopt(writer, target, found).await?;
@@ -68,18 +74,18 @@ async fn look(writer: &Writer<'_>, target: &Target<'_>) -> Result<(Entry, Option
         None => !was_cut_short && target.cleans_up_after_itself(),
     };
     if is_left {
-        guard.accept_as_found(id, live.as_ref());
+        tracker.accept_as_found(id, live.as_ref());
         return Ok((entry, None));
     }
     let body = writer.body(target, entry.borrowed);
     let finding = match examine(writer, target, &body, live).await? {
         Examination::Drifted(finding) if !undoes_own_write(writer, target, &finding) => Some(finding),
         Examination::Drifted(finding) => {
-            guard.leave(id, finding.seen);
+            tracker.leave(id, finding.seen);
             None
         }
         Examination::InOrder(seen) => {
-            guard.accept_in_order(id, seen);
+            tracker.accept_in_order(id, seen);
             None
         }
     };
@@ -92,7 +98,7 @@ fn is_anothers(signature: &Signature, live: &Value) -> bool {
 }
 
 /// An upgrade changes or remakes a borrowed object before the index hears of that. The clash then follows.
-fn undoes_own_write(writer: &Writer<'_>, target: &Target<'_>, finding: &Finding) -> bool {
+fn undoes_own_write(writer: &Writer<'_>, target: &ApplyTarget<'_>, finding: &DriftFinding) -> bool {
     let is_lent = || {
         writer
             .objects
@@ -106,26 +112,32 @@ fn undoes_own_write(writer: &Writer<'_>, target: &Target<'_>, finding: &Finding)
         && is_lent()
 }
 
-pub async fn repair(writer: &Writer<'_>, repairs: &mut [Repair<'_>]) -> Vec<Change> {
+pub async fn repair(writer: &Writer<'_>, repairs: &mut [Repair<'_>]) -> Vec<ObjectChange> {
     repairs.sort_by_key(|repair| crate::objects::Stage::of(&repair.target.id));
     concurrently(repairs, |repair| Box::pin(repair_one(writer, repair))).await
 }
 
-async fn repair_one(writer: &Writer<'_>, Repair { target, finding }: &Repair<'_>) -> Change {
+async fn repair_one(writer: &Writer<'_>, Repair { target, finding }: &Repair<'_>) -> ObjectChange {
     if !(writer.may_write)() {
-        return Change::new(&target.id, Effect::Skipped);
+        return ObjectChange::new(&target.id, Effect::Skipped);
     }
-    writer.guard.begin(&target.id);
+    writer.tracker.begin(&target.id);
     match send(writer, writer.cluster, target, &finding.remedy, None).await {
         Ok(live) => {
-            writer.guard.accept_repaired(&target.id, &live);
+            writer.tracker.accept_repaired(&target.id, &live);
             let (api_version, uid) = (target.object.api_version.clone(), Some(fields::uid(&live).into()));
             let entry = Some(Entry { api_version, uid, ..target.entry.clone() });
             let effect = Effect::Repaired(finding.to_string());
-            Change { entry, generation: fields::generation(&live), ..Change::new(&target.id, effect) }
+            ObjectChange {
+                entry,
+                generation: fields::generation(&live),
+                ..ObjectChange::new(&target.id, effect)
+            }
         }
         // It changed again, and is looked at again.
-        Err(Obstacle::Request(error)) if error.is_conflict() => Change::new(&target.id, Effect::Skipped),
+        Err(Obstacle::Request(error)) if error.is_conflict() => {
+            ObjectChange::new(&target.id, Effect::Skipped)
+        }
         Err(obstacle) => obstacle.into_change(writer, target).await,
     }
 }

@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::fingerprint::{Fingerprint, Seen};
 use crate::cluster::fields::Managed;
-use crate::cluster::{Change, Cluster, Filter, Resource, watch};
+use crate::cluster::{Cluster, Filter, Resource, WatchEvent, watch};
 use crate::manifest::ObjectId;
 
 /// Requests for a listing that come this close together share one.
@@ -122,9 +122,9 @@ impl Watches {
             let mut is_listing = false;
             while let Some(change) = changes.next().await {
                 is_listing = match change {
-                    Change::Listing | Change::Broken => true,
-                    Change::Listed => false,
-                    Change::Present(_) | Change::Deleted(_) => is_listing,
+                    WatchEvent::Listing | WatchEvent::Broken => true,
+                    WatchEvent::Listed => false,
+                    WatchEvent::Present(_) | WatchEvent::Deleted(_) => is_listing,
                 };
                 (!is_listing).then(|| (owner.wake)());
             }
@@ -194,8 +194,8 @@ impl Kind {
             'watching: loop {
                 tokio::select! {
                     Some((scope, change)) = changes.next() => {
-                        let is_broken = matches!(change, Change::Broken);
-                        if matches!(change, Change::Listed) {
+                        let is_broken = matches!(change, WatchEvent::Broken);
+                        if matches!(change, WatchEvent::Listed) {
                             scopes.remove(&scope);
                         }
                         self.note(&resource, &scope, change);
@@ -246,28 +246,28 @@ impl Kind {
         }
     }
 
-    fn note(&self, resource: &Resource, scope: &Scope, change: Change) {
+    fn note(&self, resource: &Resource, scope: &Scope, change: WatchEvent) {
         let interests = self.interests.lock();
         let is_covered = |id: &ObjectId| scope.is_none() || id.namespace == *scope;
         let all = || interests.iter().filter(|(id, _)| is_covered(id)).flat_map(|(_, all)| all);
         let of = |object: &Value| interests.get(&resource.id_of_live(object)).into_iter().flatten();
         match change {
-            Change::Present(object) => {
+            WatchEvent::Present(object) => {
                 for interest in of(&object) {
                     interest.observe(Observed::Present(Fingerprint::of(&object, interest.owner.manager)));
                 }
             }
-            Change::Deleted(object) => {
+            WatchEvent::Deleted(object) => {
                 let concluded = |entry: Managed| entry.fields()["f:status"].get("f:conditions").is_some();
                 let unfinished = !Managed::all(&object).any(concluded);
                 of(&object).for_each(|interest| interest.observe(Observed::Missing { unfinished }));
             }
-            Change::Listing => all().for_each(|interest| interest.state.lock().unlisted = true),
-            Change::Listed => all()
+            WatchEvent::Listing => all().for_each(|interest| interest.state.lock().unlisted = true),
+            WatchEvent::Listed => all()
                 .filter(|interest| interest.state.lock().unlisted)
                 .for_each(|interest| interest.observe(Observed::Missing { unfinished: false })),
             // The kind may be gone or forbidden. Whoever counts on a listing has to look for themselves.
-            Change::Broken => all()
+            WatchEvent::Broken => all()
                 .filter(|interest| interest.state.lock().observed == Observed::Awaited)
                 .for_each(|interest| interest.observe(Observed::Missing { unfinished: false })),
         }

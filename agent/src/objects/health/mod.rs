@@ -10,8 +10,8 @@ use serde_json::Value;
 
 pub use self::boot::Boot;
 pub use self::judge::judge;
-use super::drift::Guard;
-use super::{Target, Writer};
+use super::drift::DriftTracker;
+use super::{ApplyTarget, Writer};
 use crate::cluster::{ApiError, Cluster, Filter, Resource, fields};
 use crate::manifest::{ObjectId, kinds};
 use crate::redact::Redactor;
@@ -31,7 +31,7 @@ pub enum Health {
 }
 
 /// An object to judge.
-pub struct Patient {
+pub struct Workload {
     pub resource: Resource,
     pub id: ObjectId,
     /// The cluster removes it once it has run.
@@ -60,18 +60,18 @@ pub fn is_workload(id: &ObjectId) -> bool {
 /// `rolls_back` says that the answer decides on a rollback.
 pub async fn assess(
     writer: &Writer<'_>,
-    targets: &[Target<'_>],
+    targets: &[ApplyTarget<'_>],
     rolls_back: bool,
     requeue: &mut Requeue,
 ) -> Vec<Health> {
-    let patient = |target: &Target<'_>| Patient {
+    let workload = |target: &ApplyTarget<'_>| Workload {
         resource: target.resource.clone(),
         id: target.id.clone(),
         may_be_gone: target.cleans_up_after_itself(),
     };
-    let patients: Vec<_> = targets.iter().map(patient).collect();
+    let workloads: Vec<_> = targets.iter().map(workload).collect();
     let trust = if rolls_back { Trust::OnceSteady } else { Trust::Status };
-    let (mut verdicts, look_again) = examine(writer.cluster, writer.guard, &patients, trust).await;
+    let (mut verdicts, look_again) = examine(writer.cluster, writer.tracker, &workloads, trust).await;
     look_again.inspect(|pause| requeue.after(*pause));
     // Controllers and the kubelet quote what they were given.
     for (target, verdict) in targets.iter().zip(&mut verdicts) {
@@ -82,29 +82,29 @@ pub async fn assess(
     verdicts
 }
 
-/// The health of each of `patients`, and when to look again even if `guard` hears nothing.
+/// The health of each of `workloads`, and when to look again even if `tracker` hears nothing.
 /// Its reasons can quote secrets.
 pub async fn examine(
     cluster: &Cluster,
-    guard: &Guard,
-    patients: &[Patient],
+    tracker: &DriftTracker,
+    workloads: &[Workload],
     trust: Trust<'_>,
 ) -> (Vec<Health>, Option<Duration>) {
-    for Patient { resource, id, .. } in patients {
-        guard.watch(resource, id, None);
-        guard.set_eager(id, true);
+    for Workload { resource, id, .. } in workloads {
+        tracker.watch(resource, id, None);
+        tracker.set_eager(id, true);
     }
-    let looks = concurrently(patients, |patient| {
+    let looks = concurrently(workloads, |workload| {
         Box::pin(async move {
             let mut look = Look { cluster, related: Vec::new(), again: None };
-            let health = look.at(patient, trust).await.unwrap_or_else(|error| {
+            let health = look.at(workload, trust).await.unwrap_or_else(|error| {
                 look.again = Some(UNWATCHED);
                 Health::Progressing(format!("cannot be read: {error}"))
             });
-            let is_sick = health != Health::Healthy;
-            guard.set_eager(&patient.id, is_sick);
-            guard.follow_related(&patient.id, if is_sick { look.related } else { Vec::new() });
-            (health, look.again.or((is_sick && !patient.resource.watchable).then_some(UNWATCHED)))
+            let is_unhealthy = health != Health::Healthy;
+            tracker.set_eager(&workload.id, is_unhealthy);
+            tracker.follow_related(&workload.id, if is_unhealthy { look.related } else { Vec::new() });
+            (health, look.again.or((is_unhealthy && !workload.resource.watchable).then_some(UNWATCHED)))
         })
     });
     let (verdicts, pauses): (_, Vec<_>) = looks.await.into_iter().unzip();
@@ -120,8 +120,8 @@ struct Look<'a> {
 }
 
 impl Look<'_> {
-    async fn at(&mut self, patient: &Patient, trust: Trust<'_>) -> Result<Health, ApiError> {
-        let Patient { resource, id, may_be_gone } = patient;
+    async fn at(&mut self, workload: &Workload, trust: Trust<'_>) -> Result<Health, ApiError> {
+        let Workload { resource, id, may_be_gone } = workload;
         let live = match self.cluster.get(&resource.path_of(id)).await? {
             Some(live) => live,
             None if *may_be_gone => return Ok(Health::Healthy),
@@ -181,11 +181,12 @@ impl Look<'_> {
         let all = self.pods(id, live).await?;
         // Evicted pods stay around. Only those of a Job, or the pod itself, have ended for a reason that counts.
         let counts = |pod: &&Value| pods::is_active(pod) || &*id.group != "apps";
-        let sick = all
+        let unhealthy = all
             .iter()
             .filter(counts)
             .filter(|pod| !pods::is_ready(pod) && pod["status"]["phase"] != "Succeeded");
-        let Some(pod) = sick.max_by_key(|pod| (pods::trouble(pod).is_some(), fields::created(pod))) else {
+        let Some(pod) = unhealthy.max_by_key(|pod| (pods::trouble(pod).is_some(), fields::created(pod)))
+        else {
             // Other controllers than a Deployment's say only in events that they cannot create pods.
             return self.last_warning(id, live).await;
         };

@@ -15,7 +15,7 @@ use crate::helm::helmchart::{self, name_of};
 use crate::manifest::kinds::{self, GroupKind};
 use crate::manifest::{Object, ObjectId};
 use crate::preview::chart::AT_ONCE;
-use crate::runtime::{Outlook, Result};
+use crate::runtime::{Result, RetryClass};
 use crate::status::State;
 use crate::subject::ChartName;
 
@@ -69,12 +69,12 @@ impl Scope<'_> {
                         format!("{changes}; make the HelmChart say what runs, or accept the upgrade");
                     answer.find(Reason::TakeoverChanges, &subject, "", message);
                 }
-                Err(failure) if failure.outlook == Outlook::Outage || forecast.findings.is_empty() => {
+                Err(failure) if failure.retry_class == RetryClass::Outage || forecast.findings.is_empty() => {
                     return Err(failure.during(name));
                 }
                 _ => {}
             }
-            for forecast::Finding { reason, object, message } in forecast.findings {
+            for forecast::ChartFinding { reason, object, message } in forecast.findings {
                 answer.find(reason_of(reason), &subject, object.unwrap_or_default(), message);
             }
         }

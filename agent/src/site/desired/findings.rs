@@ -9,7 +9,7 @@ use crate::patch::Patch;
 use crate::text::some_of;
 
 #[derive(Debug, Clone)]
-pub struct Finding {
+pub struct PatchFinding {
     pub patch: Arc<Patch>,
     /// What it matches, with the file of each. For a chart's patch, that is the HelmChart.
     pub matches: Vec<(RelPath, ObjectId)>,
@@ -31,7 +31,7 @@ pub(super) enum Treatment {
     KeptOut,
 }
 
-impl Finding {
+impl PatchFinding {
     /// `turned_off` is a file that the patch was applied to, and that the server has since removed or emptied.
     pub(super) fn of(
         patch: Arc<Patch>,
@@ -110,7 +110,7 @@ impl Finding {
     }
 }
 
-impl PartialEq for Finding {
+impl PartialEq for PatchFinding {
     fn eq(&self, other: &Self) -> bool {
         let gist = |it: &'_ Self| (it.patch.line, it.patch.digest, it.is_unsure);
         self.patch.is_same_as(&other.patch)

@@ -4,10 +4,10 @@
 //! text of each path and patches it into a `Revision`. The `Stage` feeds the site, and stores what it must not forget.
 
 mod findings;
+mod layer_history;
 mod original;
 mod patching;
 mod reading;
-mod recall;
 mod recipe;
 mod revision;
 mod site;
@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-pub use findings::Finding;
+pub use findings::PatchFinding;
 pub use original::Original;
 pub use original::UNFILLED;
 pub use reading::{Locked, Reading};
@@ -71,7 +71,7 @@ pub struct File {
     pub is_wanted_back: bool,
     pub shadows: Option<Shadowed>,
     /// What became of each of its patches.
-    pub findings: Arc<[Finding]>,
+    pub findings: Arc<[PatchFinding]>,
     pub notes: Vec<Note>,
 }
 
@@ -80,7 +80,7 @@ impl File {
     pub fn account_of_patches(&self) -> Vec<Note> {
         const MOST: usize = 200;
         let matched = self.findings.iter().filter(|it| !it.matches.is_empty()).map(
-            |Finding { patch, matches, .. }| {
+            |PatchFinding { patch, matches, .. }| {
                 let objects = matches.iter().map(|(file, object)| format!("{object} in {file}"));
                 Note::new(patch, format!("matches {}", crate::text::some_of(objects, 10)))
             },

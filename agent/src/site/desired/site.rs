@@ -9,10 +9,10 @@ use indexmap::IndexSet;
 use tokio::time::Instant;
 
 use super::findings::Treatment;
+use super::layer_history::LayerHistory;
 use super::patching::{Offered, Trial};
-use super::recall::Recall;
 use super::stack::{Choice, Custody, Patches, Stack};
-use super::{Condition, File, Finding, Original, Pin, Revision, Shadowed, Text, Update};
+use super::{Condition, File, Original, PatchFinding, Pin, Revision, Shadowed, Text, Update};
 use crate::manifest::{Mentions, RelPath};
 use crate::runtime::Note;
 use crate::site::source::{Directory, Layer, LayerId, Layout};
@@ -23,11 +23,11 @@ type Disabled = dyn Fn(&RelPath) -> bool + Send + Sync;
 pub struct Site {
     layout: Arc<Layout>,
     is_disabled: Arc<Disabled>,
-    pub(super) recall: Recall,
+    pub(super) layer_history: LayerHistory,
     stacks: BTreeMap<RelPath, Box<Stack>>,
     /// The files whose patches are in force, by rank and path.
     patch_files: BTreeMap<(usize, RelPath), Arc<Original>>,
-    findings: BTreeMap<RelPath, Arc<[Finding]>>,
+    findings: BTreeMap<RelPath, Arc<[PatchFinding]>>,
     suspects: BTreeMap<RelPath, Arc<Mentions>>,
     /// Files that may yet turn out to have what a patch is for.
     unread: BTreeSet<RelPath>,
@@ -42,13 +42,13 @@ pub struct Site {
 
 impl Site {
     pub fn new(layers: Vec<Layer>, is_disabled: impl Fn(&RelPath) -> bool + Send + Sync + 'static) -> Self {
-        let (recall, stacks, patch_files, findings, suspects, unread, involved, dirty, unsaved) =
+        let (layer_history, stacks, patch_files, findings, suspects, unread, involved, dirty, unsaved) =
             Default::default();
         let (layout, is_disabled) = (Arc::new(Layout::new(layers)), Arc::new(is_disabled));
         Self {
             layout,
             is_disabled,
-            recall,
+            layer_history,
             stacks,
             patch_files,
             findings,
@@ -98,7 +98,7 @@ impl Site {
     }
 
     pub fn set_directory(&mut self, rank: usize, directory: Arc<Directory>) {
-        let directory = self.recall.complete(&self.layout.0[rank].0.id, directory);
+        let directory = self.layer_history.complete(&self.layout.0[rank].0.id, directory);
         if self.layout.0[rank].1 != directory {
             Arc::make_mut(&mut self.layout).0[rank].1 = directory;
             self.dirty.extend(self.stacks.keys().cloned());
@@ -191,7 +191,7 @@ impl Site {
     fn choose(&mut self, path: &RelPath, moved: &mut Vec<Offered>) -> bool {
         let is_off = self.layout.skipped_by(path).is_some() || (self.is_disabled)(path);
         let Some(stack) = self.stacks.get_mut(path) else { return false };
-        stack.choose(&self.layout, |rank| self.recall.blindness(&self.layout, rank, path));
+        stack.choose(&self.layout, |rank| self.layer_history.blindness(&self.layout, rank, path));
         let counts = !is_off && stack.layer(&self.layout) != Some(&LayerId::Server);
         match stack.suspicion().filter(|_| counts) {
             Some(words) => self.suspects.insert(path.clone(), words.clone()),
@@ -227,7 +227,7 @@ impl Site {
         }
     }
 
-    fn judge(&self, offered: &[Offered]) -> BTreeMap<RelPath, Arc<[Finding]>> {
+    fn judge(&self, offered: &[Offered]) -> BTreeMap<RelPath, Arc<[PatchFinding]>> {
         let tried = self.involved.iter().filter_map(|path| {
             let stack = self.stacks.get(path)?;
             Some((path, self.treatment(path, stack), stack.trial.as_ref()?))
@@ -244,7 +244,7 @@ impl Site {
             let is_turned_off =
                 |path: &&RelPath| self.stacks.get(*path).is_some_and(|it| it.was_turned_off_under(by));
             let turned_off = if hits.is_empty() { self.involved.iter().find(is_turned_off) } else { None };
-            Finding::of(by.patch().clone(), hits, turned_off, self.unread.is_empty())
+            PatchFinding::of(by.patch().clone(), hits, turned_off, self.unread.is_empty())
         };
         let files = offered.chunk_by(|a, b| a.identity().0 == b.identity().0);
         files
@@ -296,7 +296,8 @@ impl Site {
     fn describe(&mut self, path: &RelPath, stack: &Stack, choice: Choice, custody: Custody) -> Option<File> {
         let is_shadowed = |(rank, _): &&(usize, Text)| stack.top.as_ref().is_some_and(|(top, _)| rank < top);
         let below = stack.texts.iter().rfind(is_shadowed);
-        let has_changed = self.recall.has_shadowed_changed(path, stack.top.as_ref(), below, &self.layout);
+        let has_changed =
+            self.layer_history.has_shadowed_changed(path, stack.top.as_ref(), below, &self.layout);
         let ((rank, text), Choice { revision, obstacle, awaits_quiet }) = (stack.top.as_ref()?, choice);
         let held = text.original.as_ref().filter(|new| {
             obstacle.is_some() && revision.as_ref().is_none_or(|it| it.original.checksum != new.checksum)

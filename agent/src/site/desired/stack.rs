@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::patching::{Hit, Offered, Trial};
-use super::{Condition, File, Finding, Original, Revision, Text};
+use super::{Condition, File, Original, PatchFinding, Revision, Text};
 use crate::manifest::{Mentions, RelPath, kinds};
 use crate::patch;
 use crate::site::source::{LayerId, Layout};
@@ -50,7 +50,7 @@ pub(super) struct Stack {
 #[derive(Default)]
 pub(super) struct Patches<'a> {
     /// By file, and then by name.
-    pub findings: BTreeMap<&'a RelPath, BTreeMap<&'a str, &'a Finding>>,
+    pub findings: BTreeMap<&'a RelPath, BTreeMap<&'a str, &'a PatchFinding>>,
     /// Files that seem to hold patches, and have never been read.
     pub suspects: Vec<(&'a RelPath, &'a Mentions)>,
 }
@@ -158,7 +158,7 @@ impl Stack {
     fn obstacle(&self, patches: &Patches<'_>, base: &Original, is_unchanged: bool) -> Option<String> {
         let finding = |by: &Offered| patches.finding(by);
         let name = |by: &Offered| finding(by).map_or_else(|| by.label(), |it| it.patch.to_string());
-        let lapse = |finding: &Finding| Some(format!("{} {}", finding.patch, finding.fault()?));
+        let lapse = |finding: &PatchFinding| Some(format!("{} {}", finding.patch, finding.fault()?));
         if let Some(Hit { by, object, failure }) = self.trial.as_ref().and_then(Trial::fault) {
             return Some(format!("{} fails on {object}: {}", name(by), failure.as_deref()?));
         }
@@ -251,13 +251,13 @@ impl Stack {
 
 impl<'a> Patches<'a> {
     /// `None` for a patch that is no longer on offer, in any version.
-    pub fn finding(&self, by: &Offered) -> Option<&'a Finding> {
+    pub fn finding(&self, by: &Offered) -> Option<&'a PatchFinding> {
         let (file, name) = by.identity();
         self.findings.get(file)?.get(name).copied()
     }
 
     /// A patch that lapses, in the file that no longer has `gone`. It may be that one under a new name.
-    fn stand_in(&self, gone: &Offered) -> Option<&'a Finding> {
+    fn stand_in(&self, gone: &Offered) -> Option<&'a PatchFinding> {
         self.findings.get(gone.identity().0)?.values().copied().find(|finding| finding.fault().is_some())
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc::{Sender, channel};
 
+use super::layer_history::LayerHistory;
 use super::reading::KeyVersion;
-use super::recall::Recall;
 use super::{Condition, Original, Pin, Reading, Recipe, Revision, Site, Text, Update};
 use crate::digest::sha256;
 use crate::machine::Threads;
@@ -37,7 +37,7 @@ struct State {
     store_is_locked_to: Option<KeyVersion>,
     /// The ranks of the layers that have not been listed yet. Until then nothing is handed on.
     unlisted: Vec<usize>,
-    stored_recall: Recall,
+    stored_layer_history: LayerHistory,
     /// At start, the store knew nothing of the operator's directory.
     began_blank: bool,
     deliver: Box<dyn FnMut(Update) + Send>,
@@ -61,13 +61,13 @@ impl Stage {
         threads: &Threads,
         deliver: impl FnMut(Update) + Send + 'static,
     ) -> std::io::Result<Self> {
-        site.recall =
+        site.layer_history =
             store.get(Table::Layers, &[]).and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
         let (reading, (large_is_waiting, mut signals)) = (Arc::new(reading), channel(1));
         let state = Arc::new(Mutex::new(State {
             unlisted: (0..site.layout().0.len()).collect(),
-            stored_recall: site.recall.clone(),
-            began_blank: !site.recall.has_seen(&LayerId::Operator),
+            stored_layer_history: site.layer_history.clone(),
+            began_blank: !site.layer_history.has_seen(&LayerId::Operator),
             reading: reading.clone(),
             waiting: BTreeMap::new(),
             locked: BTreeMap::new(),
@@ -119,7 +119,7 @@ impl Stage {
     /// Whether the operator's directory may hold what this node knows nothing of. Blocks.
     pub fn lacks_operators_layer(&self) -> bool {
         let State { site, began_blank, .. } = &*self.state.lock();
-        *began_blank && site.recall.lacks_operators_layer(site.layout())
+        *began_blank && site.layer_history.lacks_operators_layer(site.layout())
     }
 
     /// Whether a file that is missing from the operator's directory would go unnoticed. Blocks.
@@ -263,12 +263,12 @@ impl State {
         let update = self.site.settle(is_quiet);
         (self.deliver)(update);
         std::mem::take(&mut self.site.unsaved).iter().for_each(|path| self.save(path));
-        if self.site.recall != self.stored_recall {
-            self.stored_recall = self.site.recall.clone();
+        if self.site.layer_history != self.stored_layer_history {
+            self.stored_layer_history = self.site.layer_history.clone();
             self.store.put(
                 Table::Layers,
                 Vec::new(),
-                serde_json::to_vec(&self.stored_recall).unwrap_or_default(),
+                serde_json::to_vec(&self.stored_layer_history).unwrap_or_default(),
             );
         }
     }

@@ -8,9 +8,9 @@ use tokio::time::Instant;
 use crate::cluster::{ApiError, Resource};
 use crate::manifest::{DriftMode, Object, ObjectId, kinds};
 use crate::objects::drift::Suspicion;
-use crate::objects::{Entry, Index, Inventory, Right, Target};
+use crate::objects::{ApplyTarget, Entry, Index, Inventory, WriteAccess};
 use crate::owner::Owner;
-use crate::runtime::{Failure, Setback};
+use crate::runtime::{Backoff, Failure};
 
 /// An object that moves between files is in both for a moment. That is no clash yet.
 pub const MOVE_GRACE: Duration = Duration::from_millis(100);
@@ -25,7 +25,7 @@ pub struct Facts<'a> {
     pub inventory: &'a Inventory,
     pub index: &'a Index,
     pub kinds: &'a Kinds<'a>,
-    pub setbacks: &'a HashMap<ObjectId, Setback>,
+    pub backoffs: &'a HashMap<ObjectId, Backoff>,
     /// What the watch says of an object. `None` while there is nothing to compare that with.
     pub suspicion: &'a dyn Fn(&ObjectId) -> Option<Suspicion>,
     /// Whether an unmet `depends-on` holds the object back.
@@ -51,10 +51,10 @@ pub struct Step<'a> {
 
 #[derive(Debug)]
 pub enum Action<'a> {
-    Write(Target<'a>),
+    Write(ApplyTarget<'a>),
     /// It is applied, and may have drifted.
-    Check(Target<'a>),
-    InOrder(Target<'a>),
+    Check(ApplyTarget<'a>),
+    InOrder(ApplyTarget<'a>),
     Wait(Wait),
     /// Its last attempt failed, and the next is not due.
     BackOff,
@@ -104,7 +104,7 @@ pub fn plan<'a>(objects: &[&'a Object], facts: &Facts<'_>) -> Vec<Step<'a>> {
             let action = match served {
                 Ok(_) if (facts.is_blocked)(object) => Action::Wait(Wait::Dependency),
                 Ok(_) if (facts.must_wait)(object) && facts.age < ORDER_PATIENCE => Action::Wait(Wait::Order),
-                _ => Action::Fail(Target::unserved(object, served.as_ref().err())),
+                _ => Action::Fail(ApplyTarget::unserved(object, served.as_ref().err())),
             };
             steps.push(Step { object, id: ObjectId::as_written(object), action });
             continue;
@@ -136,17 +136,17 @@ fn claim<'a>(
     resource: &Resource,
     id: &ObjectId,
     facts: &Facts<'_>,
-) -> Result<Target<'a>, Box<Action<'a>>> {
+) -> Result<ApplyTarget<'a>, Box<Action<'a>>> {
     let own = facts.inventory.0.get(id);
     // Until the fields of the release are its own, it counts as borrowed.
     let from_release = || Entry { borrowed: true, ..Entry::default() };
-    let (entry, inherits) = match facts.index.right(facts.owner, id, Some(object), own) {
-        Right::Own | Right::Share(_) => (own.cloned().unwrap_or_default(), false),
-        Right::Take(Owner::File(_), moved) => (Entry { pending: true, ..moved }, false),
-        Right::TakeWhenQuiet(_) if !facts.is_quiet => return Err(Action::Wait(Wait::Quiet).into()),
-        Right::Take(Owner::Chart(_), _) | Right::TakeWhenQuiet(_) => (from_release(), true),
-        Right::Undecided(_) => return Err(Action::Wait(Wait::Move).into()),
-        Right::Clash(first, field) => {
+    let (entry, inherits) = match facts.index.access(facts.owner, id, Some(object), own) {
+        WriteAccess::Own | WriteAccess::Share(_) => (own.cloned().unwrap_or_default(), false),
+        WriteAccess::Take(Owner::File(_), moved) => (Entry { pending: true, ..moved }, false),
+        WriteAccess::TakeWhenQuiet(_) if !facts.is_quiet => return Err(Action::Wait(Wait::Quiet).into()),
+        WriteAccess::Take(Owner::Chart(_), _) | WriteAccess::TakeWhenQuiet(_) => (from_release(), true),
+        WriteAccess::Undecided(_) => return Err(Action::Wait(Wait::Move).into()),
+        WriteAccess::Clash(first, field) => {
             if facts.age < MOVE_GRACE {
                 return Err(Action::Wait(Wait::Move).into());
             }
@@ -166,13 +166,13 @@ fn claim<'a>(
     };
     let (api_version, pinned) = (object.api_version.clone(), object.directives.prune == Some(false));
     let entry = Entry { api_version, pinned, dropped: false, awaits: Default::default(), ..entry };
-    Ok(Target { object, resource: resource.clone(), id: id.clone(), entry, inherits })
+    Ok(ApplyTarget { object, resource: resource.clone(), id: id.clone(), entry, inherits })
 }
 
-fn act<'a>(target: Target<'a>, facts: &Facts<'_>) -> Action<'a> {
-    let Target { object, id, entry, .. } = &target;
+fn act<'a>(target: ApplyTarget<'a>, facts: &Facts<'_>) -> Action<'a> {
+    let ApplyTarget { object, id, entry, .. } = &target;
     let is_applied = entry.digest == Some(object.digest) && !entry.pending;
-    let (suspicion, setback) = ((facts.suspicion)(id), facts.setbacks.get(id));
+    let (suspicion, backoff) = ((facts.suspicion)(id), facts.backoffs.get(id));
     // A change to the live object can be the way out.
     let has_changed = suspicion.is_some_and(|suspicion| suspicion != Suspicion::None);
     let changes_a_chart =
@@ -183,13 +183,13 @@ fn act<'a>(target: Target<'a>, facts: &Facts<'_>) -> Action<'a> {
             Action::Wait(Wait::Order)
         }
         _ if !is_applied && !facts.has_settled && changes_a_chart() => Action::Wait(Wait::Settling),
-        _ if setback.is_some_and(|it| it.holds_back(object.digest, facts.now)) && !has_changed => {
+        _ if backoff.is_some_and(|it| it.holds_back(object.digest, facts.now)) && !has_changed => {
             Action::BackOff
         }
         _ if !is_applied => Action::Write(target),
         _ if object.directives.drift.unwrap_or(facts.drift) == DriftMode::Off => Action::InOrder(target),
-        Some(Suspicion::None) if setback.is_none() => Action::InOrder(target),
-        None if setback.is_none() && !target.resource.watchable => Action::InOrder(target),
+        Some(Suspicion::None) if backoff.is_none() => Action::InOrder(target),
+        None if backoff.is_none() && !target.resource.watchable => Action::InOrder(target),
         Some(Suspicion::Undecided) => Action::Wait(Wait::Listing),
         _ => Action::Check(target),
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::*;
 use crate::manifest::object_of;
 use crate::objects::Claims;
-use crate::runtime::Outlook;
+use crate::runtime::RetryClass;
 use crate::subject::ChartName;
 
 fn map(name: &str, value: &str) -> Object {
@@ -54,11 +54,11 @@ fn steps<'a>(objects: &'a [Object], scene: &str, inventory: &mut Inventory) -> V
         },
     );
     index.charts.set_deployed(&ChartName::new("ns", "c"), Instant::now(), true);
-    let setback = Setback::after(
+    let backoff = Backoff::after(
         None,
         Failure::retry("Test", "no"),
         same.digest,
-        Outlook::Invalid,
+        RetryClass::Invalid,
         &Default::default(),
     );
     let facts = Facts {
@@ -66,7 +66,7 @@ fn steps<'a>(objects: &'a [Object], scene: &str, inventory: &mut Inventory) -> V
         inventory,
         index: &index,
         kinds: &[(("v1", "ConfigMap"), Ok((!has("unserved")).then(Resource::config_maps)))].into(),
-        setbacks: &has("failed").then(|| (id.clone(), setback)).into_iter().collect(),
+        backoffs: &has("failed").then(|| (id.clone(), backoff)).into_iter().collect(),
         suspicion: &|_| Some(if has("edited") { Suspicion::Changed } else { Suspicion::None }),
         is_blocked: &|_| has("blocked"),
         must_wait: &|_| has("behind"),

@@ -17,7 +17,7 @@ use crate::addon::record::{K3S_KINDS_KEY, Ledger, STATE_KEY, repository};
 use crate::cluster::{ApiError, MANAGER, discovery, fields};
 use crate::context::Context;
 use crate::manifest::{Object, ObjectId, kinds};
-use crate::objects::drift::Guard;
+use crate::objects::drift::DriftTracker;
 use crate::objects::{Entry, Signature};
 use crate::runtime::{Priority, Requeue, Topic};
 use crate::site::desired::Condition;
@@ -67,8 +67,8 @@ pub fn await_restored(
 }
 
 /// Deletes nothing. It ends the pass either way: the next one finds an Addon that is the server's.
-pub async fn hand_back(draft: &mut Draft<'_>, view: &View, guard: &Guard) -> Stop {
-    guard.retain(|_| false);
+pub async fn hand_back(draft: &mut Draft<'_>, view: &View, tracker: &DriftTracker) -> Stop {
+    tracker.retain(|_| false);
     match return_all(draft, view).await {
         Ok(()) => {
             info!("handed back to the server, as it no longer skips the file");

@@ -13,7 +13,7 @@ use super::plan::{EXTRAS, Extras, HOME, PATCHED, PATCHES_FILE, PROVENANCE_FILE};
 use crate::chart::executor::Executor;
 use crate::chart::executor::converge::{Supervisor, converge};
 use crate::cluster::{Cluster, Kubeconfig, keep_connected};
-use crate::helm::inventory::{Holdings, kept_for_good};
+use crate::helm::inventory::{ReleaseInventory, kept_for_good};
 use crate::helm::package::{Access, Source};
 use crate::helm::process::HelmProcess;
 use crate::helm::program::Helm;
@@ -23,8 +23,8 @@ use crate::helm::spec::{self, Spec, from_word};
 use crate::helm::values::{self, Values};
 use crate::helm::wanted::Wanted;
 use crate::machine::system_files::{Unreadable, if_present};
-use crate::objects::drift::Guard;
-use crate::objects::{Leave, Objects, Terms};
+use crate::objects::drift::DriftTracker;
+use crate::objects::{Objects, PruneGate, PrunePolicy};
 use crate::runtime::{Failure, Note, Result};
 use crate::settings::Settings;
 use crate::subject::ChartName;
@@ -88,12 +88,14 @@ async fn run(args: &[String]) -> Result<Vec<Note>> {
 
     let (timeout, extras) =
         (spec::timeout(&env("TIMEOUT"))?, serde_json::from_str::<Extras>(&env(EXTRAS)).unwrap_or_default());
-    let mut holdings =
-        Holdings::new(&Objects::alone(&cluster), ChartName::new(&env("CHART_NAMESPACE"), &release.name));
-    let (objects, owner, signature, guard) =
-        (holdings.objects().clone(), holdings.owner(), release.signature(), Guard::blind());
+    let mut inventory = ReleaseInventory::new(
+        &Objects::alone(&cluster),
+        ChartName::new(&env("CHART_NAMESPACE"), &release.name),
+    );
+    let (objects, owner, signature, tracker) =
+        (inventory.objects().clone(), inventory.owner(), release.signature(), DriftTracker::blind());
     let (writer, history) =
-        (objects.writer(&cluster, &owner, &signature, &guard), release.consistent_history().await?);
+        (objects.writer(&cluster, &owner, &signature, &tracker), release.consistent_history().await?);
     let contents = release.all_contents(&history).await?;
     match args.split_first() {
         Some((verb, [])) if verb == "delete" => {
@@ -104,11 +106,11 @@ async fn run(args: &[String]) -> Result<Vec<Note>> {
         Some((verb, flags)) if verb == "install" => {
             let (mut wanted, mut notes) = (wanted(flags, &extras, timeout)?, Unattended::default());
             wanted.policy.retry_now = extras.found_revision == Some(history.number().unwrap_or(0));
-            holdings.set_contents(&contents);
+            inventory.set_contents(&contents);
             let history = converge(
                 &release,
                 &mut wanted,
-                &mut holdings,
+                &mut inventory,
                 &mut Executor::Local { careful: true },
                 &mut notes,
             )
@@ -117,10 +119,10 @@ async fn run(args: &[String]) -> Result<Vec<Note>> {
             if history.deployed().is_some_and(|deployed| deployed.revision.is_unproven()) {
                 return Ok(notes.0);
             }
-            holdings.set_contents(&release.all_contents(&history).await?);
-            let terms = Terms { leave: Leave::Ordered, includes_protected: extras.prune_protected };
+            inventory.set_contents(&release.all_contents(&history).await?);
+            let policy = PrunePolicy { gate: PruneGate::Ordered, includes_protected: extras.prune_protected };
             let (changes, pruning) =
-                holdings.prune(&writer, &mut Default::default(), &terms, &mut Default::default()).await?;
+                inventory.prune(&writer, &mut Default::default(), &policy, &mut Default::default()).await?;
             Ok(notes
                 .0
                 .into_iter()
@@ -137,7 +139,7 @@ async fn run(args: &[String]) -> Result<Vec<Note>> {
 struct Unattended(Vec<Note>);
 
 impl Supervisor for Unattended {
-    async fn permit(&mut self, _: Action, _: &History, _: &Wanted, _: &Holdings) -> Result<()> {
+    async fn permit(&mut self, _: Action, _: &History, _: &Wanted, _: &ReleaseInventory) -> Result<()> {
         Ok(())
     }
 

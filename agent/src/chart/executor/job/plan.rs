@@ -128,7 +128,7 @@ impl<'a> Plan<'a> {
 
     pub fn delete(mut self, removal: &Removal<'_>) -> Self {
         self.set("TIMEOUT", format!("{}ms", removal.timeout.as_millis()));
-        self.extras.prune_protected = removal.terms.includes_protected;
+        self.extras.prune_protected = removal.policy.includes_protected;
         Self { verb: Verb::Delete, args: vec!["delete".into()], ..self }
     }
 

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::examine::Finding;
+use super::examine::DriftFinding;
 use super::fight::Fight;
 use super::fingerprint::{Fingerprint, Seen};
 use super::watches::{Interest, InterestState, Observed, POLL, Watched, Watcher, Watches};
@@ -42,7 +42,7 @@ pub enum Response {
     Leave,
 }
 
-struct Guarded {
+struct Tracked {
     watched: Arc<Watched>,
     interest: Arc<Interest>,
     /// The count of observations when the request under way was sent.
@@ -53,7 +53,7 @@ type Related = Vec<((Resource, Filter), AbortOnDropHandle<()>)>;
 
 #[derive(Default)]
 struct Inner {
-    guarded: HashMap<ObjectId, Guarded>,
+    tracked: HashMap<ObjectId, Tracked>,
     /// The watches of other objects that tell why one is not healthy.
     related: BTreeMap<ObjectId, Related>,
     fights: BTreeMap<ObjectId, Fight>,
@@ -62,13 +62,13 @@ struct Inner {
 }
 
 /// Watches objects for one addon or release, until it is dropped.
-pub struct Guard {
+pub struct DriftTracker {
     watches: Option<Watches>,
     owner: Arc<Watcher>,
     inner: Mutex<Inner>,
 }
 
-impl Guard {
+impl DriftTracker {
     /// `owner` gets a pass when an object needs a look.
     pub fn new(objects: &Objects, owner: Owner) -> Self {
         let (manager, queue) = (if owner.is_chart() { marks::HELM } else { MANAGER }, objects.queue.clone());
@@ -96,7 +96,7 @@ impl Guard {
     /// Watches `id`, if it is not yet. `stored` is how an earlier run last saw it. Call this before any request.
     pub fn watch(&self, resource: &Resource, id: &ObjectId, stored: Option<Seen>) {
         let mut inner = self.inner.lock();
-        let is_watched = inner.guarded.get(id).is_some_and(|known| known.watched.resource == *resource);
+        let is_watched = inner.tracked.get(id).is_some_and(|known| known.watched.resource == *resource);
         let Some(watches) = self.watches.as_ref().filter(|_| resource.watchable && !is_watched) else {
             return;
         };
@@ -112,20 +112,20 @@ impl Guard {
         let interest = Arc::new(Interest { owner: self.owner.clone(), state: Mutex::new(state) });
         let watched = watches.of(resource);
         watched.add(id.clone(), interest.clone());
-        if let Some(old) = inner.guarded.insert(id.clone(), Guarded { watched, interest, asked_at: 0 }) {
+        if let Some(old) = inner.tracked.insert(id.clone(), Tracked { watched, interest, asked_at: 0 }) {
             old.watched.remove(id, &old.interest);
         }
     }
 
     /// The same `id`, which takes no memory of its own if it is watched.
     pub fn shared(&self, id: &ObjectId) -> ObjectId {
-        self.inner.lock().guarded.get_key_value(id).map_or(id, |(known, _)| known).clone()
+        self.inner.lock().tracked.get_key_value(id).map_or(id, |(known, _)| known).clone()
     }
 
     /// Stops watching all but the objects that `keep` picks.
     pub fn retain(&self, keep: impl Fn(&ObjectId) -> bool) {
         let mut inner = self.inner.lock();
-        for (id, old) in inner.guarded.extract_if(|id, _| !keep(id)) {
+        for (id, old) in inner.tracked.extract_if(|id, _| !keep(id)) {
             old.watched.remove(&id, &old.interest);
         }
         inner.related.retain(|id, _| keep(id));
@@ -135,7 +135,7 @@ impl Guard {
 
     pub fn forget(&self, id: &ObjectId) {
         let mut inner = self.inner.lock();
-        if let Some(old) = inner.guarded.remove(id) {
+        if let Some(old) = inner.tracked.remove(id) {
             old.watched.remove(id, &old.interest);
         }
         inner.related.remove(id);
@@ -145,7 +145,7 @@ impl Guard {
 
     /// Makes every object need a look.
     pub fn doubt_all(&self) {
-        self.inner.lock().guarded.values().for_each(|guarded| guarded.interest.state.lock().seen = None);
+        self.inner.lock().tracked.values().for_each(|tracked| tracked.interest.state.lock().seen = None);
     }
 
     /// Leaves the drift of just these objects, which is older than their owner, until each is found in order.
@@ -159,7 +159,7 @@ impl Guard {
     }
 
     /// Why a finding about `id` is left.
-    pub(super) fn excuse(&self, id: &ObjectId, finding: &Finding, mode: DriftMode) -> &'static str {
+    pub(super) fn excuse(&self, id: &ObjectId, finding: &DriftFinding, mode: DriftMode) -> &'static str {
         match mode {
             DriftMode::Warn => "drift is set to warn",
             _ if finding.is_waived => "the live object has the annotation manifestd.io/drift",
@@ -173,7 +173,7 @@ impl Guard {
     /// A note for each kind whose objects the agent may not list, and polls instead.
     pub fn blind_spots(&self) -> Vec<Note> {
         let inner = self.inner.lock();
-        let polled = inner.guarded.iter().filter(|(_, guarded)| guarded.interest.state.lock().is_polled);
+        let polled = inner.tracked.iter().filter(|(_, tracked)| tracked.interest.state.lock().is_polled);
         let kinds: BTreeSet<_> = polled.map(|(id, _)| &id.kind).collect();
         let message = format!(
             "the agent may not list these objects, so it looks for drift only every {} s; let it list and watch them",
@@ -190,7 +190,7 @@ impl Guard {
     /// Also wakes the owner at any change among `related`, in place of those named before for `id`.
     pub fn follow_related(&self, id: &ObjectId, related: Vec<(Resource, Filter)>) {
         let mut inner = self.inner.lock();
-        let Some(watches) = self.watches.as_ref().filter(|_| inner.guarded.contains_key(id)) else { return };
+        let Some(watches) = self.watches.as_ref().filter(|_| inner.tracked.contains_key(id)) else { return };
         let mut running = inner.related.remove(id).unwrap_or_default();
         running.retain(|(known, _)| related.contains(known));
         for wanted in related {
@@ -246,7 +246,7 @@ impl Guard {
     }
 
     /// Decides on a finding. Unless that is `Repair`, the object is left until it changes again or a repair is due.
-    pub(super) fn respond(&self, id: &ObjectId, finding: &Finding, mode: DriftMode) -> Response {
+    pub(super) fn respond(&self, id: &ObjectId, finding: &DriftFinding, mode: DriftMode) -> Response {
         let (text, excuse) = (finding.to_string(), self.excuse(id, finding, mode));
         let mut inner = self.inner.lock();
         let is_news = if mode == DriftMode::Correct && !finding.is_waived && !inner.spared.contains(id) {
@@ -313,12 +313,12 @@ impl Guard {
 
     fn with_state<T>(&self, id: &ObjectId, act: impl FnOnce(&mut InterestState, &mut u32) -> T) -> Option<T> {
         let mut inner = self.inner.lock();
-        let Guarded { interest, asked_at, .. } = inner.guarded.get_mut(id)?;
+        let Tracked { interest, asked_at, .. } = inner.tracked.get_mut(id)?;
         Some(act(&mut interest.state.lock(), asked_at))
     }
 }
 
-impl Drop for Guard {
+impl Drop for DriftTracker {
     fn drop(&mut self) {
         self.retain(|_| false);
     }

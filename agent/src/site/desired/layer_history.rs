@@ -11,7 +11,7 @@ use crate::site::source::{Directory, LayerId, Layout};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Recall {
+pub(super) struct LayerHistory {
     layers: Vec<LastSeen>,
     shadows: BTreeMap<RelPath, Baseline>,
 }
@@ -38,7 +38,7 @@ struct Baseline {
     below: String,
 }
 
-impl Recall {
+impl LayerHistory {
     fn last_seen(&self, layer: &LayerId) -> Option<&LastSeen> {
         self.layers.iter().find(|seen| seen.layer == *layer)
     }
