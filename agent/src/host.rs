@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 pub use crate::cluster::{Connector, Credentials};
-pub use crate::helm::package::{Access, FETCH_FAILED, Source};
+pub use crate::helm::package::{Access, Source};
 pub use crate::helm::process::HelmProcess;
 pub use crate::helm::program::{
     ApplyMethod, Deploy, Exit, HelmProgram, PostRenderer, Pull, Rollback, RunKind, Step, Target, Template,
@@ -13,7 +13,7 @@ pub use crate::machine::{
     Clock, Disk, Durability, FileEvent, FileKind, FileSystem, FolderWatcher, Job, Machine, Metadata,
     OpenFile, Scheduler, Threads,
 };
-pub use crate::runtime::Failure;
+pub use crate::runtime::{Failure, StatusReason};
 pub use crate::store::{Storage, Table};
 
 /// All that an agent acts on. Randomness is not here: it comes from `fastrand`, which is seeded for each thread.

@@ -18,7 +18,6 @@ const UNTIL: &str = "manifestd.io/suspend-until";
 const REASON: &str = "manifestd.io/suspend-reason";
 /// The ConfigMap whose annotations suspend everything.
 const MARKER: &str = "manifestd-suspend";
-pub const UNAPPLIED: &str = "it has changed, and the change is not applied while it is suspended";
 pub const LONGEST_REASON: usize = 300;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -17,7 +17,6 @@ use std::sync::{Arc, OnceLock, Weak};
 pub use self::apply::run::discover;
 use self::engine::{Engine, PrepareForApply};
 pub use self::history::Listed;
-pub use self::history::rollback::ROLLED_BACK;
 use self::record::Ledger;
 
 use self::engine::triggers;

@@ -78,7 +78,7 @@ impl Item {
     fn of(report: Arc<Report>) -> Self {
         let Report { kind, namespace, name, state, reason, message, permanent, file, .. } =
             Arc::unwrap_or_clone(report);
-        Self { kind, namespace, name, state, reason, message, permanent, file }
+        Self { kind, namespace, name, state, reason: reason.to_string(), message, permanent, file }
     }
 }
 

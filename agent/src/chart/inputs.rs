@@ -17,11 +17,10 @@ use crate::helm::values::syntax::{as_helm_controller, expand};
 use crate::helm::values::{self, Values};
 use crate::helm::wanted::{Allowances, Wanted};
 use crate::manifest::{Directives, DriftMode, Marks, Object, ObjectId, pointer_to};
-use crate::runtime::{Failure, Note, Result};
+use crate::runtime::{Failure, Note, Result, StatusReason};
 use crate::settings::Settings;
 use crate::text::{is_dns_subdomain, printable};
 
-pub const MISSING_REFERENCE: &str = "ReferenceMissing";
 const LONGEST_RELEASE_NAME: usize = 53;
 
 /// A HelmChart, decoded.
@@ -33,7 +32,7 @@ pub struct Declared<'a> {
 
 impl<'a> Declared<'a> {
     pub fn read(object: &'a Value) -> Result<Self> {
-        let invalid = |cause: String| Failure::invalid("InvalidSpec", cause);
+        let invalid = |cause: String| Failure::invalid(StatusReason::InvalidSpec, cause);
         let spec: Spec = spec::decode("HelmChart", object)?;
         let target = target_namespace(object);
         if fields::name(object).len() > LONGEST_RELEASE_NAME {
@@ -146,7 +145,7 @@ impl<'a> Reader<'a> {
             pin: chart.directives.chart_digest,
             values: std::mem::take(&mut self.all),
             patches: crate::patch::of_chart(chart.object)
-                .map_err(|why| Failure::invalid("InvalidSpec", why))?,
+                .map_err(|why| Failure::invalid(StatusReason::InvalidSpec, why))?,
             provenance: std::mem::take(&mut self.provenance),
             hash: String::new(),
             declared_in: self.namespace.into(),
@@ -240,7 +239,9 @@ impl<'a> Reader<'a> {
             }
             let field = format!("the {kind}'s valuesSecrets");
             let secret = match self.fetch(Driver::Secret.resource(), &entry.name, &field).await {
-                Err(failure) if entry.ignore_updates && failure.reason == MISSING_REFERENCE => continue,
+                Err(failure) if entry.ignore_updates && failure.reason == StatusReason::ReferenceMissing => {
+                    continue;
+                }
                 secret => secret?,
             };
             for key in &entry.keys {
@@ -320,7 +321,7 @@ impl<'a> Reader<'a> {
         let (kind, namespace) = (resource.kind.clone(), self.namespace);
         if !is_dns_subdomain(name) {
             return Err(Failure::invalid(
-                "InvalidSpec",
+                StatusReason::InvalidSpec,
                 format!("{name:?} in {field} is not a valid {kind} name"),
             ));
         }
@@ -339,7 +340,10 @@ impl<'a> Reader<'a> {
             }
         };
         found.ok_or_else(|| {
-            Failure::retry(MISSING_REFERENCE, format!("the {kind} {namespace}/{name} of {field} {lack}"))
+            Failure::retry(
+                StatusReason::ReferenceMissing,
+                format!("the {kind} {namespace}/{name} of {field} {lack}"),
+            )
         })
     }
 }
@@ -352,12 +356,12 @@ fn holds_lapsed_values(chart: &Declared<'_>, config: Option<&Value>) -> Result<b
     };
     let directives = Directives::read(&config["metadata"]);
     Ok(directives
-        .map_err(|why| Failure::invalid("InvalidSpec", why).during("the HelmChartConfig"))?
+        .map_err(|why| Failure::invalid(StatusReason::InvalidSpec, why).during("the HelmChartConfig"))?
         .holds_lapsed_values)
 }
 
 fn lacks(secret: &str, what: &str) -> Failure {
-    Failure::retry(MISSING_REFERENCE, format!("the Secret {secret} lacks {what}"))
+    Failure::retry(StatusReason::ReferenceMissing, format!("the Secret {secret} lacks {what}"))
 }
 
 fn data(secret: &Value, key: &str) -> Option<Vec<u8>> {

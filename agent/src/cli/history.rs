@@ -9,8 +9,8 @@ use super::client::{Client, ClientError, ask};
 use super::output::{Colour, say, say_json, table};
 use super::wait::gave_up;
 use super::{Exit, Outcome};
-use crate::addon::ROLLED_BACK;
 use crate::control::{Reply, Request};
+use crate::runtime::StatusReason;
 use crate::status::Report;
 use crate::text::printable;
 
@@ -49,8 +49,9 @@ pub fn rollback(client: &ClientOptions, name: String, to: Option<u64>, timeout: 
             Err(error) => return Err(error.into()),
         }
     };
-    let is_well =
-        |it: &Report| it.problems.is_empty() && (!it.state.is_finding() || it.reason == ROLLED_BACK);
+    let is_well = |it: &Report| {
+        it.problems.is_empty() && (!it.state.is_finding() || it.reason == StatusReason::RolledBack)
+    };
     match client.format() {
         Format::Json => say_json(&status),
         Format::Text => {

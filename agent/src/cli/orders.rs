@@ -79,12 +79,9 @@ pub fn prune(state_dir: &Path, name: String, yes: bool, timeout: Duration, forma
     let remains = |object: &String| still_wanted.contains(object) || is_noted(object);
     let (left, deleted): (Vec<_>, Vec<_>) = delete.into_iter().partition(remains);
     let explain = |object: String| {
-        let message = notes
-            .iter()
-            .find(|note| note.object == object)
-            .map_or("not deleted yet", |note| &note.message)
-            .into();
-        Note { object, message }
+        let message =
+            notes.iter().find(|note| note.object == object).map_or("not deleted yet", |note| &note.message);
+        Note::new(&object, message)
     };
     let left: Vec<_> = left.into_iter().map(explain).collect();
     match format {

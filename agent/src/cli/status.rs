@@ -11,6 +11,7 @@ use super::client::{ClientError, ask};
 use super::output::{Colour, paint, remark, say, say_json, table};
 use super::{Exit, Outcome};
 use crate::control::{self, Overview, Reply, Request};
+use crate::runtime::Concern;
 use crate::status::{Kind, Report, State};
 use crate::text::printable;
 
@@ -69,7 +70,7 @@ pub fn needs_attention(report: &Report) -> bool {
 }
 
 pub fn has_unapplied_change(report: &Report) -> bool {
-    report.notes.iter().any(|note| note.message == crate::suspension::UNAPPLIED)
+    report.notes.iter().any(|note| note.concern == Some(Concern::UnappliedChange))
 }
 
 pub fn mention_obstacles(status: &Overview) {
@@ -106,7 +107,7 @@ fn detail(report: &Report) {
     let list = |items: &[String]| (!items.is_empty()).then(|| items.join(", "));
     let facts = [
         ("Since", report.since.map(|time| format!("{time:.0}, {} ago", age(time)))),
-        ("Reason", Some(report.reason.clone())),
+        ("Reason", Some(report.reason.to_string())),
         ("Message", Some(report.message.clone())),
         ("Next retry", retry),
         ("File", report.file.clone()),

@@ -1,5 +1,6 @@
 //! The conditions in the status of an Addon or a HelmChart.
 
+use crate::runtime::StatusReason;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub struct Condition {
     pub r#type: String,
     pub status: String,
-    pub reason: String,
+    pub reason: StatusReason,
     pub message: String,
     pub observed_generation: Option<i64>,
     pub last_transition_time: Option<Timestamp>,
@@ -16,11 +17,11 @@ pub struct Condition {
 
 impl Condition {
     /// `holds` is `None` where that is unknown.
-    pub fn new(name: &str, holds: Option<bool>, reason: &str, message: &str) -> Self {
+    pub fn new(name: &str, holds: Option<bool>, reason: StatusReason, message: &str) -> Self {
         Self {
             r#type: name.into(),
             status: holds.map_or("Unknown", |holds| if holds { "True" } else { "False" }).into(),
-            reason: reason.into(),
+            reason,
             message: message.into(),
             ..Self::default()
         }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::runtime::Failure;
+use crate::runtime::{Failure, StatusReason};
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum ApiError {
@@ -45,7 +45,7 @@ impl From<ApiError> for Failure {
         if error.code().is_none_or(|code| matches!(code, 401 | 429 | 500..)) {
             Self::outage(error)
         } else {
-            Self::retry("ApiError", error)
+            Self::retry(StatusReason::ApiError, error)
         }
     }
 }

@@ -33,16 +33,16 @@ pub struct Regarding {
 #[derive(Debug, Clone)]
 pub struct Event {
     warning: bool,
-    reason: &'static str,
+    reason: String,
     message: String,
 }
 
 impl Event {
-    pub fn normal(reason: &'static str, message: impl AsRef<str>) -> Self {
-        Self { warning: false, reason, message: brief(message.as_ref(), MESSAGE_BYTES) }
+    pub fn normal(reason: impl std::fmt::Display, message: impl AsRef<str>) -> Self {
+        Self { warning: false, reason: reason.to_string(), message: brief(message.as_ref(), MESSAGE_BYTES) }
     }
 
-    pub fn warning(reason: &'static str, message: impl AsRef<str>) -> Self {
+    pub fn warning(reason: impl std::fmt::Display, message: impl AsRef<str>) -> Self {
         Self { warning: true, ..Self::normal(reason, message) }
     }
 }

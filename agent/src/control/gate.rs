@@ -21,13 +21,18 @@ use crate::objects::drift::DriftTracker;
 use crate::objects::health::{Boot, Health, Trust, Workload, examine, is_workload};
 use crate::owner::Owner;
 use crate::redact::Redactor;
-use crate::runtime::{Failure, Note, RetryClass};
+use crate::runtime::{Failure, Note, RetryClass, StatusReason};
 use crate::site::source::LayerKind;
 use crate::status::{Report, State};
 use crate::subject::ChartName;
 
 /// The failures that nothing but the operator ends.
-const FINAL: [&str; 4] = ["ParseManifestFailed", "InvalidSpec", "DependencyCycle", "RolledBack"];
+const FINAL: [StatusReason; 4] = [
+    StatusReason::ParseManifestFailed,
+    StatusReason::InvalidSpec,
+    StatusReason::DependencyCycle,
+    StatusReason::RolledBack,
+];
 
 pub async fn wait_healthy(
     control: &Control,
@@ -53,7 +58,7 @@ pub async fn wait_healthy(
             && status
                 .items
                 .iter()
-                .any(|report| report.state == State::Failed && FINAL.contains(&&*report.reason));
+                .any(|report| report.state == State::Failed && FINAL.contains(&report.reason));
         if is_sure {
             health_gate.round(&status.items, is_done(&status)).await;
             health_gate.learn_secrets(&control.charts, &status.items).await;
@@ -235,9 +240,9 @@ impl<'a> HealthGate<'a> {
             own.keys().filter_map(|id| Some(Note::new(id, self.why_sick(&owner, id)?))).collect();
         if !unhealthy.is_empty() && !report.state.is_finding() {
             let Failure { reason, message, .. } =
-                Failure::of_objects(RetryClass::Waiting, "NotHealthy", unhealthy.clone());
+                Failure::of_objects(RetryClass::Waiting, StatusReason::NotHealthy, unhealthy.clone());
             (report.state, report.reason, report.message, report.since) =
-                (State::Pending, reason.into(), message, None);
+                (State::Pending, reason, message, None);
         }
         unhealthy.retain(|note| report.problems.iter().all(|known| known.object != note.object));
         report.problems.extend(unhealthy);

@@ -6,7 +6,7 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Control, Overview, Reply};
-use crate::runtime::{Priority, Topic};
+use crate::runtime::{Concern, Priority, StatusReason, Topic};
 use crate::status::{Kind, Report, State};
 
 /// Obstacles change without a word from the board.
@@ -17,16 +17,16 @@ const REST: u32 = 30;
 /// A clash has to last this long. An object that moves is in two files for a moment.
 const CLASH_PATIENCE: Duration = Duration::from_millis(500);
 /// The reasons of work that ends by itself.
-const UNDER_WAY: [&str; 9] = [
-    "Applying",
-    "BeingWritten",
-    "Installing",
-    "JobRunning",
-    "Pending",
-    "Pruning",
-    "Unclaimed",
-    "Uninstalling",
-    "Upgrading",
+const UNDER_WAY: [StatusReason; 9] = [
+    StatusReason::Applying,
+    StatusReason::BeingWritten,
+    StatusReason::Installing,
+    StatusReason::JobRunning,
+    StatusReason::Pending,
+    StatusReason::Pruning,
+    StatusReason::Unclaimed,
+    StatusReason::Uninstalling,
+    StatusReason::Upgrading,
 ];
 
 /// Declares the deploy complete, and waits for the outcome. No names means everything.
@@ -59,18 +59,19 @@ pub async fn wait(control: &Control, names: &[String], progress: &Sender<Reply>)
 /// It passes if the other owner lets go.
 fn is_clash(report: &Report) -> bool {
     report.state == State::Failed
-        && (report.reason.ends_with("Clash")
-            || report.problems.iter().any(|it| it.message.starts_with("clash")))
+        && (report.reason == StatusReason::ReleaseClash
+            || report.problems.iter().any(|it| it.concern == Some(Concern::Clash)))
 }
 
 /// A chart's templates can look at the cluster, and so at what others bring.
 fn is_refused(report: &Report) -> bool {
-    report.state == State::Failed && matches!(&*report.reason, "InstallFailed" | "UpgradeFailed")
+    report.state == State::Failed
+        && matches!(report.reason, StatusReason::InstallFailed | StatusReason::UpgradeFailed)
 }
 
 fn is_under_way(report: &Report) -> bool {
     match report.state {
-        State::Pending => report.busy || UNDER_WAY.contains(&&*report.reason),
+        State::Pending => report.busy || UNDER_WAY.contains(&report.reason),
         State::Failed => false,
         _ => report.busy,
     }
@@ -92,7 +93,7 @@ pub(super) fn select(
     let may_declare_it = |report: &Report| {
         let is_named =
             |chart: &String| names.iter().any(|name| format!("/{chart}").ends_with(&format!("/{name}")));
-        let is_unread = report.state == State::Pending && report.reason == "Applying";
+        let is_unread = report.state == State::Pending && report.reason == StatusReason::Applying;
         report.kind == Kind::Addon
             && !board.has_settled(report)
             && (is_unread || report.charts.iter().any(is_named))

@@ -9,9 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::package::{Access, Source};
 use super::spec::Driver;
-use crate::runtime::{Failure, Result};
-
-pub const RENDER_FAILED: &str = "RenderFailed";
+use crate::runtime::{Failure, Result, StatusReason};
 
 /// Each verb ends early when `stop` is cancelled. It fails only if helm did not run to its end.
 pub trait HelmProgram: Send + Sync {
@@ -38,7 +36,7 @@ pub enum Exit {
 }
 
 impl Exit {
-    pub fn into_result(self, reason: &'static str) -> Result<Vec<u8>> {
+    pub fn into_result(self, reason: StatusReason) -> Result<Vec<u8>> {
         match self {
             Self::Printed(output) => Ok(output),
             Self::Failed(error) => Err(Failure::retry(reason, error)),
@@ -117,10 +115,12 @@ pub enum RunKind {
 
 impl Deploy<'_> {
     /// The reason to give if it fails.
-    pub fn reason(&self) -> &'static str {
+    pub fn reason(&self) -> StatusReason {
         match (self.step, &self.run) {
-            (Step::Upgrade { .. }, RunKind::Real | RunKind::DryRun | RunKind::Files) => "UpgradeFailed",
-            _ => "InstallFailed",
+            (Step::Upgrade { .. }, RunKind::Real | RunKind::DryRun | RunKind::Files) => {
+                StatusReason::UpgradeFailed
+            }
+            _ => StatusReason::InstallFailed,
         }
     }
 }
@@ -131,9 +131,6 @@ pub struct Rollback<'a> {
     pub method: ApplyMethod,
     pub history_max: usize,
 }
-
-pub const ROLLBACK_FAILED: &str = "RollbackFailed";
-pub const UNINSTALL_FAILED: &str = "UninstallFailed";
 
 /// Renders with no access to the cluster: with hooks, and without tests or `crds/`.
 pub struct Template<'a> {
@@ -178,7 +175,8 @@ impl Helm {
 
     /// For work that the agent does in helm's place, which ends when helm's would.
     pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        let stopped = || Failure::waiting("Interrupted", "the download was stopped, and will resume");
+        let stopped =
+            || Failure::waiting(StatusReason::Interrupted, "the download was stopped, and will resume");
         self.stop.run_until_cancelled(work).await.ok_or_else(stopped)
     }
 
@@ -194,11 +192,11 @@ impl Helm {
     }
 
     pub async fn rollback(&self, verb: Rollback<'_>) -> Result<()> {
-        self.program.rollback(verb, &self.stop).await?.into_result(ROLLBACK_FAILED).map(drop)
+        self.program.rollback(verb, &self.stop).await?.into_result(StatusReason::RollbackFailed).map(drop)
     }
 
     pub async fn uninstall(&self, target: Target<'_>) -> Result<()> {
-        self.program.uninstall(target, &self.stop).await?.into_result(UNINSTALL_FAILED).map(drop)
+        self.program.uninstall(target, &self.stop).await?.into_result(StatusReason::UninstallFailed).map(drop)
     }
 
     pub async fn template(&self, verb: Template<'_>) -> Result<Exit> {

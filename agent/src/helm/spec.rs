@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::carried;
 use crate::cluster::Resource;
-use crate::runtime::{Failure, Result};
+use crate::runtime::{Failure, Result, StatusReason};
 
 pub const API_VERSION: &str = "helm.cattle.io/v1";
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -135,7 +135,7 @@ pub struct Spec {
 
 /// Decodes the `spec` of `object`. The error names the field, and never quotes it.
 pub fn decode<T: DeserializeOwned + Default>(kind: &str, object: &Value) -> Result<T> {
-    let invalid = |what: String| Failure::invalid("InvalidSpec", what);
+    let invalid = |what: String| Failure::invalid(StatusReason::InvalidSpec, what);
     let object = carried::whole(object);
     let fields = match &object["spec"] {
         Value::Null => return Ok(T::default()),
@@ -176,7 +176,7 @@ pub fn timeout(text: &str) -> Result<Duration> {
         Some(Duration::ZERO) => Ok(DEFAULT_TIMEOUT),
         Some(timeout) => Ok(timeout.min(LONGEST_TIMEOUT)),
         None => Err(Failure::invalid(
-            "InvalidSpec",
+            StatusReason::InvalidSpec,
             format!("spec.timeout {text:?} is not a duration; write it like 300s or 10m"),
         )),
     }

@@ -15,12 +15,10 @@ use super::{
 use crate::cluster::{ApiError, ONLY_IF_ABSENT, fields};
 use crate::manifest::kinds;
 use crate::owner::Owner;
-use crate::runtime::{Failure, RetryClass, concurrently};
+use crate::runtime::{Concern, Failure, RetryClass, StatusReason, concurrently};
 
 /// Someone else can write between a fetch and the write that is based on it.
 const ATTEMPTS: usize = 4;
-/// The reason of a replacement that waits for its file to come to rest.
-pub const UNSETTLED: &str = "BeingWritten";
 
 /// Concurrently within a stage, and stage after stage. Returns a change for each of `targets`, which it sorts.
 /// Without `may_replace`, an object that would have to be deleted first waits.
@@ -65,7 +63,11 @@ impl From<ApiError> for Obstacle {
 
 impl Obstacle {
     pub fn new(retry_class: RetryClass, message: impl std::fmt::Display) -> Self {
-        Self::Failure(Failure::new(retry_class, "ApplyManifestFailed", message))
+        Self::Failure(Failure::new(retry_class, StatusReason::ApplyManifestFailed, message))
+    }
+
+    fn about(concern: Concern, retry_class: RetryClass, message: String) -> Self {
+        Self::Failure(Failure::new(retry_class, StatusReason::ApplyManifestFailed, message).about(concern))
     }
 
     /// What fails for good is retried when the live object changes, so its present state is noted.
@@ -116,7 +118,7 @@ pub(super) async fn adopt(
             "clash: it belongs to the Addon {owner} of another controller; if that one's file is gone, run \
              `kubectl -n kube-system delete addon {owner}`, which deletes no object; else remove it from one file"
         );
-        return Err(Obstacle::new(RetryClass::Invalid, message));
+        return Err(Obstacle::about(Concern::Clash, RetryClass::Invalid, message));
     }
     let release = Signature::release_of(&live);
     if let Some(Signature::Release { name, .. }) = &release
@@ -136,7 +138,11 @@ pub(super) async fn adopt(
     // The release may have been read since this pass made its plan.
     let access = writer.objects.index().access(writer.owner, &target.id, Some(object), None);
     if let (Some(_), WriteAccess::Clash(first @ Owner::Chart(_), field)) = (&release, &access) {
-        return Err(Obstacle::new(RetryClass::Waiting, super::clash(first, field.as_deref())));
+        return Err(Obstacle::about(
+            Concern::Clash,
+            RetryClass::Waiting,
+            super::clash(first, field.as_deref()),
+        ));
     }
     let inherits = *inherits || matches!(access, WriteAccess::Take(Owner::Chart(_), _));
     let adoption = if inherits && release.is_some() { Adoption::Inherited } else { adopt::adoption(&live) };
@@ -300,14 +306,20 @@ impl Apply<'_> {
     async fn replace(self, live: &Value, changed: String, borrowed: bool) -> Result<Written, Obstacle> {
         let Self { writer: Writer { cluster, signature, .. }, target, may_replace } = self;
         replace::allowed(&target.id, &target.object.directives, borrowed, live, signature).map_err(
-            |why| Obstacle::new(RetryClass::Invalid, format!("{changed} is immutable, and {why}")),
+            |why| {
+                let message = format!("{changed} is immutable, and {why}");
+                Obstacle::about(Concern::NotReplaced, RetryClass::Invalid, message)
+            },
         )?;
         let collection = target.resource.collection(target.id.namespace.as_deref());
         let body = self.writer.body(target, borrowed);
         match cluster.dry_run().create(&format!("{collection}?fieldValidation=Strict"), &body).await {
             Err(error) if !replace::only_old_object_is_in_the_way(&error, live) => return Err(error.into()),
             _ if !may_replace => {
-                return Err(Obstacle::Failure(Failure::waiting(UNSETTLED, "its file is being written")));
+                return Err(Obstacle::Failure(Failure::waiting(
+                    StatusReason::BeingWritten,
+                    "its file is being written",
+                )));
             }
             _ if cluster.is_dry_run() => {
                 return Ok(Written {

@@ -33,7 +33,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 pub use change::{Effect, ObjectChange};
-pub use crd::{ALLOWING_LOSS, DATA_LOSS, await_established};
+pub use crd::await_established;
 pub use index::{Claims, Hold, Index, OtherClaims, Scope, WriteAccess};
 pub use inventory::{Entry, Inventory, Unknown, is_false};
 pub use marks::Signature;

@@ -13,7 +13,7 @@ use super::{Effect, Entry, Inventory, ObjectChange, PruneGate, PrunePolicy, Stag
 use crate::cluster::{ApiError, discovery, fields};
 use crate::manifest::{Object, ObjectId, kinds};
 use crate::owner::Owner;
-use crate::runtime::{Failure, Note, Requeue, RetryClass, Topic, concurrently};
+use crate::runtime::{Failure, Note, Requeue, RetryClass, StatusReason, Topic, concurrently};
 use crate::subject::ChartName;
 use crate::text::brief;
 
@@ -270,7 +270,10 @@ fn failed(id: &ObjectId, error: &ApiError) -> ObjectChange {
     }
     ObjectChange::new(
         id,
-        Effect::Failed(Failure::retry("PruneFailed", brief(&format!("cannot be pruned: {error}"), 600))),
+        Effect::Failed(Failure::retry(
+            StatusReason::PruneFailed,
+            brief(&format!("cannot be pruned: {error}"), 600),
+        )),
     )
 }
 

@@ -7,7 +7,7 @@ use super::overlay::{Extra, Overlay, has_empty};
 use super::{ApplyTarget, Writer, adopt, crd, quirks, replace};
 use crate::cluster::{ApiError, Cause, Cluster, discovery, fields};
 use crate::manifest::kinds;
-use crate::runtime::{Failure, RetryClass};
+use crate::runtime::{Failure, RetryClass, StatusReason};
 
 /// Bounds the dry runs that look for a displacing field.
 const MOST_SUSPECTS: usize = 48;
@@ -155,6 +155,6 @@ pub async fn check_owners(cluster: &Cluster, target: &ApplyTarget<'_>, body: &Va
             "its owner {} does not exist with that UID, so Kubernetes would delete it at once; remove metadata.ownerReferences",
             crate::text::brief(&owner, 300)
         );
-        Err(Obstacle::Failure(Failure::invalid("ApplyManifestFailed", message)))
+        Err(Obstacle::Failure(Failure::invalid(StatusReason::ApplyManifestFailed, message)))
     })
 }

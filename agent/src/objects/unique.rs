@@ -99,7 +99,11 @@ mod tests {
             ("denied: unlike ns/old, it has no owner label", id("Ingress", "old"), false),
         ] {
             assert_eq!(
-                is_rival(&id("Ingress", "new"), &Failure::retry("Test", message), &other),
+                is_rival(
+                    &id("Ingress", "new"),
+                    &Failure::retry(crate::runtime::StatusReason::ApplyManifestFailed, message),
+                    &other
+                ),
                 expected,
                 "{message}"
             );

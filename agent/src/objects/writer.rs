@@ -10,10 +10,8 @@ use crate::cluster::{ApiError, Cluster, Resource, discovery};
 use crate::manifest::{DriftMode, Object, ObjectId, kinds, removed_api};
 use crate::owner::Owner;
 use crate::redact::Redactor;
-use crate::runtime::{Failure, RetryClass};
+use crate::runtime::{Failure, RetryClass, StatusReason};
 use crate::text::brief;
-
-const FAILED: &str = "ApplyManifestFailed";
 
 pub struct Writer<'a> {
     pub objects: &'a Objects,
@@ -66,9 +64,12 @@ impl ApplyTarget<'_> {
             (Some(error), _) => {
                 Failure::outage(brief(&format!("cannot discover {api_version}: {error}"), 900))
             }
-            (None, Some(removed)) => Failure::invalid(FAILED, format!("{api_version} {kind}: {removed}")),
+            (None, Some(removed)) => Failure::invalid(
+                StatusReason::ApplyManifestFailed,
+                format!("{api_version} {kind}: {removed}"),
+            ),
             (None, None) => Failure::waiting(
-                FAILED,
+                StatusReason::ApplyManifestFailed,
                 format!("the cluster serves no kind {kind} in {api_version}; {advice}"),
             ),
         }
@@ -105,7 +106,10 @@ impl Writer<'_> {
             } else {
                 "is being deleted"
             };
-            return Failure::waiting("NamespaceMissing", format!("the namespace {namespace} {state}"));
+            return Failure::waiting(
+                StatusReason::NamespaceMissing,
+                format!("the namespace {namespace} {state}"),
+            );
         }
         let text = super::quirks::without_dumps(&error.to_string());
         let plain = text
@@ -128,6 +132,6 @@ impl Writer<'_> {
             Some(400 | 403 | 422) => (RetryClass::Retry, text),
             _ => (RetryClass::Outage, text),
         };
-        Failure::new(retry_class, FAILED, brief(&message, 900))
+        Failure::new(retry_class, StatusReason::ApplyManifestFailed, brief(&message, 900))
     }
 }

@@ -131,7 +131,7 @@ async fn render(scene: &Scene<'_>, charts: &Charts, name: &ChartName, turn: &Can
     };
     if let Err(why) = dry_run(scene, charts, turn, &mut rendered).await {
         rendered.changes.clear();
-        rendered.add([PlannedChange::new(Action::Fail, name).because(format!("it does not render: {why}"))]);
+        rendered.add([PlannedChange::new(Action::Fail, name).because_of(why.during("it does not render"))]);
     }
     rendered
 }
@@ -237,6 +237,7 @@ impl Deploy<'_> {
             (change.action, change.message) = match corrections.outcomes.get(&id) {
                 Some(Effect::Replaced(fields)) => (Action::Replace, Some(format!("{fields} is immutable"))),
                 Some(Effect::Failed(failure)) => {
+                    change.concern = failure.concern;
                     (Action::Fail, Some(mask_failure(release, wanted, failure.clone()).await.message))
                 }
                 _ if screen.is_partly_blind && change.action == Action::Change => {
@@ -249,8 +250,8 @@ impl Deploy<'_> {
         let operation = if history.ever_deployed() { "upgrade" } else { "install" };
         let earlier = history.latest.as_ref().map(|latest| &latest.body);
         out.add(hooks(release, operation, (earlier, &body), screen).await?);
-        for (id, why) in release::ReleaseAccess::of(wanted, &after, inventory).withheld {
-            out.clashes.push((id.clone(), PlannedChange::new(Action::Fail, id).because(why)));
+        for (id, note) in release::ReleaseAccess::of(wanted, &after, inventory).withheld {
+            out.clashes.push((id.clone(), PlannedChange::new(Action::Fail, id).because(note.message)));
         }
 
         let mut staying = after.clone();

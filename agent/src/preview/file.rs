@@ -14,6 +14,7 @@ use crate::objects::adopt::Adoption;
 use crate::objects::drift::DriftTracker;
 use crate::objects::unique::is_rival;
 use crate::objects::{self, Effect, PruneGate, PrunePolicy, Signature, Writer, apply};
+use crate::runtime::StatusReason;
 
 /// The changes to the objects that `draft` declares, and to those that it drops.
 pub async fn changes(
@@ -61,7 +62,7 @@ pub async fn changes(
                 applied.push((object.position.line, unchecked(scene, &id, object, "CRD")));
             }
             plan::Action::Fail(failure) | plan::Action::Clash { failure, .. } => {
-                applied.push((object.position.line, PlannedChange::new(Action::Fail, id).because(failure)))
+                applied.push((object.position.line, PlannedChange::new(Action::Fail, id).because_of(failure)))
             }
             plan::Action::Wait(_) | plan::Action::BackOff => {}
         }
@@ -111,7 +112,7 @@ fn shown_as(
     let (mut before, after) = sides.map(|sides| *sides).unwrap_or_default();
     let change = match effect {
         Effect::Failed(failure)
-            if failure.reason == "NamespaceMissing" && scene.declared().any(is_its_namespace) =>
+            if failure.reason == StatusReason::NamespaceMissing && scene.declared().any(is_its_namespace) =>
         {
             return Some(unchecked(scene, &id, object, "namespace"));
         }
@@ -125,7 +126,7 @@ fn shown_as(
             return Some(change.showing(scene.sides(object, None, object.value())));
         }
         Effect::Failed(failure) if after.is_null() => {
-            return Some(PlannedChange::new(Action::Fail, id).because(failure));
+            return Some(PlannedChange::new(Action::Fail, id).because_of(failure));
         }
         Effect::Created => PlannedChange::new(Action::Create, &id),
         Effect::Updated => PlannedChange::new(Action::Change, &id),
@@ -139,7 +140,7 @@ fn shown_as(
         }
         Effect::Failed(failure) => {
             before = before.map(|live| shown::within(live, &after));
-            PlannedChange::new(Action::Fail, &id).because(failure)
+            PlannedChange::new(Action::Fail, &id).because_of(failure)
         }
         _ => return None,
     };

@@ -30,7 +30,7 @@ use crate::objects::prune::Pruner;
 use crate::objects::{
     Claims, Effect, Inventory, Objects, OtherClaims, PruneGate, PrunePolicy, Signature, Verdict, Writer,
 };
-use crate::runtime::Note;
+use crate::runtime::{Concern, Failure, Note};
 use crate::settings::{FileRemoval, HelmExecutor};
 use crate::site::desired::{Condition, File};
 use crate::site::source::{Directory, LayerKind};
@@ -119,6 +119,8 @@ pub struct PlannedChange {
     /// The chart that renders the object, if one does.
     pub chart: Option<String>,
     pub message: Option<String>,
+    #[serde(skip)]
+    pub concern: Option<Concern>,
     pub before: Option<Value>,
     pub after: Option<Value>,
 }
@@ -140,11 +142,23 @@ pub enum Action {
 
 impl PlannedChange {
     fn new(action: Action, object: impl ToString) -> Self {
-        Self { action, object: object.to_string(), chart: None, message: None, before: None, after: None }
+        Self {
+            action,
+            object: object.to_string(),
+            chart: None,
+            message: None,
+            concern: None,
+            before: None,
+            after: None,
+        }
     }
 
     fn because(self, message: impl ToString) -> Self {
         Self { message: Some(message.to_string()), ..self }
+    }
+
+    fn because_of(self, failure: Failure) -> Self {
+        Self { concern: failure.concern, ..self.because(failure.message) }
     }
 
     fn showing(self, Sides { before, after }: Sides) -> Self {
@@ -296,7 +310,7 @@ async fn fates(
             (OtherClaims::Declared(other) | OtherClaims::Taken(other), _) => {
                 keep(format!("handed over to {other}"))
             }
-            (_, Effect::Failed(failure)) => PlannedChange::new(Action::Fail, id).because(failure),
+            (_, Effect::Failed(failure)) => PlannedChange::new(Action::Fail, id).because_of(failure),
             (_, Effect::Judged(Verdict::Disown)) => keep("released, as someone else made it".into()),
             (_, Effect::Judged(Verdict::Keep(why) | Verdict::Hold(why) | Verdict::Terminating(why))) => {
                 keep(why)

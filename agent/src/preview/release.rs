@@ -38,8 +38,10 @@ pub async fn bundled(
         (sides.before.as_ref() != Some(&sides.after))
             .then(|| PlannedChange::new(action, id).because("from crds/").showing(sides))
     };
-    let left =
-        left.into_iter().map(|note| PlannedChange::new(Action::Keep, note.object).because(note.message));
+    let left = left.into_iter().map(|note| PlannedChange {
+        concern: note.concern,
+        ..PlannedChange::new(Action::Keep, note.object).because(note.message)
+    });
     Ok(applied.into_iter().filter_map(shown).chain(left).collect())
 }
 

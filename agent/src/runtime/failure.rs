@@ -2,8 +2,7 @@
 
 use std::fmt::Display;
 
-use serde::{Deserialize, Serialize};
-
+use super::{Concern, Note, StatusReason};
 use crate::redact::Redactor;
 use crate::text::brief;
 
@@ -37,48 +36,59 @@ impl RetryClass {
 pub struct Failure {
     pub retry_class: RetryClass,
     /// The reason of the Ready condition.
-    pub reason: &'static str,
+    pub reason: StatusReason,
     pub message: String,
+    pub concern: Option<Concern>,
     pub problems: Vec<Note>,
     /// The API paths of objects whose deletion has to finish first.
     pub terminating: Vec<String>,
 }
 
 impl Failure {
-    pub fn new(retry_class: RetryClass, reason: &'static str, message: impl Display) -> Self {
+    pub fn new(retry_class: RetryClass, reason: StatusReason, message: impl Display) -> Self {
         Self {
             retry_class,
             reason,
             message: message.to_string(),
+            concern: None,
             problems: Vec::new(),
             terminating: Vec::new(),
         }
     }
 
-    pub fn waiting(reason: &'static str, message: impl Display) -> Self {
+    pub fn waiting(reason: StatusReason, message: impl Display) -> Self {
         Self::new(RetryClass::Waiting, reason, message)
     }
 
-    pub fn retry(reason: &'static str, message: impl Display) -> Self {
+    pub fn retry(reason: StatusReason, message: impl Display) -> Self {
         Self::new(RetryClass::Retry, reason, message)
     }
 
     pub fn outage(message: impl Display) -> Self {
-        Self::new(RetryClass::Outage, "ClusterUnreachable", message)
+        Self::new(RetryClass::Outage, StatusReason::ClusterUnreachable, message)
     }
 
-    pub fn invalid(reason: &'static str, message: impl Display) -> Self {
+    pub fn invalid(reason: StatusReason, message: impl Display) -> Self {
         Self::new(RetryClass::Invalid, reason, message)
     }
 
     /// About several objects. The message names the first few.
-    pub fn of_objects(retry_class: RetryClass, reason: &'static str, problems: Vec<Note>) -> Self {
+    pub fn of_objects(retry_class: RetryClass, reason: StatusReason, problems: Vec<Note>) -> Self {
         const NAMED: usize = 3;
         let mut parts: Vec<_> = problems.iter().take(NAMED).map(Note::to_string).collect();
         if problems.len() > NAMED {
             parts.push(format!("and {} more", problems.len() - NAMED));
         }
         Self { problems, ..Self::new(retry_class, reason, parts.join("; ")) }
+    }
+
+    pub fn about(self, concern: Concern) -> Self {
+        Self { concern: Some(concern), ..self }
+    }
+
+    /// As a note on the object that failed.
+    pub fn note_on(&self, object: impl Display) -> Note {
+        Note { concern: self.concern, ..Note::new(object, self) }
     }
 
     /// Says which step failed.
@@ -105,31 +115,8 @@ impl Failure {
     }
 }
 
-/// Something to say about one object.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Note {
-    /// `Kind namespace/name`.
-    pub object: String,
-    pub message: String,
-}
-
-impl Note {
-    /// How many a status holds. More would crowd the object, and the log has them all.
-    pub const MOST: usize = 20;
-
-    pub fn new(object: impl Display, message: impl Display) -> Self {
-        Self { object: object.to_string(), message: message.to_string() }
-    }
-}
-
-impl Display for Note {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}: {}", self.object, self.message)
-    }
-}
-
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {
-        Self::retry("HelmNotStarted", format!("cannot prepare or start helm: {error}"))
+        Self::retry(StatusReason::HelmNotStarted, format!("cannot prepare or start helm: {error}"))
     }
 }

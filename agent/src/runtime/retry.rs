@@ -72,7 +72,7 @@ mod tests {
         let fail = |earlier: Option<&Backoff>, inputs| {
             Backoff::after(
                 earlier,
-                Failure::retry("Test", "no"),
+                Failure::retry(crate::runtime::StatusReason::Waiting, "no"),
                 Digest::of(inputs),
                 RetryClass::Retry,
                 &Clock::default(),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::owner::Owner;
-use crate::runtime::Note;
+use crate::runtime::{Note, StatusReason};
 use crate::site::source::LayerKind;
 use crate::subject::{ChartName, Subject};
 
@@ -59,7 +59,7 @@ pub struct Report {
     pub name: String,
     pub state: State,
     /// The reason of the Ready condition.
-    pub reason: String,
+    pub reason: StatusReason,
     pub message: String,
     /// When `state` last changed. The board fills it in if it is `None`.
     pub since: Option<Timestamp>,

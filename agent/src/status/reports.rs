@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::{Report, State};
+use crate::runtime::StatusReason;
 use crate::subject::Subject;
 
 /// Why a subject cannot start.
@@ -54,7 +55,7 @@ impl Reports {
         };
         Some(report.filter(is_fresh).cloned().unwrap_or_else(|| {
             Arc::new(Report {
-                reason: "Pending".into(),
+                reason: StatusReason::Pending,
                 message: "the HelmChart was just applied".into(),
                 ..Report::of_chart(chart)
             })

@@ -18,7 +18,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use manifestd::host::{Deploy, Exit, Failure, HelmProgram, Pull, Rollback, RunKind, Step, Target, Template};
+use manifestd::host::{
+    Deploy, Exit, Failure, HelmProgram, Pull, Rollback, RunKind, StatusReason, Step, Target, Template,
+};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -115,7 +117,7 @@ fn exit(lead: &str, outcome: Result<String, Abort>) -> Result<Exit, Failure> {
         Err(Abort::Failed(error)) => Ok(Exit::Failed(format!("{lead}{error}"))),
         Err(Abort::Killed) => Ok(Exit::Failed("helm ended with signal: 9 (SIGKILL)".into())),
         Err(Abort::Stopped) => {
-            Err(Failure::waiting("Interrupted", "helm was stopped; the operation will resume"))
+            Err(Failure::waiting(StatusReason::Interrupted, "helm was stopped; the operation will resume"))
         }
         Err(Abort::PostRenderer(failure)) => Err(failure),
     }

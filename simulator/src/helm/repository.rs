@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use manifestd::host::{FETCH_FAILED, Failure, Source};
+use manifestd::host::{Failure, Source, StatusReason};
 use parking_lot::Mutex;
 
 /// Archives by name and version. It stands behind every repository, registry and URL. Clones share them.
@@ -41,10 +41,11 @@ impl Repository {
             Source::Oci { reference, version } => (last_step(reference), version.as_str()),
             Source::Url(url) => last_step(url).trim_end_matches(".tgz").rsplit_once('-').unwrap_or_default(),
             Source::Content(_) | Source::Static(_) => {
-                return Err(Failure::invalid(FETCH_FAILED, "the chart is not remote"));
+                return Err(Failure::invalid(StatusReason::FetchFailed, "the chart is not remote"));
             }
         };
-        let failure = |error: &str| Failure::retry(FETCH_FAILED, error).during("cannot fetch the chart");
+        let failure =
+            |error: &str| Failure::retry(StatusReason::FetchFailed, error).during("cannot fetch the chart");
         let Shelf { archives, is_down } = &*self.0.lock();
         if *is_down {
             return Err(failure("dial tcp: connect: connection refused"));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use manifestd::host::{
-    ApplyMethod, Deploy, Driver, Exit, Failure, Rollback, RunKind, Step, Target, Template,
+    ApplyMethod, Deploy, Driver, Exit, Failure, Rollback, RunKind, StatusReason, Step, Target, Template,
 };
 use manifestd_simulator::api::JSON;
 use manifestd_simulator::helm::{archive, decode_record};
@@ -406,7 +406,8 @@ fn rendering() {
         let unknown = archive("app", "1.0.0", &[("templates/a.yaml", "\n{{ nothing }}")]);
         run(side, "a parse error", verb(side, INSTALL, unknown));
 
-        let refuse = Box::new(|_: &str| Err(Failure::invalid("Refused", "by the post-renderer")));
+        let refuse =
+            Box::new(|_: &str| Err(Failure::invalid(StatusReason::PatchLapses, "by the post-renderer")));
         run(side, "refused", Deploy { post_renderer: Some(refuse), ..preview(RunKind::Real) });
         let mut shown = Value::Null;
         let edit = Box::new(|manifest: &str| {

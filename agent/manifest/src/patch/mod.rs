@@ -22,8 +22,6 @@ use crate::subject::ChartName;
 use crate::{Object, RelPath};
 
 pub const GROUP: &str = "manifestd.io";
-/// The reason of a failure that a patch causes.
-pub const LAPSES: &str = "PatchLapses";
 /// On a HelmChart: the patches of what it renders, as JSON.
 pub const OF_CHART: &str = "manifestd.io/patches";
 pub const MOST_IN_A_FILE: usize = 1000;

@@ -6,8 +6,7 @@ use crate::addon::pass::draft::Draft;
 use crate::addon::pass::state::AddonState;
 use crate::addon::pass::view::View;
 use crate::addon::record::status::{Outcome, summarize};
-use crate::patch::LAPSES;
-use crate::runtime::{Note, Requeue, Topic};
+use crate::runtime::{Note, Requeue, StatusReason, Topic};
 use crate::site::desired::{File, PatchFinding};
 use crate::site::source::LayerKind;
 use crate::status::{Board, Report, State};
@@ -59,8 +58,10 @@ fn unfinished_upgrade(board: &Board, me: &Subject) -> Option<Arc<Report>> {
         charts.into_iter().map(Arc::new).chain([report])
     });
     // Two that only have pruning left must not wait for each other.
-    let lags =
-        |report: &Report| report.state.is_finding() && !matches!(&*report.reason, "Pruning" | "PruneFailed");
+    let lags = |report: &Report| {
+        report.state.is_finding()
+            && !matches!(report.reason, StatusReason::Pruning | StatusReason::PruneFailed)
+    };
     with_charts
         .filter(|report| report.subject() != *me && lags(report))
         .min_by_key(|it| board.has_settled(it))
@@ -87,13 +88,14 @@ pub fn add_to(outcome: &mut Outcome, file: &File, view: &View, board: &Board, re
         outcome.notes.extend(remarks.iter().map(|remark| Note::new(patch, remark)));
     }
     if !faults.is_empty() && outcome.state != State::Failed {
-        (outcome.state, outcome.reason, outcome.message) = (State::Failed, LAPSES, summarize(&faults));
+        (outcome.state, outcome.reason, outcome.message) =
+            (State::Failed, StatusReason::PatchLapses, summarize(&faults));
         outcome.permanent = true;
     } else if outcome.state == State::Ready && is_unsure {
-        (outcome.state, outcome.reason) = (State::Pending, "Applying");
+        (outcome.state, outcome.reason) = (State::Pending, StatusReason::Applying);
         outcome.message = "a file that its patches may be for is still being read".into();
     } else if outcome.state != State::Failed && file.awaits_quiet {
-        (outcome.state, outcome.reason) = (State::Pending, "Applying");
+        (outcome.state, outcome.reason) = (State::Pending, StatusReason::Applying);
         outcome.message =
             "a patch or a shadowing file is gone, and stops counting once the directory is quiet, or \
                            at `manifestd wait`"
@@ -112,8 +114,11 @@ fn lapse_in_chart(finding: &PatchFinding, board: &Board, requeue: &mut Requeue) 
             "has no effect, as {chart} is left to another controller; use a HelmChartConfig"
         ));
     }
-    let note =
-        report.problems.iter().find(|note| note.object == label).filter(|_| report.reason == LAPSES)?;
+    let note = report
+        .problems
+        .iter()
+        .find(|note| note.object == label)
+        .filter(|_| report.reason == StatusReason::PatchLapses)?;
     Some(format!("in {chart}: {}", note.message))
 }
 
@@ -125,8 +130,7 @@ pub fn complete(report: Report, path: &crate::manifest::RelPath, file: Option<&F
         file.findings.iter().flat_map(|it| &it.matches).map(|(file, _)| file.to_string()).collect();
     targets.sort();
     targets.dedup();
-    let warnings = file.revision.iter().flat_map(|revision| &revision.original.warnings);
-    let unfilled = warnings.filter(|warning| warning.message.starts_with(crate::site::desired::UNFILLED));
+    let unfilled = file.revision.iter().filter_map(|revision| revision.original.unfilled_variable.as_ref());
     let notes =
         report.notes.iter().cloned().chain(unfilled.map(|warning| Note::new(path, warning))).collect();
     Report {
@@ -161,7 +165,7 @@ pub fn lacks_the_operators_part(
             context.settings.manifests_dir.display(),
             draft.saved.name
         );
-        return Some(Outcome::failed_for_good("ReadManifestFailed", message));
+        return Some(Outcome::failed_for_good(StatusReason::ReadManifestFailed, message));
     }
     // The directory may be coming back file by file.
     let is_early = is_in_question && !addon_state.has_begun && stage.began_blank();
@@ -173,7 +177,7 @@ pub fn lacks_the_operators_part(
             view.path,
             context.settings.manifests_dir.display()
         );
-        return Some(Outcome::new(State::Pending, "Applying", message));
+        return Some(Outcome::new(State::Pending, StatusReason::Applying, message));
     }
     addon_state.has_begun = true;
     None

@@ -17,7 +17,7 @@ use crate::objects::drift::{inspect, repair};
 use crate::objects::health::{Health, assess};
 use crate::objects::unique::is_rival;
 use crate::objects::{ApplyTarget, Effect, ObjectChange, Stage, Writer, apply};
-use crate::runtime::{Backoff, Failure, Note, Requeue, RetryClass, Topic};
+use crate::runtime::{Backoff, Failure, Note, Requeue, RetryClass, StatusReason, Topic};
 use crate::settings::HelmExecutor;
 use crate::status::{Report, State};
 use crate::subject::{ChartName, Subject};
@@ -209,7 +209,7 @@ impl Run<'_, '_> {
             let ObjectChange { id, effect, entry, generation, .. } = change;
             match effect {
                 Effect::Skipped => is_overtaken = true,
-                Effect::Failed(failure) if failure.reason == apply::UNSETTLED => {
+                Effect::Failed(failure) if failure.reason == StatusReason::BeingWritten => {
                     self.wait(&id, Wait::Settling)
                 }
                 Effect::Failed(failure) => {
@@ -269,7 +269,7 @@ impl Run<'_, '_> {
 
     fn report_backoff(&mut self, object: &Object, id: &ObjectId) {
         let Some(Backoff { failure, due, .. }) = self.addon_state.backoffs.get(id) else { return };
-        self.tally.faults.push((failure.clone(), Note::new(id, failure)));
+        self.tally.faults.push((failure.clone(), failure.note_on(id)));
         self.requeue.at(*due);
         // Another owner may be about to prune what is in its way.
         (failure.retry_class == RetryClass::Retry).then(|| self.requeue.on(Topic::Claims));

@@ -21,7 +21,7 @@ use crate::context::Context;
 use crate::manifest::{ObjectId, RelPath};
 use crate::objects::Stage;
 use crate::objects::drift::DriftTracker;
-use crate::runtime::{Priority, Topic};
+use crate::runtime::{Priority, StatusReason, Topic};
 use crate::site::desired::{self, Condition, File, Update};
 use crate::site::source::{LayerId, Layout};
 use crate::status::{Kind, Report, State};
@@ -169,7 +169,7 @@ impl Engine {
             self.context.board.publish(if self.stays_aside(catalog, path, &report) {
                 Report { busy: true, ..report }
             } else {
-                let (reason, message) = ("Applying".into(), "being checked".into());
+                let (reason, message) = (StatusReason::Applying, "being checked".into());
                 Report {
                     state: State::Pending,
                     reason,

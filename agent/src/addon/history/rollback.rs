@@ -21,12 +21,10 @@ use crate::cluster::{ApiError, Cluster, Event, Resource};
 use crate::manifest::{self, Object, ObjectId, kinds};
 use crate::objects::crd::narrows;
 use crate::objects::{Inventory, Unknown, is_false};
-use crate::runtime::{Note, Requeue, RetryClass, Topic};
+use crate::runtime::{Note, Requeue, RetryClass, StatusReason, Topic};
 use crate::site::desired::{Condition, Revision};
 use crate::status::{Board, Report, State};
 use crate::text::brief;
-
-pub const ROLLED_BACK: &str = "RolledBack";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -218,9 +216,13 @@ pub async fn supervise(
         ),
     };
     draft.ledger.rollback = Some(Rollback::new(revision, &good, &why));
-    draft.set_status(Outcome::new(State::Pending, "RollingBack", format!("rolling back, as {why}")));
+    draft.set_status(Outcome::new(
+        State::Pending,
+        StatusReason::RollingBack,
+        format!("rolling back, as {why}"),
+    ));
     draft.checkpoint().await?;
-    draft.emit(Event::warning("RollingBack", format!("Rolling back {}, as {why}", view.path)));
+    draft.emit(Event::warning(StatusReason::RollingBack, format!("Rolling back {}, as {why}", view.path)));
     Err(Stop::Overtaken)
 }
 
@@ -235,7 +237,10 @@ pub fn describe(outcome: Outcome, rollback: &Rollback, view: &View) -> Outcome {
             let problem =
                 Note::new("the earlier content", format!("cannot be applied from this node: {cause}"));
             let message = format!("{path} is set aside, as {why}; {problem}; {way_out}");
-            return Outcome { problems: vec![problem], ..Outcome::failed_for_good(ROLLED_BACK, message) };
+            return Outcome {
+                problems: vec![problem],
+                ..Outcome::failed_for_good(StatusReason::RolledBack, message)
+            };
         }
     };
     let rest = match outcome.state {
@@ -244,7 +249,7 @@ pub fn describe(outcome: Outcome, rollback: &Rollback, view: &View) -> Outcome {
     };
     Outcome {
         state: State::Failed,
-        reason: ROLLED_BACK,
+        reason: StatusReason::RolledBack,
         message: format!(
             "{path} is rolled back to its content {}, as {why}; {way_out}{rest}",
             earlier.entry.number

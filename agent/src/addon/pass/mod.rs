@@ -25,7 +25,7 @@ use super::record::{Ledger, Origin, Record, repository};
 use crate::digest::Digest;
 use crate::nodes::Liveness;
 use crate::objects::drift::DriftTracker;
-use crate::runtime::{Requeue, Topic};
+use crate::runtime::{Requeue, StatusReason, Topic};
 use crate::site::desired::Condition;
 use crate::site::source::LayerId;
 use crate::status::{Report, State};
@@ -162,7 +162,7 @@ async fn play(
         return Ok(Some(unfinished(draft, view, addon_state, requeue)));
     }
     let is_new_here = addon_state.is_news(Digest::of_json(&(
-        outcome.reason,
+        &outcome.reason,
         &outcome.message,
         &outcome.notes,
         &draft.status.content,
@@ -198,7 +198,7 @@ async fn stand_off(
     status.set(
         Outcome {
             permanent: failure.is_permanent(),
-            ..Outcome::new(State::Failed, failure.reason, &failure.message)
+            ..Outcome::new(State::Failed, failure.reason.clone(), &failure.message)
         },
         context.clock().now(),
     );
@@ -275,5 +275,5 @@ fn unfinished(draft: &Draft<'_>, view: &View, addon_state: &mut AddonState, requ
     } else if addon_state.is_news(Digest::of(&message)) {
         info!("{message}");
     }
-    report::local(draft, Outcome::new(State::Pending, "BeingWritten", message))
+    report::local(draft, Outcome::new(State::Pending, StatusReason::BeingWritten, message))
 }

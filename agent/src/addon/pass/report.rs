@@ -12,13 +12,12 @@ use crate::addon::record::status::{AddonStatus, Outcome, summarize};
 use crate::cluster::Event;
 use crate::manifest::RelPath;
 use crate::nodes::Liveness;
+use crate::objects::Stage;
 use crate::objects::prune::Pruning;
-use crate::objects::{DATA_LOSS, Stage};
-use crate::runtime::{Failure, Note, RetryClass};
+use crate::runtime::{Failure, Note, RetryClass, StatusReason};
 use crate::site::desired::{Condition, File, Revision};
 use crate::site::source::LayerId;
 use crate::status::{Blocked, Metrics, Report, State};
-use crate::suspension::UNAPPLIED;
 use crate::text::count;
 
 /// What keeps a file from being Ready.
@@ -48,18 +47,20 @@ impl Tally {
         });
         let only = |wanted| self.faults.iter().all(|(failure, _)| failure.retry_class == wanted);
         let (state, reason) = match self.blocked.as_ref().filter(|_| self.waits.contains(&Wait::Dependency)) {
-            _ if self.faults.first().is_some_and(|(first, _)| first.reason == DATA_LOSS) => {
-                (State::Failed, DATA_LOSS)
+            _ if self.faults.first().is_some_and(|(first, _)| first.reason == StatusReason::CrdDataLoss) => {
+                (State::Failed, StatusReason::CrdDataLoss)
             }
-            _ if !only(RetryClass::Waiting) => (State::Failed, "ApplyManifestFailed"),
-            _ if !self.faults.is_empty() => (State::Pending, "Waiting"),
+            _ if !only(RetryClass::Waiting) => (State::Failed, StatusReason::ApplyManifestFailed),
+            _ if !self.faults.is_empty() => (State::Pending, StatusReason::Waiting),
             Some(cycle @ Blocked::Cycle(_)) => {
-                return Outcome::failed_for_good("DependencyCycle", cycle.to_string());
+                return Outcome::failed_for_good(StatusReason::DependencyCycle, cycle.to_string());
             }
-            Some(blocked) => return Outcome::new(State::Pending, "DependencyNotReady", blocked.to_string()),
+            Some(blocked) => {
+                return Outcome::new(State::Pending, StatusReason::DependencyNotReady, blocked.to_string());
+            }
             None if self.is_deferring() => return Outcome::applying(),
-            None if self.has_failed_workload => (State::Failed, "Unhealthy"),
-            None if !self.unhealthy.is_empty() => (State::Pending, "Progressing"),
+            None if self.has_failed_workload => (State::Failed, StatusReason::Unhealthy),
+            None if !self.unhealthy.is_empty() => (State::Pending, StatusReason::Progressing),
             None => {
                 let objects = count(revision.objects.len(), "object");
                 let message = match revision.original.patches.len() {
@@ -70,7 +71,7 @@ impl Tally {
                 let message = message.trim_start_matches("0 objects and ");
                 return Outcome {
                     notes: self.notes,
-                    ..Outcome::new(State::Ready, "AppliedManifest", message)
+                    ..Outcome::new(State::Ready, StatusReason::AppliedManifest, message)
                 };
             }
         };
@@ -87,13 +88,13 @@ pub fn add_pruning(outcome: &mut Outcome, Pruning { notes, failures, is_due, is_
     outcome.busy = is_due || is_awaiting || !failures.is_empty();
     if outcome.state == State::Ready && !failures.is_empty() {
         (outcome.state, outcome.reason, outcome.message) =
-            (State::Failed, "PruneFailed", summarize(&failures));
+            (State::Failed, StatusReason::PruneFailed, summarize(&failures));
         outcome.problems = failures;
     } else {
         outcome.notes.extend(failures);
     }
     if matches!(outcome.state, State::Ready | State::NoFile) && is_due {
-        outcome.reason = "Pruning";
+        outcome.reason = StatusReason::Pruning;
         if outcome.state == State::Ready {
             outcome.state = State::Pending;
         }
@@ -106,18 +107,18 @@ pub fn add_pruning(outcome: &mut Outcome, Pruning { notes, failures, is_due, is_
 fn file_fault(path: &RelPath, condition: &Condition) -> Option<Outcome> {
     match condition {
         Condition::Broken(error) => {
-            Some(Outcome::failed_for_good("ParseManifestFailed", format!("{path}: {error}")))
+            Some(Outcome::failed_for_good(StatusReason::ParseManifestFailed, format!("{path}: {error}")))
         }
         Condition::Unreadable(cause) => {
-            Some(Outcome::failed_for_good("ReadManifestFailed", format!("{path} {cause}")))
+            Some(Outcome::failed_for_good(StatusReason::ReadManifestFailed, format!("{path} {cause}")))
         }
         Condition::Dangling(cause) => Some(Outcome::new(
             State::NoFile,
-            "DanglingLink",
+            StatusReason::DanglingLink,
             format!("{path} {cause}. Until then nothing is pruned"),
         )),
         Condition::Held(why) => {
-            Some(Outcome::failed_for_good(crate::patch::LAPSES, format!("{path} is held, as {why}")))
+            Some(Outcome::failed_for_good(StatusReason::PatchLapses, format!("{path} is held, as {why}")))
         }
         Condition::Good | Condition::Empty | Condition::Unfinished => None,
     }
@@ -149,12 +150,16 @@ pub fn standing_by(role: Option<&Role>, draft: &Draft<'_>, view: &View) -> Outco
             let mark = view.layout.skipped_by(path).unwrap_or_default();
             Outcome::new(
                 State::Skipped,
-                "Skipped",
+                StatusReason::Skipped,
                 format!("skipped by {mark}.skip; its objects are left as they are"),
             )
         }
         Some(Role::Apply | Role::Follow) => of_broken_file(view).unwrap_or_else(|| {
-            Outcome::new(State::Pending, "Applying", format!("node {driver} applies the same content"))
+            Outcome::new(
+                State::Pending,
+                StatusReason::Applying,
+                format!("node {driver} applies the same content"),
+            )
         }),
         Some(Role::Superseded) => of_broken_file(view).unwrap_or_else(|| {
             let copies = &draft.ledger.copies;
@@ -165,13 +170,13 @@ pub fn standing_by(role: Option<&Role>, draft: &Draft<'_>, view: &View) -> Outco
                 .map_or("a later one that has since been removed".into(), |nodes| format!("that on {nodes}"));
             let advice = format!("make the files equal, or run `manifestd reconcile --take {name}`");
             let message = format!("the copy on node {me} is superseded by {winner}; {advice}");
-            Outcome::new(State::Superseded, "Superseded", message)
+            Outcome::new(State::Superseded, StatusReason::Superseded, message)
         }),
         Some(Role::Outvoted(node)) if view.is_wanted_back(&draft.ledger, me) => {
             let message = format!(
                 "this node's server no longer skips {path}; it goes back once {path}.skip is gone on node {node} too"
             );
-            Outcome::new(State::NoFile, "NoFile", message)
+            Outcome::new(State::NoFile, StatusReason::NoFile, message)
         }
         Some(Role::Outvoted(node)) => retired(view, &format!("; it stays while node {node} wants it")),
         Some(Role::Bystander) if !draft.ledger.copies.nodes.is_empty() => {
@@ -189,11 +194,14 @@ fn suspended(draft: &Draft<'_>, view: &View) -> Outcome {
     let present = view.file.as_ref().and_then(|file| file.revision.as_ref()).map(|it| &it.checksum);
     let is_edited =
         view.has_file() && (present != recorded.or(copies.winner.as_ref()) || of_broken_file(view).is_some());
-    let mut notes = Vec::from_iter(is_edited.then(|| Note::new(&view.path, UNAPPLIED)));
+    let mut notes = Vec::from_iter(is_edited.then(|| Note::unapplied_change(&view.path)));
     if view.is_wanted_back(&draft.ledger, &context.settings.node_name) {
         notes.push(Note::new(&view.path, "goes back to the server once it is resumed"));
     }
-    Outcome { notes, ..Outcome::new(State::Suspended, "Suspended", message.unwrap_or("suspended".into())) }
+    Outcome {
+        notes,
+        ..Outcome::new(State::Suspended, StatusReason::Suspended, message.unwrap_or("suspended".into()))
+    }
 }
 
 /// The outcome for the node in charge of an addon that is disabled or has no file.
@@ -223,12 +231,16 @@ pub fn retiring(role: &Role, draft: &Draft<'_>, view: &View) -> Outcome {
 
 fn retired(view: &View, rest: &str) -> Outcome {
     match (&view.disabled_by, &view.file) {
-        (Some(entry), _) => {
-            Outcome::new(State::Disabled, "Disabled", format!("disabled by --disable {entry}{rest}"))
+        (Some(entry), _) => Outcome::new(
+            State::Disabled,
+            StatusReason::Disabled,
+            format!("disabled by --disable {entry}{rest}"),
+        ),
+        (None, Some(_)) => {
+            Outcome::new(State::NoFile, StatusReason::NoFile, format!("{} is empty{rest}", view.path))
         }
-        (None, Some(_)) => Outcome::new(State::NoFile, "NoFile", format!("{} is empty{rest}", view.path)),
         (None, None) => {
-            Outcome::new(State::NoFile, "NoFile", format!("there is no file {}{rest}", view.path))
+            Outcome::new(State::NoFile, StatusReason::NoFile, format!("there is no file {}{rest}", view.path))
         }
     }
 }
@@ -253,7 +265,7 @@ pub fn dissent(draft: &Draft<'_>) -> Vec<Note> {
             Stance::Disabled => "it has the addon disabled",
             Stance::Kept | Stance::Removed => "it no longer has the file",
         };
-        Some(Note { object, message: message.into() })
+        Some(Note::new(object, message))
     };
     others.filter_map(note).collect()
 }
@@ -273,25 +285,28 @@ pub fn announce(draft: &Draft<'_>, outcome: &Outcome, before: Option<&AddonStatu
             {
                 info!("{message}");
                 draft.emit(Event::normal(
-                    "AppliedManifest",
+                    StatusReason::AppliedManifest,
                     format!("Applied manifest at {:?}", draft.saved.source),
                 ));
             }
         }
         // The scanner logged a broken file, and each failing object has its own line.
         State::Failed | State::Pending => {
-            if is_new && (*state == State::Failed || *reason == "Waiting") {
+            if is_new && (*state == State::Failed || *reason == StatusReason::Waiting) {
                 draft.emit(Event::warning(
-                    if *state == State::Failed { reason } else { "ApplyManifestFailed" },
+                    if *state == State::Failed { reason } else { &StatusReason::ApplyManifestFailed },
                     message,
                 ));
             }
-            let is_own_patch = *reason == crate::patch::LAPSES && !outcome.problems.is_empty();
+            let is_own_patch = *reason == StatusReason::PatchLapses && !outcome.problems.is_empty();
             if is_new_here
-                && (matches!(*reason, "DependencyCycle" | crate::addon::ROLLED_BACK) || is_own_patch)
+                && (matches!(*reason, StatusReason::DependencyCycle | StatusReason::RolledBack)
+                    || is_own_patch)
             {
                 warn!("{message}");
-            } else if is_new_here && matches!(*reason, "DependencyNotReady" | "Progressing") {
+            } else if is_new_here
+                && matches!(*reason, StatusReason::DependencyNotReady | StatusReason::Progressing)
+            {
                 info!("{message}");
             }
         }

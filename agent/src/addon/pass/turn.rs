@@ -20,7 +20,7 @@ use crate::addon::record::Record;
 use crate::manifest::RelPath;
 use crate::objects::Stage;
 use crate::objects::drift::DriftTracker;
-use crate::runtime::{Failure, Priority, Requeue, Topic};
+use crate::runtime::{Failure, Priority, Requeue, StatusReason, Topic};
 use crate::status::Report;
 use crate::store::Table;
 use crate::subject::Subject;
@@ -174,7 +174,7 @@ fn end(
         }
         Err(Stop::Request(error)) if is_current => {
             let message = brief(&format!("cannot update the Addon: {error}"), 600);
-            Report { name: name.clone(), reason: "Applying".into(), message, ..Report::default() }
+            Report { name: name.clone(), reason: StatusReason::Applying, message, ..Report::default() }
         }
         // Whatever it said last, that is not its last word.
         _ => {

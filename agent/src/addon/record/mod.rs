@@ -16,7 +16,7 @@ use super::pass::arbiter::Copies;
 use crate::cluster::{Regarding, Resource, SYSTEM_NAMESPACE, fields};
 use crate::manifest::RelPath;
 use crate::objects::{Inventory, Unknown, is_false, marks};
-use crate::runtime::Failure;
+use crate::runtime::{Failure, StatusReason};
 use crate::site::source::{Layer, LayerId, Layout};
 use crate::suspension::Suspension;
 
@@ -92,13 +92,13 @@ impl Origin {
         let (path, driver) = (header["path"].as_str()?.into(), header["driver"].as_str().map(String::from));
         Some(Self::Unusable(if header["format"].as_u64() > Some(FORMAT.into()) {
             let message = "a newer manifestd wrote this Addon, so it is left alone; upgrade this node";
-            Unusable { path, driver: None, failure: Failure::invalid("NewerFormat", message) }
+            Unusable { path, driver: None, failure: Failure::invalid(StatusReason::NewerFormat, message) }
         } else {
             let way_out = "upgrade this node, correct the annotation, or delete the Addon to start afresh";
             let message = format!(
                 "{path}: the Addon's {STATE_KEY} is unclear, so its objects are left alone: {unclear}; {way_out}"
             );
-            Unusable { path, driver, failure: Failure::invalid("UnclearLedger", message) }
+            Unusable { path, driver, failure: Failure::invalid(StatusReason::UnclearLedger, message) }
         }))
     }
 }
@@ -289,8 +289,8 @@ mod tests {
 
     #[test]
     fn an_unknown_ledger_is_not_guessed_at() {
-        let newer = (r#"{"format":2,"path":"apps/web.yaml","objects":7}"#.into(), "NewerFormat");
-        for (state, reason) in [newer, (FORMAT_1.replace("kept", "parked"), "UnclearLedger")] {
+        let newer = (r#"{"format":2,"path":"apps/web.yaml","objects":7}"#.into(), StatusReason::NewerFormat);
+        for (state, reason) in [newer, (FORMAT_1.replace("kept", "parked"), StatusReason::UnclearLedger)] {
             let Origin::Unusable(unusable) = origin(&state) else { panic!("{state} was used") };
             assert_eq!((unusable.path.as_str(), unusable.failure.reason), ("apps/web.yaml", reason));
         }

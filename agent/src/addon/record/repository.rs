@@ -12,7 +12,7 @@ use crate::cluster::{
 };
 use crate::digest::Digest;
 use crate::objects::Inventory;
-use crate::runtime::Failure;
+use crate::runtime::{Failure, StatusReason};
 use crate::schemas::Schemas;
 use crate::suspension::Suspension;
 
@@ -60,7 +60,7 @@ pub async fn load(cluster: &Cluster, addon: &Value) -> Record {
                 record.origin = Origin::Unusable(Unusable {
                     path,
                     driver,
-                    failure: Failure::retry("InventoryUnavailable", message),
+                    failure: Failure::retry(StatusReason::InventoryUnavailable, message),
                 });
                 break;
             }

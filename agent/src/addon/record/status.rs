@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::conditions::{Condition, Conditions};
-use crate::runtime::Note;
+use crate::runtime::{Note, StatusReason};
 use crate::status::{Report, State};
 use crate::text::{brief, some_of};
 
@@ -31,7 +31,7 @@ pub struct AddonStatus {
 #[derive(Debug, Clone, Default)]
 pub struct Outcome {
     pub state: State,
-    pub reason: &'static str,
+    pub reason: StatusReason,
     pub message: String,
     pub permanent: bool,
     pub busy: bool,
@@ -41,15 +41,15 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub fn new(state: State, reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(state: State, reason: StatusReason, message: impl Into<String>) -> Self {
         Self { state, reason, message: message.into(), ..Self::default() }
     }
 
     pub fn applying() -> Self {
-        Self::new(State::Pending, "Applying", "being applied")
+        Self::new(State::Pending, StatusReason::Applying, "being applied")
     }
 
-    pub fn failed_for_good(reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn failed_for_good(reason: StatusReason, message: impl Into<String>) -> Self {
         Self { permanent: true, ..Self::new(State::Failed, reason, message) }
     }
 }
@@ -80,7 +80,7 @@ impl AddonStatus {
         if drift.is_empty() {
             self.conditions.remove("Drifted");
         } else {
-            self.set_condition("Drifted", Some(true), "DriftNotRepaired", &summarize(&drift));
+            self.set_condition("Drifted", Some(true), StatusReason::DriftNotRepaired, &summarize(&drift));
         }
         self.conditions.stamp(now);
         problems.truncate(Note::MOST);
@@ -88,7 +88,7 @@ impl AddonStatus {
         *self = Self { state, permanent, busy, problems, notes, ..std::mem::take(self) };
     }
 
-    fn set_condition(&mut self, name: &str, holds: Option<bool>, reason: &str, message: &str) {
+    fn set_condition(&mut self, name: &str, holds: Option<bool>, reason: StatusReason, message: &str) {
         let condition = Condition::new(name, holds, reason, &brief(message, MESSAGE_BYTES));
         self.conditions.set(condition, Some(self.observed_generation));
     }

@@ -5,7 +5,7 @@ use crate::helm::inventory::ReleaseInventory;
 use crate::helm::release::{Action, History, Release, values_lost};
 use crate::helm::secrecy::{mask_failure, mask_notes};
 use crate::helm::wanted::Wanted;
-use crate::runtime::{Failure, Note, Result};
+use crate::runtime::{Failure, Note, Result, StatusReason};
 
 /// Who decides whether an action is taken now, and hears how it went.
 pub trait Supervisor {
@@ -52,7 +52,7 @@ pub async fn converge(
             (_, Some(Ok(()))) => {
                 let message = "helm reported success, but the release is not deployed at these inputs";
                 return supervisor
-                    .conclude(action, Err(Failure::retry("NotDeployed", message)))
+                    .conclude(action, Err(Failure::retry(StatusReason::NotDeployed, message)))
                     .map(|()| history);
             }
         };

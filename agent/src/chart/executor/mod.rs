@@ -18,7 +18,7 @@ use crate::helm::secrecy::SecretInputs;
 use crate::helm::spec::{FailurePolicy, Spec};
 use crate::helm::wanted::Wanted;
 use crate::objects::OtherClaims;
-use crate::runtime::{Failure, Note, Result, RetryClass};
+use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 use crate::settings::HelmExecutor;
 use crate::subject::ChartName;
 
@@ -154,7 +154,7 @@ impl<'a> InJob<'a> {
     }
 
     fn waiting(&self, verb: Verb, state: &str) -> Failure {
-        Failure::waiting("JobRunning", format!("the Job {} {state}", self.jobs.name(verb)))
+        Failure::waiting(StatusReason::JobRunning, format!("the Job {} {state}", self.jobs.name(verb)))
     }
 
     async fn await_install(
@@ -201,8 +201,10 @@ impl<'a> InJob<'a> {
     fn judge(&mut self, job: Job, history: &History, wanted: &Wanted) -> Result<Option<(String, Failure)>> {
         lapse(job.failed_run.as_ref().map(|run| lapses_in(&run.cause(), wanted)).unwrap_or_default())?;
         let of_this_job = history.failed().filter(|_| history.number() > Some(job.found_revision));
-        let recorded = of_this_job.map(|failed| Failure::retry("JobFailed", failed.body.description()));
-        let from_pod = job.failed_run.as_ref().map(|run| Failure::retry("JobFailed", run.cause()));
+        let recorded =
+            of_this_job.map(|failed| Failure::retry(StatusReason::JobFailed, failed.body.description()));
+        let from_pod =
+            job.failed_run.as_ref().map(|run| Failure::retry(StatusReason::JobFailed, run.cause()));
         // Only a revision with a label is known to be of these inputs, but an older image sets none.
         let cause = of_this_job.and(history.failure(wanted)).or(recorded).or(from_pod).map(|failure| {
             let has_login = !wanted.access.password.is_empty() && of_this_job.is_none();
@@ -214,7 +216,8 @@ impl<'a> InJob<'a> {
         });
         let name = self.jobs.name(Verb::Install);
         let ended = |how: &str| format!("the Job {name} {how}{}", cause.as_deref().unwrap_or_default());
-        let ineffective = |how| Ok(Some((job.uid.clone(), Failure::retry("JobFailed", ended(how)))));
+        let ineffective =
+            |how| Ok(Some((job.uid.clone(), Failure::retry(StatusReason::JobFailed, ended(how)))));
         let is_to_stop = job.phase == Phase::Failed || wanted.policy.failure_policy == FailurePolicy::Abort;
         self.is_blocked = history.failed().is_some()
             && job.phase != Phase::Running
@@ -226,11 +229,11 @@ impl<'a> InJob<'a> {
             _ if self.is_blocked => return Ok(None),
             Phase::Complete => return ineffective("is complete, but the release is not deployed"),
             Phase::Failed => Failure::invalid(
-                "JobFailed",
+                StatusReason::JobFailed,
                 ended("gave up") + "; edit the chart or run `manifestd reconcile`",
             ),
             Phase::Running | Phase::NotRunning(_) if cause.is_some() => {
-                Failure::retry("JobFailed", ended("is failing"))
+                Failure::retry(StatusReason::JobFailed, ended("is failing"))
             }
             Phase::Running => self.waiting(Verb::Install, "is running"),
             Phase::NotRunning(why) => self.waiting(Verb::Install, &format!("has not started: {why}")),
@@ -263,7 +266,7 @@ impl<'a> InJob<'a> {
         let mut stored = release.make_upgradable(history).await?.items;
         if !stored.is_empty() && !inventory.objects().is_quiet() {
             return Err(Failure::waiting(
-                "Pruning",
+                StatusReason::Pruning,
                 "its Job starts once the directory is quiet, or at `manifestd wait`",
             ));
         }

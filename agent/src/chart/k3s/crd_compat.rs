@@ -12,7 +12,7 @@ use crate::cluster::{ApiError, Cluster};
 use crate::helm::carried::{AS_JSON, CARRIED, carried, json_keys, whole};
 use crate::helm::helmchart::{WRITER, name_of, path_of};
 use crate::helm::{spec, values};
-use crate::runtime::{Failure, Result};
+use crate::runtime::{Failure, Result, StatusReason};
 use crate::schemas::{Gaps, Limits};
 
 /// Rewrites `object` so that it can be stored. Doing so twice changes nothing more.
@@ -96,7 +96,7 @@ pub async fn check_nothing_is_hidden(cluster: &Cluster, object: &Value) -> Resul
             "an older {kind} CRD has replaced the one that had spec.{field}, so the release is left as it is; \
              apply the {kind} again from a file of the agent's, or without that field"
         );
-        Err(Failure::retry("FieldHidden", message))
+        Err(Failure::retry(StatusReason::FieldHidden, message))
     })
 }
 

@@ -17,7 +17,7 @@ use crate::helm::carried;
 use crate::helm::helmchart::{WRITER, configs, path_of};
 use crate::nodes::Liveness;
 use crate::objects::marks;
-use crate::runtime::{Note, Result, RetryClass};
+use crate::runtime::{Note, Result, RetryClass, StatusReason};
 use crate::status::{Report, State};
 use crate::text::{brief, some_of};
 
@@ -97,7 +97,8 @@ pub async fn follow_config(
         return Ok(());
     };
     if let Some(field) = carried::hidden_fields(&config).first() {
-        (report.state, report.permanent, report.reason) = (State::Failed, true, "FieldUnsupported".into());
+        (report.state, report.permanent, report.reason) =
+            (State::Failed, true, StatusReason::FieldUnsupported);
         report.message = format!(
             "helm-controller runs it, and this one does not know the {field} of its HelmChartConfig; \
              remove that, and put values in valuesContent"
@@ -129,7 +130,7 @@ pub async fn follow_config(
         context.clock().now().duration_since(written.unwrap_or_default()).unsigned_abs() < REACTION;
     let job = jobs.name(Verb::Install);
     if is_fresh || jobs.observe(Verb::Install).await?.is_some_and(|job| !job.is_finished()) {
-        (report.state, report.reason) = (State::Pending, "AwaitingHelmController".into());
+        (report.state, report.reason) = (State::Pending, StatusReason::AwaitingHelmController);
         report.message =
             format!("helm-controller runs it, and its Job {job} has yet to apply the config: {lack}");
         next.requeue.after(SUCCESSION);

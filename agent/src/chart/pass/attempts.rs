@@ -10,14 +10,12 @@ use crate::cluster::{Cluster, Event, fields};
 use crate::digest::Digest;
 use crate::helm::inventory::ReleaseInventory;
 use crate::helm::lapsed::{self, Lapsed};
-use crate::helm::release::{self, Action, CLASH, History, Release};
+use crate::helm::release::{self, Action, History, Release};
 use crate::helm::secrecy::mask_failure;
 use crate::helm::wanted::Wanted;
 use crate::objects::WriteAccess;
-use crate::runtime::{Backoff, Failure, Note, Result, RetryClass};
+use crate::runtime::{Backoff, Failure, Note, Result, RetryClass, StatusReason};
 use crate::status::{Blocked, Metrics};
-
-pub const UNMET_DEPENDENCY: &str = "DependencyNotReady";
 
 /// Losing this only brings a retry forward.
 #[derive(Default)]
@@ -105,7 +103,11 @@ impl Supervisor for Supervision<'_, '_> {
         let (context, release) = (self.reporter.context, self.release);
         self.reporter.status.note_history(history);
         if action == Action::Rollback && self.job.is_none() {
-            if self.attempts.backoff.as_ref().is_some_and(|it| it.failure.reason == release::ROLLBACK_FAILED)
+            if self
+                .attempts
+                .backoff
+                .as_ref()
+                .is_some_and(|it| it.failure.reason == StatusReason::RollbackFailed)
             {
                 self.attempts.respect_backoff(&context.cluster).await?;
             }
@@ -116,12 +118,12 @@ impl Supervisor for Supervision<'_, '_> {
         let needs = &self.chart.directives.depends_on;
         context.board.check_dependencies(&inventory.name.subject(), needs).map_err(
             |blocked| match blocked {
-                Blocked::Cycle(_) => Failure::invalid("DependencyCycle", blocked),
-                _ => Failure::waiting(UNMET_DEPENDENCY, blocked),
+                Blocked::Cycle(_) => Failure::invalid(StatusReason::DependencyCycle, blocked),
+                _ => Failure::waiting(StatusReason::DependencyNotReady, blocked),
             },
         )?;
         if let Some(why) = &wanted.staleness {
-            return Err(Failure::waiting("AwaitingFile", why));
+            return Err(Failure::waiting(StatusReason::AwaitingFile, why));
         }
         crate::helm::package::is_at_hand(release, history, wanted)?;
         release.check_namespace(wanted).await?;
@@ -136,7 +138,9 @@ impl Supervisor for Supervision<'_, '_> {
             .attempts
             .backoff
             .as_ref()
-            .filter(|backoff| backoff.failure.reason == CLASH && !self.attempts.retry_now)
+            .filter(|backoff| {
+                backoff.failure.reason == StatusReason::OwnershipConflict && !self.attempts.retry_now
+            })
             // Of a stranger's object, the index knows nothing.
             .filter(|backoff| backoff.failure.retry_class != RetryClass::Refused)
         {
@@ -147,7 +151,10 @@ impl Supervisor for Supervision<'_, '_> {
                 return Err(backoff.failure.clone());
             }
             Some(_) if inventory.wanted().any(is_coming) => {
-                return Err(Failure::waiting(CLASH, "waiting for another owner to hand objects over"));
+                return Err(Failure::waiting(
+                    StatusReason::OwnershipConflict,
+                    "waiting for another owner to hand objects over",
+                ));
             }
             Some(_) => {}
             None => self.attempts.respect_backoff(&context.cluster).await?,
@@ -165,7 +172,7 @@ impl Supervisor for Supervision<'_, '_> {
                     return Err(failure);
                 }
                 Err(failure) => {
-                    let failure = if failure.reason == lapsed::LAPSES {
+                    let failure = if failure.reason == StatusReason::ValueLapses {
                         failure
                     } else {
                         failure.redacted(&wanted.redactor())
@@ -175,9 +182,9 @@ impl Supervisor for Supervision<'_, '_> {
             }
         }
         let (reason, verb) = match action {
-            Action::Upgrade => ("Upgrading", "upgrading"),
-            Action::Reinstall => ("Installing", "reinstalling"),
-            _ => ("Installing", "installing"),
+            Action::Upgrade => (StatusReason::Upgrading, "upgrading"),
+            Action::Reinstall => (StatusReason::Installing, "reinstalling"),
+            _ => (StatusReason::Installing, "installing"),
         };
         (self.started, self.attempts.retry_now) = (Instant::now(), false);
         match &self.job {
@@ -204,7 +211,7 @@ impl Supervisor for Supervision<'_, '_> {
                 Ok(())
             }
             // Nothing is tried again.
-            (Err(failure), backoff) if failure.reason == release::ROLLED_BACK => {
+            (Err(failure), backoff) if failure.reason == StatusReason::RolledBack => {
                 *backoff = None;
                 Err(failure)
             }

@@ -13,7 +13,7 @@ use crate::cluster::fields;
 use crate::helm::helmchart::{configs, path_of};
 use crate::helm::release::{AwaitedHook, Release, awaited_hook};
 use crate::helm::secrecy::SecretInputs;
-use crate::runtime::{Failure, Result};
+use crate::runtime::{Failure, Result, StatusReason};
 
 const LOOK: Duration = Duration::from_secs(1);
 
@@ -87,7 +87,11 @@ async fn look(
         }
     }
     let mut reporter = Reporter::new(context, name, chart);
-    let reason = if reporter.before.summary().0 == "Installing" { "Installing" } else { "Upgrading" };
+    let reason = if *reporter.before.summary().0 == StatusReason::Installing {
+        StatusReason::Installing
+    } else {
+        StatusReason::Upgrading
+    };
     let pending = release.history().await?.latest;
     let waiting = Failure::waiting(reason, format!("helm waits for the hook {}", hook.note))
         .redacted(&secrets.redactor(&Vec::from_iter(&pending)));

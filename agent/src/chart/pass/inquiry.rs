@@ -10,12 +10,12 @@ use crate::chart::Charts;
 use crate::chart::status::reporter::Reporter;
 use crate::cluster::Event;
 use crate::helm::lapsed::leaves::Leaf;
-use crate::helm::lapsed::{LAPSES, Lapsed, is_at_stake, search};
+use crate::helm::lapsed::{Lapsed, is_at_stake, search};
 use crate::helm::package::archive_for;
 use crate::helm::release::{History, Record, Release, Revision};
 use crate::helm::render::template::Capabilities;
 use crate::helm::wanted::Wanted;
-use crate::runtime::{Priority, Result};
+use crate::runtime::{Priority, Result, StatusReason};
 
 /// An upgrade that is older than this is no news, as to an agent that has just taken the release over.
 const NEWS: Duration = Duration::from_secs(24 * 3600);
@@ -45,7 +45,7 @@ pub fn follow_up(
             inquiry.iter_mut().for_each(|it| it.answer = None);
             for note in found.iter().flat_map(Lapsed::notes) {
                 warn!("{note}");
-                reporter.emit(Event::warning(LAPSES, note.to_string()));
+                reporter.emit(Event::warning(StatusReason::ValueLapses, note.to_string()));
             }
             reporter.status.lapsed_values = found;
         }

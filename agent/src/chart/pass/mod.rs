@@ -18,10 +18,10 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, debug, info, info_span, warn};
 
-use self::attempts::{Attempts, UNMET_DEPENDENCY};
+use self::attempts::Attempts;
 use self::inquiry::Inquiry;
 use super::Charts;
-use super::inputs::{Declared, MISSING_REFERENCE};
+use super::inputs::Declared;
 use super::k3s::claim::{self, Claim, Scene};
 use super::k3s::{crd_compat, helm_controller};
 use super::status::ChartStatus;
@@ -31,14 +31,14 @@ use crate::cluster::fields;
 use crate::helm::helmchart::{WRITER, path_of};
 use crate::helm::inventory::ReleaseInventory;
 use crate::helm::package::Source;
-use crate::helm::release::{CLASH, MISSING_KIND, MISSING_NAMESPACE, OCCUPIED, Release};
+use crate::helm::release::Release;
 use crate::helm::secrecy::Provenance;
 use crate::helm::spec::Driver;
 use crate::manifest::Directives;
 use crate::objects::Inventory;
 use crate::objects::drift::DriftTracker;
 use crate::objects::prune::Pruner;
-use crate::runtime::{Failure, Note, Priority, Requeue, Result, RetryClass, Topic};
+use crate::runtime::{Failure, Note, Priority, Requeue, Result, RetryClass, StatusReason, Topic};
 use crate::settings::{HelmExecutor, Settings};
 use crate::status::{Report, State};
 use crate::subject::ChartName;
@@ -156,7 +156,7 @@ fn cut_short(
     debug!("the pass was cut short: {message}");
     let mut report = charts.context.board.get(&name.subject()).unwrap_or_else(|| Report::of_chart(name));
     if report.state != State::Failed && *outages > 0 {
-        report = Report { state: State::Pending, since: None, reason: reason.into(), message, ..report };
+        report = Report { state: State::Pending, since: None, reason, message, ..report };
     }
     charts.context.board.publish(Report { busy: true, ..report });
     *outages = outages.saturating_add(1);
@@ -216,9 +216,9 @@ async fn pass(
     if let Some(driver) = ChartStatus::of(&chart).release_driver.filter(|_| claim == Claim::Ours) {
         pass_context.charts.follows.await_listing(context, Followed::Records(driver)).await;
     }
-    let stand_by = |state, reason: &str, message| Report {
+    let stand_by = |state, reason: StatusReason, message| Report {
         state,
-        reason: reason.into(),
+        reason,
         message,
         generation,
         ..Report::of_chart(name)
@@ -226,7 +226,7 @@ async fn pass(
     match claim {
         Claim::NotOurs(message) => {
             context.objects.claim(&name.into(), Default::default());
-            let mut report = stand_by(State::Unmanaged, "Unmanaged", message);
+            let mut report = stand_by(State::Unmanaged, StatusReason::Unmanaged, message);
             report.busy = helm_controller::let_go(pass_context, &chart, scene, is_leader, next).await?;
             helm_controller::follow_config(pass_context, &chart, &mut report, next).await?;
             context.board.publish(report);
@@ -235,7 +235,7 @@ async fn pass(
         Claim::After(delay) => {
             context.board.publish(stand_by(
                 State::Pending,
-                "Unclaimed",
+                StatusReason::Unclaimed,
                 "waiting to see whether another controller claims it".into(),
             ));
             next.requeue.after(delay);
@@ -318,18 +318,24 @@ fn schedule_retry(
     requeue: &mut Requeue,
 ) -> Option<Timestamp> {
     match failure.reason {
-        MISSING_KIND | MISSING_NAMESPACE => requeue.on(Topic::Api),
-        CLASH | OCCUPIED | target::RELEASE_CLASH => {
+        StatusReason::MissingKind | StatusReason::NamespaceMissing => requeue.on(Topic::Api),
+        StatusReason::OwnershipConflict | StatusReason::Occupied | StatusReason::ReleaseClash => {
             [Topic::Claims, Topic::Quiet].into_iter().for_each(|topic| requeue.on(topic))
         }
         _ => {}
     }
     // A watch or a timer reports the end of these.
-    let is_watched =
-        [MISSING_REFERENCE, UNMET_DEPENDENCY, trial::NOT_HEALTHY, trial::UNHEALTHY, uninstall::HELD]
-            .contains(&failure.reason);
+    let is_watched = [
+        StatusReason::ReferenceMissing,
+        StatusReason::DependencyNotReady,
+        StatusReason::NotHealthy,
+        StatusReason::Unhealthy,
+        StatusReason::UninstallHeld,
+    ]
+    .contains(&failure.reason);
     match &chart_state.attempts.backoff {
-        _ if failure.retry_class == RetryClass::Invalid && failure.reason == CLASH => {}
+        _ if failure.retry_class == RetryClass::Invalid
+            && failure.reason == StatusReason::OwnershipConflict => {}
         Some(backoff) if backoff.failure == *failure && failure.retry_class != RetryClass::Waiting => {
             requeue.at(backoff.due.max(Instant::now() + RetryClass::Outage.delay(2)));
             return Some(backoff.next_retry);

@@ -20,14 +20,14 @@ use crate::cluster::{discovery, fields};
 use crate::digest::Digest;
 use crate::helm::helmchart::configs;
 use crate::helm::inventory::{PRUNE_REQUEST, ReleaseInventory, kept_for_good};
-use crate::helm::release::{self, CLASH, History, OCCUPIED, Record, Release};
+use crate::helm::release::{self, History, Record, Release};
 use crate::helm::secrecy::{self, SecretInputs};
 use crate::helm::spec::FailurePolicy;
 use crate::helm::wanted::Wanted;
 use crate::manifest::DriftMode;
 use crate::objects::drift::{DriftTracker, Suspicion, inspect, repair};
 use crate::objects::{ApplyTarget, Effect, PruneGate, PrunePolicy, WriteAccess, Writer, clash, contested};
-use crate::runtime::{Failure, Note, Requeue, Result, RetryClass, Topic};
+use crate::runtime::{Concern, Failure, Note, Requeue, Result, RetryClass, StatusReason, Topic};
 use crate::status::State;
 use crate::text::brief;
 
@@ -66,7 +66,7 @@ pub async fn reconcile(
     // Also for a chart that is suspended or invalid: its release has its objects all the same.
     let release = target::of_status(pass_context, &object, &reporter.status);
     let config = pass_context.charts.read(&configs(), pass_context.name).await?;
-    if !declared.as_ref().is_err_and(|failure| failure.reason == target::RELEASE_CLASH) {
+    if !declared.as_ref().is_err_and(|failure| failure.reason == StatusReason::ReleaseClash) {
         next.followed.push(Followed::Records(release.driver));
         inventory.inputs = sources_of_values(&object, config.as_ref());
     }
@@ -75,7 +75,7 @@ pub async fn reconcile(
         return Ok(());
     }
     let (chart, release) = match declared {
-        Err(failure) if failure.reason == "InvalidSpec" => {
+        Err(failure) if failure.reason == StatusReason::InvalidSpec => {
             return observe(&release, &mut inventory).await.and(Err(failure));
         }
         declared => declared?,
@@ -168,8 +168,12 @@ pub async fn reconcile(
     let bundled = crds.iter().filter_map(|(item, object)| item.target(object)).map(release::as_bundled);
     let mut tracked: Vec<_> = targets.iter().cloned().chain(bundled).collect();
     // Deleting it by hand is the way out.
-    for in_the_way in
-        outcome.as_ref().err().filter(|failure| failure.reason == OCCUPIED).iter().flat_map(|it| &it.problems)
+    for in_the_way in outcome
+        .as_ref()
+        .err()
+        .filter(|failure| failure.reason == StatusReason::Occupied)
+        .iter()
+        .flat_map(|it| &it.problems)
     {
         tracked.retain(|target| target.id.to_string() != in_the_way.object);
     }
@@ -224,11 +228,11 @@ pub async fn reconcile(
         && (reporter.before.revision, reporter.before.observed_generation)
             == (history.number(), reporter.status.observed_generation);
     if !clashes.is_empty() {
-        return Err(Failure::of_objects(RetryClass::Invalid, CLASH, clashes));
+        return Err(Failure::of_objects(RetryClass::Invalid, StatusReason::OwnershipConflict, clashes));
     } else if !beyond_repair.is_empty() {
-        return Err(Failure::of_objects(RetryClass::Invalid, "RepairFailed", beyond_repair));
+        return Err(Failure::of_objects(RetryClass::Invalid, StatusReason::RepairFailed, beyond_repair));
     } else if !pruning.failures.is_empty() {
-        return Err(Failure::of_objects(RetryClass::Retry, "PruneFailed", pruning.failures));
+        return Err(Failure::of_objects(RetryClass::Retry, StatusReason::PruneFailed, pruning.failures));
     } else if chart.directives.wait && !was_ready && !(needs_proof && deployed.revision.is_unproven()) {
         trial.await_health(false, &mut next.requeue).await?;
     }
@@ -239,7 +243,7 @@ pub async fn reconcile(
     );
     match pruning.is_due {
         true => reporter.status.set_not_ready(
-            crate::chart::status::PRUNING,
+            StatusReason::Pruning,
             &format!("{message}; what it dropped goes once the directory is quiet, or at `manifestd wait`"),
         ),
         false => reporter.status.set_ready(&message),
@@ -348,7 +352,7 @@ async fn targets<'a>(
         notes.extend(index.contender(writer.owner, &id).map(|other| Note::new(&id, contested(&other))));
         match index.access(writer.owner, &id, Some(object), Some(&entry)) {
             WriteAccess::Clash(first, field) if !index.is_leaving(&inventory.name) => {
-                clashes.push(Note::new(&id, clash(&first, field.as_deref())))
+                clashes.push(Note::new(&id, clash(&first, field.as_deref())).about(Concern::Clash))
             }
             WriteAccess::Clash(..) | WriteAccess::Share(_) | WriteAccess::Undecided(_) => {
                 writer.tracker.forget(&id)

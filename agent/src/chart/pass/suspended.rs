@@ -8,7 +8,7 @@ use crate::context::Context;
 use crate::helm::helmchart::configs;
 use crate::helm::release::History;
 use crate::runtime::Note;
-use crate::suspension::{Suspension, UNAPPLIED};
+use crate::suspension::Suspension;
 
 /// What the status says of it, if it is suspended by itself or with everything.
 pub fn why(context: &Context, chart: &Value) -> Option<String> {
@@ -26,6 +26,6 @@ pub async fn report(reporter: &mut Reporter<'_>, message: &str, history: Option<
         reader.read(&Declared::read(chart)?, config.as_ref(), &context.settings).await
     };
     if history.zip(wanted.await.ok()).is_some_and(|(history, wanted)| !history.is_deployed_at(&wanted)) {
-        reporter.note(vec![Note::new("HelmChart", UNAPPLIED)]);
+        reporter.note(vec![Note::unapplied_change("HelmChart")]);
     }
 }

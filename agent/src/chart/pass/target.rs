@@ -12,9 +12,7 @@ use crate::helm::carried;
 use crate::helm::helmchart::{name_of, path_of};
 use crate::helm::release::{DECLARED_IN_LABEL, Release};
 use crate::helm::spec::{from_word, word};
-use crate::runtime::{Failure, Note, Result};
-
-pub const RELEASE_CLASH: &str = "ReleaseClash";
+use crate::runtime::{Failure, Note, Result, StatusReason};
 
 /// The release that the status names, or else the one that the spec does.
 pub fn of_status(pass_context: &PassContext<'_>, chart: &Value, status: &ChartStatus) -> Release {
@@ -47,7 +45,7 @@ pub async fn check_clash(pass_context: &PassContext<'_>, chart: &Value, release:
         };
         if rank(&rival) < rank(chart) {
             return Err(Failure::invalid(
-                RELEASE_CLASH,
+                StatusReason::ReleaseClash,
                 format!("clash: {other} manages the same release; rename one of the two"),
             ));
         }
@@ -67,7 +65,7 @@ pub async fn track(
     {
         let message =
             format!("spec.driver cannot change while there is a release; set it back to {}", word(driver));
-        return Err(Failure::invalid("InvalidSpec", message));
+        return Err(Failure::invalid(StatusReason::InvalidSpec, message));
     }
     let mut former = Vec::new();
     for namespace in status

@@ -11,10 +11,7 @@ use crate::helm::secrecy::SecretInputs;
 use crate::manifest::Directives;
 use crate::objects::health::{Health, assess};
 use crate::objects::{ApplyTarget, Writer};
-use crate::runtime::{Failure, Note, Requeue, Result, RetryClass};
-
-pub const NOT_HEALTHY: &str = "NotHealthy";
-pub const UNHEALTHY: &str = "Unhealthy";
+use crate::runtime::{Failure, Note, Requeue, Result, RetryClass, StatusReason};
 
 /// A deployed revision that is not known to be healthy yet.
 pub struct Trial<'a> {
@@ -32,12 +29,12 @@ pub type Began = Option<(String, Instant)>;
 impl Trial<'_> {
     /// `is_strict` says that containers have to stay up for a moment.
     pub async fn await_health(&self, is_strict: bool, requeue: &mut Requeue) -> Result<()> {
-        let (mut problems, mut failure) = (Vec::new(), (RetryClass::Waiting, NOT_HEALTHY));
+        let (mut problems, mut failure) = (Vec::new(), (RetryClass::Waiting, StatusReason::NotHealthy));
         for (target, health) in
             self.targets.iter().zip(assess(self.writer, self.targets, is_strict, requeue).await)
         {
             if matches!(health, Health::Failed(_)) {
-                failure = (RetryClass::Retry, UNHEALTHY);
+                failure = (RetryClass::Retry, StatusReason::Unhealthy);
             }
             if let Health::Progressing(why) | Health::Failed(why) = health {
                 problems.push(Note::new(&target.id, why));
@@ -70,12 +67,17 @@ impl Trial<'_> {
         let cause = format!("it was not healthy within {}: {failure}", humantime::format_duration(timeout));
         let Some(fallback) = self.history.fallback() else {
             let message = format!("{cause}; no earlier revision has worked, so there is no rollback");
-            return Err(Failure { retry_class: RetryClass::Retry, reason: UNHEALTHY, message, ..failure });
+            return Err(Failure {
+                retry_class: RetryClass::Retry,
+                reason: StatusReason::Unhealthy,
+                message,
+                ..failure
+            });
         };
         info!("giving up revision {}", self.deployed.revision.number);
         self.release.reject(self.deployed, fallback, &cause).await?;
         requeue.after(Duration::ZERO);
-        Err(Failure::waiting("RollingBack", cause))
+        Err(Failure::waiting(StatusReason::RollingBack, cause))
     }
 
     /// A Job prunes nothing for a revision on trial, and cannot tell the agent what that has dropped.

@@ -15,11 +15,9 @@ use crate::helm::release::{self, Release, Removal};
 use crate::helm::spec::{self, DEFAULT_TIMEOUT, Spec};
 use crate::objects::drift::DriftTracker;
 use crate::objects::{PruneGate, PrunePolicy};
-use crate::runtime::{Failure, Note, Result, RetryClass};
+use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 use crate::text::is_dns_subdomain;
 
-/// The reason of an uninstall that waits for the directory, or for another owner.
-pub const HELD: &str = "UninstallHeld";
 const ORPHAN: &str =
     "to keep the release and finish deleting, annotate the HelmChart with manifestd.io/prune=false";
 
@@ -43,7 +41,7 @@ pub async fn finalize(
             && !reporter.namespace_is_terminating =>
         {
             return Err(Failure::waiting(
-                "Suspended",
+                StatusReason::Suspended,
                 "deleted while suspended; `manifestd resume` uninstalls it",
             ));
         }
@@ -83,7 +81,9 @@ async fn reason_to_keep(
             Some("the HelmChart CRD is being deleted, not this chart")
         }
         _ => match target::check_clash(pass_context, chart, release).await {
-            Err(failure) if failure.reason == target::RELEASE_CLASH => Some("another HelmChart manages it"),
+            Err(failure) if failure.reason == StatusReason::ReleaseClash => {
+                Some("another HelmChart manages it")
+            }
             checked => checked.map(|()| None)?,
         },
     })
@@ -135,14 +135,14 @@ async fn uninstall(
         &mut next.requeue,
     );
     if !pruning.failures.is_empty() {
-        return Err(Failure::of_objects(RetryClass::Retry, "UninstallFailed", pruning.failures));
+        return Err(Failure::of_objects(RetryClass::Retry, StatusReason::UninstallFailed, pruning.failures));
     } else if pruning.is_due {
         return Err(Failure::waiting(
-            HELD,
+            StatusReason::UninstallHeld,
             "the release is uninstalled once the directory is quiet, or at `manifestd wait`",
         ));
     } else if pruning.is_held && !is_ordered {
-        return Err(Failure::of_objects(RetryClass::Waiting, HELD, pruning.notes));
+        return Err(Failure::of_objects(RetryClass::Waiting, StatusReason::UninstallHeld, pruning.notes));
     }
     let newly_kept: Vec<_> = changes.iter().filter_map(kept_for_good).chain(pruning.notes).collect();
     let mut removal = Removal {
@@ -176,7 +176,10 @@ async fn uninstall(
     if history.latest.is_some() {
         chart_state.attempts.retry_now = false;
         reporter
-            .announce("Uninstalling", &format!("uninstalling the release from {}", release.namespace))
+            .announce(
+                StatusReason::Uninstalling,
+                &format!("uninstalling the release from {}", release.namespace),
+            )
             .await?;
     }
     release::uninstall(release, &history, &mut removal).await.map_err(|mut failure| {

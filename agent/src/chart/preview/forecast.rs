@@ -12,7 +12,7 @@ use crate::helm::lapsed;
 use crate::helm::package::{Archive, Supply, load};
 use crate::helm::process::HelmProcess;
 use crate::helm::program::Helm;
-use crate::helm::release::{History, Release};
+use crate::helm::release::{self, History, Release};
 use crate::helm::render::patching::Patcher;
 use crate::helm::render::template::{Capabilities, Template};
 use crate::helm::secrecy::Prober;
@@ -122,7 +122,7 @@ impl<'a> Forecaster<'a> {
         forecast.version = Some(archive.version());
         forecast.notes.extend(stand_in);
         self.render(&release, &history, &archive, &wanted, forecast).await.map_err(|mut failure| {
-            let is_refused = failure.message.contains("chart requires kubeVersion");
+            let is_refused = release::needs_other_kubernetes(&failure);
             if is_refused {
                 failure.message += "; use a version of the chart that admits it";
             }
@@ -148,7 +148,8 @@ impl<'a> Forecaster<'a> {
         let manifest = Prober { template, archive }.render_or_mask(wanted).await?;
         forecast.templates = patcher.objects(&manifest, is_v4);
         forecast.patches = patcher.effects();
-        for Note { object, message } in patcher.check().err().into_iter().flat_map(|failure| failure.problems)
+        for Note { object, message, .. } in
+            patcher.check().err().into_iter().flat_map(|failure| failure.problems)
         {
             forecast.findings.push(ChartFinding {
                 reason: Reason::PatchLapses,

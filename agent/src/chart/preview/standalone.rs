@@ -12,11 +12,11 @@ use crate::helm::process::HelmProcess;
 use crate::helm::program::Helm;
 use crate::helm::render::patching::Patcher;
 pub use crate::helm::render::template::Capabilities;
-use crate::helm::render::template::{RENDER_FAILED, Template};
+use crate::helm::render::template::Template;
 use crate::helm::secrecy::{Prober, Screen, SecretInputs};
 use crate::helm::spec;
 use crate::manifest::{self, Object, kinds};
-use crate::runtime::{Failure, Note, Result};
+use crate::runtime::{Failure, Note, Result, StatusReason};
 use crate::settings::Settings;
 
 pub struct Standalone<'a> {
@@ -134,7 +134,7 @@ impl<'a> Standalone<'a> {
 
 fn objects_in(name: &str, text: &str) -> Result<Vec<Object>> {
     let parsed = manifest::parse(text.as_bytes(), &Default::default());
-    parsed
-        .map(|it| it.objects)
-        .map_err(|error| Failure::invalid(RENDER_FAILED, format!("in the chart's {name}, {error}")))
+    parsed.map(|it| it.objects).map_err(|error| {
+        Failure::invalid(StatusReason::RenderFailed, format!("in the chart's {name}, {error}"))
+    })
 }

@@ -16,13 +16,11 @@ use crate::helm::release::History;
 use crate::helm::spec::Driver;
 use crate::manifest::Directives;
 use crate::objects::{Work, marks};
-use crate::runtime::{Failure, Note, RetryClass};
+use crate::runtime::{Failure, Note, RetryClass, StatusReason};
 use crate::status::{Report, State};
 use crate::subject::ChartName;
 
-pub const PRUNING: &str = "Pruning";
 const MOST_PATCHES: usize = 100;
-const SUSPENDED: &str = "Suspended";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -59,18 +57,18 @@ impl ChartStatus {
         annotated.or_else(|| Self::deserialize(&chart["status"]).ok()).unwrap_or_default()
     }
 
-    fn set(&mut self, name: &str, holds: bool, reason: &str, message: &str) {
+    fn set(&mut self, name: &str, holds: bool, reason: StatusReason, message: &str) {
         self.conditions.set(Condition::new(name, Some(holds), reason, message), self.observed_generation);
     }
 
-    pub fn set_not_ready(&mut self, reason: &str, message: &str) {
+    pub fn set_not_ready(&mut self, reason: StatusReason, message: &str) {
         self.set("Ready", false, reason, message);
         (self.permanent, self.next_retry) = (false, None);
         self.problems.clear();
     }
 
     pub fn set_ready(&mut self, message: &str) {
-        self.set("Ready", true, "Deployed", message);
+        self.set("Ready", true, StatusReason::Deployed, message);
         self.set_deployed();
         (self.permanent, self.next_retry) = (false, None);
         self.problems.clear();
@@ -78,13 +76,20 @@ impl ChartStatus {
 
     /// Only this ends a failure.
     pub fn set_deployed(&mut self) {
-        self.set("Failed", false, "Deployed", "");
+        self.set("Failed", false, StatusReason::Deployed, "");
     }
 
     /// Whether the release is deployed at its inputs, though it may not be Ready.
     pub fn is_deployed(&self) -> bool {
-        ["Deployed", PRUNING, "PruneFailed", "RepairFailed", "NotHealthy", "Unhealthy"]
-            .contains(&self.summary().0)
+        [
+            StatusReason::Deployed,
+            StatusReason::Pruning,
+            StatusReason::PruneFailed,
+            StatusReason::RepairFailed,
+            StatusReason::NotHealthy,
+            StatusReason::Unhealthy,
+        ]
+        .contains(self.summary().0)
     }
 
     /// Whether it was written for `chart` as that is now.
@@ -97,12 +102,14 @@ impl ChartStatus {
     }
 
     pub fn work(&self, chart: &Value) -> Work {
-        let has_begun = ["Installing", "Upgrading", "JobRunning"].contains(&self.summary().0);
+        let has_begun = [StatusReason::Installing, StatusReason::Upgrading, StatusReason::JobRunning]
+            .contains(self.summary().0);
         if has_begun || !self.is_about(chart) { Work::UnderWay } else { Work::AtRest }
     }
 
     pub fn is_uninstalling(&self) -> bool {
-        self.summary().0.starts_with("Uninstall")
+        [StatusReason::Uninstalling, StatusReason::UninstallFailed, StatusReason::UninstallHeld]
+            .contains(self.summary().0)
     }
 
     pub fn note_history(&mut self, history: &History) {
@@ -111,13 +118,13 @@ impl ChartStatus {
     }
 
     pub fn set_suspended(&mut self, message: &str) {
-        self.set_not_ready(SUSPENDED, message);
+        self.set_not_ready(StatusReason::Suspended, message);
     }
 
     pub fn set_failure(&mut self, failure: &Failure) {
-        self.set_not_ready(failure.reason, &failure.message);
+        self.set_not_ready(failure.reason.clone(), &failure.message);
         if failure.retry_class != RetryClass::Waiting {
-            self.set("Failed", true, failure.reason, &failure.message);
+            self.set("Failed", true, failure.reason.clone(), &failure.message);
         }
         self.permanent = failure.is_permanent();
         self.problems = failure.problems.iter().take(Note::MOST).cloned().collect();
@@ -126,7 +133,7 @@ impl ChartStatus {
     /// `left` is the drift that is not being repaired.
     pub fn set_drift(&mut self, left: &[Note]) {
         match left.first() {
-            Some(first) => self.set("Drifted", true, "DriftNotRepaired", &first.to_string()),
+            Some(first) => self.set("Drifted", true, StatusReason::DriftNotRepaired, &first.to_string()),
             None => self.conditions.remove("Drifted"),
         }
         self.notes.extend_from_slice(left);
@@ -135,24 +142,27 @@ impl ChartStatus {
     /// `None` when no Job is used.
     pub fn set_job(&mut self, name: Option<String>) {
         match &name {
-            Some(name) => self.set("JobCreated", true, "JobCreated", &format!("the Job {name} runs helm")),
+            Some(name) => {
+                self.set("JobCreated", true, StatusReason::JobCreated, &format!("the Job {name} runs helm"))
+            }
             None => self.conditions.remove("JobCreated"),
         }
         self.job_name = name;
     }
 
     /// The reason and message of the Ready condition.
-    pub fn summary(&self) -> (&str, &str) {
+    pub fn summary(&self) -> (&StatusReason, &str) {
+        static PENDING: StatusReason = StatusReason::Pending;
         self.conditions
             .get("Ready")
-            .map_or(("Pending", "no node has run helm for it yet"), |c| (&c.reason, &c.message))
+            .map_or((&PENDING, "no node has run helm for it yet"), |c| (&c.reason, &c.message))
     }
 
     pub fn state(&self) -> State {
         let failure = self.conditions.get("Failed").filter(|failed| failed.holds());
         match self.conditions.get("Ready") {
             Some(ready) if ready.holds() => State::Ready,
-            Some(ready) if ready.reason == SUSPENDED => State::Suspended,
+            Some(ready) if ready.reason == StatusReason::Suspended => State::Suspended,
             Some(ready) if failure.is_some_and(|failure| failure.reason == ready.reason) => State::Failed,
             _ => State::Pending,
         }
@@ -168,7 +178,7 @@ impl ChartStatus {
         let since = if state == State::Failed { failure } else { self.conditions.get("Ready") };
         Report {
             state,
-            reason: reason.into(),
+            reason: reason.clone(),
             message: message.into(),
             since: since.and_then(|condition| condition.last_transition_time),
             permanent: self.permanent,
@@ -204,7 +214,7 @@ impl ChartStatus {
                 .conditions
                 .0
                 .iter()
-                .map(|c| [&c.r#type, &c.status, &c.reason, &c.message].map(String::clone));
+                .map(|c| (c.r#type.clone(), c.status.clone(), c.reason.clone(), c.message.clone()));
             (words.collect::<Vec<_>>(), status.job_name.clone())
         };
         let is_stored = match schemas.own_helm_chart {

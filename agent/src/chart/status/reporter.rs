@@ -10,7 +10,7 @@ use crate::helm::helmchart::{WRITER, path_of};
 use crate::helm::spec::API_VERSION;
 use crate::manifest::Directives;
 use crate::objects::ObjectChange;
-use crate::runtime::{Failure, Note, Result, RetryClass};
+use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 use crate::status::{Report, State};
 use crate::subject::ChartName;
 use crate::suspension::Suspension;
@@ -43,7 +43,7 @@ impl<'a> Reporter<'a> {
     }
 
     /// Says what is about to happen. A failure that is only being retried stays in the status.
-    pub async fn announce(&mut self, reason: &str, message: &str) -> Result<()> {
+    pub async fn announce(&mut self, reason: StatusReason, message: &str) -> Result<()> {
         info!("{message}");
         if !self.is_retrying() {
             self.status.set_not_ready(reason, message);
@@ -55,18 +55,18 @@ impl<'a> Reporter<'a> {
     /// Goes first, so that whatever is created for the Job is cleaned up later.
     pub async fn announce_job(&mut self, job: &str) -> Result<()> {
         self.status.set_job(Some(job.into()));
-        self.announce("JobRunning", &format!("starting the Job {job}")).await?;
+        self.announce(StatusReason::JobRunning, &format!("starting the Job {job}")).await?;
         self.emit(Event::normal("ApplyJob", format!("creating the Job {job}")));
         Ok(())
     }
 
     pub fn fail(&mut self, failure: &Failure) {
         match failure.retry_class {
-            _ if self.status.summary() == (failure.reason, &failure.message) => {}
+            _ if self.status.summary() == (&failure.reason, &failure.message) => {}
             RetryClass::Waiting => info!("{failure}"),
             _ => {
                 warn!(object = failure.problems.first().map(|problem| problem.object.as_str()), "{failure}");
-                self.emit(Event::warning(failure.reason, &failure.message));
+                self.emit(Event::warning(&failure.reason, &failure.message));
             }
         }
         self.status.set_failure(failure);
@@ -84,7 +84,7 @@ impl<'a> Reporter<'a> {
         match self.context.cluster.patch(&path_of(self.name), WRITER, patch).await {
             // That brings on another pass.
             Err(error) if error.is_conflict() => {
-                Err(Failure::new(RetryClass::Outage, "Pending", "the HelmChart just changed"))
+                Err(Failure::new(RetryClass::Outage, StatusReason::Pending, "the HelmChart just changed"))
             }
             Err(error) if error.is_not_found() && fields::is_terminating(&self.chart) => Ok(()),
             patched => Ok(patched.map(drop)?),

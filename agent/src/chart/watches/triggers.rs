@@ -16,7 +16,7 @@ use crate::cluster::{Filter, WatchEvent, watch};
 use crate::helm::helmchart::{WRITER, configs, name_of};
 use crate::helm::inventory::ReleaseInventory;
 use crate::objects::Work;
-use crate::runtime::Priority;
+use crate::runtime::{Priority, StatusReason};
 use crate::status::{Kind, Report};
 use crate::subject::ChartName;
 
@@ -102,7 +102,7 @@ fn remember(charts: &Charts, chart: &Value) -> bool {
         ReleaseInventory::of(&context.objects, chart).publish();
         context.objects.index().charts.note_work(&name, Work::Unknown);
         let message = "no node has run helm for it yet".into();
-        context.board.publish(Report { reason: "Pending".into(), message, ..Report::of_chart(&name) });
+        context.board.publish(Report { reason: StatusReason::Pending, message, ..Report::of_chart(&name) });
         Known {
             first_seen: Instant::now(),
             generation: None,

@@ -13,10 +13,8 @@ use super::release::{History, Record, Release};
 use super::render::template::{Capabilities, Template};
 use super::secrecy::SecretInputs;
 use super::wanted::Wanted;
-use crate::runtime::{Failure, Note, Result, RetryClass};
+use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 use crate::text::{brief, some_of};
-
-pub const LAPSES: &str = "ValueLapses";
 
 /// The outcome of a search. It names keys, and never values.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -109,7 +107,7 @@ pub async fn check(release: &Release, history: &History, wanted: &Wanted) -> Res
         Some(found) if !found.keys.is_empty() => {
             let way_out = "or set manifestd.io/lapsed-values to warn";
             let message = format!("the upgrade is held: {}, {way_out}", found.describe(&found.keys));
-            Err(Failure::new(RetryClass::Refused, LAPSES, message))
+            Err(Failure::new(RetryClass::Refused, StatusReason::ValueLapses, message))
         }
         found => Ok(found),
     }

@@ -11,7 +11,7 @@ use super::probe::{self, Answer};
 use crate::helm::package::Archive;
 use crate::helm::render::template::Template;
 use crate::helm::values::Values;
-use crate::runtime::{Failure, Result, RetryClass};
+use crate::runtime::{Failure, Result, RetryClass, StatusReason};
 
 const MOST_RENDERS: usize = 100;
 const LONGEST: Duration = Duration::from_secs(120);
@@ -170,7 +170,7 @@ impl<'a> Search<'a> {
         if self.renders > MOST_RENDERS || Instant::now() > self.deadline {
             let limit =
                 format!("the search ends after {MOST_RENDERS} renders or {} seconds", LONGEST.as_secs());
-            return Err(Failure::new(RetryClass::Invalid, super::LAPSES, limit));
+            return Err(Failure::new(RetryClass::Invalid, StatusReason::ValueLapses, limit));
         }
         self.template.attempt(archive, values, file, false).await
     }

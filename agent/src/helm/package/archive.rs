@@ -16,7 +16,7 @@ use crate::helm::render::patching::Patched;
 use crate::helm::values::{Values, retyping_template};
 use crate::machine::Disk;
 use crate::manifest::Room;
-use crate::runtime::{Failure, Result};
+use crate::runtime::{Failure, Result, StatusReason};
 
 /// The size of an archive, packed.
 pub const LARGEST: u64 = 32 << 20;
@@ -47,18 +47,21 @@ impl Archive {
     pub fn open(bytes: Bytes) -> Result<Self> {
         let invalid = |cause: String| {
             Failure::invalid(
-                "InvalidChart",
+                StatusReason::InvalidChart,
                 format!("the chart is not an archive as `helm package` makes: {cause}"),
             )
         };
         if bytes.len() as u64 > LARGEST {
             return Err(Failure::invalid(
-                "InvalidChart",
+                StatusReason::InvalidChart,
                 "the chart archive is larger than the limit of 32 MiB",
             ));
         }
         let too_large = |cause: String| {
-            Failure::invalid("InvalidChart", format!("the chart is past a limit: {cause}; make it smaller"))
+            Failure::invalid(
+                StatusReason::InvalidChart,
+                format!("the chart is past a limit: {cause}; make it smaller"),
+            )
         };
         let (root, hints) = unpack(&bytes).map_err(|error| match error.kind() {
             io::ErrorKind::FileTooLarge => too_large(error.to_string()),
@@ -238,7 +241,7 @@ mod tests {
         let nested = (0..12)
             .fold(Vec::new(), |inner, _| pack(&[("Chart.yaml", b"name: a"), ("charts/a.tgz", &inner)]));
         for bytes in [b"<html>".to_vec(), pack(&[("values.yaml", b"a: 1")]), nested] {
-            assert_eq!(Archive::open(bytes.into()).err().unwrap().reason, "InvalidChart");
+            assert_eq!(Archive::open(bytes.into()).err().unwrap().reason, StatusReason::InvalidChart);
         }
     }
 }

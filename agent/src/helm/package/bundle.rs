@@ -13,7 +13,7 @@ use super::origin::Origin;
 use crate::digest::Checksum;
 use crate::machine::Disk;
 use crate::manifest;
-use crate::runtime::{Failure, Result};
+use crate::runtime::{Failure, Result, StatusReason};
 
 pub const INDEX: &str = "bundle.yaml";
 const ARCHIVES: &str = "bundled";
@@ -119,5 +119,5 @@ fn write_whole(path: &Path, content: &[u8]) -> io::Result<()> {
 
 fn damaged(path: &Path, cause: impl std::fmt::Display) -> Failure {
     let way_out = "copy the bundle again, or remove that file and run `manifestd bundle`";
-    Failure::retry("BundleDamaged", format!("cannot use {}: {cause}; {way_out}", path.display()))
+    Failure::retry(StatusReason::BundleDamaged, format!("cannot use {}: {cause}; {way_out}", path.display()))
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::fetch::{REASON, SHORTEST_LIMIT};
+use super::fetch::SHORTEST_LIMIT;
 use super::oci::{self, Endpoint, Fault, Reference};
 use super::registries::{Registries, Route};
 use super::{Order, Source};
 use crate::helm::program::{Helm, Pull};
 use crate::machine::Disk;
-use crate::runtime::{Failure, Shares};
+use crate::runtime::{Failure, Shares, StatusReason};
 
 /// What helm says when the server has answered, and the answer is no.
 const REFUSALS: [&str; 9] = [
@@ -84,9 +84,10 @@ impl Downloads {
     }
 
     async fn pull(&self, reference: &Reference<'_>, version: &str, order: Order<'_>) -> Result<Bytes, Miss> {
-        let registries = self
-            .registries()
-            .map_err(|cause| Miss { failure: Failure::retry(REASON, cause), is_unreachable: false })?;
+        let registries = self.registries().map_err(|cause| Miss {
+            failure: Failure::retry(StatusReason::FetchFailed, cause),
+            is_unreachable: false,
+        })?;
         let limit = order.timeout.max(SHORTEST_LIMIT);
         let pull = |endpoint| async move { oci::pull(&endpoint, reference, version).await };
         let mut at_mirrors = String::new();
@@ -99,7 +100,10 @@ impl Downloads {
         }
         self.ask(registries.origin(reference, order.access), limit, pull).await.map_err(|fault| Miss {
             is_unreachable: matches!(fault, Fault::Unreachable(_)),
-            failure: Failure::retry(REASON, format!("cannot fetch the chart: {fault}{at_mirrors}")),
+            failure: Failure::retry(
+                StatusReason::FetchFailed,
+                format!("cannot fetch the chart: {fault}{at_mirrors}"),
+            ),
         })
     }
 
@@ -130,7 +134,8 @@ impl Downloads {
 impl Miss {
     fn of_helm(failure: Failure) -> Self {
         let message = failure.message.to_lowercase();
-        let is_unreachable = failure.reason == REASON && !REFUSALS.iter().any(|sign| message.contains(sign));
+        let is_unreachable = failure.reason == StatusReason::FetchFailed
+            && !REFUSALS.iter().any(|sign| message.contains(sign));
         Self { failure, is_unreachable }
     }
 }

@@ -11,7 +11,6 @@ use super::source::Source;
 use crate::helm::values::merge;
 use crate::redact::Redactor;
 
-pub const REASON: &str = "FetchFailed";
 pub const SHORTEST_LIMIT: Duration = Duration::from_secs(30);
 
 /// How to reach a chart's source. Credentials, so no `Debug`.

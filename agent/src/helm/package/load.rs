@@ -8,7 +8,7 @@ use crate::cluster::fields;
 use crate::digest::{Checksum, Digest};
 use crate::helm::release::{History, Record, Release, Revision, RevisionStatus};
 use crate::helm::wanted::Wanted;
-use crate::runtime::{Failure, Note, Result};
+use crate::runtime::{Failure, Note, Result, StatusReason};
 use crate::subject::ChartName;
 
 /// `DIGEST.INPUTS`: the start of the archive's SHA-256, and a checksum of the hash label. Helm copies labels
@@ -107,7 +107,7 @@ pub async fn at_hand(
     failure: &Failure,
 ) -> Option<Archive> {
     let (supply, order) = (&release.supply, wanted.order());
-    if failure.reason == super::fetch::REASON {
+    if failure.reason == StatusReason::FetchFailed {
         return None;
     }
     if supply.cache.is_none() {

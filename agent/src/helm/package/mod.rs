@@ -22,7 +22,7 @@ mod unpack;
 pub mod versions;
 
 pub use archive::{Archive, Hints, LARGEST, is_added};
-pub use fetch::{Access, REASON as FETCH_FAILED, SHORTEST_LIMIT, proxy_variables, registry_config};
+pub use fetch::{Access, SHORTEST_LIMIT, proxy_variables, registry_config};
 pub use load::{
     ARCHIVE_LABEL, ForJob, archive_for, archive_label, archive_of, at_hand, for_job, is_at_hand, keep, load,
 };

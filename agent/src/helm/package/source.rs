@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::archive::read_file;
 use crate::digest::Digest;
 use crate::helm::spec::Spec;
-use crate::runtime::{Failure, Result};
+use crate::runtime::{Failure, Result, StatusReason};
 use crate::settings::Settings;
 
 const STATIC: &str = "https://%{KUBERNETES_API}%/static/";
@@ -41,7 +41,7 @@ fn checksum<S: serde::Serializer>(content: &Bytes, serializer: S) -> Result<S::O
 
 impl Source {
     pub fn of(spec: &Spec) -> Result<Self> {
-        Self::read(spec).map_err(|cause| Failure::invalid("InvalidSpec", cause))
+        Self::read(spec).map_err(|cause| Failure::invalid(StatusReason::InvalidSpec, cause))
     }
 
     fn read(spec: &Spec) -> Result<Self, &'static str> {
@@ -132,7 +132,7 @@ impl Source {
                 "node {node} lacks the static archive {path:?}: {error}; copy it to every server \
                  (k3s keeps its own in /var/lib/rancher/k3s/server/static)"
             );
-            Failure::retry("StaticArchiveMissing", message)
+            Failure::retry(StatusReason::StaticArchiveMissing, message)
         })
     }
 }

@@ -9,14 +9,14 @@ use tokio::sync::Semaphore;
 use super::bundle::Bundle;
 use super::cache::{Cache, CacheEntry, CacheTerms};
 use super::download::{Downloads, Miss};
-use super::fetch::{self, REASON, SHORTEST_LIMIT};
+use super::fetch::{self, SHORTEST_LIMIT};
 use super::origin::{Origin, login_in};
 use super::{Access, Archive, Source};
 use crate::digest::Checksum;
 use crate::helm::program::Helm;
 use crate::machine::Machine;
 use crate::redact::Redactor;
-use crate::runtime::{Failure, Note, Result};
+use crate::runtime::{Failure, Note, Result, StatusReason};
 use crate::settings::Settings;
 use crate::subject::ChartName;
 
@@ -71,7 +71,7 @@ impl Order<'_> {
             "the chart archive has the digest {found}, but manifestd.io/chart-digest is {pin}; \
              if the archive is the right one, change the annotation"
         );
-        Err(Failure::retry("DigestMismatch", message))
+        Err(Failure::retry(StatusReason::DigestMismatch, message))
     }
 }
 
@@ -165,8 +165,8 @@ impl Supply {
         order: Order<'_>,
         stand_in: Option<Bytes>,
     ) -> Result<(Archive, Option<Note>)> {
-        let origin =
-            Origin::of(order.source).ok_or_else(|| Failure::invalid(REASON, "the chart is not remote"))?;
+        let origin = Origin::of(order.source)
+            .ok_or_else(|| Failure::invalid(StatusReason::FetchFailed, "the chart is not remote"))?;
         let (bundled, damage) =
             self.bundled(&order).map_or_else(|failure| (None, Some(failure)), |bytes| (bytes, None));
         let is_fixed = origin.is_exact() || order.pin.is_some();

@@ -23,7 +23,7 @@ use self::filter::Filter;
 use self::places::{Awaits, Places, ProcessPermit};
 use self::sandbox::Sandbox;
 use super::program::Exit;
-use crate::runtime::{Failure, Result, RetryClass};
+use crate::runtime::{Failure, Result, RetryClass, StatusReason};
 use crate::settings::Settings;
 
 const OLDEST: (u32, u32) = (3, 17);
@@ -53,7 +53,7 @@ struct Shared {
 /// One run of helm. Its arguments are public on the node, so they hold no value and no credential.
 struct Run {
     /// The reason to give if it fails.
-    reason: &'static str,
+    reason: StatusReason,
     args: Vec<String>,
     env: Vec<(String, String)>,
     limit: Duration,
@@ -61,7 +61,7 @@ struct Run {
 }
 
 impl Run {
-    fn new(reason: &'static str, limit: Duration, args: &[&str]) -> Self {
+    fn new(reason: StatusReason, limit: Duration, args: &[&str]) -> Self {
         let args = args.iter().map(|arg| (*arg).into()).collect();
         Self { reason, args, env: Vec::new(), limit, awaits: Awaits::Nothing }
     }
@@ -147,7 +147,11 @@ impl HelmProcess {
         if let Some((_, major)) = known.filter(|(known, _)| *known == identity) {
             return Ok(major);
         }
-        let run = Run::new("HelmMissing", Duration::from_secs(30), &["version", "--template={{.Version}}"]);
+        let run = Run::new(
+            StatusReason::HelmMissing,
+            Duration::from_secs(30),
+            &["version", "--template={{.Version}}"],
+        );
         let text = String::from_utf8_lossy(&self.run(&self.sandbox()?, run).await?).into_owned();
         let mut numbers = text.trim().trim_start_matches('v').split('.').map(|part| part.parse().ok());
         let version = numbers.next().flatten().zip(numbers.next().flatten()).filter(|found| *found >= OLDEST);
@@ -158,7 +162,7 @@ impl HelmProcess {
 
     /// Returns what helm printed. The message of a failure can quote values.
     async fn run(&self, sandbox: &Sandbox, run: Run) -> Result<Vec<u8>> {
-        let reason = run.reason;
+        let reason = run.reason.clone();
         self.output(sandbox, run).await?.into_exit().into_result(reason)
     }
 
@@ -187,7 +191,7 @@ impl HelmProcess {
                  check the network, or raise --helm-processes",
                 run.limit.as_secs()
             );
-            Failure::retry(run.reason, message)
+            Failure::retry(run.reason.clone(), message)
         })?
     }
 
@@ -211,7 +215,7 @@ impl HelmProcess {
                 (_, stdout, _) if stdout.len() as u64 == LONGEST_OUTPUT => Err(too_much_output()),
                 (status, stdout, stderr) => return Ok(Some(Output { status, stdout, stderr, memory: self.memory })),
             },
-            () = sleep(run.limit) => Err(Failure::retry(run.reason, format!("helm timed out after {}s; raise spec.timeout if it needs longer", run.limit.as_secs()))),
+            () = sleep(run.limit) => Err(Failure::retry(run.reason.clone(), format!("helm timed out after {}s; raise spec.timeout if it needs longer", run.limit.as_secs()))),
             () = permit.displaced() => Ok(None),
             () = self.stop.cancelled() => Err(stopped()),
         };
@@ -226,18 +230,21 @@ impl HelmProcess {
 }
 
 fn stopped() -> Failure {
-    Failure::waiting("Interrupted", "helm was stopped; the operation will resume")
+    Failure::waiting(StatusReason::Interrupted, "helm was stopped; the operation will resume")
 }
 
 fn too_much_output() -> Failure {
     let limit = LONGEST_OUTPUT >> 20;
-    Failure::invalid("InvalidChart", format!("helm printed over {limit} MiB for the chart; make it smaller"))
+    Failure::invalid(
+        StatusReason::InvalidChart,
+        format!("helm printed over {limit} MiB for the chart; make it smaller"),
+    )
 }
 
 fn unusable(cause: String) -> Failure {
     let way_out =
         "install Helm 3.17 or later (https://helm.sh/docs/intro/install/), or name it with --helm-binary";
-    Failure::new(RetryClass::Refused, "HelmMissing", format!("{cause}; {way_out}"))
+    Failure::new(RetryClass::Refused, StatusReason::HelmMissing, format!("{cause}; {way_out}"))
 }
 
 async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> std::io::Result<Vec<u8>> {

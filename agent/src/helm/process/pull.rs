@@ -8,16 +8,16 @@ use serde_json::{Value, json};
 
 use super::{Awaits, HelmProcess, Run, Sandbox};
 use crate::helm::package::{
-    Access, FETCH_FAILED, LARGEST, SHORTEST_LIMIT, Source, host_of, proxy_variables, registry_config,
+    Access, LARGEST, SHORTEST_LIMIT, Source, host_of, proxy_variables, registry_config,
 };
 use crate::machine::system_files::if_present;
-use crate::runtime::{Failure, Result};
+use crate::runtime::{Failure, Result, StatusReason};
 
 /// What `SSL_CERT_FILE` names. As in Go, a file that does not exist leaves the system's own in force.
 fn system_authorities() -> Result<Option<Vec<u8>>> {
     let Some(path) = std::env::var_os("SSL_CERT_FILE") else { return Ok(None) };
     if_present(path.as_ref(), std::fs::read(&path))
-        .map_err(|error| Failure::retry(FETCH_FAILED, format!("SSL_CERT_FILE: {error}")))
+        .map_err(|error| Failure::retry(StatusReason::FetchFailed, format!("SSL_CERT_FILE: {error}")))
 }
 
 /// The archive of a `source` in a repository or at a URL.
@@ -39,7 +39,7 @@ pub async fn pull(helm: &HelmProcess, source: &Source, access: &Access, timeout:
     let command = |args| Run {
         env: env.clone(),
         awaits: awaits.clone(),
-        ..Run::new(FETCH_FAILED, timeout.max(SHORTEST_LIMIT), args)
+        ..Run::new(StatusReason::FetchFailed, timeout.max(SHORTEST_LIMIT), args)
     };
     let add_repository = |url: &str| {
         let mut entry = json!({
@@ -79,7 +79,10 @@ pub async fn pull(helm: &HelmProcess, source: &Source, access: &Access, timeout:
             pull.operands(&["repo/chart"]);
         }
         Source::Oci { .. } | Source::Content(_) | Source::Static(_) => {
-            return Err(Failure::invalid(FETCH_FAILED, "the chart is not in a repository or at a URL"));
+            return Err(Failure::invalid(
+                StatusReason::FetchFailed,
+                "the chart is not in a repository or at a URL",
+            ));
         }
     }
     let Err(mut failure) = helm.run(&sandbox, pull).await else {
@@ -117,8 +120,8 @@ async fn update_index(helm: &HelmProcess, sandbox: &Sandbox, run: Run) -> Result
     let stdout = String::from_utf8_lossy(&output.stdout);
     let cause = stdout.split_once("Unable to get an update").and_then(|(_, rest)| rest.lines().nth(1));
     match cause {
-        Some(cause) => Err(Failure::retry(FETCH_FAILED, cause.trim())),
-        None => output.into_exit().into_result(FETCH_FAILED).map(drop),
+        Some(cause) => Err(Failure::retry(StatusReason::FetchFailed, cause.trim())),
+        None => output.into_exit().into_result(StatusReason::FetchFailed).map(drop),
     }
     .map_err(|failure| failure.during("cannot read the index of spec.repo"))
 }

@@ -9,11 +9,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Awaits, Filter, HelmProcess, Run, Sandbox};
 use crate::helm::program::{
-    ApplyMethod, Deploy, Exit, HelmProgram, Pull, RENDER_FAILED, ROLLBACK_FAILED, Rollback, RunKind, Step,
-    Target, Template, UNINSTALL_FAILED,
+    ApplyMethod, Deploy, Exit, HelmProgram, Pull, Rollback, RunKind, Step, Target, Template,
 };
 use crate::helm::spec::word;
-use crate::runtime::Result;
+use crate::runtime::{Result, StatusReason};
 
 /// The time that helm gets besides its waits for hooks.
 const WORKING_TIME: Duration = Duration::from_secs(60);
@@ -122,7 +121,7 @@ async fn deploy(helm: &HelmProcess, verb: Deploy<'_>) -> Result<Exit> {
 
 async fn rollback(helm: &HelmProcess, verb: Rollback<'_>) -> Result<Exit> {
     let sandbox = helm.sandbox()?;
-    let mut run = command(&sandbox, "rollback", ROLLBACK_FAILED, &verb.target)?;
+    let mut run = command(&sandbox, "rollback", StatusReason::RollbackFailed, &verb.target)?;
     if helm.major().await? >= 4 {
         choose_apply_method(&mut run, verb.method);
     }
@@ -132,7 +131,7 @@ async fn rollback(helm: &HelmProcess, verb: Rollback<'_>) -> Result<Exit> {
 
 async fn uninstall(helm: &HelmProcess, target: Target<'_>) -> Result<Exit> {
     let sandbox = helm.sandbox()?;
-    let mut run = command(&sandbox, "uninstall", UNINSTALL_FAILED, &target)?;
+    let mut run = command(&sandbox, "uninstall", StatusReason::UninstallFailed, &target)?;
     run.operands(&[target.name]);
     Ok(helm.output(&sandbox, run).await?.into_exit())
 }
@@ -140,7 +139,7 @@ async fn uninstall(helm: &HelmProcess, target: Target<'_>) -> Result<Exit> {
 async fn template(helm: &HelmProcess, verb: Template<'_>) -> Result<Exit> {
     helm.major().await?;
     let sandbox = helm.sandbox()?;
-    let mut run = Run::new(RENDER_FAILED, RENDERING_TIME, &["template"]);
+    let mut run = Run::new(StatusReason::RenderFailed, RENDERING_TIME, &["template"]);
     for version in verb.api_versions {
         run.flag("api-versions", version);
     }
@@ -156,7 +155,7 @@ async fn template(helm: &HelmProcess, verb: Template<'_>) -> Result<Exit> {
 }
 
 /// A command on a release. It gets the cluster's credentials and no proxy.
-fn command(sandbox: &Sandbox, name: &str, reason: &'static str, target: &Target<'_>) -> Result<Run> {
+fn command(sandbox: &Sandbox, name: &str, reason: StatusReason, target: &Target<'_>) -> Result<Run> {
     // The timeout is for each hook, of which a template can make several.
     let waits = u32::try_from(target.hooks).unwrap_or(u32::MAX).clamp(1, 50);
     let mut run = Run::new(reason, target.timeout * waits + WORKING_TIME, &[name]);

@@ -6,10 +6,8 @@ use crate::helm::wanted::Wanted;
 use crate::manifest::ObjectId;
 use crate::objects::{WriteAccess, clash};
 use crate::owner::Owner;
-use crate::runtime::{Failure, Note, Result, RetryClass};
+use crate::runtime::{Concern, Failure, Note, Result, RetryClass, StatusReason};
 
-/// The reason of a chart that wants what another owner keeps.
-pub const CLASH: &str = "OwnershipConflict";
 pub const TAKE: &str = "set spec.takeOwnership to take it";
 
 #[derive(Default)]
@@ -17,7 +15,7 @@ pub struct ReleaseAccess<'a> {
     /// The owner before has let go of these.
     given: Vec<&'a ObjectId>,
     /// Another owner keeps these, each with what to tell the operator.
-    pub withheld: Vec<(&'a ObjectId, String)>,
+    pub withheld: Vec<(&'a ObjectId, Note)>,
     /// Waiting alone does not free them all.
     is_lasting: bool,
 }
@@ -32,13 +30,14 @@ impl<'a> ReleaseAccess<'a> {
                 WriteAccess::Take(_, entry) if !entry.borrowed => access.given.push(id),
                 WriteAccess::TakeWhenQuiet(_) if objects.is_quiet() => access.given.push(id),
                 WriteAccess::TakeWhenQuiet(other) | WriteAccess::Undecided(other) => {
-                    access.withheld.push((id, format!("waiting for {other} to hand it over")))
+                    access.withheld.push((id, Note::new(id, format!("waiting for {other} to hand it over"))))
                 }
                 WriteAccess::Clash(Owner::Chart(_), _) if wanted.take_ownership => {}
                 WriteAccess::Clash(first, field) => {
                     access.is_lasting = true;
                     let or_take = if first.is_chart() { format!(", or {TAKE}") } else { String::new() };
-                    access.withheld.push((id, clash(&first, field.as_deref()) + &or_take));
+                    let note = Note::new(id, clash(&first, field.as_deref()) + &or_take);
+                    access.withheld.push((id, note.about(Concern::Clash)));
                 }
                 WriteAccess::Own | WriteAccess::Share(_) | WriteAccess::Take(..) => {}
             }
@@ -52,7 +51,7 @@ impl<'a> ReleaseAccess<'a> {
             return Ok(self.given);
         }
         let retry_class = if self.is_lasting { RetryClass::Invalid } else { RetryClass::Waiting };
-        let problems = self.withheld.into_iter().map(|(id, why)| Note::new(id, why)).collect();
-        Err(Failure::of_objects(retry_class, CLASH, problems))
+        let problems = self.withheld.into_iter().map(|(_, note)| note).collect();
+        Err(Failure::of_objects(retry_class, StatusReason::OwnershipConflict, problems))
     }
 }

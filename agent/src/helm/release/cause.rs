@@ -1,7 +1,7 @@
 //! Sorts Helm's errors, which are only text, by what would cure them.
 
 use crate::objects::{IMMUTABLE, without_dumps};
-use crate::runtime::{Failure, RetryClass};
+use crate::runtime::{Failure, RetryClass, StatusReason};
 
 /// Why a revision failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -15,9 +15,6 @@ pub enum Cause {
     /// An interruption, an outage, or anything that is not known to be the chart's fault.
     Passing,
 }
-
-/// The reason of a failure that a new CRD may end.
-pub const MISSING_KIND: &str = "MissingKind";
 
 const OUTAGE: &[&str] = &[
     "cluster unreachable",
@@ -77,7 +74,21 @@ impl Cause {
     }
 }
 
-/// Adds the outlook and the way out to an error from helm.
+/// Helm found an object that is not the release's, and has changed nothing.
+pub fn is_unadopted(failure: &Failure) -> bool {
+    failure.message.contains("exists and cannot be imported")
+}
+
+pub fn is_in_pre_upgrade_hook(failure: &Failure) -> bool {
+    failure.message.contains("pre-upgrade")
+}
+
+/// The chart's `kubeVersion` does not admit the cluster.
+pub fn needs_other_kubernetes(failure: &Failure) -> bool {
+    failure.message.contains("chart requires kubeVersion")
+}
+
+/// Adds the retry class and the way out to an error from helm.
 pub fn explain(mut failure: Failure) -> Failure {
     if failure.retry_class != RetryClass::Retry {
         return failure;
@@ -91,9 +102,11 @@ pub fn explain(mut failure: Failure) -> Failure {
     let (retry_class, way_out) = match Cause::of(error) {
         _ if has(error, INVALID_CHART) => (RetryClass::Refused, ""),
         _ if has(error, &["cluster unreachable"]) => {
-            return Failure { reason: "ClusterUnreachable", ..failure };
+            return Failure { reason: StatusReason::ClusterUnreachable, ..failure };
         }
-        _ if has(error, &["no matches for kind"]) => return Failure { reason: MISSING_KIND, ..failure },
+        _ if has(error, &["no matches for kind"]) => {
+            return Failure { reason: StatusReason::MissingKind, ..failure };
+        }
         _ if has(error, TOO_LARGE) && has(error, &["sh.helm.release", "create: failed to create"]) => (
             RetryClass::Refused,
             "a release has to fit in 1 MiB, compressed; list the files that it does not need in .helmignore, or split the chart",

@@ -10,7 +10,7 @@ use crate::cluster::{Resource, fields};
 use crate::helm::render::rewrite::{append, document_of, split};
 use crate::manifest::{Object, ObjectId, Room, group_of, object_of, removed_api};
 use crate::objects::{ApplyTarget, Entry};
-use crate::runtime::{Failure, Result, RetryClass};
+use crate::runtime::{Failure, Result, RetryClass, StatusReason};
 use crate::text::brief;
 
 /// One rendered object.
@@ -82,7 +82,7 @@ impl Contents {
     pub fn check(&self) -> Result<()> {
         let Some(object) = &self.versionless else { return Ok(()) };
         let message = format!("{object}: apiVersion not set; correct the chart or its values");
-        Err(Failure::new(RetryClass::Refused, "InvalidChart", message))
+        Err(Failure::new(RetryClass::Refused, StatusReason::InvalidChart, message))
     }
 
     /// Adds the objects that are not here yet.
@@ -113,7 +113,7 @@ pub async fn within(release: &Release, manifest: &str, room: &mut Room) -> Resul
         if room.is_exceeded() {
             let limit = Room::MEBIBYTES;
             let message = format!("the chart's objects take over {limit} MiB in memory; split the chart");
-            return Err(Failure::invalid("InvalidChart", message));
+            return Err(Failure::invalid(StatusReason::InvalidChart, message));
         }
         let Ok(read) = read else {
             contents.opaque.push(text.into());

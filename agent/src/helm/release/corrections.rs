@@ -16,13 +16,10 @@ use crate::objects::apply::{apply, is_plain};
 use crate::objects::marks::HELM;
 use crate::objects::unique::{is_rival, make_way};
 use crate::objects::{
-    ApplyTarget, DATA_LOSS, Effect, Entry, Inventory, ObjectChange, Pin, PruneGate, PrunePolicy, Verdict,
-    Writer, normalize, yield_to_others,
+    ApplyTarget, Effect, Entry, Inventory, ObjectChange, Pin, PruneGate, PrunePolicy, Verdict, Writer,
+    normalize, yield_to_others,
 };
-use crate::runtime::{Failure, Note, Result, RetryClass, concurrently};
-
-/// The reason of an upgrade that needs what an object of the last revision still holds.
-pub const OCCUPIED: &str = "Occupied";
+use crate::runtime::{Concern, Failure, Note, Result, RetryClass, StatusReason, concurrently};
 
 #[derive(Default)]
 pub struct Corrections {
@@ -101,13 +98,13 @@ pub async fn diagnose(author: &Author, failure: Failure) -> Failure {
     let changes =
         apply(&Writer { cluster: &cluster, ..writer }, &mut author.targets().collect::<Vec<_>>(), true).await;
     let fault = |change: ObjectChange| match change.effect {
-        Effect::Failed(own) if own.is_permanent() => Some(Note::new(change.id, own)),
+        Effect::Failed(own) if own.is_permanent() => Some(own.note_on(change.id)),
         _ => None,
     };
     let problems: Vec<_> = changes.into_iter().filter_map(fault).collect();
     match problems.first() {
         // Only the object layer knows why it was not replaced.
-        Some(first) if first.message.contains(" is immutable, and ") => {
+        Some(first) if first.concern == Some(Concern::NotReplaced) => {
             Failure::of_objects(failure.retry_class, failure.reason, problems)
         }
         Some(_) => {
@@ -129,13 +126,13 @@ impl Corrections {
     /// Fails if helm would succeed in losing data. Whatever else is wrong, helm finds, and the failure policy handles.
     pub fn check(&self) -> Result<()> {
         let losses = self.failures().filter(|(id, failure)| {
-            failure.reason == DATA_LOSS || (id.is(kinds::CRD) && !failure.is_permanent())
+            failure.reason == StatusReason::CrdDataLoss || (id.is(kinds::CRD) && !failure.is_permanent())
         });
         let (retry_classes, problems): (Vec<_>, Vec<_>) =
             losses.map(|(id, failure)| (failure.retry_class, Note::new(id, failure))).unzip();
-        retry_classes
-            .first()
-            .map_or(Ok(()), |retry_class| Err(Failure::of_objects(*retry_class, DATA_LOSS, problems)))
+        retry_classes.first().map_or(Ok(()), |retry_class| {
+            Err(Failure::of_objects(*retry_class, StatusReason::CrdDataLoss, problems))
+        })
     }
 
     /// Nothing is replaced or deleted for a revision that is bound to fail.
@@ -159,7 +156,7 @@ impl Corrections {
             let stays = |retry_class, why: &str| {
                 Err(Failure::of_objects(
                     retry_class,
-                    OCCUPIED,
+                    StatusReason::Occupied,
                     vec![Note::new(&old.id, format!("{new} needs what it holds: {why}"))],
                 ))
             };

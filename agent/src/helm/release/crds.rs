@@ -15,8 +15,8 @@ use crate::helm::wanted::Wanted;
 use crate::manifest::{ObjectId, Room, kinds};
 use crate::objects::apply::apply;
 use crate::objects::crd::narrows;
-use crate::objects::{ApplyTarget, DATA_LOSS, Effect, Entry, ObjectChange, Signature, Writer};
-use crate::runtime::{Failure, Note, Result};
+use crate::objects::{ApplyTarget, Effect, Entry, ObjectChange, Signature, Writer};
+use crate::runtime::{Concern, Failure, Note, Result, StatusReason};
 
 /// The objects in `crds/`, patched.
 pub async fn read_bundled<'a>(
@@ -33,7 +33,7 @@ pub async fn read_bundled<'a>(
         if !read.is_complete() || read.items.iter().any(|item| item.declared().is_none()) {
             let message =
                 format!("the chart's {name} is not valid YAML, or has an object past the size limit");
-            return Err(Failure::invalid("InvalidChart", message));
+            return Err(Failure::invalid(StatusReason::InvalidChart, message));
         }
         crds.include(read);
     }
@@ -51,9 +51,8 @@ pub async fn apply_bundled(
 ) -> Result<(Vec<ObjectChange>, Vec<Note>)> {
     let step = |id: &ObjectId| format!("cannot apply {id} from the chart's crds/");
     if let Some(item) = crds.items.iter().find(|item| !item.is_served()) {
-        return Err(
-            Failure::retry("CrdFailed", "the cluster does not serve its apiVersion").during(step(&item.id))
-        );
+        return Err(Failure::retry(StatusReason::CrdFailed, "the cluster does not serve its apiVersion")
+            .during(step(&item.id)));
     }
     let live = contents::live(release, &crds.items).await?;
     await_deletions(live.iter())?;
@@ -82,18 +81,26 @@ pub async fn apply_bundled(
     }
     changes.extend(apply(&author.writer(), &mut rest, false).await);
     let mut written = Vec::new();
+    let mut would_lose_data = Vec::new();
     for change in changes {
         match change.effect {
-            Effect::Failed(failure) if failure.reason == DATA_LOSS => left.push((change.id, failure.message)),
+            Effect::Failed(failure) if failure.reason == StatusReason::CrdDataLoss => {
+                would_lose_data.push(change.id.clone());
+                left.push((change.id, failure.message));
+            }
             Effect::Failed(failure) => {
-                return Err(Failure::retry("CrdFailed", failure).during(step(&change.id)));
+                return Err(Failure::retry(StatusReason::CrdFailed, failure).during(step(&change.id)));
             }
             _ => written.push(change),
         }
     }
     inventory.set_bundled(&crds.items, |id| is_left(&left, id));
     inventory.save(&release.cluster).await?;
-    Ok((written, left.into_iter().map(|(id, why)| Note::new(id, format!("left as it is: {why}"))).collect()))
+    let note = |(id, why): (ObjectId, String)| {
+        let note = Note::new(&id, format!("left as it is: {why}"));
+        if would_lose_data.contains(&id) { note.about(Concern::DataLoss) } else { note }
+    };
+    Ok((written, left.into_iter().map(note).collect()))
 }
 
 pub fn as_bundled(target: ApplyTarget<'_>) -> ApplyTarget<'_> {

@@ -13,7 +13,7 @@ use crate::cluster::{Filter, Resource, fields};
 use crate::helm::render::rewrite::objects;
 use crate::manifest::kinds::{self, GroupKind};
 use crate::objects::normalize;
-use crate::runtime::{Failure, Note, Result, RetryClass};
+use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 
 const CLAIM: &str = "PersistentVolumeClaim";
 const CONFIG_MAP: GroupKind = GroupKind { group: "", kind: "ConfigMap" };
@@ -128,7 +128,7 @@ impl Operation<'_> {
         );
         let secrets = contents::of_hooks(self.release, &hooks).await?.items;
         let problems = secrets.iter().map(|secret| Note::new(&secret.id, &why)).collect();
-        Err(Failure::of_objects(RetryClass::Refused, "CredentialsAtRisk", problems))
+        Err(Failure::of_objects(RetryClass::Refused, StatusReason::CredentialsAtRisk, problems))
     }
 
     /// One that the chart renders, or that a StatefulSet of it has made.

@@ -1,7 +1,7 @@
 //! Installs and upgrades.
 
 use super::author::Author;
-use super::cause::MISSING_KIND;
+use super::cause::{is_in_pre_upgrade_hook, is_unadopted};
 use super::corrections::{Pins, diagnose};
 use super::crds::{apply_bundled, apply_templated, defines_missing, read_bundled};
 use super::credentials::take_holders;
@@ -13,8 +13,7 @@ use crate::helm::inventory::ReleaseInventory;
 use crate::helm::package::{Archive, Hints, keep, load};
 use crate::helm::render::patching::Patcher;
 use crate::helm::wanted::Wanted;
-use crate::patch::LAPSES;
-use crate::runtime::{Note, Result, RetryClass};
+use crate::runtime::{Note, Result, RetryClass, StatusReason};
 
 /// One install or upgrade.
 pub(super) struct Operation<'a> {
@@ -73,7 +72,12 @@ pub async fn deploy(
     // No CRD changes for an upgrade that a patch holds.
     let patches_fit = async {
         release.make_upgradable(history).await?;
-        operation.dry_run().await.err().filter(|failure| failure.reason == LAPSES).map_or(Ok(()), Err)
+        operation
+            .dry_run()
+            .await
+            .err()
+            .filter(|failure| failure.reason == StatusReason::PatchLapses)
+            .map_or(Ok(()), Err)
     };
     notes.extend(apply_bundled(release, wanted, &crds, inventory, patches_fit).await?.1);
     notes.extend(operation.run(careful || action == Action::Reinstall, inventory).await?);
@@ -123,7 +127,7 @@ pub async fn render(
         generated: None,
     };
     let failure = match operation.rehearse().await {
-        Err(failure) if failure.reason == MISSING_KIND => failure,
+        Err(failure) if failure.reason == StatusReason::MissingKind => failure,
         rendered => return rendered.map(|rehearsal| rehearsal.body),
     };
     let (manifest, mut body) = (operation.template().await.map_err(|_| failure.clone())?, Body::default());
@@ -155,14 +159,12 @@ impl Operation<'_> {
         {
             match self.apply(false, &Pins::default()).await {
                 // Helm has changed nothing.
-                Err(failure)
-                    if failure.message.contains("exists and cannot be imported")
-                        || failure.reason == MISSING_KIND => {}
+                Err(failure) if is_unadopted(&failure) || failure.reason == StatusReason::MissingKind => {}
                 result => return result.map(|()| Vec::new()),
             }
         }
         let rehearsal = match self.rehearse().await {
-            Err(failure) if failure.reason == MISSING_KIND => {
+            Err(failure) if failure.reason == StatusReason::MissingKind => {
                 let templates =
                     contents::of(release, &self.template().await.map_err(|_| failure.clone())?).await?;
                 if !apply_templated(self, templates, &failure.message, inventory).await? {
@@ -213,7 +215,7 @@ impl Operation<'_> {
                 match self.pinned(*took_over, &corrections.pins).await {
                     Err(failure)
                         if failure.retry_class != RetryClass::Waiting
-                            && !failure.message.contains("pre-upgrade") => {}
+                            && !is_in_pre_upgrade_hook(&failure) => {}
                     outcome => outcome?,
                 }
                 later = Some(self.release.history().await?);

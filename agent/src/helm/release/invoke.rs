@@ -1,6 +1,6 @@
 //! Runs helm for an install or upgrade, or for a preview of one, with the agent's edits to what the chart renders.
 
-use super::cause::{MISSING_KIND, explain};
+use super::cause::explain;
 use super::corrections::Pins;
 use super::deploy::Operation;
 use super::generated::Generated;
@@ -9,10 +9,10 @@ use super::record::{
 };
 use super::{HISTORY, plain, values_lost};
 use crate::helm::package::{ARCHIVE_LABEL, archive_label};
-use crate::helm::program::{ApplyMethod, Deploy, RENDER_FAILED, RunKind, Step};
+use crate::helm::program::{ApplyMethod, Deploy, RunKind, Step};
 use crate::helm::render::patching::{Patched, Patcher};
 use crate::objects::Pin;
-use crate::runtime::{Failure, Note, Result};
+use crate::runtime::{Failure, Note, Result, StatusReason};
 
 /// What a dry run has shown.
 pub(super) struct Rehearsal {
@@ -123,7 +123,7 @@ impl Operation<'_> {
         let helm = &self.release.helm;
         let failure = match helm.deploy(self.request(RunKind::DryRun)?).await.map_err(explain) {
             Ok(printed) => return Ok(plain::with_hooks(&self.read_dry_run(&printed)?)),
-            Err(failure) if failure.reason == MISSING_KIND => failure,
+            Err(failure) if failure.reason == StatusReason::MissingKind => failure,
             Err(failure) => return Err(failure),
         };
         // A patch may be there to replace an apiVersion that the cluster no longer serves.
@@ -136,7 +136,7 @@ impl Operation<'_> {
 
     fn read_dry_run(&self, printed: &[u8]) -> Result<Body> {
         let body: Body = serde_json::from_slice(printed)
-            .map_err(|_| Failure::retry(RENDER_FAILED, "helm's dry run printed no release"))?;
+            .map_err(|_| Failure::retry(StatusReason::RenderFailed, "helm's dry run printed no release"))?;
         if self.wanted.values.are_stored_as(&body.values()) { Ok(body) } else { Err(values_lost()) }
     }
 

@@ -28,12 +28,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-pub use self::access::{CLASH, ReleaseAccess};
+pub use self::access::ReleaseAccess;
 pub use self::author::Author;
-pub use self::cause::MISSING_KIND;
+pub use self::cause::needs_other_kubernetes;
 use self::cause::{Cause, explain};
 pub use self::contents::{Contents, Item};
-pub use self::corrections::{OCCUPIED, foresee};
+pub use self::corrections::foresee;
 pub use self::crds::{apply_bundled, as_bundled, bundled, read_bundled};
 pub use self::decide::{Action, Policy, Rejection};
 use self::decide::{Observed, decide};
@@ -45,19 +45,17 @@ pub use self::record::{Body, DECLARED_IN_LABEL, Record, Revision, RevisionStatus
 use self::record::{TOOK_OVER_LABEL, WAS_DEPLOYED_LABEL};
 pub use self::remove::{Removal, obstacles, ready_for_helm_uninstall, running_hook, sweep, uninstall};
 pub use self::revisions::all_records;
-pub use self::rollback::{ROLLED_BACK, roll_back};
+pub use self::rollback::roll_back;
 pub use self::unblock::forget_failures;
 use super::package::Supply;
-pub use super::program::ROLLBACK_FAILED;
 use super::program::{Helm, Target};
 use super::spec::{Driver, ServerSide, word};
 use super::wanted::Wanted;
 use crate::cluster::{Cluster, Resource, fields};
 use crate::objects::Signature;
 use crate::objects::marks::HELM;
-use crate::runtime::{Failure, Result, RetryClass};
+use crate::runtime::{Failure, Result, RetryClass, StatusReason};
 
-pub const MISSING_NAMESPACE: &str = "NamespaceMissing";
 /// How many revisions are kept.
 const HISTORY: usize = 10;
 /// How long an operation that someone else began is left alone.
@@ -149,7 +147,8 @@ impl History {
     /// Helm's account of why the wanted inputs failed, if they were the last to be tried.
     pub fn failure(&self, wanted: &Wanted) -> Option<Failure> {
         let Record { revision, body } = self.latest.as_ref()?;
-        let reason = if self.ever_deployed() { "UpgradeFailed" } else { "InstallFailed" };
+        let reason =
+            if self.ever_deployed() { StatusReason::UpgradeFailed } else { StatusReason::InstallFailed };
         let failed = revision.status == RevisionStatus::Failed && wanted.has_hash(revision.hash());
         failed.then(|| explain(Failure::retry(reason, body.description())))
     }
@@ -166,14 +165,17 @@ impl Release {
 
     pub async fn read(&self, revision: &Revision) -> Result<Record> {
         // A Job can delete it at any moment.
-        let gone = || Failure::new(RetryClass::Outage, "Pending", "the release just changed");
+        let gone = || Failure::new(RetryClass::Outage, StatusReason::Pending, "the release just changed");
         self.decode(revision, self.cluster.get(&self.path(revision)).await?.ok_or_else(gone)?)
     }
 
     fn decode(&self, revision: &Revision, object: Value) -> Result<Record> {
         Record::decode(object, self.driver).ok_or_else(|| {
             let record = self.driver.resource().id_of_live(&revision.object);
-            Failure::retry("DamagedRelease", format!("the release record {record} is damaged; delete it"))
+            Failure::retry(
+                StatusReason::DamagedRelease,
+                format!("the release record {record} is damaged; delete it"),
+            )
         })
     }
 
@@ -223,9 +225,10 @@ impl Release {
         wanted: &Wanted,
     ) -> Result<Option<Failure>> {
         Ok(match action {
-            Action::Wait => {
-                Some(Failure::waiting("OperationInProgress", "another helm operation has just begun"))
-            }
+            Action::Wait => Some(Failure::waiting(
+                StatusReason::OperationInProgress,
+                "another helm operation has just begun",
+            )),
             Action::Abort => history.failure(wanted).map(|mut failure| {
                 failure.message += "; failurePolicy is abort, so edit the chart or run `manifestd reconcile`";
                 Failure { retry_class: RetryClass::Invalid, ..failure }
@@ -330,7 +333,9 @@ impl Release {
 
     pub async fn check_namespace(&self, wanted: &Wanted) -> Result<()> {
         let name = &self.namespace;
-        let wait = |why| Err(Failure::waiting(MISSING_NAMESPACE, format!("the namespace {name} {why}")));
+        let wait = |why| {
+            Err(Failure::waiting(StatusReason::NamespaceMissing, format!("the namespace {name} {why}")))
+        };
         match self.cluster.get(&Resource::namespaces().path(None, name)).await? {
             Some(live) if fields::is_terminating(&live) => wait("is being deleted"),
             None if !wanted.create_namespace => {

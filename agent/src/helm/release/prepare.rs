@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::access::{CLASH, ReleaseAccess, TAKE};
+use super::access::{ReleaseAccess, TAKE};
 use super::author::Author;
 use super::contents::{self, Contents, Item};
 use super::corrections::{Corrections, foresee};
@@ -17,7 +17,7 @@ use crate::manifest::{ObjectId, kinds};
 use crate::objects::marks::HELM;
 use crate::objects::prune::Pruner;
 use crate::objects::{Signature, adopt};
-use crate::runtime::{Failure, Note, Result, RetryClass};
+use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 
 /// What a dry run led to.
 pub struct Cleared {
@@ -132,7 +132,7 @@ async fn adopt(
         }
     }
     if !problems.is_empty() {
-        return Err(Failure::of_objects(RetryClass::Refused, CLASH, problems));
+        return Err(Failure::of_objects(RetryClass::Refused, StatusReason::OwnershipConflict, problems));
     }
     for (item, live) in &adopted {
         let Some((path, resource)) = item.path().zip(item.resource.as_ref()) else { continue };
@@ -203,6 +203,6 @@ pub fn await_deletions<'a>(live: impl Iterator<Item = &'a (&'a Item, Value)>) ->
     let terminating = going.iter().filter_map(|(item, _)| item.path()).collect();
     Err(Failure {
         terminating,
-        ..Failure::of_objects(RetryClass::Waiting, "AwaitingDeletion", problems.collect())
+        ..Failure::of_objects(RetryClass::Waiting, StatusReason::AwaitingDeletion, problems.collect())
     })
 }

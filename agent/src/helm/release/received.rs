@@ -3,12 +3,12 @@
 use super::record::TRIMMED_LABEL;
 use super::{Record, Release};
 use crate::helm::wanted::Wanted;
-use crate::runtime::{Failure, Result, RetryClass};
+use crate::runtime::{Failure, Result, RetryClass, StatusReason};
 
 pub fn values_lost() -> Failure {
     let message =
         "helm did not take the values that it was given; use another version of Helm, or of the job image";
-    Failure::new(RetryClass::Retry, "ValuesLost", message)
+    Failure::new(RetryClass::Retry, StatusReason::ValuesLost, message)
 }
 
 impl Record {

@@ -11,7 +11,7 @@ use crate::helm::secrecy::SecretInputs;
 use crate::manifest::kinds;
 use crate::objects::prune::Pruner;
 use crate::objects::{Effect, Entry, Inventory, ObjectChange, PruneGate, PrunePolicy, Verdict, Writer};
-use crate::runtime::{Failure, Note, Result, RetryClass};
+use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 
 /// An uninstall that has been judged.
 pub struct Removal<'a> {
@@ -58,7 +58,7 @@ impl<'a> Removal<'a> {
         if problems.is_empty() {
             Ok(())
         } else {
-            Err(Failure::of_objects(RetryClass::Retry, "UninstallFailed", problems))
+            Err(Failure::of_objects(RetryClass::Retry, StatusReason::UninstallFailed, problems))
         }
     }
 }

@@ -14,14 +14,13 @@ use super::{
     Cause, Contents, HISTORY, History, Item, Record, Release, Removal, Revision, RevisionStatus, contents,
 };
 use crate::helm::inventory::ReleaseInventory;
-use crate::helm::program::{ApplyMethod, ROLLBACK_FAILED, Rollback};
+use crate::helm::program::{ApplyMethod, Rollback};
 use crate::helm::spec::OnFailure;
 use crate::helm::wanted::Wanted;
 use crate::manifest::kinds;
 use crate::objects::crd::narrows;
-use crate::runtime::{Failure, Result, RetryClass};
+use crate::runtime::{Failure, Result, RetryClass, StatusReason};
 
-pub const ROLLED_BACK: &str = "RolledBack";
 /// How many revisions a rollback may take that keeps being interrupted.
 const MOST_TRIES: u64 = 3;
 const WAY_OUT: &str = "edit the chart, or run `manifestd reconcile` to try it again";
@@ -106,7 +105,7 @@ impl Release {
         Ok(Some(match history.deployed() {
             Some(_) => rolled_back(&cause),
             None => Failure::invalid(
-                ROLLBACK_FAILED,
+                StatusReason::RollbackFailed,
                 format!("{cause}; the rollback failed too: {}; {WAY_OUT}", latest.body.description()),
             ),
         }))
@@ -114,12 +113,12 @@ impl Release {
 }
 
 fn cause_of(Record { revision, body }: &Record) -> String {
-    let cause = explain(Failure::retry("UpgradeFailed", body.description()));
+    let cause = explain(Failure::retry(StatusReason::UpgradeFailed, body.description()));
     format!("revision {}, of chart version {}, failed: {cause}", revision.number, body.chart_version())
 }
 
 fn rolled_back(cause: &str) -> Failure {
-    Failure::invalid(ROLLED_BACK, format!("rolled back, as {cause}; {WAY_OUT}"))
+    Failure::invalid(StatusReason::RolledBack, format!("rolled back, as {cause}; {WAY_OUT}"))
 }
 
 /// Returns to the last deployed revision, and says what had failed.
@@ -131,7 +130,7 @@ pub async fn roll_back(
 ) -> Failure {
     let marked = async {
         let (Some(target), Some(latest)) = (history.last_deployed(), &history.latest) else {
-            return Err(Failure::retry(ROLLBACK_FAILED, "there is no revision to go back to"));
+            return Err(Failure::retry(StatusReason::RollbackFailed, "there is no revision to go back to"));
         };
         let rejected = history.rejected(wanted).unwrap_or(&latest.revision);
         release.label(rejected, REJECTED_LABEL, &rejected.number.to_string()).await?;
@@ -139,12 +138,15 @@ pub async fn roll_back(
     };
     let (target, latest, cause) = match marked.await {
         Ok(marked) => marked,
-        Err(failure) => return Failure { reason: ROLLBACK_FAILED, ..failure },
+        Err(failure) => return Failure { reason: StatusReason::RollbackFailed, ..failure },
     };
     match Box::pin(run(release, history, (latest, target), wanted, inventory)).await {
         Ok(()) => rolled_back(&cause),
         Err(second) if second.retry_class == RetryClass::Waiting => second,
-        Err(second) => Failure::retry(ROLLBACK_FAILED, format!("{cause}; the rollback failed too: {second}")),
+        Err(second) => Failure::retry(
+            StatusReason::RollbackFailed,
+            format!("{cause}; the rollback failed too: {second}"),
+        ),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Release, RevisionStatus};
 use crate::helm::inventory::ReleaseInventory;
-use crate::runtime::{Failure, Result};
+use crate::runtime::{Failure, Result, StatusReason};
 
 /// Deletes the records of the failed revisions at the end of the history, and no object. The next run of helm
 /// then upgrades from the deployed revision, or installs over what the failed ones made.
@@ -14,7 +14,7 @@ pub async fn forget_failures(release: &Release, inventory: &mut ReleaseInventory
     if before.map_or(history.ever_deployed(), |revision| revision.status != RevisionStatus::Deployed) {
         let message = "the job image will not touch a failed release, and this one has no deployed revision to go \
                        on from; use klipper-helm v0.13.2 or later, or the local executor";
-        return Err(Failure::invalid("JobFailed", message));
+        return Err(Failure::invalid(StatusReason::JobFailed, message));
     }
     // What only they had is still pruned later.
     inventory.mark_for_prune(&release.all_contents(&history).await?.items);

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::rewrite::rewrite;
 use crate::cluster::fields;
 use crate::manifest::{Object, object_of};
-use crate::patch::{LAPSES, Patch};
-use crate::runtime::{Failure, Note, Result, RetryClass};
+use crate::patch::Patch;
+use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 use crate::text::{brief, some_of};
 
 const HOOK: &str = "helm.sh/hook";
@@ -176,7 +176,11 @@ impl<'a> Patcher<'a> {
 
 /// `problems` each name a patch.
 pub fn lapse(problems: Vec<Note>) -> Result<()> {
-    if problems.is_empty() { Ok(()) } else { Err(Failure::of_objects(RetryClass::Refused, LAPSES, problems)) }
+    if problems.is_empty() {
+        Ok(())
+    } else {
+        Err(Failure::of_objects(RetryClass::Refused, StatusReason::PatchLapses, problems))
+    }
 }
 
 #[cfg(test)]

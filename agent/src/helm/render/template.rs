@@ -6,11 +6,10 @@ use serde_json::Value;
 
 use crate::cluster::{Cluster, discovery, fields};
 use crate::helm::package::Archive;
-pub use crate::helm::program::RENDER_FAILED;
 use crate::helm::program::{self, Helm};
 use crate::helm::values::Values;
 use crate::manifest::{Object, kinds, minor_of, removed_api};
-use crate::runtime::{Failure, Result};
+use crate::runtime::{Failure, Result, StatusReason};
 
 /// It ends every error, and names a flag that the agent does not have.
 const HELMS_ADVICE: &str = "Use --debug flag to render out invalid YAML";
@@ -87,7 +86,7 @@ impl Template<'_> {
             kube_version: self.capabilities.kube_version.as_deref(),
             api_versions: &self.capabilities.api_versions,
         };
-        let printed = self.helm.template(verb).await?.into_result(RENDER_FAILED);
+        let printed = self.helm.template(verb).await?.into_result(StatusReason::RenderFailed);
         let printed = printed.map_err(|failure| {
             let message = failure.message.trim_end_matches(HELMS_ADVICE).trim_end().into();
             Failure { message, ..failure }

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use self::set::Path;
 use crate::manifest;
-use crate::runtime::{Failure, Result};
+use crate::runtime::{Failure, Result, StatusReason};
 
 /// Values, so no `Debug`.
 #[derive(Clone, Serialize)]
@@ -86,8 +86,9 @@ impl Values {
 
     /// Like `set`, for a value as some syntax has read it.
     pub fn put(&mut self, key: &str, value: Result<Value, &'static str>) -> Result<()> {
-        let invalid =
-            |cause| Failure::invalid("InvalidValues", format!("the key {key:?} in spec.set {cause}"));
+        let invalid = |cause| {
+            Failure::invalid(StatusReason::InvalidValues, format!("the key {key:?} in spec.set {cause}"))
+        };
         let path = Path::parse(key).map_err(invalid)?;
         let value = value.map_err(invalid)?;
         path.find_integers(&value, &mut self.integers);
@@ -142,7 +143,8 @@ pub fn is_within(part: &Value, whole: &Value) -> bool {
 
 /// Reads one layer. `name` says where it came from.
 pub fn parse(name: &str, text: &[u8]) -> Result<Value> {
-    let invalid = |cause| Failure::invalid("InvalidValues", format!("{name} is not valid YAML: {cause}"));
+    let invalid =
+        |cause| Failure::invalid(StatusReason::InvalidValues, format!("{name} is not valid YAML: {cause}"));
     let text = str::from_utf8(text).map_err(|_| invalid("it is not UTF-8".into()))?;
     let documents = manifest::documents(text.trim_start_matches('\u{feff}'))
         .map_err(|error| invalid(error.to_string()))?;
@@ -158,7 +160,7 @@ pub fn structured(name: &str, layer: Value) -> Result<Value> {
     match layer {
         Value::Null => Ok(Value::Object(Map::new())),
         Value::Object(_) => Ok(layer),
-        _ => Err(Failure::invalid("InvalidValues", format!("{name} must be a map of values"))),
+        _ => Err(Failure::invalid(StatusReason::InvalidValues, format!("{name} must be a map of values"))),
     }
 }
 

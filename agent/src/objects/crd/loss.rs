@@ -8,12 +8,10 @@ use super::{readable, resource, served, storage, versions};
 use crate::cluster::{Filter, fields};
 use crate::objects::apply::Obstacle;
 use crate::objects::{ApplyTarget, Writer};
-use crate::runtime::{Failure, RetryClass};
+use crate::runtime::{Concern, Failure, RetryClass, StatusReason};
 use crate::text::{brief, some_of};
 
-pub const DATA_LOSS: &str = "CrdDataLoss";
-/// Ends each message about such a loss.
-pub const ALLOWING_LOSS: &str = "manifestd.io/crd-data-loss: allow";
+const ALLOWING_LOSS: &str = "manifestd.io/crd-data-loss: allow";
 
 /// What is to be checked of the resources, read at one version.
 enum Check<'a> {
@@ -58,7 +56,9 @@ pub async fn guard(
     let holder = if writer.signature.is_release() { "the HelmChart" } else { "the CRD" };
     let loss = brief(&format!("{} would lose {}", some_of(losers, 3), some_of(losses, 4)), 600);
     let message = format!("{loss}; keep that in the CRD, or annotate {holder} with {ALLOWING_LOSS}");
-    Err(Obstacle::Failure(Failure::new(RetryClass::Refused, DATA_LOSS, message)))
+    Err(Obstacle::Failure(
+        Failure::new(RetryClass::Refused, StatusReason::CrdDataLoss, message).about(Concern::DataLoss),
+    ))
 }
 
 /// Each with the live version to read at.

@@ -8,7 +8,7 @@ mod width;
 use serde_json::Value;
 
 pub use self::established::await_established;
-pub use self::loss::{ALLOWING_LOSS, DATA_LOSS, guard};
+pub use self::loss::guard;
 pub use self::migration::{lacks_stored_version, migrate};
 pub use self::width::narrows;
 use crate::cluster::{Resource, fields};

@@ -14,8 +14,7 @@ use crate::addon::Addons;
 use crate::chart::Charts;
 use crate::context::Context;
 use crate::manifest::{Object, ObjectId, RelPath, kinds, minor_of, removed_api};
-use crate::objects::ALLOWING_LOSS;
-use crate::runtime::Note;
+use crate::runtime::{Concern, Note};
 use crate::site::desired::{Condition, File};
 use crate::subject::Subject;
 
@@ -166,7 +165,7 @@ impl Preflight {
             let (object, message) = (change.object, change.message.unwrap_or_default());
             let is_known = |it: &Finding| it.object == object || it.subject == object;
             match change.action {
-                _ if message.contains(ALLOWING_LOSS) => {
+                _ if change.concern == Some(Concern::DataLoss) => {
                     self.find(Reason::CrdDataLoss, &subject, object, message)
                 }
                 Action::Replace => self.replaced.push(Remark::new(&subject, object, message)),

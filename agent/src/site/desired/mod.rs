@@ -24,7 +24,6 @@ use tokio::time::Instant;
 
 pub use findings::PatchFinding;
 pub use original::Original;
-pub use original::UNFILLED;
 pub use reading::{Locked, Reading};
 pub use recipe::Recipe;
 pub use revision::Revision;

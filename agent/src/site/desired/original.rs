@@ -11,9 +11,6 @@ use crate::patch::{self, Invalid, Patch};
 use crate::site::source::LayerId;
 use crate::text::printable;
 
-/// Begins what is said of a `%{NAME}%` that has no value.
-pub const UNFILLED: &str = "nothing fills";
-
 /// The chart controller reads this one, in a chart's URL.
 const STATIC_HOST: &str = "https://%{KUBERNETES_API}%/";
 
@@ -25,6 +22,8 @@ pub struct Original {
     /// Each with its document.
     pub patches: Vec<(Arc<Patch>, Object)>,
     pub warnings: Vec<Warning>,
+    /// The one of `warnings` about a `%{NAME}%` that has no value.
+    pub unfilled_variable: Option<Warning>,
     /// Of the bytes on disk.
     pub sha256: String,
     /// The same as `sha256`, unless variables were filled in.
@@ -44,14 +43,16 @@ impl Original {
         let ((manifest::Parsed { objects, mut warnings }, is_outline), vars) =
             (reading.parse(bytes)?, &reading.vars);
         let text = || manifest::text(bytes, vars);
+        let mut unfilled_variable = None;
         if let Some((object, variable)) = objects.iter().find_map(|it| Some((it, unfilled(it)?))) {
             let (position, name) =
                 (locate(&text(), object, variable), variable.trim_matches(['%', '{', '}']));
-            let message = format!("{UNFILLED} {variable}; pass --var {name}=value");
+            let message = format!("nothing fills {variable}; pass --var {name}=value");
             if layer.is_vendors() {
                 return Err(ParseError { position: Some(position), message });
             }
-            warnings.push(Warning::at(position, message));
+            unfilled_variable = Some(Warning::at(position, message));
+            warnings.extend(unfilled_variable.clone());
         }
         let (documents, objects): (Vec<_>, Vec<_>) =
             objects.into_iter().partition(|it| it.group() == patch::GROUP);
@@ -76,6 +77,7 @@ impl Original {
             patches,
             is_outline,
             warnings,
+            unfilled_variable,
             checksum: filled.map_or_else(|| on_disk.clone(), sha256),
             sha256: on_disk,
             bytes: Packed::of(bytes),

@@ -10,7 +10,7 @@ use crate::manifest::{DriftMode, Object, ObjectId, kinds};
 use crate::objects::drift::Suspicion;
 use crate::objects::{ApplyTarget, Entry, Index, Inventory, WriteAccess};
 use crate::owner::Owner;
-use crate::runtime::{Backoff, Failure};
+use crate::runtime::{Backoff, Concern, Failure, StatusReason};
 
 /// An object that moves between files is in both for a moment. That is no clash yet.
 pub const MOVE_GRACE: Duration = Duration::from_millis(100);
@@ -117,7 +117,7 @@ pub fn plan<'a>(objects: &[&'a Object], facts: &Facts<'_>) -> Vec<Step<'a>> {
                     "it is declared twice in this file; remove the one at line {}",
                     object.position.line
                 );
-                Action::Fail(Failure::invalid("ApplyManifestFailed", message))
+                Action::Fail(Failure::invalid(StatusReason::ApplyManifestFailed, message))
             }
             None => {
                 first.insert(id.clone(), object.digest);
@@ -150,8 +150,11 @@ fn claim<'a>(
             if facts.age < MOVE_GRACE {
                 return Err(Action::Wait(Wait::Move).into());
             }
-            let failure =
-                Failure::invalid("ApplyManifestFailed", crate::objects::clash(&first, field.as_deref()));
+            let failure = Failure::invalid(
+                StatusReason::ApplyManifestFailed,
+                crate::objects::clash(&first, field.as_deref()),
+            )
+            .about(Concern::Clash);
             let may_forget = match first {
                 // Until that file has written it, it may drop it again without ever having had it.
                 Owner::File(_) => facts

@@ -19,7 +19,7 @@ use crate::context::Context;
 use crate::manifest::{Object, ObjectId, kinds};
 use crate::objects::drift::DriftTracker;
 use crate::objects::{Entry, Signature};
-use crate::runtime::{Priority, Requeue, Topic};
+use crate::runtime::{Priority, Requeue, StatusReason, Topic};
 use crate::site::desired::Condition;
 use crate::status::State;
 
@@ -63,7 +63,7 @@ pub fn await_restored(
         reports.find(|report| report.busy || matches!(report.state, State::Pending | State::Suspended))?;
     requeue.on(Topic::Status(lagging.subject()));
     let message = format!("{prefix}; see {}", lagging.subject());
-    Some(Outcome::new(State::Pending, "Applying", message))
+    Some(Outcome::new(State::Pending, StatusReason::Applying, message))
 }
 
 /// Deletes nothing. It ends the pass either way: the next one finds an Addon that is the server's.
@@ -85,7 +85,7 @@ async fn return_all(draft: &mut Draft<'_>, view: &View) -> Result<(), Stop> {
     draft.ledger.copies.driver = Some(context.settings.node_name.clone());
     draft.objects().entries_mut().for_each(|entry| entry.digest = None);
     draft.unsaved.clear();
-    draft.set_status(Outcome::new(State::Pending, "Applying", "being handed back to the server"));
+    draft.set_status(Outcome::new(State::Pending, StatusReason::Applying, "being handed back to the server"));
     draft.checkpoint().await?;
 
     let shipped = view.file.iter().flat_map(|file| &file.revision).flat_map(|it| it.original.objects.iter());

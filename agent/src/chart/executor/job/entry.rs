@@ -25,7 +25,7 @@ use crate::helm::wanted::Wanted;
 use crate::machine::system_files::{Unreadable, if_present};
 use crate::objects::drift::DriftTracker;
 use crate::objects::{Objects, PruneGate, PrunePolicy};
-use crate::runtime::{Failure, Note, Result};
+use crate::runtime::{Failure, Note, Result, StatusReason};
 use crate::settings::Settings;
 use crate::subject::ChartName;
 
@@ -54,7 +54,7 @@ fn env(name: &str) -> String {
 }
 
 fn misuse(message: impl std::fmt::Display) -> Failure {
-    Failure::invalid("InvalidSpec", message)
+    Failure::invalid(StatusReason::InvalidSpec, message)
 }
 
 async fn run(args: &[String]) -> Result<Vec<Note>> {
@@ -83,7 +83,10 @@ async fn run(args: &[String]) -> Result<Vec<Note>> {
     tokio::spawn(keep_connected(cluster.clone(), Arc::new(Kubeconfig(Arc::default()))));
     if tokio::time::timeout(CONNECT, cluster.connected_after(0)).await.is_err() {
         let cause = cluster.link().outage.unwrap_or_default();
-        return Err(Failure::retry("ClusterUnreachable", format!("the cluster is unreachable: {cause}")));
+        return Err(Failure::retry(
+            StatusReason::ClusterUnreachable,
+            format!("the cluster is unreachable: {cause}"),
+        ));
     }
 
     let (timeout, extras) =
@@ -260,7 +263,7 @@ fn split_entry(entry: &str) -> Option<(&str, &str)> {
 }
 
 fn unreadable(error: Unreadable) -> Failure {
-    Failure::retry("HelmNotStarted", error)
+    Failure::retry(StatusReason::HelmNotStarted, error)
 }
 
 fn file(path: &Path) -> Result<Vec<u8>> {

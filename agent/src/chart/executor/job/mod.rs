@@ -17,7 +17,7 @@ pub use self::plan::Plan;
 use crate::cluster::{Cluster, Filter, MANAGER, Resource, fields};
 use crate::digest::Digest;
 use crate::helm::spec::Driver;
-use crate::runtime::{Failure, Result};
+use crate::runtime::{Failure, Result, StatusReason};
 use crate::subject::ChartName;
 
 const CHART_LABEL: &str = "helmcharts.helm.cattle.io/chart";
@@ -166,7 +166,9 @@ impl<'a> Jobs<'a> {
     /// Deletes the Job unless its container is running, and succeeds once no pod of it can run helm.
     pub async fn retire(&self, verb: Verb) -> Result<()> {
         let name = self.name(verb);
-        let wait = |state| Err(Failure::waiting("JobRunning", format!("the earlier Job {name} {state}")));
+        let wait = |state| {
+            Err(Failure::waiting(StatusReason::JobRunning, format!("the earlier Job {name} {state}")))
+        };
         match self.observe(verb).await? {
             Some(job) if job.phase == Phase::Running => return wait("is running, and finishes first"),
             Some(job) => {
@@ -198,7 +200,7 @@ impl<'a> Jobs<'a> {
                         "the Job needs the name of {}; rename one of the two",
                         resource.id_of_live(&live)
                     );
-                    return Err(Failure::retry("JobFailed", message));
+                    return Err(Failure::retry(StatusReason::JobFailed, message));
                 }
                 // Not an apply, which would leave the keys that helm-controller wrote.
                 Some(live) if live["data"].is_object() => drop(self.cluster.replace(&path, object).await?),

@@ -15,7 +15,7 @@ use crate::helm::release::{History, Release, Removal, RevisionStatus};
 use crate::helm::spec::{FailurePolicy, OnFailure, Spec, word};
 use crate::helm::values::merge;
 use crate::helm::wanted::{Allowances, Wanted};
-use crate::runtime::{Failure, Result};
+use crate::runtime::{Failure, Result, StatusReason};
 
 pub const HOME: &str = "/home/klipper-helm";
 pub const EXTRAS: &str = "MANIFESTD_JOB";
@@ -370,7 +370,7 @@ fn encode_archive(archive: &[u8]) -> Result<String> {
              use the local executor or a repository",
             text.len() >> 10
         );
-        return Err(Failure::invalid("ChartTooLarge", message));
+        return Err(Failure::invalid(StatusReason::ChartTooLarge, message));
     }
     Ok(text)
 }
