@@ -6,6 +6,7 @@
 mod executor;
 pub mod inputs;
 pub mod k3s;
+pub mod live_secrets;
 mod pass;
 pub mod preview;
 mod status;

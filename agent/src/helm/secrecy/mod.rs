@@ -5,7 +5,6 @@
 //! `messages` masks the rest in failures, and the `screen` in objects. With no probe, nothing is known to be public.
 
 mod inputs;
-mod live;
 mod messages;
 mod probe;
 mod rendered;
@@ -17,11 +16,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::inputs::SecretInputs;
-pub use self::live::{live_inputs, live_redactor};
 pub use self::messages::{mask_failure, mask_notes};
 pub use self::probe::Prober;
 pub use self::screen::{PlainValues, Screen};
 pub use self::upgrade::Upgrade;
+use super::helmchart::{charts, configs};
 use super::wanted::Wanted;
 use crate::manifest::{Marks, PATCHES_POINTER, decrypted_in, leaves};
 use crate::objects::{Objects, Signature};
@@ -85,8 +84,7 @@ pub fn secret_fields(object: &Value) -> Marks {
 /// Takes every input for secret if a file on this node has the live `chart` or its `config` encrypted, and the object
 /// does not say so. An older agent has applied it, and the file is yet to be applied again.
 pub fn distrust_unmarked(wanted: &mut Wanted, objects: &Objects, chart: &Value, config: Option<&Value>) {
-    for (resource, live) in [(super::helmchart::charts(), Some(chart)), (super::helmchart::configs(), config)]
-    {
+    for (resource, live) in [(charts(), Some(chart)), (configs(), config)] {
         let Some(live) = live.filter(|live| decrypted_in(live).is_none()) else { continue };
         if objects.index().declarers(&resource.id_of_live(live)).any(|(_, object)| object.secrets.is_some()) {
             wanted.provenance = Provenance::unknown();

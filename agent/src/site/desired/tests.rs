@@ -63,7 +63,7 @@ fn shown(site: &Site, path: &str) -> (String, bool) {
 }
 
 fn faults(site: &Site, path: &str) -> usize {
-    site.file(&path.into()).unwrap().findings.iter().filter_map(Finding::fault).count()
+    site.file(&path.into()).unwrap().findings.iter().filter_map(PatchFinding::fault).count()
 }
 
 fn patched_site() -> Site {

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::*;
 use crate::manifest::object_of;
 use crate::objects::Claims;
-use crate::runtime::RetryClass;
+use crate::runtime::{RetryClass, StatusReason};
 use crate::subject::ChartName;
 
 fn map(name: &str, value: &str) -> Object {
@@ -56,7 +56,7 @@ fn steps<'a>(objects: &'a [Object], scene: &str, inventory: &mut Inventory) -> V
     index.charts.set_deployed(&ChartName::new("ns", "c"), Instant::now(), true);
     let backoff = Backoff::after(
         None,
-        Failure::retry("Test", "no"),
+        Failure::retry(StatusReason::ApplyManifestFailed, "no"),
         same.digest,
         RetryClass::Invalid,
         &Default::default(),

@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::inputs::SecretInputs;
-use crate::chart::Charts;
-use crate::chart::inputs::{Declared, Reader, target_namespace};
-use crate::chart::status::ChartStatus;
+use super::Charts;
+use super::inputs::{Declared, Reader, target_namespace};
+use super::status::ChartStatus;
 use crate::context::Context;
 use crate::helm::helmchart::{configs, namespace, path_of};
+use crate::helm::secrecy::{SecretInputs, distrust_unmarked};
 use crate::helm::wanted::Wanted;
 use crate::redact::Redactor;
 use crate::subject::ChartName;
@@ -18,7 +18,7 @@ pub async fn live_inputs(context: &Context, chart: &Value) -> Option<Wanted> {
     let config = cluster.get(&configs().path_of(&configs().id_of_live(chart))).await.ok()?;
     let mut reader = Reader::new(cluster, namespace(chart));
     let mut wanted = reader.read(&Declared::read(chart).ok()?, config.as_ref(), settings).await.ok()?;
-    super::distrust_unmarked(&mut wanted, objects, chart, config.as_ref());
+    distrust_unmarked(&mut wanted, objects, chart, config.as_ref());
     Some(wanted)
 }
 
