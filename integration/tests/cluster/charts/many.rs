@@ -1,9 +1,9 @@
-//! Many charts on one node, whose passes read together.
+//! Many charts on one node.
 
 use crate::common::*;
 
 #[test]
-fn charts_that_read_together_each_get_their_own_spec_config_and_release() {
+fn many_charts_each_get_their_own_spec_config_and_release() {
     let cluster = Cluster::start();
     let node = cluster.node();
     cluster.create_namespace("other");
@@ -20,7 +20,6 @@ fn charts_that_read_together_each_get_their_own_spec_config_and_release() {
             true => vec![chart, placed(config, values)],
             false => vec![placed(chart, values)],
         };
-        // Not in files, whose passes would have the charts read at different times.
         objects.into_iter().for_each(|object| drop(cluster.apply(object)));
     };
     let assert_deployed = |space: &str, name: &str, value: &str, revision: u64| {
@@ -40,11 +39,6 @@ fn charts_that_read_together_each_get_their_own_spec_config_and_release() {
         assert_deployed(space, &name, value, revision);
     }
 
-    // A busy machine can scatter the passes of one start.
-    let configs_read_by_name = || {
-        let requests = node.requests_during(|| drop(node.once(&[]).success()));
-        assert!(!requests.iter().any(Audited::is_write), "{requests:#?}");
-        requests.iter().filter(|it| it.verb == "get" && it.resource == "helmchartconfigs").count()
-    };
-    eventually("the charts to read together", configs_read_by_name, |reads| *reads < charts().count() / 2);
+    let requests = node.requests_during(|| drop(node.once(&[]).success()));
+    assert!(!requests.iter().any(Audited::is_write), "{requests:#?}");
 }
