@@ -1,7 +1,7 @@
 //! Finds the helm binary and runs it, confined.
 
 mod filter;
-mod places;
+mod limits;
 mod pull;
 mod sandbox;
 mod verbs;
@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::filter::Filter;
-use self::places::{Awaits, Places, ProcessPermit};
+use self::limits::{Awaits, ProcessLimits, ProcessPermit};
 use self::sandbox::Sandbox;
 use super::program::Exit;
 use crate::runtime::{Failure, Result, RetryClass, StatusReason};
@@ -38,7 +38,7 @@ type Identity = (u64, u64, i64);
 #[derive(Clone)]
 pub struct HelmProcess {
     shared: Arc<Shared>,
-    places: Arc<Places>,
+    limits: Arc<ProcessLimits>,
     /// Bytes, for each process.
     memory: u64,
     stop: CancellationToken,
@@ -103,7 +103,7 @@ impl HelmProcess {
         let shared = Shared { configured: settings.helm_binary.clone(), work_dir, major: Mutex::default() };
         Self {
             shared: Arc::new(shared),
-            places: Arc::new(Places::new(settings.helm_processes)),
+            limits: Arc::new(ProcessLimits::new(settings.helm_processes)),
             memory: settings.helm_memory,
             stop: CancellationToken::new(),
         }
@@ -166,24 +166,10 @@ impl HelmProcess {
         self.output(sandbox, run).await?.into_exit().into_result(reason)
     }
 
-    /// Fails only if helm did not run to its end.
-    async fn output(&self, sandbox: &Sandbox, run: Run) -> Result<Output> {
-        let mut permit = self.wait_for(&run, self.places.take(&run.awaits)).await?;
-        loop {
-            if let Some(output) = self.attempt(sandbox, &run, &mut permit).await? {
-                return Ok(output);
-            }
-            permit = self.wait_for(&run, permit.among_the_slow()).await?;
-        }
-    }
-
     /// A download gives up in time, so that the cause is told and a cached archive can stand in.
-    async fn wait_for<'a>(
-        &self,
-        run: &Run,
-        permit: impl Future<Output = ProcessPermit<'a>>,
-    ) -> Result<ProcessPermit<'a>> {
-        let permit = async { self.stop.run_until_cancelled(permit).await.ok_or_else(stopped) };
+    async fn permit_for(&self, run: &Run) -> Result<ProcessPermit<'_>> {
+        let permit =
+            async { self.stop.run_until_cancelled(self.limits.take(&run.awaits)).await.ok_or_else(stopped) };
         let Awaits::Host(host) = &run.awaits else { return permit.await };
         timeout(run.limit, permit).await.map_err(|_| {
             let message = format!(
@@ -195,13 +181,9 @@ impl HelmProcess {
         })?
     }
 
-    /// `None` if it had to give up its place.
-    async fn attempt(
-        &self,
-        sandbox: &Sandbox,
-        run: &Run,
-        permit: &mut ProcessPermit<'_>,
-    ) -> Result<Option<Output>> {
+    /// Fails only if helm did not run to its end.
+    async fn output(&self, sandbox: &Sandbox, run: Run) -> Result<Output> {
+        let _permit = self.permit_for(&run).await?;
         let (program, _) = self.locate()?;
         tracing::debug!("running helm {}", run.args.join(" "));
         let mut confined = sandbox.spawn(&program, &run.args, run.env.clone(), self.memory).await?;
@@ -213,10 +195,9 @@ impl HelmProcess {
         let outcome = tokio::select! {
             finished = finished => match finished? {
                 (_, stdout, _) if stdout.len() as u64 == LONGEST_OUTPUT => Err(too_much_output()),
-                (status, stdout, stderr) => return Ok(Some(Output { status, stdout, stderr, memory: self.memory })),
+                (status, stdout, stderr) => return Ok(Output { status, stdout, stderr, memory: self.memory }),
             },
             () = sleep(run.limit) => Err(Failure::retry(run.reason.clone(), format!("helm timed out after {}s; raise spec.timeout if it needs longer", run.limit.as_secs()))),
-            () = permit.displaced() => Ok(None),
             () = self.stop.cancelled() => Err(stopped()),
         };
         if let Some(pid) = child.id().and_then(|pid| pid.try_into().ok()) {

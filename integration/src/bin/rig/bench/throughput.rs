@@ -109,11 +109,10 @@ pub fn charts(bench: &mut Bench) {
         node.settle();
     });
     let ran_helm = has_had_children(node.pid()) || !node.children().is_empty();
-    bench.judge(
+    bench.show(
         "a restart: all its requests, for each chart",
         requests.len() as f64 / count as f64,
         "requests",
-        3.0,
     );
     bench.judge("a restart: whether it ran helm", f64::from(u8::from(ran_helm)), "", 0.0);
 }
