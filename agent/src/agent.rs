@@ -24,7 +24,7 @@ use crate::host::Host;
 use crate::nodes::{Holder, Peers};
 use crate::objects::Objects;
 use crate::objects::drift::Watches;
-use crate::owner::Owner;
+use crate::ownership::Owner;
 use crate::runtime::{self, Priority, Queue, Topic, Turn, Vitals};
 use crate::schemas::Crds;
 use crate::settings::{HelmExecutor, Settings};
@@ -200,7 +200,7 @@ impl Agent {
             let Control { addons, charts, .. } = self.control.clone();
             let pass = move |Turn { owner, retry_now }| match owner {
                 Owner::File(path) => addons.pass(path, retry_now).boxed(),
-                Owner::Chart(chart) => charts.pass(Arc::unwrap_or_clone(chart), retry_now).boxed(),
+                Owner::Chart(chart) => charts.pass(chart, retry_now).boxed(),
             };
             context.spawn_vital(
                 "work loop",

@@ -10,7 +10,7 @@ use crate::machine::{Clock, Threads};
 use crate::nodes::{Leadership, Peers};
 use crate::objects::drift::DriftTracker;
 use crate::objects::{Objects, Signature, Writer};
-use crate::owner::Owner;
+use crate::ownership::Owner;
 use crate::runtime::{Queue, Vitals};
 use crate::schemas::Crds;
 use crate::settings::Settings;

@@ -8,13 +8,13 @@ mod cluster;
 mod context;
 mod control;
 mod helm;
+mod holds;
 #[doc(hidden)]
 pub mod host;
 mod keyring;
 mod machine;
 mod nodes;
 mod objects;
-mod owner;
 mod preview;
 mod redact;
 mod runtime;
@@ -27,6 +27,7 @@ mod store;
 mod suspension;
 
 use manifestd_manifest::{self as manifest, digest, patch, subject, text};
+use manifestd_ownership as ownership;
 
 pub use agent::queries::{Change, Item, RequestError, Status};
 pub use agent::{Agent, StartError};

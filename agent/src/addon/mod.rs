@@ -15,17 +15,16 @@ mod record;
 use std::sync::{Arc, OnceLock, Weak};
 
 pub use self::apply::run::discover;
+use self::engine::triggers;
 use self::engine::{Engine, PrepareForApply};
 pub use self::history::Listed;
-use self::record::Ledger;
-
-use self::engine::triggers;
 use self::pass::turn;
+use self::record::Ledger;
 pub use self::record::repository::path_of;
 use crate::context::Context;
 use crate::manifest::RelPath;
 use crate::nodes::Liveness;
-use crate::objects::Inventory;
+use crate::ownership::Inventory;
 use crate::runtime::{Priority, Requeue};
 use crate::settings::Settings;
 use crate::site::desired::{Reading, Site, Stage};

@@ -11,7 +11,7 @@ use super::Agent;
 use crate::cluster::{Cluster, Connector, keep_connected};
 use crate::context::Context;
 use crate::control::Control;
-use crate::owner::Owner;
+use crate::ownership::{Listing, Owner};
 use crate::preview::{self, FileDiff, Proposal};
 use crate::runtime::{self, Priority, Requeue, Turn};
 use crate::settings::Settings;
@@ -51,15 +51,16 @@ async fn read_owners(control: &Control) -> Result<(), String> {
         context.global_suspend.clone().keep_watching(cluster.clone(), || {}),
     );
     source.catch_up().await;
-    objects.index().has_all_files |= !served.addons;
-    if !served.charts {
-        objects.index().charts.unread = Some(Default::default());
+    for (kind, is_served) in [(Listing::Addons, served.addons), (Listing::HelmCharts, served.charts)] {
+        if !is_served {
+            objects.update_index(|index| index.set_listed(kind, true));
+        }
     }
     // Without the Helm Lease, a pass over a chart reads its release and does no more.
     for priority in [Priority::Fresh, Priority::Background] {
         let charts = control.charts.clone();
         let pass = move |Turn { owner, .. }| match owner {
-            Owner::Chart(chart) => charts.pass(Arc::unwrap_or_clone(chart), false).boxed(),
+            Owner::Chart(chart) => charts.pass(chart, false).boxed(),
             Owner::File(_) => std::future::ready(Requeue::default()).boxed(),
         };
         let until = (context.tasks.clone(), context.shutdown.clone());
@@ -67,7 +68,7 @@ async fn read_owners(control: &Control) -> Result<(), String> {
     }
     let knows_all = || {
         let index = objects.index();
-        index.has_all_files && index.charts.unread.as_ref().is_some_and(|unread| unread.is_empty())
+        index.was_listed(Listing::Addons) && index.has_read_releases(|_| true)
     };
     while !knows_all() {
         sleep(Duration::from_millis(20)).await;

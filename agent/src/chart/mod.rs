@@ -24,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::executor::job::job_entry;
 use self::k3s::{claim, crd_compat};
 use self::pass::ChartState;
+pub use self::pass::prune::policy_of;
 use self::watches::follow::Follows;
 use self::watches::triggers;
 use crate::cluster::{Resource, fields};
@@ -58,7 +59,8 @@ pub fn prepare_for_apply(id: &ObjectId, body: &mut Value, Context { crds, settin
 /// What is kept of a chart that exists. The chart itself is read afresh by each pass.
 struct Known {
     first_seen: Instant,
-    generation: Option<i64>,
+    /// Its UID and generation, and the checksum of its directives.
+    version: Option<(String, Option<i64>, String)>,
     held_by_helm_controller: bool,
     /// The operator asked for another try.
     retry_now: bool,
@@ -141,9 +143,8 @@ impl Charts {
     /// For a chart that is gone.
     fn clear_up(&self, chart: &ChartName) {
         self.context.board.remove(&chart.subject());
-        self.context.objects.claim(&chart.into(), Default::default());
-        self.context.objects.leave_deploy(&chart.into());
-        self.context.objects.update_index(|index| index.charts.forget(chart));
+        self.context.objects.forget_archive(chart);
+        self.context.objects.update_index(|index| index.remove_chart(chart));
     }
 
     /// Charts of the same name in other namespaces, which could mean the same release.

@@ -11,7 +11,7 @@ use super::client::{ClientError, ask};
 use super::output::{remark, say, say_json};
 use super::wait::{Followed, follow, gave_up};
 use super::{Exit, Outcome};
-use crate::control::{Reply, Request};
+use crate::control::{Orders, Reply, Request};
 use crate::runtime::Note;
 use crate::suspension::Suspension;
 use crate::text::{count, printable};
@@ -47,7 +47,7 @@ pub fn suspend(client: &ClientOptions, name: Option<String>, terms: Option<Suspe
 }
 
 pub fn prune(state_dir: &Path, name: String, yes: bool, timeout: Duration, format: Format) -> Outcome {
-    let (addon, delete, keep) = leftovers(state_dir, name)?;
+    let Leftovers { addon, delete, keep, overrides, order } = leftovers(state_dir, name)?;
     // With JSON on stdout, the list that the question is about goes to stderr.
     let show = |line: String| match format {
         Format::Text => say(printable(&line)),
@@ -55,21 +55,23 @@ pub fn prune(state_dir: &Path, name: String, yes: bool, timeout: Duration, forma
         Format::Json => {}
     };
     delete.iter().for_each(|object| show(format!("delete  {object}")));
+    overrides.iter().for_each(|note| show(format!("despite {note}")));
     keep.iter().for_each(|note| show(format!("keep    {note}")));
     if !yes && !delete.is_empty() {
         confirm(delete.len())?;
-        if leftovers(state_dir, addon.clone())?.1.iter().any(|object| !delete.contains(object)) {
+        if leftovers(state_dir, addon.clone())?.delete.iter().any(|object| !delete.contains(object)) {
             return Err(Exit::Failed(
                 "the list grew while you were reading; nothing was deleted, run it again".into(),
             ));
         }
     }
-    let Followed { status, timed_out } = follow(state_dir, &Request::Prune { name: addon.clone() }, timeout)?;
+    let Followed { status, timed_out } =
+        follow(state_dir, &Request::Prune { name: addon.clone(), order }, timeout)?;
     let notes: Vec<_> =
         status.items.iter().flat_map(|report| report.problems.iter().chain(&report.notes)).collect();
     // What the daemon still tracks was not deleted, whatever the reason.
     let (still_wanted, still_kept) = match leftovers(state_dir, addon.clone()) {
-        Ok((_, delete, keep)) => (delete, keep),
+        Ok(Leftovers { delete, keep, .. }) => (delete, keep),
         // The addon is gone, or has nothing left to prune.
         Err(ClientError::Refused(_)) if !timed_out => Default::default(),
         Err(error) => return Err(error.into()),
@@ -99,9 +101,20 @@ pub fn prune(state_dir: &Path, name: String, yes: bool, timeout: Duration, forma
     }
 }
 
-fn leftovers(state_dir: &Path, name: String) -> Result<(String, Vec<String>, Vec<Note>), ClientError> {
+/// What the daemon says that a prune would do.
+struct Leftovers {
+    addon: String,
+    delete: Vec<String>,
+    keep: Vec<Note>,
+    overrides: Vec<Note>,
+    order: Option<Orders>,
+}
+
+fn leftovers(state_dir: &Path, name: String) -> Result<Leftovers, ClientError> {
     match ask(state_dir, &Request::Leftovers { name }, PATIENCE)? {
-        Reply::Leftovers { addon, delete, keep } => Ok((addon, delete, keep)),
+        Reply::Leftovers { addon, delete, keep, overrides, order } => {
+            Ok(Leftovers { addon, delete, keep, overrides, order })
+        }
         _ => Err(ClientError::Garbled),
     }
 }

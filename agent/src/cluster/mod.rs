@@ -12,6 +12,7 @@ mod lanes;
 mod link;
 mod proxy;
 mod throttle;
+mod time;
 mod tls;
 mod transport;
 mod unparsed;
@@ -55,6 +56,7 @@ const METADATA_LIST: &str =
 
 struct Shared {
     clock: Clock,
+    server_time: time::ServerTime,
     connection: RwLock<Option<link::Connection>>,
     link: channel::Sender<Link>,
     /// Asks for a probe of the server.
@@ -84,6 +86,7 @@ impl Cluster {
         let link = Link { outage: Some("not connected yet".into()), ..Link::default() };
         let shared = Shared {
             clock,
+            server_time: time::ServerTime::default(),
             connection: RwLock::default(),
             link: channel::Sender::new(link),
             doubt: Notify::new(),
@@ -97,6 +100,16 @@ impl Cluster {
     /// This node's.
     pub fn clock(&self) -> &Clock {
         &self.0.clock
+    }
+
+    /// What the API server's clock shows now.
+    pub fn server_time(&self) -> jiff::Timestamp {
+        self.in_server_time(self.0.clock.now())
+    }
+
+    /// What the API server's clock shows when this node's shows `own`.
+    pub fn in_server_time(&self, own: jiff::Timestamp) -> jiff::Timestamp {
+        own.checked_add(self.0.server_time.lead_over(self.0.clock.now())).unwrap_or(own)
     }
 
     /// A handle whose requests wait behind no others and give up after `deadline`.

@@ -78,6 +78,7 @@ async fn exchange(
     let request = request.body(body.into()).map_err(|error| lost(&error))?;
     let round_trip = async {
         let (head, body) = client.send(request).await?.into_parts();
+        cluster.0.server_time.note(&head.headers);
         Ok::<_, kube::Error>((head, body.collect_bytes().await?))
     };
     // A request that hangs through an outage must not delay the catching up.

@@ -1,6 +1,5 @@
 //! The daemon's side of each command.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +8,7 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::timeout;
 use tracing::info;
 
+use super::protocol::Orders;
 use super::suspend::suspend;
 use super::wait::{until_settled, wait, watch};
 use super::{Control, Overview, Reply, Request};
@@ -17,7 +17,8 @@ use crate::cluster::MANAGER;
 use crate::helm::helmchart;
 use crate::helm::inventory::PRUNE_REQUEST;
 use crate::manifest::{ObjectId, kinds};
-use crate::objects::Entry;
+use crate::ownership::Entry;
+use crate::preview::leftovers::{self, Leftovers};
 use crate::preview::{self, Action};
 use crate::runtime::{Note, Priority};
 use crate::status::{Kind, Report, State};
@@ -56,9 +57,9 @@ async fn answer(control: &Control, request: Request, progress: &Sender<Reply>) -
             super::preflight(control, question, progress).await.map(Reply::Preflight)
         }
         Request::Leftovers { name } => {
-            let (subjects, fates) = leftovers(control, &name).await?;
+            let Listed { subjects, fates, overrides, orders } = leftovers(control, &name).await?;
             let (delete, keep): (Vec<_>, Vec<_>) =
-                fates.into_iter().map(|(.., fate)| fate).partition(|fate| fate.action == Action::Prune);
+                fates.into_iter().partition(|fate| fate.action == Action::Prune);
             let note =
                 |fate: preview::PlannedChange| Note::new(fate.object, fate.message.unwrap_or_default());
             let addon = match &subjects[..] {
@@ -70,9 +71,11 @@ async fn answer(control: &Control, request: Request, progress: &Sender<Reply>) -
                 addon,
                 delete: delete.into_iter().map(|fate| fate.object).collect(),
                 keep: keep.into_iter().map(note).collect(),
+                overrides,
+                order: Some(orders),
             })
         }
-        Request::Prune { name } => prune(control, &name, progress).await.map(Reply::Status),
+        Request::Prune { name, order } => prune(control, &name, order, progress).await.map(Reply::Status),
         Request::Diff(proposal) => {
             current(control).await?;
             Ok(Reply::Diff(preview::diff(&control.context, &control.addons, &control.charts, proposal).await))
@@ -86,7 +89,7 @@ fn detail(control: &Control, name: String) -> Result<Overview, String> {
     for report in &mut items {
         let tracked = control.context.objects.index().claims(&report.owner()).map(|it| it.tracked.clone());
         let line = |(id, entry): (&ObjectId, &Entry)| match entry {
-            Entry { dropped: true, .. } => format!("{id} (no longer declared)"),
+            _ if entry.is_dropped() => format!("{id} (no longer declared)"),
             Entry { pending: true, .. } => format!("{id} (not applied)"),
             Entry { borrowed: true, .. } => format!("{id} (borrowed)"),
             _ => id.to_string(),
@@ -96,51 +99,75 @@ fn detail(control: &Control, name: String) -> Result<Overview, String> {
     Ok(Overview { items, ..status })
 }
 
-/// What a prune would do to an object, with the chart that has to be told.
-type Fate = (Option<ChartName>, preview::PlannedChange);
+/// What a prune would do.
+#[derive(Default)]
+struct Listed {
+    /// The addons or the chart that it is about.
+    subjects: Vec<Subject>,
+    fates: Vec<preview::PlannedChange>,
+    overrides: Vec<Note>,
+    orders: Orders,
+}
 
-/// The addons or the chart that a prune of `name` is about, and what it would do.
-async fn leftovers(control: &Control, name: &str) -> Result<(Vec<Subject>, Vec<Fate>), String> {
-    let (status, mut subjects, mut fates) = (current(control).await?, Vec::new(), Vec::new());
+impl Listed {
+    fn add(&mut self, subject: &Subject, leftovers: Leftovers) {
+        if !leftovers.fates.is_empty() || leftovers.order.is_for_all() {
+            self.orders.insert(subject.to_string(), leftovers.order);
+        }
+        self.fates.extend(leftovers.fates.into_iter().map(|(_, fate)| fate));
+        self.overrides.extend(leftovers.overrides);
+    }
+}
+
+async fn leftovers(control: &Control, name: &str) -> Result<Listed, String> {
+    let (status, mut all) = (current(control).await?, Listed::default());
     let (named, mut refusal) = (status.find_all(name)?, String::new());
     for report in &named {
         match leftovers_of(control, &status, report).await {
             Ok(own) => {
-                subjects.push(report.subject());
-                fates.extend(own);
+                all.subjects.push(report.subject());
+                all.fates.extend(own.fates);
+                all.overrides.extend(own.overrides);
+                all.orders.extend(own.orders);
             }
             // In a folder, most files are still there.
             Err(why) => refusal = why,
         }
     }
-    if subjects.is_empty() { Err(refusal) } else { Ok((subjects, fates)) }
+    if all.subjects.is_empty() { Err(refusal) } else { Ok(all) }
 }
 
-async fn leftovers_of(control: &Control, status: &Overview, report: &Report) -> Result<Vec<Fate>, String> {
-    let (context, mut fates) = (&control.context, Vec::new());
+async fn leftovers_of(control: &Control, status: &Overview, report: &Report) -> Result<Listed, String> {
+    let (context, mut listed) = (&control.context, Listed::default());
     let of_chart = async |chart: &ChartName, is_ending| {
-        preview::chart_leftovers(context, chart, is_ending).await.map_err(|failure| failure.message)
+        leftovers::of_chart(context, chart, is_ending).await.map_err(|failure| failure.message)
     };
     for subject in status.select(&[report.subject().to_string()])?.iter().map(|it| it.subject()) {
-        match subject {
+        match &subject {
             Subject::Addon(addon) => {
-                let own = preview::addon_leftovers(context, &control.addons, &addon).await;
-                for (id, fate) in own.map_err(|error| error.to_string())? {
-                    let chart = id.chart().filter(|_| id.is(kinds::HELM_CHART));
-                    if let Some(chart) = chart.as_ref().filter(|_| fate.action == Action::Prune) {
-                        let staying = of_chart(chart, true).await?.into_iter().map(|(_, fate)| (None, fate));
-                        fates.extend(staying.filter(|(_, fate)| fate.action == Action::Keep));
+                let own = leftovers::of_addon(context, &control.addons, addon).await;
+                let own = own.map_err(|error| error.to_string())?;
+                let doomed = own.fates.iter().filter(|(id, _)| id.is(kinds::HELM_CHART));
+                let charts: Vec<_> =
+                    doomed.filter_map(|(id, fate)| Some((id.chart()?, fate.action))).collect();
+                for (chart, action) in charts {
+                    let mut release = of_chart(&chart, action == Action::Prune).await?;
+                    // A HelmChart that stays matters only if its uninstall has begun.
+                    if release.order.is_for_all() {
+                        release.fates.retain(|(_, fate)| fate.action == Action::Keep);
+                        listed.add(&chart.subject(), release);
                     }
-                    fates.push((chart, fate));
                 }
+                listed.add(&subject, own);
             }
-            Subject::Chart(chart) => fates.extend(
-                of_chart(&chart, false).await?.into_iter().map(|(_, fate)| (Some(chart.clone()), fate)),
-            ),
+            Subject::Chart(_) if listed.orders.contains_key(&subject.to_string()) => {}
+            Subject::Chart(chart) => listed.add(&subject, of_chart(chart, false).await?),
         }
     }
     match &report.file {
-        _ if !fates.is_empty() || matches!(report.state, State::NoFile | State::Disabled) => Ok(fates),
+        _ if !listed.fates.is_empty() || matches!(report.state, State::NoFile | State::Disabled) => {
+            Ok(listed)
+        }
         Some(file) => Err(format!("{} still has its file; remove {file} first", report.name)),
         None => {
             let chart = report.subject().to_string();
@@ -151,18 +178,34 @@ async fn leftovers_of(control: &Control, status: &Overview, report: &Report) -> 
     }
 }
 
-async fn prune(control: &Control, name: &str, progress: &Sender<Reply>) -> Result<Overview, String> {
-    let (subjects, fates) = leftovers(control, name).await?;
+async fn prune(
+    control: &Control,
+    name: &str,
+    confirmed: Option<Orders>,
+    progress: &Sender<Reply>,
+) -> Result<Overview, String> {
+    let Listed { subjects, orders: possible, .. } = leftovers(control, name).await?;
     subjects.iter().for_each(|subject| info!("pruning {subject}, as the operator asked"));
-    let charts: BTreeSet<_> = fates.into_iter().filter_map(|(chart, _)| chart).collect();
-    for chart in &charts {
-        annotate(control, chart, json!({PRUNE_REQUEST: control.context.clock().now()})).await?;
-        control.context.queue.add(chart, Priority::Fresh);
-    }
-    for subject in &subjects {
-        if let Subject::Addon(addon) = subject {
-            commands::prune(&control.addons, addon).map_err(|error| error.to_string())?;
+    let mut orders = confirmed.unwrap_or_else(|| possible.clone());
+    // An order for all is void once the file or chart is wanted again.
+    orders.retain(|subject, order| {
+        possible.get(subject).is_some_and(|now| now.is_for_all() || !order.is_for_all())
+    });
+    let (mut charts, mut addons) = (Vec::new(), Vec::new());
+    for (subject, order) in orders {
+        match subject.parse() {
+            Ok(Subject::Chart(chart)) => {
+                annotate(control, &chart, json!({PRUNE_REQUEST: json!(order).to_string()})).await?;
+                control.context.queue.add(&chart, Priority::Fresh);
+                charts.push(chart);
+            }
+            Ok(Subject::Addon(addon)) => addons.push((addon, order)),
+            Err(_) => {}
         }
+    }
+    // The charts have their orders before a file deletes them.
+    for (addon, order) in addons {
+        commands::prune(&control.addons, &addon, order).map_err(|error| error.to_string())?;
     }
     let is_concerned = |report: &Report| {
         subjects.contains(&report.subject()) || charts.iter().any(|chart| chart.subject() == report.subject())

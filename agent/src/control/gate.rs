@@ -19,7 +19,7 @@ use crate::context::Context;
 use crate::manifest::{Object, ObjectId, kinds};
 use crate::objects::drift::DriftTracker;
 use crate::objects::health::{Boot, Health, Trust, Workload, examine, is_workload};
-use crate::owner::Owner;
+use crate::ownership::Owner;
 use crate::redact::Redactor;
 use crate::runtime::{Failure, Note, RetryClass, StatusReason};
 use crate::site::source::LayerKind;
@@ -129,13 +129,13 @@ impl<'a> HealthGate<'a> {
         let claims = self.context.objects.index().claims(&report.owner()).filter(|_| is_ours).cloned();
         let Some(claims) = claims else { return BTreeMap::new() };
         let declared = |wanted: fn(&Object) -> bool| -> Vec<_> {
-            claims.declared.iter().filter(|it| wanted(it)).flat_map(ObjectId::in_either_scope).collect()
+            claims.declared().iter().filter(|it| wanted(it)).flat_map(ObjectId::in_either_scope).collect()
         };
         let awaited = declared(|object| object.directives.wait && !object.is(kinds::HELM_CHART));
         let fleeting =
             declared(|it| it.is(kinds::JOB) && it.value()["spec"]["ttlSecondsAfterFinished"].is_number());
-        let present = claims.tracked.0.iter().filter(|(_, entry)| !entry.dropped && !entry.pending);
-        let admit = |id, api_version: &Arc<str>| Admitted {
+        let present = claims.tracked.0.iter().filter(|(_, entry)| !entry.is_dropped() && !entry.pending);
+        let admit = |id: &ObjectId, api_version: &Arc<str>| Admitted {
             api_version: api_version.clone(),
             may_be_gone: fleeting.contains(id),
         };

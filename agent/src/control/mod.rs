@@ -18,7 +18,7 @@ use tokio::net::TcpListener;
 
 pub use commands::reply;
 pub use last_known::{load as last_known_status, save_status};
-pub use protocol::{Overview, Reply, Request};
+pub use protocol::{Orders, Overview, Reply, Request};
 pub use socket::connect;
 pub use upgrades::preflight;
 pub use wait::wait;

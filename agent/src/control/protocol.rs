@@ -1,16 +1,21 @@
 //! What crosses the control socket: one request, then replies, each a line of JSON.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::addon::Listed;
+use crate::ownership::Order;
 use crate::preview::preflight::{Preflight, Question};
 use crate::preview::{FileDiff, Proposal};
 use crate::runtime::Note;
 use crate::status::Report;
 use crate::suspension::Suspension;
+
+/// The order for each addon and chart of a prune, by its subject.
+pub type Orders = BTreeMap<String, Order>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
@@ -56,6 +61,9 @@ pub enum Request {
     Preflight(Question),
     Prune {
         name: String,
+        /// From the `Leftovers` that the operator has confirmed. Without it, the daemon lists them now.
+        #[serde(default)]
+        order: Option<Orders>,
     },
     Diff(Proposal),
 }
@@ -72,6 +80,11 @@ pub enum Reply {
         addon: String,
         delete: Vec<String>,
         keep: Vec<Note>,
+        /// The holds that it would lift.
+        #[serde(default)]
+        overrides: Vec<Note>,
+        #[serde(default)]
+        order: Option<Orders>,
     },
     Diff(Vec<FileDiff>),
     History {

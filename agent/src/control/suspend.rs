@@ -26,7 +26,13 @@ pub(super) async fn suspend(
     name: Option<String>,
     terms: Option<Suspension>,
 ) -> Result<Reply, String> {
-    let (status, context, terms) = (current(control).await?, &control.context, terms.as_ref());
+    let (status, context) = (current(control).await?, &control.context);
+    // The command has read this node's clock, and any server may be the one to resume.
+    let terms = terms.map(|terms| Suspension {
+        until: terms.until.map(|until| context.cluster.in_server_time(until)),
+        ..terms
+    });
+    let terms = terms.as_ref();
     let deed = terms.map_or("resumed".into(), ToString::to_string);
     let mut done = Vec::new();
     let named = match name {
@@ -93,7 +99,8 @@ pub(super) async fn end_when_due(control: Control) {
     loop {
         let general = context.global_suspend.terms().and_then(|terms| terms.until);
         let (own, subjects) = context.board.next_resumption().unzip();
-        let is_due = |until: Option<Timestamp>| until.is_some_and(|until| until <= context.clock().now());
+        let is_due =
+            |until: Option<Timestamp>| until.is_some_and(|until| until <= context.cluster.server_time());
         let due = subjects.into_iter().flatten().filter(|_| is_due(own)).map(Some);
         for subject in due.chain(is_due(general).then_some(None)).collect::<Vec<_>>() {
             if let Err(error) = end(&control, subject.as_ref()).await {
@@ -105,8 +112,13 @@ pub(super) async fn end_when_due(control: Control) {
             let Some(next) = general.into_iter().chain(own).min() else {
                 return std::future::pending().await;
             };
-            sleep(next.duration_since(context.clock().now()).try_into().unwrap_or(PAUSE).min(LONGEST_SLEEP))
-                .await
+            sleep(
+                next.duration_since(context.cluster.server_time())
+                    .try_into()
+                    .unwrap_or(PAUSE)
+                    .min(LONGEST_SLEEP),
+            )
+            .await
         };
         tokio::select! {
             _ = reports.changed() => {}
@@ -126,7 +138,7 @@ async fn end(control: &Control, subject: Option<&Subject>) -> Result<(), ApiErro
     let live = cluster
         .get(&path)
         .await?
-        .filter(|live| Suspension::of(live).is_some_and(|terms| terms.is_over(cluster.clock().now())));
+        .filter(|live| Suspension::of(live).is_some_and(|terms| terms.is_over(cluster.server_time())));
     let Some(live) = live else { return Ok(()) };
     match subject {
         Some(_) => drop(cluster.patch(&path, MANAGER, &Suspension::ending(&live)).await?),

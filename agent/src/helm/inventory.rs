@@ -3,6 +3,7 @@
 //! The release records say what it has. The rest is in an annotation of the HelmChart, so that it outlasts a restart
 //! and reaches other servers: what a rendered revision is about to take, its `crds/`, and what is yet to be pruned.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -10,14 +11,12 @@ use serde_json::{Value, json};
 use super::helmchart::{WRITER, name_of, path_of};
 use super::release::{Contents, Item};
 use crate::cluster::{Cluster, fields};
-use crate::manifest::{Object, ObjectId};
+use crate::manifest::{Directives, Object, ObjectId, kinds};
 use crate::objects::prune::{Pruner, Pruning};
-use crate::objects::{
-    Claims, Effect, Entry, Inventory, ObjectChange, Objects, PrunePolicy, Verdict, Writer, prune_mark,
-};
-use crate::owner::Owner;
+use crate::objects::{Effect, ObjectChange, Objects, Writer, prune_mark};
+use crate::ownership::{Claims, Entry, Inventory, Owner, PrunePolicy, State, Verdict, Wants};
 use crate::runtime::{Note, Requeue, Result};
-use crate::subject::ChartName;
+use crate::subject::{ChartName, Subject};
 
 const KEY: &str = "manifestd.io/objects";
 /// Carries `manifestd prune` to the node that runs Helm.
@@ -35,6 +34,7 @@ pub struct ReleaseInventory {
     pub declared: Arc<[Object]>,
     pub recorded: Inventory,
     pub inputs: Vec<ObjectId>,
+    depends_on: BTreeSet<Subject>,
     /// The release is being uninstalled.
     pub is_ending: bool,
 }
@@ -46,6 +46,7 @@ pub fn entry_for(item: &Item) -> Entry {
     Entry {
         api_version,
         pinned: !matches!(prune_mark(&item.object), Ok(None | Some(true))),
+        credentials: item.credentials,
         ..Entry::default()
     }
 }
@@ -62,6 +63,7 @@ impl ReleaseInventory {
             declared,
             recorded,
             inputs,
+            depends_on: BTreeSet::new(),
             is_ending: false,
         }
     }
@@ -83,6 +85,7 @@ impl ReleaseInventory {
             uid: Some(fields::uid(chart).into()),
             saved: noted.clone(),
             noted,
+            depends_on: Directives::read(&chart["metadata"]).unwrap_or_default().depends_on,
             ..Self::new(objects, name_of(chart))
         }
     }
@@ -101,7 +104,9 @@ impl ReleaseInventory {
         self.declared = contents.items.iter().filter_map(Item::declared).collect();
         self.recorded =
             Inventory(contents.items.iter().map(|item| (item.id.clone(), entry_for(item))).collect());
-        self.noted.0.retain(|id, entry| entry.bundled || entry.dropped || !self.recorded.0.contains_key(id));
+        self.noted.0.retain(|id, entry| {
+            entry.is_bundled() || entry.is_dropped() || !self.recorded.0.contains_key(id)
+        });
     }
 
     /// All that it tracks.
@@ -114,17 +119,28 @@ impl ReleaseInventory {
                 .map(|(id, entry)| (id.clone(), entry.clone()))
                 .collect(),
         );
-        all.0.retain(|_, entry| {
-            !(self.is_ending && ((entry.pending && entry.uid.is_none()) || entry.bundled))
-        });
-        all.entries_mut().for_each(|entry| entry.dropped |= self.is_ending);
+        if self.is_ending {
+            all.0.retain(|_, entry| !((entry.pending && entry.uid.is_none()) || entry.is_bundled()));
+            all.drop_all();
+        }
         all
+    }
+
+    /// Those of its templates, and of its `crds/`.
+    pub fn crds(&self) -> Vec<ObjectId> {
+        self.recorded.0.keys().chain(self.bundled()).filter(|id| id.is(kinds::CRD)).cloned().collect()
+    }
+
+    pub fn has_dropped(&self) -> bool {
+        self.noted.dropped().next().is_some()
     }
 
     pub fn publish(&self) {
         let declared = if self.is_ending { Arc::default() } else { self.declared.clone() };
+        // The index adds how far the release is known to be at its inputs.
         let claims = Claims {
-            declared,
+            wants: Wants::Known(declared),
+            depends_on: self.depends_on.clone(),
             tracked: self.tracked().into(),
             inputs: self.inputs.clone(),
             is_wanted: true,
@@ -136,8 +152,9 @@ impl ReleaseInventory {
     /// Says which objects the next revision wants and does not have yet.
     pub fn set_wanted<'a>(&mut self, items: impl IntoIterator<Item = &'a Item>) {
         self.noted.0.retain(|_, entry| !entry.pending || entry.uid.is_some());
-        for adopted in self.noted.entries_mut().filter(|entry| entry.pending) {
-            (adopted.pending, adopted.dropped) = (false, true);
+        for adopted in self.noted.0.values_mut().filter(|entry| entry.pending) {
+            adopted.pending = false;
+            adopted.mark_dropped();
         }
         for item in items.into_iter().filter(|item| !self.recorded.0.contains_key(&item.id)) {
             let entry = self
@@ -146,7 +163,8 @@ impl ReleaseInventory {
                 .entry(item.id.clone())
                 .or_insert_with(|| Entry { pending: true, ..entry_for(item) });
             if entry.uid.is_some() {
-                (entry.pending, entry.dropped) = (true, false);
+                entry.pending = true;
+                entry.state = State::Declared;
             }
         }
     }
@@ -162,7 +180,7 @@ impl ReleaseInventory {
     pub fn offer(&self, held_up: Option<&Contents>) {
         let is_dropped = |id: &&ObjectId| held_up.is_some_and(|next| !next.contains(id));
         let ids = self.recorded.0.keys().filter(is_dropped).cloned().collect();
-        self.objects.update_index(|index| index.charts.offer(&self.name, ids));
+        self.objects.update_index(|index| index.offer(&self.name, ids));
     }
 
     pub fn wanted(&self) -> impl Iterator<Item = &ObjectId> {
@@ -171,23 +189,24 @@ impl ReleaseInventory {
 
     /// Those that it leaves as they are count as borrowed.
     pub fn set_bundled(&mut self, crds: &[Item], is_left: impl Fn(&ObjectId) -> bool) {
-        self.noted.0.retain(|_, entry| !entry.bundled);
-        let entry = |item: &Item| Entry { bundled: true, borrowed: is_left(&item.id), ..entry_for(item) };
+        self.noted.0.retain(|_, entry| !entry.is_bundled());
+        let entry =
+            |item: &Item| Entry { state: State::Bundled, borrowed: is_left(&item.id), ..entry_for(item) };
         self.noted.0.extend(crds.iter().map(|item| (item.id.clone(), entry(item))));
     }
 
     /// What it has applied from `crds/`.
     pub fn bundled(&self) -> impl Iterator<Item = &ObjectId> {
-        self.noted.0.iter().filter(|(_, entry)| entry.bundled && !entry.borrowed).map(|(id, _)| id)
+        self.noted.0.iter().filter(|(_, entry)| entry.is_bundled() && !entry.borrowed).map(|(id, _)| id)
     }
 
     /// Who has a better right to an object of its `crds/`: any file or template, or the chart that applied it first.
     pub fn keeper_of(&self, id: &ObjectId) -> Option<Owner> {
         let (index, me) = (self.objects.index(), self.owner());
         let has_it = self.bundled().any(|own| own == id);
-        let is_ahead = |(other, entry): &(&Owner, &Entry)| match entry.bundled {
+        let is_ahead = |(other, entry): &(&Owner, &Entry)| match entry.is_bundled() {
             true => !entry.borrowed && (!has_it || **other < me),
-            false => !entry.dropped && !entry.pending,
+            false => !entry.is_dropped() && !entry.pending,
         };
         let holders = index.holders(id).filter(is_ahead).map(|(other, _)| other);
         index.declarers(id).map(|(other, _)| other).chain(holders).find(|other| **other != me).cloned()
@@ -196,7 +215,7 @@ impl ReleaseInventory {
     /// Says that helm is not to delete these: they are pruned once a revision without them is deployed.
     pub fn mark_for_prune<'a>(&mut self, items: impl IntoIterator<Item = &'a Item>) {
         for item in items {
-            self.noted.0.entry(item.id.clone()).or_insert_with(|| Entry { dropped: true, ..entry_for(item) });
+            self.noted.0.entry(item.id.clone()).or_insert_with(|| entry_for(item).into_dropped());
         }
     }
 
@@ -212,18 +231,34 @@ impl ReleaseInventory {
         Ok(())
     }
 
-    /// Prunes what a deployed release has left over. Returns the changes, and among the notes of the rest, what is
-    /// kept for good.
+    /// For a release that is deployed: what its revision has is no longer waiting to be pruned.
+    pub fn settle(&mut self) {
+        self.noted.0.retain(|id, entry| entry.is_bundled() || !self.recorded.0.contains_key(id));
+    }
+
+    /// Records that what it has dropped stays until `charts` are deployed.
+    pub fn hold_drops_for(&mut self, charts: &BTreeSet<ChartName>) {
+        for entry in self.noted.0.values_mut().filter(|entry| entry.is_dropped()) {
+            charts.iter().for_each(|chart| entry.hold_for(chart));
+        }
+    }
+
+    /// Prunes what the release has dropped, or of that only what the order names. What is kept for good is among the
+    /// changes, and not among the notes.
     pub async fn prune(
         &mut self,
         writer: &Writer<'_>,
         pruner: &mut Pruner,
         policy: &PrunePolicy,
+        only_ordered: bool,
         requeue: &mut Requeue,
     ) -> Result<(Vec<ObjectChange>, Pruning)> {
-        self.noted.0.retain(|id, entry| entry.bundled || !self.recorded.0.contains_key(id));
-        let mut changes = pruner.judge(writer, &mut self.noted, policy).await;
-        pruner.carry_out(writer, &self.tracked(), policy, &mut changes).await;
+        let tracked = self.tracked();
+        let mut changes = pruner.judge(writer, &tracked, policy).await;
+        if only_ordered {
+            changes.retain(|change| policy.order_for(&change.id).is_some());
+        }
+        pruner.carry_out(writer, &tracked, policy, &mut changes).await;
         // A release has no place to keep what it no longer has.
         let (kept, rest): (Vec<_>, Vec<_>) =
             changes.into_iter().partition(|change| kept_for_good(change).is_some());

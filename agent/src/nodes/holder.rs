@@ -224,7 +224,7 @@ impl Holder {
             "spec": {
                 "holderIdentity": &*self.node,
                 "leaseDurationSeconds": DURATION.as_secs(),
-                "renewTime": format!("{:.6}", self.cluster.clock().now()),
+                "renewTime": format!("{:.6}", self.cluster.server_time()),
             },
         });
         let Some(current) = current else {

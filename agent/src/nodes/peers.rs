@@ -7,16 +7,18 @@ use std::time::Duration;
 use futures::StreamExt;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::{DURATION, HELM_LEASE, LABEL, RENEW_EVERY, leases, node_lease};
-use crate::cluster::{ApiError, Cluster, Filter, SYSTEM_NAMESPACE, WatchEvent, fields};
+use crate::cluster::fields::Managed;
+use crate::cluster::{ApiError, Cluster, Filter, MANAGER, SYSTEM_NAMESPACE, WatchEvent, fields};
 
 /// Longer than any gap between this node's own renewals.
 const SILENCE: Duration = RENEW_EVERY.saturating_add(Duration::from_secs(3));
 
-/// By that node's clock. A wrong one costs that node its holds, once it is down.
+/// By the API server's clock.
 const ABANDONED_AFTER: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,6 +39,8 @@ struct Sighting {
     expired: bool,
     /// It was seen to be written, and not only found in a listing.
     confirmed: bool,
+    /// The last write renewed it, so its holder has been running for a while.
+    is_steady: bool,
     listed: bool,
 }
 
@@ -97,7 +101,7 @@ impl Peers {
         let is_abandoned = |name: &str, seen: &Sighting| {
             let is_old = seen
                 .renewed
-                .is_some_and(|renewed| self.cluster.clock().now().duration_since(renewed) > ABANDONED_AFTER);
+                .is_some_and(|renewed| self.cluster.server_time().duration_since(renewed) > ABANDONED_AFTER);
             seen.expired && name != HELM_LEASE && (is_old || self.former_lease.as_deref() == Some(name))
         };
         let found = self
@@ -119,11 +123,13 @@ impl Peers {
         }
     }
 
-    /// Whether any other node has a Lease. Waits until they are listed.
-    pub async fn has_others(&self) -> bool {
-        let mut changes = self.changes();
-        while self.inner.lock().epoch == 0 && changes.changed().await.is_ok() {}
-        self.inner.lock().leases.keys().any(|name| name != HELM_LEASE && *name != *self.own_lease)
+    /// Whether each other node has been at work `since` then, or is gone.
+    pub fn are_all_heard_since(&self, since: Instant) -> bool {
+        let inner = self.inner.lock();
+        let mut others =
+            inner.leases.iter().filter(|(name, _)| *name != HELM_LEASE && **name != *self.own_lease);
+        inner.epoch == self.cluster.link().epoch
+            && others.all(|(_, seen)| seen.expired || (seen.is_steady && seen.changed > since))
     }
 
     /// The node that runs Helm.
@@ -227,10 +233,13 @@ impl Peers {
                 let before = inner.leases.get(name);
                 let is_news =
                     before.is_none_or(|seen| seen.expired || !seen.confirmed || seen.holder != holder);
+                let is_steady =
+                    holder.is_some() && before.is_some_and(|seen| !seen.expired && seen.holder == holder);
                 let confirmed = before.is_some() || !inner.is_listing;
                 let seen = Sighting {
                     uid: fields::uid(&lease).into(),
-                    renewed: fields::time(&lease["spec"]["renewTime"]),
+                    renewed: renewed(&lease),
+                    is_steady,
                     is_deleted: false,
                     version: version.into(),
                     holder,
@@ -249,4 +258,11 @@ impl Peers {
             WatchEvent::Broken => false,
         }
     }
+}
+
+/// When the API server took the last renewal. An older agent writes `renewTime` by its own clock, which may be wrong.
+fn renewed(lease: &Value) -> Option<Timestamp> {
+    let is_renewal = |entry: &Managed| entry.manager() == MANAGER && entry.holds(lease, "/spec/renewTime");
+    let stamped = Managed::all(lease).find(is_renewal).and_then(|entry| entry.time().parse().ok());
+    stamped.or_else(|| fields::time(&lease["spec"]["renewTime"]))
 }

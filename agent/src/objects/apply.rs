@@ -9,12 +9,10 @@ use super::crd::await_established;
 use super::overlay::Overlay;
 use super::send::{check_owners, needs_live, send};
 use super::yielding::{may_yield, yield_to_others};
-use super::{
-    ApplyTarget, Effect, Entry, ObjectChange, Signature, Stage, WriteAccess, Writer, marks, replace, unique,
-};
+use super::{ApplyTarget, Effect, ObjectChange, Signature, Stage, Writer, marks, replace, unique};
 use crate::cluster::{ApiError, ONLY_IF_ABSENT, fields};
 use crate::manifest::kinds;
-use crate::owner::Owner;
+use crate::ownership::{Entry, Owner, WriteAccess};
 use crate::runtime::{Concern, Failure, RetryClass, StatusReason, concurrently};
 
 /// Someone else can write between a fetch and the write that is based on it.
@@ -122,13 +120,7 @@ pub(super) async fn adopt(
     }
     let release = Signature::release_of(&live);
     if let Some(Signature::Release { name, .. }) = &release
-        && writer
-            .objects
-            .index()
-            .charts
-            .unread
-            .as_ref()
-            .is_none_or(|unread| unread.iter().any(|chart| chart.name == *name))
+        && !writer.objects.index().has_read_releases(|chart| chart.name == *name)
     {
         return Err(Obstacle::new(
             RetryClass::Waiting,

@@ -4,9 +4,9 @@ use serde_json::Value;
 use tracing::{debug, info, warn};
 
 use super::adopt::Adoption;
-use super::{Entry, Verdict};
 use crate::cluster::{Event, Events, Regarding};
 use crate::manifest::ObjectId;
+use crate::ownership::{Entry, Verdict};
 use crate::runtime::Failure;
 use crate::status::Metrics;
 

@@ -1,65 +1,58 @@
 //! Everything that is done to a live object, for files and charts alike. Knows neither controller.
 //!
-//! `index` says who wants what, and `verdict` whether something may be deleted. The verbs are `apply`, `prune`,
+//! The crate `ownership` says who wants what, and whether something may be deleted. The verbs are `apply`, `prune`,
 //! `drift` and `health`. Each works on behalf of a [`Writer`], and returns what it changed.
 
 pub mod adopt;
-mod agreement;
 pub mod apply;
 mod change;
 pub mod crd;
 pub mod drift;
 pub mod health;
-mod index;
-mod inventory;
+mod live;
 pub mod marks;
 mod overlay;
-mod progress;
 pub mod prune;
 mod quirks;
 mod replace;
 mod send;
 mod stage;
 pub mod unique;
-mod verdict;
 mod writer;
 mod yielding;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
-use tokio::time::Instant;
 
 pub use change::{Effect, ObjectChange};
 pub use crd::await_established;
-pub use index::{Claims, Hold, Index, OtherClaims, Scope, WriteAccess};
-pub use inventory::{Entry, Inventory, Unknown, is_false};
+pub use live::prune_mark;
 pub use marks::Signature;
-pub use progress::Work;
-pub use quirks::{normalize, without_dumps};
+pub use quirks::without_dumps;
 pub use replace::IMMUTABLE;
 pub use stage::Stage;
-pub use verdict::{PruneGate, PrunePolicy, Verdict, prune_mark};
 pub use writer::{ApplyTarget, Writer};
 pub use yielding::{Pin, yield_to_others};
 
 use self::drift::{DriftTracker, Watches};
 use crate::cluster::{Cluster, fields};
 use crate::manifest::{DriftMode, Object, ObjectId};
-use crate::owner::Owner;
+use crate::ownership::{Claims, Index, Owner};
 use crate::runtime::{Priority, Queue, Topic};
 use crate::site::source::Source;
 use crate::subject::ChartName;
+
+/// Says whether a chart's static archive is no longer the one that was read. No watch reports that.
+type HasChanged = Box<dyn Fn() -> bool + Send>;
 
 /// What all owners share.
 #[derive(Clone)]
 pub struct Objects {
     index: Arc<Mutex<Index>>,
-    /// When the deploy began that changed an owner, until what that drops is on record with the charts that it waits
-    /// for. An outage, a trial or a slow helm can put that off until after the next deploy has begun.
-    unrecorded: Arc<Mutex<HashMap<Owner, Instant>>>,
+    archives: Arc<Mutex<BTreeMap<ChartName, HasChanged>>>,
     watches: Watches,
     queue: Queue,
     source: Source,
@@ -67,7 +60,7 @@ pub struct Objects {
 
 impl Objects {
     pub fn new(watches: Watches, queue: Queue, source: Source) -> Self {
-        Self { index: Arc::default(), unrecorded: Arc::default(), watches, queue, source }
+        Self { index: Arc::default(), archives: Arc::default(), watches, queue, source }
     }
 
     /// For a Job, which has no directory and knows of no other owner.
@@ -77,7 +70,7 @@ impl Objects {
             Queue::default(),
             Source::new(Vec::new(), Default::default()).0,
         );
-        objects.index().charts.unread = Some(Default::default());
+        *objects.index() = Index::complete();
         objects
     }
 
@@ -86,7 +79,7 @@ impl Objects {
         let index = Arc::new(Mutex::new(self.index().settled()));
         Self {
             index,
-            unrecorded: Arc::default(),
+            archives: Arc::default(),
             queue: Queue::default(),
             source: Source::new(Vec::new(), Default::default()).0,
             ..self.clone()
@@ -112,7 +105,7 @@ impl Objects {
             ignore: &[],
             siblings: &[],
             allows_data_loss: false,
-            as_of: None,
+
             may_write: &|| true,
             finish: &|_, _| {},
         }
@@ -123,23 +116,22 @@ impl Objects {
         self.source.quiet.pending(self.source.quiet.began()).is_none()
     }
 
-    /// The undeployed charts of the deploy that changed `owner`, which may want what it drops.
-    pub fn charts_under_way(&self, owner: &Owner) -> BTreeSet<ChartName> {
-        let began = self.unrecorded.lock().get(owner).copied();
-        let began = began.unwrap_or_else(|| self.source.quiet.began());
-        self.index().charts_under_way(owner, began)
+    pub fn watch_archive(&self, chart: &ChartName, has_changed: HasChanged) {
+        self.archives.lock().insert(chart.clone(), has_changed);
     }
 
-    /// Counts a change of `owner` into the deploy that is going on, unless an earlier one is still unrecorded.
-    pub fn join_deploy(&self, owner: Owner) {
-        let began = self.source.quiet.began();
-        self.unrecorded.lock().entry(owner).or_insert(began);
-        self.index().charts.note_deploy(began);
+    pub fn forget_archive(&self, chart: &ChartName) {
+        self.archives.lock().remove(chart);
     }
 
-    /// Says that all which `owner` has dropped is on record.
-    pub fn leave_deploy(&self, owner: &Owner) {
-        self.unrecorded.lock().remove(owner);
+    /// Goes before a deletion. Returns once the index knows of all that has changed on this node's disk.
+    pub async fn catch_up(&self) {
+        self.source.catch_up().await;
+        let changed: Vec<_> = self.archives.lock().extract_if(.., |_, has_changed| has_changed()).collect();
+        for (chart, _) in changed {
+            self.update_index(|index| index.note_change(&chart));
+            self.queue.add(&chart, Priority::Fresh);
+        }
     }
 
     /// The file that has yet to bring `live`, an input of a chart, to what it declares.
@@ -169,21 +161,20 @@ impl Objects {
 
     /// Records what `owner` wants and holds, and wakes the others that this concerns.
     pub fn claim(&self, owner: &Owner, claims: Claims) {
-        if claims.is_unsettled {
-            self.join_deploy(owner.clone());
-            claims.unapplied_charts.iter().for_each(|chart| self.join_deploy(chart.into()));
-        } else if !owner.is_chart() && (claims.applies_here || claims.tracked.0.is_empty()) {
-            // A file that is suspended, say, has yet to drop anything.
-            self.leave_deploy(owner);
-        }
-        let Some(concerned) = self.index().set(owner, claims) else { return };
-        concerned.into_iter().for_each(|other| self.queue.add(other, Priority::Background));
-        self.queue.notify(Topic::Claims);
+        self.update_index(|index| index.set(owner, claims));
     }
 
-    /// Changes what else the index knows. `change` says whether that was news.
-    pub fn update_index(&self, change: impl FnOnce(&mut Index) -> bool) {
-        if change(&mut self.index()) {
+    /// Changes the index, and wakes the owners that this concerns.
+    pub fn update_index(&self, change: impl FnOnce(&mut Index)) {
+        let news = {
+            let mut index = self.index();
+            change(&mut index);
+            index.take_news()
+        };
+        for owner in news.concerned {
+            self.queue.add(owner, Priority::Background);
+        }
+        if news.is_any {
             self.queue.notify(Topic::Claims);
         }
     }

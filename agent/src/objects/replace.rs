@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Signature;
 use super::adopt::{has_new_owner, is_ours};
-use super::verdict::prune_mark;
+use super::live::prune_mark;
 use crate::cluster::fields::{self, Managed};
 use crate::cluster::{ApiError, Cause};
 use crate::manifest::{Directives, ObjectId, kinds};

@@ -36,7 +36,7 @@ pub async fn send(
     }
     let empties = live.is_some_and(|live| Overlay::of(live, &body, manager).empties(&body));
     // Helm may have let such an object pass. It never sees `crds/`, where a fault is refused as in a file.
-    let is_helms = writer.signature.is_release() && !target.entry.bundled;
+    let is_helms = writer.signature.is_release() && !target.entry.is_bundled();
     let refusal = loop {
         match if empties { cluster.dry_run() } else { cluster.clone() }.apply(&path, manager, &body).await {
             Ok(applied) if !empties => return Ok(applied),

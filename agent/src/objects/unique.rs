@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use super::prune::Pruner;
-use super::{ApplyTarget, Inventory, ObjectChange, PrunePolicy, Writer};
+use super::{ApplyTarget, ObjectChange, Writer};
 use crate::cluster::{ApiError, Filter, fields};
 use crate::manifest::ObjectId;
+use crate::ownership::{Inventory, PrunePolicy};
 use crate::runtime::{Failure, Requeue};
 
 /// How the server and admission webhooks say that something is another's.
@@ -70,7 +71,7 @@ pub fn is_rival(id: &ObjectId, failure: &Failure, other: &ObjectId) -> bool {
         && words.into_iter().any(|word| word.trim_end_matches('.') == name)
 }
 
-/// Prunes `rivals` ahead of their turn, as far as `verdict` allows.
+/// Prunes `rivals` ahead of their turn, as far as the rules allow.
 pub async fn make_way(
     writer: &Writer<'_>,
     mut rivals: Inventory,
@@ -78,7 +79,7 @@ pub async fn make_way(
     requeue: &mut Requeue,
 ) -> Vec<ObjectChange> {
     let mut pruner = Pruner::default();
-    let mut changes = pruner.judge(writer, &mut rivals, policy).await;
+    let mut changes = pruner.judge(writer, &rivals, policy).await;
     pruner.carry_out(writer, &rivals, policy, &mut changes).await;
     pruner.record(writer, &mut rivals, policy, &changes, requeue);
     changes

@@ -1,14 +1,12 @@
 //! On whose behalf a verb works, and on what.
 
 use serde_json::Value;
-use tokio::time::Instant;
 
 use super::drift::DriftTracker;
-use super::quirks::normalize;
-use super::{Entry, Objects, Signature};
+use super::{Objects, Signature};
 use crate::cluster::{ApiError, Cluster, Resource, discovery};
-use crate::manifest::{DriftMode, Object, ObjectId, kinds, removed_api};
-use crate::owner::Owner;
+use crate::manifest::{DriftMode, Object, ObjectId, kinds, normalize, removed_api};
+use crate::ownership::{Entry, Owner};
 use crate::redact::Redactor;
 use crate::runtime::{Failure, RetryClass, StatusReason};
 use crate::text::brief;
@@ -27,8 +25,6 @@ pub struct Writer<'a> {
     pub siblings: &'a [Object],
     /// The owner's `crd-data-loss`.
     pub allows_data_loss: bool,
-    /// When a chart read its inputs. It declares what it has deployed, and later ones may want more.
-    pub as_of: Option<Instant>,
     /// Asked before each write, since a long pass can outlast this node's right to it.
     pub may_write: &'a (dyn Fn() -> bool + Sync),
     /// The last touch to a body before it is sent.
@@ -82,7 +78,7 @@ impl Writer<'_> {
         let mut body = target.object.value();
         normalize(&mut body, &target.id);
         // What is in `crds/` is no part of the release.
-        if !target.entry.bundled {
+        if !target.entry.is_bundled() {
             self.signature.sign(&mut body, target.object.digest, borrowed);
         }
         (self.finish)(&target.id, &mut body);

@@ -22,8 +22,8 @@ use crate::helm::secrecy::{Upgrade, mask_failure};
 use crate::helm::wanted::Wanted;
 use crate::manifest::{DriftMode, Object, ObjectId, RelPath, kinds};
 use crate::objects::drift::DriftTracker;
-use crate::objects::{Effect, Inventory, PruneGate, PrunePolicy, Signature, WriteAccess, marks};
-use crate::owner::Owner;
+use crate::objects::{Effect, Signature, marks};
+use crate::ownership::{Attempt, Inventory, Owner, PrunePolicy, Reading, WriteAccess};
 use crate::runtime::Result;
 use crate::subject::ChartName;
 
@@ -132,9 +132,17 @@ async fn render(scene: &Scene<'_>, charts: &Charts, name: &ChartName, turn: &Can
     };
     if let Err(why) = dry_run(scene, charts, turn, &mut rendered).await {
         rendered.changes.clear();
+        set_reading(scene, name, Reading::Undeployed(Attempt::Failed));
         rendered.add([PlannedChange::new(Action::Fail, name).because_of(why.during("it does not render"))]);
     }
     rendered
+}
+
+fn set_reading(scene: &Scene<'_>, name: &ChartName, reading: Reading) {
+    scene.objects.update_index(|index| {
+        index.add_chart(name);
+        index.set_reading(name, index.ticket(name).unwrap_or_default(), reading);
+    });
 }
 
 async fn dry_run(
@@ -188,6 +196,7 @@ async fn dry_run(
             .retain(|old| after.items.iter().any(|new| (&new.id, &new.object) == (&old.id, &old.object)));
     }
     turn.cancelled().await;
+    set_reading(scene, name, Reading::Current);
     if history.deployed().is_some() && chart.drift_mode(settings) == DriftMode::Correct {
         rendered.add(drift(scene, &release, &wanted, &inventory, &untouched.items).await);
     }
@@ -261,34 +270,8 @@ impl Deploy<'_> {
         inventory.set_wanted(&after.items);
         inventory.mark_for_prune(before.items.iter().filter(|item| !after.contains(&item.id)));
         inventory.publish();
-        scene.objects.index().charts.set_deployed(&out.name, tokio::time::Instant::now(), true);
-        let policy = PrunePolicy { gate: PruneGate::Granted, includes_protected: wanted.prune_protected };
+        let policy = PrunePolicy { includes_protected: wanted.prune_protected, ..PrunePolicy::default() };
         out.dropping = Some((release.signature(), inventory.tracked(), policy));
         Ok(after)
     }
-}
-
-/// What `manifestd prune` would do to what a chart has dropped, or is kept from uninstalling.
-pub async fn leftovers(
-    context: &Context,
-    name: &ChartName,
-    is_ending: bool,
-) -> Result<Vec<(ObjectId, PlannedChange)>> {
-    let (cluster, owner, tracker) = (context.cluster.dry_run(), name.into(), DriftTracker::blind());
-    let Some(chart) = cluster.get(&path_of(name)).await? else { return Ok(Vec::new()) };
-    let tracked = context.objects.index().claims(&owner).map(|claims| claims.tracked.clone());
-    let mut inventory = std::sync::Arc::unwrap_or_clone(tracked.unwrap_or_default());
-    let bundled = inventory.0.iter().filter(|(_, it)| is_ending && it.bundled && !it.borrowed);
-    let stays = |id| PlannedChange::new(Action::Keep, id).because("kept, as it is from the chart's crds/");
-    let bundled: Vec<_> = bundled.map(|(id, _)| (id.clone(), stays(id.clone()))).collect();
-    inventory.0.retain(|_, entry| !(is_ending && entry.bundled));
-    inventory.entries_mut().for_each(|entry| entry.dropped |= is_ending);
-    let signature =
-        Signature::Release { namespace: target_namespace(&chart).into(), name: name.name.clone() };
-    let policy = PrunePolicy {
-        gate: PruneGate::Ordered,
-        includes_protected: fields::annotation(&chart, "manifestd.io/prune") == Some("true"),
-    };
-    let writer = context.objects.writer(&cluster, &owner, &signature, &tracker);
-    Ok(fates(&writer, &inventory, policy).await.into_iter().chain(bundled).collect())
 }

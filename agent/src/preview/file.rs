@@ -13,7 +13,8 @@ use crate::manifest::{DriftMode, Object, ObjectId, kinds};
 use crate::objects::adopt::Adoption;
 use crate::objects::drift::DriftTracker;
 use crate::objects::unique::is_rival;
-use crate::objects::{self, Effect, PruneGate, PrunePolicy, Signature, Writer, apply};
+use crate::objects::{self, Effect, Signature, Writer, apply};
+use crate::ownership::PrunePolicy;
 use crate::runtime::StatusReason;
 
 /// The changes to the objects that `draft` declares, and to those that it drops.
@@ -77,14 +78,8 @@ pub async fn changes(
     let is_failing = applied.iter().any(|change| change.action == Action::Fail);
     let is_kept = scene.keeps(draft);
     let mut dropped = Vec::new();
-    for (id, change) in super::fates(
-        writer,
-        &draft.inventory,
-        PrunePolicy { gate: PruneGate::Granted, includes_protected: false },
-    )
-    .await
-    {
-        let was_dropped = draft.standing.inventory.0.get(&id).is_some_and(|entry| entry.dropped);
+    for (id, change) in super::fates(writer, &draft.inventory, PrunePolicy::default()).await {
+        let was_dropped = draft.standing.inventory.0.get(&id).is_some_and(|entry| entry.is_dropped());
         let fate = match change.action {
             // The draft changes nothing about it.
             action if was_dropped && (is_kept || action == Action::Keep) => continue,

@@ -4,6 +4,7 @@ mod chart;
 mod contrast;
 mod decrypted;
 mod file;
+pub mod leftovers;
 mod placing;
 pub mod preflight;
 mod release;
@@ -11,7 +12,6 @@ mod rendered;
 mod shown;
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -19,24 +19,21 @@ use serde_json::Value;
 
 use self::placing::{Placed, place};
 use self::shown::Sides;
-use crate::addon::{Addons, commands};
+use crate::addon::Addons;
 use crate::chart::Charts;
 use crate::cluster::Cluster;
 use crate::context::Context;
 use crate::helm::secrecy::PlainValues;
 use crate::manifest::{Object, ObjectId, RelPath, kinds};
-use crate::objects::drift::DriftTracker;
 use crate::objects::prune::Pruner;
-use crate::objects::{
-    Claims, Effect, Inventory, Objects, OtherClaims, PruneGate, PrunePolicy, Signature, Verdict, Writer,
-};
+use crate::objects::{Effect, Objects, Writer};
+use crate::ownership::{Claims, Inventory, OtherClaims, PrunePolicy, Verdict, Wants};
 use crate::runtime::{Concern, Failure, Note};
 use crate::settings::{FileRemoval, HelmExecutor};
 use crate::site::desired::{Condition, File};
 use crate::site::source::{Directory, LayerKind};
 use crate::subject::ChartName;
 
-pub use chart::leftovers as chart_leftovers;
 pub use shown::masked;
 
 /// A file as a client has read it.
@@ -242,7 +239,13 @@ async fn foresee(
         let (declared, tracked) = (objects.clone(), inventory.clone());
         scene.objects.claim(
             &path.into(),
-            Claims { declared, tracked, is_wanted: true, applies_here: true, ..Claims::default() },
+            Claims {
+                wants: Wants::Known(declared),
+                tracked,
+                is_wanted: true,
+                applies_here: true,
+                ..Claims::default()
+            },
         );
     }
     // Charts go first, as what they render decides what becomes of the objects of files.
@@ -276,31 +279,16 @@ async fn foresee(
     diffs
 }
 
-/// What `manifestd prune` would do to the addon `name`.
-pub async fn addon_leftovers(
-    context: &Context,
-    addons: &Addons,
-    name: &str,
-) -> Result<Vec<(ObjectId, PlannedChange)>, commands::CommandError> {
-    let (left, path) = (commands::leftovers(addons, name)?, commands::path_of(addons, name)?);
-    let mut inventory = Arc::unwrap_or_clone(addons.standing(&path).inventory);
-    left.into_iter().for_each(|id| _ = inventory.0.entry(id).and_modify(|entry| entry.dropped = true));
-    let (cluster, owner, signature, tracker) =
-        (context.cluster.dry_run(), (&path).into(), Signature::Addon(name.into()), DriftTracker::blind());
-    let writer = context.objects.writer(&cluster, &owner, &signature, &tracker);
-    Ok(fates(&writer, &inventory, PrunePolicy { gate: PruneGate::Ordered, includes_protected: false }).await)
-}
-
 /// What becomes of the dropped objects in `inventory`, but for those that are gone or someone else's.
 async fn fates(
     writer: &Writer<'_>,
     inventory: &Inventory,
     policy: PrunePolicy,
 ) -> Vec<(ObjectId, PlannedChange)> {
-    let judged = Pruner::default().judge(writer, &mut inventory.clone(), &policy).await;
+    let judged = Pruner::default().judge(writer, inventory, &policy).await;
     let fate = |id: &ObjectId, effect| {
         let keep = |why: String| PlannedChange::new(Action::Keep, id).because(why);
-        Some(match (writer.objects.index().other_claims(writer.owner, id, inventory.0.get(id)?), effect) {
+        Some(match (writer.objects.index().other_claims(writer.owner, id), effect) {
             // From file to file, nothing about it changes.
             (OtherClaims::Declared(other) | OtherClaims::Taken(other), _)
                 if !other.is_chart() && !writer.owner.is_chart() =>
@@ -312,13 +300,18 @@ async fn fates(
             }
             (_, Effect::Failed(failure)) => PlannedChange::new(Action::Fail, id).because_of(failure),
             (_, Effect::Judged(Verdict::Disown)) => keep("released, as someone else made it".into()),
-            (_, Effect::Judged(Verdict::Keep(why) | Verdict::Hold(why) | Verdict::Terminating(why))) => {
-                keep(why)
+            (_, Effect::Judged(Verdict::Hold(hold))) if hold.awaits_its_turn() => {
+                PlannedChange::new(Action::Prune, id).because(format!("later, as {}", hold.cause()))
             }
-            (_, Effect::Judged(Verdict::Delete | Verdict::Deferred)) if id.is(kinds::HELM_CHART) => {
+            (_, Effect::Judged(Verdict::Hold(why))) => keep(why.to_string()),
+            (_, Effect::Judged(Verdict::Keep(why))) => keep(why.to_string()),
+            (_, Effect::Judged(Verdict::Terminating(why))) => keep(why),
+            (_, Effect::Judged(Verdict::Delete | Verdict::Deferred(_))) if id.is(kinds::HELM_CHART) => {
                 PlannedChange::new(Action::Prune, id).because("its release is uninstalled")
             }
-            (_, Effect::Judged(Verdict::Delete | Verdict::Deferred)) => PlannedChange::new(Action::Prune, id),
+            (_, Effect::Judged(Verdict::Delete | Verdict::Deferred(_))) => {
+                PlannedChange::new(Action::Prune, id)
+            }
             _ => return None,
         })
     };

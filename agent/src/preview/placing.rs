@@ -12,7 +12,7 @@ use super::{Draft, Proposal, Tree};
 use crate::addon::apply::plan;
 use crate::addon::{Addons, Standing};
 use crate::manifest::{Keys, Object, ObjectId, RelPath};
-use crate::objects::Inventory;
+use crate::ownership::Inventory;
 use crate::site::desired::{Condition, File, Locked, Reading, Site, Text};
 use crate::site::source::{Content, Directory};
 use crate::text::some_of;

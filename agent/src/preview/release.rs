@@ -10,7 +10,8 @@ use crate::helm::secrecy::{PlainValues, Screen};
 use crate::helm::wanted::Wanted;
 use crate::manifest::ObjectId;
 use crate::objects::drift::{DriftTracker, inspect};
-use crate::objects::{self, Effect, Inventory, PruneGate, PrunePolicy, WriteAccess};
+use crate::objects::{self, Effect};
+use crate::ownership::{Inventory, WriteAccess};
 use crate::runtime::Result;
 use crate::subject::ChartName;
 
@@ -110,8 +111,7 @@ async fn try_uninstall(scene: &Scene<'_>, charts: &Charts, name: &ChartName) -> 
         return Ok(Vec::new());
     };
     let mut inventory = Inventory::clone(&tracked);
-    inventory.0.retain(|_, entry| !entry.bundled);
-    inventory.entries_mut().for_each(|entry| entry.dropped = true);
+    inventory.drop_all();
     let release =
         charts.release(&name.name, target_namespace(&object), chart.spec.driver, &scene.context.shutdown);
     let mut changes = match release.history().await?.latest {
@@ -120,8 +120,7 @@ async fn try_uninstall(scene: &Scene<'_>, charts: &Charts, name: &ChartName) -> 
         }
         None => Vec::new(),
     };
-    let policy =
-        PrunePolicy { gate: PruneGate::Granted, includes_protected: chart.directives.prune == Some(true) };
+    let policy = crate::chart::policy_of(&object);
     let signature = release.signature();
     let writer = scene.objects.writer(&scene.cluster, &owner, &signature, &tracker);
     changes.extend(fates(&writer, &inventory, policy).await.into_iter().map(|(_, fate)| fate));

@@ -88,7 +88,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::owner::Owner;
+    use crate::ownership::Owner;
 
     #[test]
     fn a_concern_outlasts_storing_and_adds_no_field() {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::owner::Owner;
+use crate::ownership::Owner;
 use crate::runtime::{Note, StatusReason};
 use crate::site::source::LayerKind;
 use crate::subject::{ChartName, Subject};
@@ -132,7 +132,7 @@ impl Report {
     pub fn owner(&self) -> Owner {
         match self.subject() {
             Subject::Addon(_) => Owner::File(self.file.as_deref().unwrap_or_default().into()),
-            Subject::Chart(chart) => Owner::Chart(chart.into()),
+            Subject::Chart(chart) => Owner::Chart(chart),
         }
     }
 }

@@ -167,7 +167,7 @@ mod tests {
         );
         assert!(queue.busy().is_empty());
         board.publish(Report { state: State::Ready, generation: Some(2), ..chart });
-        assert_eq!(queue.busy(), [crate::owner::Owner::File("app.yaml".into())].into());
+        assert_eq!(queue.busy(), [crate::ownership::Owner::File("app.yaml".into())].into());
         assert_eq!(depend(&board, "addon/app", "addon/db"), Ok(()));
     }
 

@@ -131,7 +131,15 @@ impl ApiServer {
     /// Carries out one request, atomically.
     pub fn handle(&self, actor: &Actor, request: http::Request<Bytes>) -> Reply {
         let reply = self.change(|state| state.serve(actor, &request));
-        reply.unwrap_or_else(|refusal| whole(refusal.code, refusal.status().to_string().into()))
+        let mut reply =
+            reply.unwrap_or_else(|refusal| whole(refusal.code, refusal.status().to_string().into()));
+        if let Reply::Whole(response) = &mut reply {
+            let date = self.now().strftime("%a, %d %b %Y %H:%M:%S GMT").to_string();
+            response
+                .headers_mut()
+                .insert(http::header::DATE, date.parse().expect("a date is a valid header"));
+        }
+        reply
     }
 
     /// Like `handle`, with JSON values. A null `body` is none. A watch gives null.

@@ -70,7 +70,9 @@ impl World {
         if reply["Leftovers"].is_object() {
             let listed: Vec<_> = items(&reply["Leftovers"]["delete"]).iter().map(text).collect();
             self.oracle.lock().note_order_to_prune(&listed);
-            server.command(json!({"Prune": {"name": name, "objects": listed}}), PATIENCE).await;
+            server
+                .command(json!({"Prune": {"name": name, "order": reply["Leftovers"]["order"]}}), PATIENCE)
+                .await;
         }
     }
 }

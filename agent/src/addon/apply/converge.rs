@@ -1,5 +1,6 @@
 //! The work of the node that drives an addon: apply what the file declares, then prune what it does not.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::layers;
@@ -13,10 +14,12 @@ use crate::addon::pass::state::AddonState;
 use crate::addon::pass::view::View;
 use crate::addon::record::status::Outcome;
 use crate::cluster::Event;
+use crate::manifest::kinds;
 use crate::objects::drift::DriftTracker;
 use crate::objects::prune::{Pruner, Pruning};
 use crate::objects::unique::{self, is_rival};
-use crate::objects::{Effect, Inventory, ObjectChange, PruneGate, PrunePolicy, Signature, Verdict, Writer};
+use crate::objects::{Effect, ObjectChange, Signature, Writer};
+use crate::ownership::{Hold, Inventory, PruneGate, Purpose, Verdict};
 use crate::runtime::{Requeue, RetryClass};
 use crate::site::desired::{Condition, Revision};
 use crate::text::some_of;
@@ -50,6 +53,10 @@ pub async fn converge(
     if let Some(rollback) = Rollback::in_force(&draft.ledger).filter(|_| *role == Role::Apply) {
         outcome = rollback::describe(outcome, rollback, view);
     }
+    // An order is spent once its objects have been judged.
+    if !outcome.busy {
+        draft.ledger.copies.nodes.values_mut().for_each(|copy| copy.order = None);
+    }
     tracker.retain(|id| draft.ledger.objects.0.contains_key(id));
     tracker.next_turn().inspect(|delay| requeue.after(*delay));
     Ok(outcome)
@@ -67,6 +74,11 @@ async fn apply(
         draft.objects().0.entry(id).and_modify(|saved| *saved = entry);
     }
     plan::mark_dropped(&revision.objects, draft.objects());
+    // These two are on record before any object is written.
+    let is_unproven = rollback::is_unproven(revision, draft);
+    draft.ledger.on_trial |= is_unproven;
+    let depends_on = dependencies(revision);
+    draft.ledger.depends_on.extend(depends_on.iter().cloned());
     let mut tally = Run { writer, view, draft, addon_state, requeue, tally: Tally::default() }
         .apply(&revision.objects)
         .await?;
@@ -80,39 +92,45 @@ async fn apply(
     {
         return Err(Stop::Undecided);
     }
-    let is_on_trial = rollback::supervise(revision, &tally, draft, view, addon_state, requeue).await?;
+    let is_lagging = rollback::supervise(revision, &tally, draft, view, addon_state, requeue).await?;
     let is_clean = tally.faults.is_empty() && tally.waits.is_empty();
     if is_clean {
         draft.applied_sha256.clone_from(&revision.original.sha256);
     }
+    // A rollback carries the trial on until the earlier content has applied.
+    let is_going_back = draft.ledger.on_trial && Rollback::in_force(&draft.ledger).is_some();
+    draft.ledger.on_trial = is_lagging || (!is_clean && (is_unproven || is_going_back));
     let doubt = view.layer_doubt(&draft.ledger, &draft.engine.context.settings.node_name);
-    if view.condition() == Some(&Condition::Good) && doubt.is_none() && tally.waits.is_empty() && !is_on_trial
-    {
+    if view.condition() == Some(&Condition::Good) && doubt.is_none() && tally.waits.is_empty() {
         make_way(&mut tally, writer, draft, view, addon_state, requeue).await?;
     }
-    let gate = match (view.condition(), doubt) {
-        _ if is_on_trial && !view.orders.prune => {
-            PruneGate::Withheld("the change is not Ready yet, and may be rolled back".into())
+    let closed = match (view.condition(), doubt) {
+        (Some(Condition::Good), None) if is_clean => None,
+        (Some(Condition::Good), Some(why)) if is_clean => {
+            Some(PruneGate::Closed(Hold::FolderInDoubt { why, addon: draft.saved.name.clone() }))
         }
-        (Some(Condition::Good), None) if is_clean => {
-            view.gate(&draft.ledger, &draft.engine.context.settings.node_name)
-        }
-        (Some(Condition::Good), Some(doubt)) if is_clean => {
-            PruneGate::Withheld(format!("{doubt}; confirm with `manifestd prune {}`", draft.saved.name))
-        }
-        (Some(Condition::Good), _) if tally.is_deferring() => PruneGate::Soon,
-        (Some(Condition::Good), _) => PruneGate::Withheld("the rest of the file has not applied".into()),
-        (Some(Condition::Unfinished), _) => PruneGate::Withheld("the file is being written".into()),
-        (Some(Condition::Held(_)), _) => PruneGate::Withheld("the file is held".into()),
-        _ => PruneGate::Withheld("the file is broken".into()),
+        (Some(Condition::Good), _) if tally.is_deferring() => Some(PruneGate::Soon),
+        (Some(Condition::Good), _) => Some(PruneGate::Closed(Hold::FileNotApplied)),
+        (Some(Condition::Unfinished), _) => Some(PruneGate::Closed(Hold::FileBeingWritten)),
+        (Some(Condition::Held(_)), _) => Some(PruneGate::Closed(Hold::FileHeld)),
+        _ => Some(PruneGate::Closed(Hold::FileBroken)),
     };
-    let pruning = prune(gate, writer, draft, view, addon_state, requeue).await?;
+    let pruning = prune(closed, writer, draft, view, addon_state, requeue).await?;
+    if draft.ledger.objects.dropped().next().is_none() {
+        draft.ledger.depends_on = depends_on;
+    }
     let mut outcome = report::of_broken_file(view).unwrap_or_else(|| tally.outcome(view, revision));
     report::add_pruning(&mut outcome, pruning);
     outcome.notes.extend(report::dissent(draft));
     outcome.notes.extend(writer.tracker.blind_spots());
     outcome.drift = writer.tracker.notes();
     Ok(outcome)
+}
+
+/// A HelmChart's own `depends-on` is its release's.
+fn dependencies(revision: &Revision) -> BTreeSet<String> {
+    let plain = revision.objects.iter().filter(|object| !object.is(kinds::HELM_CHART));
+    plain.flat_map(|object| &object.directives.depends_on).map(ToString::to_string).collect()
 }
 
 /// Where all that fails is kept from its place by an object that the file has dropped, that one goes first.
@@ -138,10 +156,7 @@ async fn make_way(
     }
     draft.checkpoint().await?;
     let context = &draft.engine.context;
-    let policy = PrunePolicy {
-        gate: view.gate(&draft.ledger, &context.settings.node_name),
-        includes_protected: false,
-    };
+    let policy = view.policy(&draft.ledger, Purpose::Free);
     let changes = unique::make_way(writer, rivals, &policy, requeue).await;
     changes.iter().filter_map(|change| change.tell(&context.metrics)).for_each(|event| draft.emit(event));
     if changes.iter().any(ObjectChange::is_gone) {
@@ -152,7 +167,7 @@ async fn make_way(
         change.is_gone()
             || matches!(
                 change.effect,
-                Effect::Deleted(_) | Effect::Judged(Verdict::Deferred | Verdict::Terminating(_))
+                Effect::Deleted(_) | Effect::Judged(Verdict::Deferred(_) | Verdict::Terminating(_))
             )
     }) {
         tally.faults.iter_mut().for_each(|(failure, _)| failure.retry_class = RetryClass::Waiting);
@@ -169,23 +184,21 @@ async fn retire(
     addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Result<Outcome, Stop> {
-    draft.objects().entries_mut().for_each(|entry| entry.dropped = true);
+    draft.objects().drop_all();
+    draft.ledger.on_trial = false;
     addon_state.backoffs.clear();
     draft.unsaved.clear();
-    let gate = if *role == Role::Keep {
-        PruneGate::Withheld("its file is gone".into())
-    } else {
-        view.gate(&draft.ledger, &draft.engine.context.settings.node_name)
-    };
-    let mut pruning = prune(gate, writer, draft, view, addon_state, requeue).await?;
+    let closed = (*role == Role::Keep).then_some(PruneGate::Closed(Hold::FileGone));
+    let mut pruning = prune(closed, writer, draft, view, addon_state, requeue).await?;
     pruning.notes.retain(|_| *role != Role::Keep);
     let mut outcome = report::retiring(role, draft, view);
     report::add_pruning(&mut outcome, pruning);
     Ok(outcome)
 }
 
+/// `closed` is the gate, if the file's own change keeps that from being open.
 async fn prune(
-    gate: PruneGate,
+    closed: Option<PruneGate>,
     writer: &Writer<'_>,
     draft: &mut Draft<'_>,
     view: &View,
@@ -196,10 +209,14 @@ async fn prune(
         addon_state.pruner = Pruner::default();
         return Ok(Pruning::default());
     }
-    let stay = (gate == PruneGate::Granted).then(|| layers::stay(draft, view, requeue)).flatten();
-    let gate = stay.as_ref().map_or(gate, |stay| PruneGate::Withheld(stay.why.clone()));
-    let (policy, context) = (PrunePolicy { gate, includes_protected: false }, &draft.engine.context);
-    let mut changes = addon_state.pruner.judge(writer, draft.objects(), &policy).await;
+    let (context, mut policy) = (&draft.engine.context, view.policy(&draft.ledger, Purpose::Prune));
+    if let Some(gate) = closed {
+        policy.gate = gate;
+    } else if view.disabled_by.is_none() {
+        let is_vendors = view.layer(&draft.ledger, &context.settings.node_name).is_vendors();
+        policy.trials = layers::trials(draft.engine, &draft.saved.name, &draft.ledger, is_vendors, requeue);
+    }
+    let mut changes = addon_state.pruner.judge(writer, &draft.ledger.objects, &policy).await;
     if Pruner::has_work(&changes) {
         // Or the new checksum would stand beside the last content's Ready.
         if draft.applied_sha256 != draft.saved.checksum {
@@ -218,8 +235,7 @@ async fn prune(
         draft.emit(Event::normal("DeletingManifest", message));
     }
     let mut pruning = addon_state.pruner.record(writer, draft.objects(), &policy, &changes, requeue);
-    pruning.is_awaiting = pruning.is_held && stay.is_some_and(|stay| stay.is_passing);
-    for change in changes.iter().filter(|change| change.id.is(crate::manifest::kinds::HELM_CHART)) {
+    for change in changes.iter().filter(|change| change.id.is(kinds::HELM_CHART)) {
         // Other deletions are not waited for: a finalizer can hold them for good.
         pruning.is_awaiting |=
             matches!(change.effect, Effect::Deleted(Some(_)) | Effect::Judged(Verdict::Terminating(_)));

@@ -1,70 +1,40 @@
 //! What layers and patches add to a pass: when a prune has to wait, and what the status says of them.
 
-use std::sync::Arc;
-
+use crate::addon::engine::Engine;
 use crate::addon::pass::draft::Draft;
 use crate::addon::pass::state::AddonState;
 use crate::addon::pass::view::View;
+use crate::addon::record::Ledger;
 use crate::addon::record::status::{Outcome, summarize};
+use crate::holds::{self, Origin};
+use crate::manifest::ObjectId;
+use crate::ownership::Trial;
 use crate::runtime::{Note, Requeue, StatusReason, Topic};
 use crate::site::desired::{File, PatchFinding};
-use crate::site::source::LayerKind;
 use crate::status::{Board, Report, State};
 use crate::subject::Subject;
 
-/// Why the objects that an addon has dropped must stay for now.
-pub struct Stay {
-    pub why: String,
-    /// That can still end by itself.
-    pub is_passing: bool,
-}
-
-pub fn stay(draft: &Draft<'_>, view: &View, requeue: &mut Requeue) -> Option<Stay> {
-    let (context, mut dropped) = (&draft.engine.context, draft.ledger.objects.dropped().peekable());
-    if dropped.peek().is_none() || view.disabled_by.is_some() {
-        return None;
+/// The trials that hold what the addon has dropped in `ledger`.
+pub fn trials(
+    engine: &Engine,
+    addon: &str,
+    ledger: &Ledger,
+    is_vendors: bool,
+    requeue: &mut Requeue,
+) -> Vec<Trial> {
+    let origin = Origin { file: (&ledger.path).into(), is_on_trial: ledger.on_trial, is_vendors };
+    let mut trials = Vec::new();
+    for patch in engine.catalog.lock().orphans.values().flatten() {
+        let is_for = |id: &ObjectId| match &patch.chart {
+            Some(chart) => *id == ObjectId::of_chart(chart),
+            None => patch.target.names_id(id),
+        };
+        if ledger.objects.dropped().any(|(id, _)| is_for(id)) {
+            trials.push(Trial::Patch { patch: patch.to_string(), addon: addon.into() });
+        }
     }
-    let orphans: Vec<_> = draft.engine.catalog.lock().orphans.values().flatten().map(Arc::clone).collect();
-    let is_for = |patch: &&Arc<crate::patch::Patch>, id: &crate::manifest::ObjectId| match &patch.chart {
-        Some(chart) => *id == crate::manifest::ObjectId::of_chart(chart),
-        None => patch.target.names_id(id),
-    };
-    if let Some(patch) = dropped.find_map(|(id, _)| orphans.iter().find(|patch| is_for(patch, id))) {
-        requeue.on(Topic::Claims);
-        let why = format!(
-            "{patch} has lost its target; remove that, or run `manifestd prune {}`",
-            draft.saved.name
-        );
-        return Some(Stay { why, is_passing: false });
-    }
-    if !view.layer(&draft.ledger, &context.settings.node_name).is_vendors() {
-        return None;
-    }
-    let laggard = unfinished_upgrade(&context.board, &draft.subject())?;
-    requeue.on(Topic::Status(laggard.subject()));
-    Some(Stay {
-        why: format!("the vendor's upgrade is not complete, as {} is not Ready", laggard.subject()),
-        is_passing: !context.board.has_settled(&laggard),
-    })
-}
-
-/// An addon of a vendor layer, or a chart of one, that is not Ready.
-fn unfinished_upgrade(board: &Board, me: &Subject) -> Option<Arc<Report>> {
-    let vendors = board.reports().into_iter().filter(|report| report.layer == Some(LayerKind::Vendor));
-    let with_charts = vendors.flat_map(|report| {
-        let charts =
-            report.charts.iter().filter(|_| report.state.is_finding() || report.state == State::Ready);
-        let charts: Vec<_> = charts.filter_map(|chart| board.get(&chart.parse().ok()?)).collect();
-        charts.into_iter().map(Arc::new).chain([report])
-    });
-    // Two that only have pruning left must not wait for each other.
-    let lags = |report: &Report| {
-        report.state.is_finding()
-            && !matches!(report.reason, StatusReason::Pruning | StatusReason::PruneFailed)
-    };
-    with_charts
-        .filter(|report| report.subject() != *me && lags(report))
-        .min_by_key(|it| board.has_settled(it))
+    trials.extend(holds::trials(&engine.context.board, &Subject::Addon(addon.into()), &[origin], requeue));
+    trials
 }
 
 /// Adds what there is to say of the file's layer, of the patches on it and of the patches in it.

@@ -12,7 +12,8 @@ use crate::addon::pass::arbiter::Role;
 use crate::addon::pass::state::AddonState;
 use crate::addon::pass::view::View;
 use crate::objects::drift::DriftTracker;
-use crate::objects::{ApplyTarget, Effect, PrunePolicy, Signature, Stage, apply};
+use crate::objects::{ApplyTarget, Effect, Signature, Stage, apply};
+use crate::ownership::Purpose;
 use crate::runtime::Requeue;
 use crate::site::desired::Condition;
 
@@ -74,9 +75,8 @@ pub async fn rescue_webhooks(
         .extend(changes.iter().filter_map(|change| Some((change.id.clone(), change.entry.clone()?))));
 
     plan::mark_dropped(objects, &mut inventory);
-    let policy =
-        PrunePolicy { gate: view.gate(&ledger, &context.settings.node_name), includes_protected: false };
-    let mut judged = addon_state.pruner.judge(&writer, &mut inventory, &policy).await;
+    let policy = view.policy(&ledger, Purpose::Unlock);
+    let mut judged = addon_state.pruner.judge(&writer, &inventory, &policy).await;
     addon_state.pruner.carry_out(&writer, &inventory, &policy, &mut judged).await;
     let pruning = addon_state.pruner.record(&writer, &mut inventory, &policy, &judged, requeue);
     changes.extend(judged);

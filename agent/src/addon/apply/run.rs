@@ -68,8 +68,8 @@ impl Run<'_, '_> {
     async fn round(&mut self, objects: &[&Object], waits_whole: bool) -> Result<HashSet<ObjectId>, Stop> {
         let kinds = discover(self.writer, objects).await;
         self.watch(objects, &kinds);
-        let mut steps = self.plan(objects, &kinds, waits_whole);
-        steps.iter_mut().for_each(|step| step.id = self.writer.tracker.shared(&step.id));
+        let steps = self.plan(objects, &kinds, waits_whole);
+
         plan::write_ahead(&steps, self.draft.objects());
         let planned = steps.iter().map(|step| step.id.clone()).collect();
         let (mut writes, mut checks, mut awaited) = (Vec::new(), Vec::new(), Vec::new());
@@ -122,11 +122,10 @@ impl Run<'_, '_> {
             let Some(Ok(Some(resource))) = kinds.get(&(&*object.api_version, &*object.kind)) else {
                 continue;
             };
-            let (id, tracker) =
-                (self.draft.ledger.objects.shared(resource.id_of(object)), self.writer.tracker);
+            let (id, tracker) = (resource.id_of(object), self.writer.tracker);
             let entry = self.draft.ledger.objects.0.get(&id);
             let is_applied =
-                entry.is_some_and(|it| it.digest == Some(object.digest) && !it.pending && !it.dropped);
+                entry.is_some_and(|it| it.digest == Some(object.digest) && !it.pending && !it.is_dropped());
             // Its CRD may have been replaced while the agent was down, which no object's metadata shows.
             let is_applied =
                 is_applied && (self.draft.schemas.own_helm_chart || &*id.group != "helm.cattle.io");
@@ -140,7 +139,7 @@ impl Run<'_, '_> {
                 );
             }
             // While it was dropped, it was accepted in any state.
-            entry.filter(|entry| entry.dropped).inspect(|_| tracker.begin(&id));
+            entry.filter(|entry| entry.is_dropped()).inspect(|_| tracker.begin(&id));
         }
     }
 

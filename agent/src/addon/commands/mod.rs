@@ -6,8 +6,11 @@ use std::sync::Arc;
 
 use super::record::repository;
 use super::{Addons, naming};
+use crate::addon::apply::layers;
 use crate::cluster::ApiError;
-use crate::manifest::{ObjectId, RelPath};
+use crate::manifest::RelPath;
+use crate::ownership::{Inventory, Order, PrunePolicy};
+use crate::runtime::Requeue;
 use crate::site::desired::Condition;
 use crate::suspension::Suspension;
 
@@ -58,39 +61,44 @@ pub async fn set_suspended(
     Ok(())
 }
 
-/// What `prune` would consider. Protected kinds, and objects that others made, are among it but stay.
-pub fn leftovers(addons: &Addons, name: &str) -> Result<Vec<ObjectId>, CommandError> {
+/// The inventory with all that `prune` would consider as dropped, and the policy for that.
+pub fn leftovers(addons: &Addons, name: &str) -> Result<(Inventory, PrunePolicy), CommandError> {
     let path = path_of(addons, name)?;
     let refuse = |why: String| Err(CommandError::Refused(why));
     let (catalog, context) = (addons.0.catalog.lock(), &addons.0.context);
-    let Some(record) = catalog.record(&path) else { return Ok(Vec::new()) };
-    let Some(ledger) = record.ledger() else { return Ok(Vec::new()) };
+    let Some(record) = catalog.record(&path) else { return Ok(Default::default()) };
+    let Some(ledger) = record.ledger() else { return Ok(Default::default()) };
     let file = catalog.slots.get(&path).and_then(|slot| slot.file.as_ref());
     let is_wanted_here = file.is_some_and(|file| file.condition != Condition::Empty)
         && naming::disabled_by(&context.settings.disable, &path, name).is_none();
-    let left: Vec<_> = ledger
-        .objects
-        .0
-        .iter()
-        .filter(|(_, entry)| entry.dropped || !is_wanted_here)
-        .map(|(id, _)| id.clone())
-        .collect();
+    let is_disabled = naming::disabled_by(&context.settings.disable, &path, name).is_some();
     let mut wanting = ledger.copies.wanted_by(|node| context.peers.liveness(node));
-    match wanting.find(|node| **node != context.settings.node_name) {
-        _ if addons.0.is_suspended(record) => refuse(format!("{name} is suspended; resume it first")),
-        _ if catalog.layout.skipped_by(&path).is_some() => {
-            refuse(format!("{name} is skipped; remove the .skip file first"))
-        }
-        Some(node) if !is_wanted_here => {
-            refuse(format!("node {node} still has {path}; remove it there first"))
-        }
-        _ => Ok(left),
+    if addons.0.is_suspended(record) {
+        return refuse(format!("{name} is suspended; resume it first"));
     }
+    if catalog.layout.skipped_by(&path).is_some() {
+        return refuse(format!("{name} is skipped; remove the .skip file first"));
+    }
+    if !is_wanted_here && let Some(node) = wanting.find(|node| **node != context.settings.node_name) {
+        return refuse(format!("node {node} still has {path}; remove it there first"));
+    }
+    drop(wanting);
+    let mut ledger = ledger.clone();
+    drop(catalog);
+    let mut policy = PrunePolicy { is_removal: !is_wanted_here, ..PrunePolicy::default() };
+    if policy.is_removal {
+        Arc::make_mut(&mut ledger.objects).drop_all();
+    }
+    if !is_disabled {
+        let is_vendors = addons.standing(&path).layer.is_vendors();
+        policy.trials = layers::trials(&addons.0, name, &ledger, is_vendors, &mut Requeue::default());
+    }
+    Ok((Arc::unwrap_or_clone(ledger.objects), policy))
 }
 
 /// Starts deleting the leftovers. The addon's report shows the progress, and goes when nothing is left.
-pub fn prune(addons: &Addons, name: &str) -> Result<(), CommandError> {
-    addons.0.command(&path_of(addons, name)?, |orders| orders.prune = true);
+pub fn prune(addons: &Addons, name: &str, order: Order) -> Result<(), CommandError> {
+    addons.0.command(&path_of(addons, name)?, |orders| orders.prune = Some(order));
     Ok(())
 }
 

@@ -7,17 +7,18 @@ use crate::addon::history::rollback::Earlier;
 use crate::addon::naming::{disabled_by, k3s_name, other_name};
 use crate::addon::record::{Ledger, Origin, Record};
 use crate::manifest::RelPath;
+use crate::ownership::Order;
 use crate::patch::Patch;
 use crate::site::desired::{Condition, File, Pin};
 use crate::site::source::{Directory, Layout};
 
 /// What the operator or an event asked of the next pass.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Orders {
     /// Fetch and compare every object.
     pub verify: bool,
     pub take: bool,
-    pub prune: bool,
+    pub prune: Option<Order>,
 }
 
 /// One addon's path.

@@ -1,17 +1,19 @@
 //! What a file and its Addon tell the index of objects. Pure.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::catalog::Catalog;
+use crate::addon::apply::plan::declares;
 use crate::addon::history::rollback::Rollback;
 use crate::addon::naming::disabled_by;
 use crate::addon::pass::arbiter::{NodeCopy, Role, Stance};
 use crate::addon::pass::view::View;
-use crate::addon::record::Ledger;
+use crate::addon::record::{FailedInput, Ledger};
+use crate::digest::Digest;
 use crate::manifest::{Object, ObjectId, RelPath, kinds};
 use crate::nodes::Liveness;
-use crate::objects::{Claims, Hold, Index, Scope};
+use crate::ownership::{Attempt, Cause, Claims, Doubt, FileTrouble, Index, Inventory, Scope, Wants};
 use crate::settings::Settings;
 use crate::site::desired::{Condition, File};
 
@@ -23,9 +25,10 @@ pub fn claims(
     catalog: &Catalog,
     path: &RelPath,
     settings: &Settings,
+    is_suspended: bool,
     liveness: impl Fn(&str) -> Liveness,
 ) -> Claims {
-    let Some(slot) = catalog.slots.get(path) else { return Claims::default() };
+    let Some(slot) = catalog.slots.get(path) else { return Claims::none() };
     let (me, ledger) = (&settings.node_name, catalog.ledger(path));
     let is_disabled =
         disabled_by(&settings.disable, path, slot.name.as_deref().unwrap_or_default()).is_some();
@@ -40,10 +43,9 @@ pub fn claims(
     let stance = copies.and_then(|copies| copies.nodes.get(me)).map(|copy| copy.stance);
     let has_let_go = file.is_some_and(|file| file.is_wanted_back)
         && (stance == Some(Stance::Kept) || ledger.is_some_and(|ledger| ledger.is_returning));
-    let applies_here = !is_skipped
-        && !has_let_go
-        && catalog.record(path).is_none_or(|record| record.suspended.is_none())
-        && !copies.and_then(|copies| copies.nodes.get(me)).is_some_and(is_superseded);
+    let own_copy = copies.and_then(|copies| copies.nodes.get(me));
+    let is_in_force = !is_skipped && !has_let_go && !own_copy.is_some_and(is_superseded);
+    let applies_here = is_in_force && catalog.record(path).is_none_or(|record| record.suspended.is_none());
     let is_set_aside = |it: &Rollback| revision.is_some_and(|revision| revision.checksum == it.from);
     let earlier =
         slot.earlier.as_deref().filter(|_| ledger.and_then(Rollback::in_force).is_some_and(is_set_aside));
@@ -52,61 +54,155 @@ pub fn claims(
     let declared = in_force.map(|revision| revision.objects.clone()).unwrap_or_default();
     let tracked = ledger.map(|ledger| ledger.objects.clone()).unwrap_or_default();
 
-    let inputs = declared
-        .iter()
-        .filter(|it| applies_here && (it.is(kinds::HELM_CHART) || it.is(kinds::HELM_CHART_CONFIG)));
-    let unapplied = inputs.filter_map(|object| {
-        let [_, id] = ObjectId::in_either_scope(object);
-        id.chart().filter(|_| tracked.0.get(&id).is_none_or(|entry| entry.digest != Some(object.digest)))
-    });
-    let under_way = tracked
-        .0
-        .iter()
-        .filter(|(_, entry)| entry.pending && !entry.dropped)
-        .filter_map(|(id, _)| id.chart());
-    // A node that is down may only be restarting, so its holds stay for as long as its copy counts.
-    let counts = |copy: &NodeCopy| {
-        copy.broken || copy.stance == Stance::Skipped || copies.is_some_and(|it| it.holds_winner(copy))
-    };
-    let others = copies
-        .into_iter()
-        .flat_map(|it| &it.nodes)
-        .filter(|(node, copy)| *node != me && !copy.holds.is_empty() && counts(copy));
-    let remote = others.map(|(node, copy)| Hold {
-        cause: format!("{path} on node {node}, which cannot be applied, might want it"),
-        scope: if copy.holds.contains(ANYTHING) { Scope::Anything } else { Scope::Named(copy.holds.clone()) },
-    });
+    let is_unsettled = slot.settled_revision != slot.revision;
+
+    // Whether `declared` is what the ledger is going to come to, now or once the addon is resumed.
+    let has_say = is_in_force
+        && match revision {
+            Some(_) if ledger.and_then(Rollback::in_force).is_some_and(is_set_aside) => {
+                earlier.is_some_and(Result::is_ok)
+            }
+            Some(revision) => {
+                !revision.is_from_store
+                    || own_copy.is_some_and(|it| it.checksum.as_ref() == Some(&revision.checksum))
+            }
+            None => {
+                stance == Some(Stance::Wanted) && file.is_none_or(|file| file.condition == Condition::Empty)
+            }
+        };
+    let text = has_say.then_some(&*declared);
+    let leaving = text.map(|text| lacking(text, &tracked)).unwrap_or_default();
+    let drivers_copy = copies.and_then(|copies| copies.nodes.get(copies.driver.as_ref()?));
+    let keeps_all = drivers_copy.is_some_and(|copy| copy.stance == Stance::Kept);
+
+    let mut doubts = Vec::from_iter(file.and_then(|file| doubt_of_file(file, is_skipped)));
+    doubts.extend(ledger.into_iter().flat_map(|ledger| doubts_of_others(ledger, me)));
+    let winner = Digest::of(copies.and_then(|copies| copies.winner.as_deref()).unwrap_or_default());
+    let mut inputs = unapplied_inputs(text.unwrap_or_default(), &tracked, winner);
+    for (id, entry) in tracked.0.iter().filter(|(id, _)| id.is(kinds::HELM_CHART_CONFIG)) {
+        if (entry.is_dropped() || leaving.contains(id)) && !(keeps_all || entry.pinned || entry.borrowed) {
+            inputs.entry(id.clone()).or_insert(Cause::Unremoved);
+        }
+    }
+    let failed_inputs = ledger.map_or(&[][..], |ledger| &ledger.failed_inputs);
+    for failed in failed_inputs.iter().filter(|it| it.node != *me) {
+        if ledger.is_some_and(|ledger| counts_for_others(failed, ledger, is_suspended, &liveness)) {
+            inputs.entry(failed.id()).or_insert_with(|| Cause::UnappliedOn(failed.node.clone()));
+        }
+    }
+    // A node that follows cannot tell how the attempt went, and goes by the one in charge.
+    let driver = copies.and_then(|copies| copies.driver.as_ref());
+    let trusted = driver.filter(|driver| *driver != me && !is_suspended && !is_unsettled);
+    for (input, cause) in inputs {
+        let attempt = attempt_at(&input, &cause, failed_inputs, trusted);
+        doubts.push(Doubt { cause, scope: Scope::Chart { input, attempt } });
+    }
+
     let is_alive = |node: &str| if node == me { Liveness::Live } else { liveness(node) };
+    let layer = drivers_copy.map(|copy| &copy.layer).or(file.map(|file| &file.layer.id));
+    let depends_on = ledger.into_iter().flat_map(|ledger| &ledger.depends_on);
     Claims {
-        holds: file.and_then(|file| local_hold(path, file, is_skipped)).into_iter().chain(remote).collect(),
+        wants: Wants::new(declared.clone(), doubts),
         is_wanted: copies.is_some_and(|copies| copies.wanted_by(is_alive).next().is_some()),
-        is_unsettled: slot.settled_revision != slot.revision,
-        unapplied_charts: unapplied.chain(under_way).collect(),
+        is_on_trial: ledger.is_some_and(|ledger| ledger.on_trial),
+        is_vendors: layer.is_some_and(|layer| layer.is_vendors()),
+        addon: slot.name.clone(),
+        depends_on: depends_on.filter_map(|subject| subject.parse().ok()).collect(),
         inputs: Vec::new(),
-        applies_here,
-        declared,
         tracked,
+        leaving,
+        applies_here,
+        is_unsettled,
+        keeps_all,
     }
 }
 
-fn local_hold(path: &RelPath, file: &File, is_skipped: bool) -> Option<Hold> {
-    let state = match &file.condition {
-        Condition::Empty => return None,
-        Condition::Good | Condition::Unreadable(_) | Condition::Dangling(_) if is_skipped => "is skipped",
-        Condition::Good => return None,
-        Condition::Unfinished => "is half written",
-        Condition::Broken(_) => "is broken",
-        Condition::Held(_) => "is held",
-        Condition::Unreadable(_) | Condition::Dangling(_) => "cannot be read",
+/// What is on record as declared, and not in `text`.
+fn lacking(text: &[Object], tracked: &Inventory) -> BTreeSet<ObjectId> {
+    let is_declared = declares(text);
+    let lacking = tracked.0.iter().filter(|(id, entry)| !entry.is_dropped() && !is_declared(id));
+    lacking.map(|(id, _)| id.clone()).collect()
+}
+
+/// The objects that may be inputs of charts, and that `text` or some node's write under way is going to change.
+fn unapplied_inputs(text: &[Object], tracked: &Inventory, winner: Digest) -> BTreeMap<ObjectId, Cause> {
+    const KINDS: [kinds::GroupKind; 3] = [kinds::HELM_CHART, kinds::HELM_CHART_CONFIG, kinds::SECRET];
+    let mut inputs = BTreeMap::new();
+    for (id, entry) in &tracked.0 {
+        if entry.pending && !entry.is_dropped() && KINDS.iter().any(|kind| id.is(*kind)) {
+            inputs.insert(id.clone(), Cause::Unapplied(winner));
+        }
+    }
+    for object in text.iter().filter(|object| KINDS.iter().any(|kind| object.is(*kind))) {
+        let [_, id] = ObjectId::in_either_scope(object);
+        if tracked.0.get(&id).is_none_or(|entry| entry.pending || entry.digest != Some(object.digest)) {
+            inputs.insert(id, Cause::Unapplied(object.digest));
+        }
+    }
+    inputs
+}
+
+/// How far applying or removing `input` has come. The record of the node `trusted` counts whatever it is about.
+fn attempt_at(input: &ObjectId, cause: &Cause, failed: &[FailedInput], trusted: Option<&String>) -> Attempt {
+    let is_about_it = |failed: &&FailedInput| {
+        let is_the_same = match cause {
+            Cause::Unapplied(digest) => failed.digest == *digest,
+            Cause::UnappliedOn(node) => failed.node == *node,
+            _ => failed.digest == Digest::default(),
+        };
+        failed.id() == *input && (is_the_same || Some(&failed.node) == trusted)
     };
-    Some(match &file.mentions {
-        Some(words) => Hold {
-            cause: format!("{path}, which {state}, mentions its name"),
-            scope: Scope::Mentioned(words.clone()),
-        },
+    let attempt = |failed: &FailedInput| if failed.marked { Attempt::Marked } else { Attempt::Failed };
+    failed.iter().filter(is_about_it).map(attempt).min().unwrap_or(Attempt::UnderWay)
+}
+
+/// Whether the node that has recorded `failed` may still come to apply it. One that is down may only be restarting.
+pub fn counts_for_others(
+    failed: &FailedInput,
+    ledger: &Ledger,
+    is_suspended: bool,
+    liveness: impl Fn(&str) -> Liveness,
+) -> bool {
+    let has_copy = ledger.copies.nodes.contains_key(&failed.node);
+    liveness(&failed.node) != Liveness::Gone
+        || (has_copy && (is_suspended || ledger.copies.driver.as_ref() == Some(&failed.node)))
+}
+
+fn doubt_of_file(file: &File, is_skipped: bool) -> Option<Doubt> {
+    let trouble = match &file.condition {
+        Condition::Empty => return None,
+        Condition::Good | Condition::Unreadable(_) | Condition::Dangling(_) if is_skipped => {
+            FileTrouble::Skipped
+        }
+        Condition::Good => return None,
+        Condition::Unfinished => FileTrouble::HalfWritten,
+        Condition::Broken(_) => FileTrouble::Broken,
+        Condition::Held(_) => FileTrouble::Held,
+        Condition::Unreadable(_) | Condition::Dangling(_) => FileTrouble::Unreadable,
+    };
+    let scope = match &file.mentions {
+        Some(words) => Scope::Mentioned(words.clone()),
         None if is_skipped => return None,
-        None => Hold { cause: format!("{path} {state}, and might declare it"), scope: Scope::Anything },
-    })
+        None => Scope::Anything,
+    };
+    Some(Doubt { cause: Cause::File(trouble), scope })
+}
+
+/// A node that is down may only be restarting, so its holds stay for as long as its copy counts.
+fn doubts_of_others<'a>(ledger: &'a Ledger, me: &'a str) -> impl Iterator<Item = Doubt> {
+    let counts =
+        |copy: &NodeCopy| copy.broken || copy.stance == Stance::Skipped || ledger.copies.holds_winner(copy);
+    let others = ledger.copies.nodes.iter();
+    others.filter(move |(node, copy)| *node != me && !copy.holds.is_empty() && counts(copy)).map(
+        |(node, copy)| Doubt {
+            cause: Cause::OnNode(node.clone()),
+            scope: if copy.holds.contains(ANYTHING) {
+                Scope::Anything
+            } else {
+                Scope::Named(copy.holds.clone())
+            },
+        },
+    )
 }
 
 /// The names of others' objects that this node's copy might want, beyond what the ledger shows. Other nodes know
@@ -119,7 +215,7 @@ pub fn holds_to_publish(
     role: Option<&Role>,
 ) -> Option<BTreeSet<Arc<str>>> {
     let file = view.file.as_ref().filter(|_| view.disabled_by.is_none())?;
-    let hold = local_hold(&view.path, file, view.layout.skipped_by(&view.path).is_some());
+    let doubt = doubt_of_file(file, view.layout.skipped_by(&view.path).is_some());
     if file.condition == Condition::Unfinished {
         return ledger.copies.nodes.get(me).map(|copy| copy.holds.clone());
     }
@@ -135,7 +231,7 @@ pub fn holds_to_publish(
             && ids.iter().any(|id| index.holders(id).any(|(other, _)| *other != owner))
     };
     let mut names: BTreeSet<_> = objects.filter(is_anothers).map(|object| object.name.clone()).collect();
-    match hold.map(|hold| hold.scope) {
+    match doubt.map(|doubt| doubt.scope) {
         Some(Scope::Anything) => return Some([ANYTHING.into()].into()),
         // What was published stays, or each start would take it back until all owners are known.
         Some(scope) => {
@@ -151,7 +247,7 @@ pub fn holds_to_publish(
                     .tracked_by_others(&owner)
                     .map(|id| &id.name)
                     .chain(earlier)
-                    .filter(|name| scope.covers(name))
+                    .filter(|name| scope.has_name(name))
                     .cloned(),
             );
         }

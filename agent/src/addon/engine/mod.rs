@@ -21,6 +21,7 @@ use crate::context::Context;
 use crate::manifest::{ObjectId, RelPath};
 use crate::objects::Stage;
 use crate::objects::drift::DriftTracker;
+use crate::ownership::Listing;
 use crate::runtime::{Priority, StatusReason, Topic};
 use crate::site::desired::{self, Condition, File, Update};
 use crate::site::source::{LayerId, Layout};
@@ -153,7 +154,11 @@ impl Engine {
     pub fn publish_claims(&self, catalog: &Catalog, path: &RelPath) {
         let Context { settings, peers, objects, .. } = &self.context;
         if catalog.listed_in > 0 {
-            objects.claim(&path.into(), claims(catalog, path, settings, |node| peers.liveness(node)));
+            let is_suspended = catalog.record(path).is_some_and(|record| self.is_suspended(record));
+            objects.claim(
+                &path.into(),
+                claims(catalog, path, settings, is_suspended, |node| peers.liveness(node)),
+            );
         }
     }
 
@@ -299,7 +304,7 @@ impl Engine {
                 .for_each(|remark| tracing::info!("{remark}"));
         }
         self.history.keep_only(catalog.slots.values().filter_map(|slot| slot.name.as_ref()));
-        self.context.objects.update_index(|index| !std::mem::replace(&mut index.has_all_files, true));
+        self.context.objects.update_index(|index| index.set_listed(Listing::Addons, true));
         self.context.board.set_listed(Kind::Addon);
     }
 

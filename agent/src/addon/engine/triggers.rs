@@ -9,6 +9,7 @@ use super::{Engine, pins};
 use crate::addon::record::{Ledger, addons, intents, repository};
 use crate::cluster::{Filter, SYSTEM_NAMESPACE, Server, WatchEvent, fields, watch};
 use crate::context::Context;
+use crate::ownership::Listing;
 use crate::runtime::{Priority, Topic};
 
 pub async fn follow_addons(engine: Arc<Engine>) {
@@ -24,11 +25,14 @@ pub async fn follow_addons(engine: Arc<Engine>) {
     let mut changes = watch(cluster, addons(), Filter { namespace, expected, ..Filter::default() });
     let (mut link, mut server, mut is_listing) = (cluster.link(), None::<Server>, false);
     let mut server_addons = pins::ServerAddons::default();
+    let set_listed =
+        |is_listed| engine.context.objects.update_index(|index| index.set_listed(Listing::Addons, is_listed));
     while let Some(change) = changes.next().await {
         match change {
             WatchEvent::Listing => {
                 (link, is_listing) = (cluster.link(), true);
                 engine.catalog.lock().written.clear();
+                set_listed(false);
             }
             WatchEvent::Present(addon) => {
                 note_addon(engine, &addon, is_listing).await;
@@ -66,8 +70,9 @@ pub async fn follow_addons(engine: Arc<Engine>) {
                         server.replace(link.server.clone()).is_some_and(|before| before != link.server);
                     engine.all_listed(link.epoch, is_other_server);
                 }
+                set_listed(true);
             }
-            WatchEvent::Broken => {}
+            WatchEvent::Broken => set_listed(false),
         }
         if !is_listing {
             server_addons.tell_site(engine).await;

@@ -20,7 +20,7 @@ use crate::addon::record::status::{Outcome, summarize};
 use crate::cluster::{ApiError, Cluster, Event, Resource};
 use crate::manifest::{self, Object, ObjectId, kinds};
 use crate::objects::crd::narrows;
-use crate::objects::{Inventory, Unknown, is_false};
+use crate::ownership::{Inventory, Unknown, is_false};
 use crate::runtime::{Note, Requeue, RetryClass, StatusReason, Topic};
 use crate::site::desired::{Condition, Revision};
 use crate::status::{Board, Report, State};
@@ -134,7 +134,9 @@ fn lagging_charts<'a>(
 ) -> Vec<(&'a Object, Report)> {
     let lagging = revision.objects.iter().filter_map(|object| {
         let chart = chart_of(object)?.subject();
-        let report = board.get(&chart).filter(|report| report.state.is_finding())?;
+        // One that has only pruning left waits for the trial to end.
+        let report =
+            board.get(&chart).filter(|it| it.state.is_finding() && it.reason != StatusReason::Pruning)?;
         requeue.on(Topic::Status(chart));
         Some((object, report))
     });
@@ -156,6 +158,13 @@ pub async fn remember(engine: &Arc<Engine>, view: &View, report: &Report, requeu
     threads.blocking(move || engine.history.add(&name, &path, &revision)).await.ok();
 }
 
+/// Whether `revision` asks for a rollback if it fails, and has not been Ready yet.
+pub fn is_unproven(revision: &Revision, draft: &Draft<'_>) -> bool {
+    revision.objects.iter().any(|object| object.directives.rolls_back)
+        && Rollback::in_force(&draft.ledger).is_none()
+        && !draft.engine.history.ends_with(&draft.saved.name, &revision.checksum)
+}
+
 /// Watches over a change that has `on-failure: rollback`, and ends the pass if it rolls that back. True while the
 /// change has yet to prove itself.
 pub async fn supervise(
@@ -168,10 +177,7 @@ pub async fn supervise(
 ) -> Result<bool, Stop> {
     let (engine, name) = (draft.engine, draft.saved.name.clone());
     let asking: Vec<_> = revision.objects.iter().filter(|object| object.directives.rolls_back).collect();
-    if asking.is_empty()
-        || Rollback::in_force(&draft.ledger).is_some()
-        || engine.history.ends_with(&name, &revision.checksum)
-    {
+    if !is_unproven(revision, draft) {
         addon_state.trial = None;
         return Ok(false);
     }

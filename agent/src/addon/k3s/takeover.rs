@@ -4,7 +4,7 @@ use crate::cluster::discovery::resolve_any_version;
 use crate::cluster::fields::{self, Managed};
 use crate::cluster::{ApiError, Cluster, Filter, SYSTEM_NAMESPACE};
 use crate::objects::adopt::{has_controller, is_k3s, k3s_owner};
-use crate::objects::{Entry, Inventory};
+use crate::ownership::{Entry, Inventory};
 
 /// `kinds` is k3s's record of them: `/v1, Kind=ConfigMap;apps/v1, Kind=Deployment`.
 pub async fn inventory(cluster: &Cluster, addon: &str, kinds: &str) -> Result<Inventory, ApiError> {

@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use litemap::LiteMap;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use crate::nodes::Liveness;
-use crate::objects::{Unknown, is_false};
+use crate::ownership::{Order, Unknown, is_false};
 use crate::site::source::LayerId;
 
 /// How many earlier winners are remembered, so that a new node with an old file rolls nothing back.
@@ -55,6 +54,9 @@ pub struct NodeCopy {
     /// The operator ran `prune`.
     #[serde(skip_serializing_if = "is_false")]
     pub confirmed: bool,
+    /// An order that was given on this node, until the node in charge has carried it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<Order>,
     /// The names of others' objects that this copy might want, and that are therefore not pruned.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub holds: BTreeSet<Arc<str>>,
@@ -66,26 +68,13 @@ pub struct NodeCopy {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Copies {
-    #[serde(serialize_with = "to_map", deserialize_with = "from_map")]
-    pub nodes: LiteMap<String, NodeCopy>,
+    pub nodes: BTreeMap<String, NodeCopy>,
     /// The checksum of the content in force.
     pub winner: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub former_winners: Vec<String>,
     /// The one node that writes the addon's objects, inventory and status.
     pub driver: Option<String>,
-}
-
-/// The crate's own form of an empty map is a list, which the released agent cannot read.
-fn to_map<S: Serializer>(nodes: &LiteMap<String, NodeCopy>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(nodes.iter())
-}
-
-fn from_map<'de, D: Deserializer<'de>>(deserializer: D) -> Result<LiteMap<String, NodeCopy>, D::Error> {
-    let stored = BTreeMap::deserialize(deserializer)?;
-    let mut nodes = LiteMap::with_capacity(stored.len());
-    nodes.extend(stored);
-    Ok(nodes)
 }
 
 /// What this node finds in its directory.
@@ -210,7 +199,7 @@ impl Copies {
     }
 
     fn crown(&mut self, me: &str, checksum: &str) {
-        self.nodes.iter_mut().for_each(|(_, copy)| copy.candidate = false);
+        self.nodes.values_mut().for_each(|copy| copy.candidate = false);
         if self.winner.as_deref() == Some(checksum) {
             return;
         }

@@ -8,7 +8,7 @@ use crate::addon::record::status::{AddonStatus, Outcome};
 use crate::addon::record::{Ledger, Origin, Record, repository};
 use crate::cluster::{ApiError, Event};
 use crate::manifest::ObjectId;
-use crate::objects::{Entry, Inventory};
+use crate::ownership::{Entry, Inventory};
 use crate::schemas::Schemas;
 use crate::subject::Subject;
 

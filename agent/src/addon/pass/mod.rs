@@ -1,6 +1,7 @@
 //! One pass over one addon: decide this node's role, play it, and record the outcome.
 
 pub mod arbiter;
+mod awaits;
 pub mod draft;
 pub mod moves;
 pub mod report;
@@ -72,7 +73,12 @@ pub async fn pass(
     let mut unsaved = std::mem::take(&mut addon_state.unsaved);
     let mut draft =
         Draft { engine, schemas, saved, ledger, status, applied_sha256, unsaved: &mut unsaved, source };
-    let report = play(&mut draft, view, tracker, addon_state, requeue).await;
+    let mut report = play(&mut draft, view, tracker, addon_state, requeue).await;
+    if let Ok(Some(played)) = &report
+        && let Err(stop) = awaits::record(&mut draft, view, played, requeue).await
+    {
+        report = Err(stop);
+    }
     addon_state.unsaved = unsaved;
     report
 }
@@ -170,7 +176,9 @@ async fn play(
     report::announce(draft, &outcome, speaks.then_some(&before), is_new_here);
     let mirrors = speaks || (role == Some(Role::Follow) && outcome.state != State::Failed);
     let report = if mirrors { report::mirrored(draft, view) } else { report::local(draft, outcome) };
-    Ok(Some(Report { busy: report.busy || is_undecided, ..report }))
+    let has_order = draft.ledger.copies.nodes.get(me).is_some_and(|copy| copy.order.is_some());
+    let awaits_driver = role == Some(Role::Follow) && has_order;
+    Ok(Some(Report { busy: report.busy || is_undecided || awaits_driver, ..report }))
 }
 
 /// For an Addon whose ledger cannot be used. Nothing of it is touched.

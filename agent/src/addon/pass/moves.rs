@@ -12,7 +12,7 @@ use crate::addon::record::{Ledger, Origin, Record, repository};
 use crate::cluster::discovery;
 use crate::manifest::ObjectId;
 use crate::objects::Signature;
-use crate::owner::Owner;
+use crate::ownership::Owner;
 use crate::schemas::Schemas;
 
 /// Ends the pass if the file turns out to have an Addon under its former path. `ledger` is the one it has now.

@@ -84,7 +84,9 @@ impl Tally {
     }
 }
 
-pub fn add_pruning(outcome: &mut Outcome, Pruning { notes, failures, is_due, is_awaiting, .. }: Pruning) {
+pub fn add_pruning(outcome: &mut Outcome, pruning: Pruning) {
+    let when = pruning.when();
+    let Pruning { notes, failures, is_due, is_awaiting, .. } = pruning;
     outcome.busy = is_due || is_awaiting || !failures.is_empty();
     if outcome.state == State::Ready && !failures.is_empty() {
         (outcome.state, outcome.reason, outcome.message) =
@@ -98,7 +100,7 @@ pub fn add_pruning(outcome: &mut Outcome, Pruning { notes, failures, is_due, is_
         if outcome.state == State::Ready {
             outcome.state = State::Pending;
         }
-        outcome.message += "; what it dropped goes once the directory is quiet, or at `manifestd wait`";
+        outcome.message += &format!("; what it dropped goes {when}");
     }
     outcome.notes.extend(notes);
 }

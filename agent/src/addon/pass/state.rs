@@ -8,9 +8,10 @@ use tokio::time::Instant;
 use crate::digest::Digest;
 use crate::machine::Clock;
 use crate::manifest::{ObjectId, RelPath};
+use crate::objects::Stage;
 use crate::objects::drift::{DriftTracker, Seen};
 use crate::objects::prune::Pruner;
-use crate::objects::{Entry, Inventory, Stage};
+use crate::ownership::{Entry, Inventory};
 use crate::runtime::{Backoff, Failure};
 use crate::store::{Storage, Table};
 
@@ -91,7 +92,10 @@ impl AddonState {
     ) {
         self.seen_before.shrink_to_fit();
         let in_order = objects.0.iter().filter(|(id, entry)| {
-            !entry.dropped && !entry.pending && !tracker.is_drifting(id) && !self.backoffs.contains_key(id)
+            !entry.is_dropped()
+                && !entry.pending
+                && !tracker.is_drifting(id)
+                && !self.backoffs.contains_key(id)
         });
         let seen = in_order.filter_map(|(id, entry)| Some((entry.digest?, tracker.seen(id)?))).collect();
         let value = serde_json::to_vec(&StoredAddon { name: name.into(), seen }).unwrap_or_default();

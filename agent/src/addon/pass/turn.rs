@@ -152,8 +152,11 @@ fn end(
     engine.addon_states.lock().insert(path.clone(), Box::new((tracker, addon_state)));
     // An order holds until the work that it asks for is done.
     slot.orders.take |= view.orders.take && result.is_err();
-    slot.orders.prune |=
-        view.orders.prune && result.as_ref().map_or(true, |report| report.as_ref().is_some_and(|it| it.busy));
+    let is_at_work =
+        |report: &Report| report.busy && report.node.as_ref() == Some(&engine.context.settings.node_name);
+    if slot.orders.prune.is_none() && result.as_ref().map_or(true, |it| it.as_ref().is_some_and(is_at_work)) {
+        slot.orders.prune.clone_from(&view.orders.prune);
+    }
     if slot.name.as_ref() != Some(name) {
         // Another node's Addon had a better right to the name, or this file has an Addon under another.
         engine.touch(&mut catalog, path, Priority::Fresh);

@@ -9,14 +9,17 @@ use crate::addon::engine::catalog::Orders;
 use crate::addon::history::rollback::{Earlier, Rollback};
 use crate::addon::record::{Ledger, Record};
 use crate::context::Context;
-use crate::manifest::RelPath;
-use crate::objects::PruneGate;
+use crate::manifest::{RelPath, kinds};
+use crate::ownership::{Order, Ordered, PruneGate, PrunePolicy, Purpose};
 use crate::settings::FileRemoval;
 use crate::site::desired::{Condition, File, Revision};
 use crate::site::source::{LayerId, Layout};
 
 /// Recorded for a file of a lower layer. An older agent, which sees no such layer, then doubts that the file is gone.
 const NO_DEVICE: u64 = u32::MAX as u64;
+
+/// Of an order in the ledger, which has to fit in an annotation.
+const MOST_STORED_NAMES: usize = 500;
 
 pub struct View {
     pub path: RelPath,
@@ -111,22 +114,24 @@ impl View {
     }
 
     /// For an addon that has nothing against a prune.
-    pub fn gate(&self, ledger: &Ledger, me: &str) -> PruneGate {
-        match ledger.copies.nodes.get(me) {
-            copy if self.orders.prune || copy.is_some_and(|copy| copy.confirmed) => PruneGate::Ordered,
-            _ if self.has_settled() => PruneGate::Granted,
-            _ => PruneGate::Soon,
-        }
+    pub fn policy(&self, ledger: &Ledger, purpose: Purpose) -> PrunePolicy {
+        let stored = || ledger.copies.nodes.values().find_map(|copy| copy.order.clone());
+        let order = self.orders.prune.clone().or_else(stored);
+        let gate = if order.is_some() || self.has_settled() { PruneGate::Open } else { PruneGate::Soon };
+        let is_removal = ledger.objects.0.values().all(|entry| entry.is_dropped());
+        let crds = ledger.objects.0.keys().filter(|id| is_removal && id.is(kinds::CRD)).cloned().collect();
+        PrunePolicy { gate, order, is_removal, crds, ..PrunePolicy::new(purpose) }
     }
 
     /// Records this node's copy in `ledger`, and says what follows from it.
     pub fn arbitrate(&self, ledger: &mut Ledger, context: &Context) -> Role {
         let me = &context.settings.node_name;
         let is_wanted_back = self.is_wanted_back(ledger, me);
+        let confirmed = self.orders.prune.as_ref().is_some_and(Order::is_for_all);
         let local = if is_wanted_back && self.is_kept_by_others(ledger, context) {
             Local::Absent { prune: false, doubt: None, confirmed: false }
         } else if self.disabled_by.is_some() {
-            Local::Disabled { has_file: self.has_file() || self.orders.prune }
+            Local::Disabled { has_file: self.has_file() || confirmed }
         } else if self.layout.skipped_by(&self.path).is_some() {
             Local::Skipped
         } else if self.has_file() {
@@ -146,14 +151,14 @@ impl View {
             Local::Absent {
                 prune: layer.is_vendors() || context.settings.on_file_removal == FileRemoval::Prune,
                 doubt: latched.or_else(|| self.layer_doubt(ledger, me)),
-                confirmed: self.orders.prune,
+                confirmed,
             }
         };
         let role = ledger.copies.arbitrate(me, local, |node| context.peers.liveness(node));
         let (layer, revision) = (self.layer(ledger, me), self.revision(ledger, me));
         if let Some(copy) = ledger.copies.nodes.get_mut(me).filter(|_| self.file.is_some()) {
             let has_moved = std::mem::replace(&mut copy.layer, layer) != copy.layer;
-            if has_moved || (self.has_file() && (copy.device.is_none() || self.orders.prune)) {
+            if has_moved || (self.has_file() && (copy.device.is_none() || self.orders.prune.is_some())) {
                 copy.device = self.device();
             }
             let is_skipped = self
@@ -163,7 +168,18 @@ impl View {
             let is_patched = revision.map_or(copy.overridden, Revision::is_operators_work);
             copy.overridden = !copy.layer.is_operators() && (is_skipped || is_patched);
         }
+        self.store_order(ledger, me, &role);
         Rollback::forget_if_spent(ledger);
         role
+    }
+
+    /// An order goes on record if it is for a removal, which a restart must not undo, or for another node to carry out.
+    fn store_order(&self, ledger: &mut Ledger, me: &str, role: &Role) {
+        let Some(copy) = ledger.copies.nodes.get_mut(me) else { return };
+        let is_stored = |order: &Order| match &order.objects {
+            Ordered::All => *role == Role::Remove,
+            Ordered::Only(names) => *role == Role::Follow && names.len() <= MOST_STORED_NAMES,
+        };
+        copy.order = self.orders.prune.clone().or(copy.order.take()).filter(is_stored);
     }
 }

@@ -4,6 +4,7 @@ pub mod intents;
 pub mod repository;
 pub mod status;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,8 +15,10 @@ use self::status::AddonStatus;
 use super::history::rollback::Rollback;
 use super::pass::arbiter::Copies;
 use crate::cluster::{Regarding, Resource, SYSTEM_NAMESPACE, fields};
-use crate::manifest::RelPath;
-use crate::objects::{Inventory, Unknown, is_false, marks};
+use crate::digest::Digest;
+use crate::manifest::{ObjectId, RelPath};
+use crate::objects::marks;
+use crate::ownership::{Inventory, Unknown, is_false};
 use crate::runtime::{Failure, StatusReason};
 use crate::site::source::{Layer, LayerId, Layout};
 use crate::suspension::Suspension;
@@ -47,14 +50,72 @@ pub struct Ledger {
     /// The file is applied without patches, and its objects are being given back to the server.
     #[serde(default, rename = "returning", skip_serializing_if = "is_false")]
     pub is_returning: bool,
+    /// The content asks for a rollback if it fails, and has not been Ready yet. That holds its charts' drops too.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub on_trial: bool,
+    /// What its objects' `depends-on` names. Deleting needs that after the file is gone.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub depends_on: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_inputs: Vec<FailedInput>,
     #[serde(flatten)]
     pub unknown: Unknown,
 }
 
+/// A HelmChart, a config or a Secret with values that a node has not been able to apply or remove.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FailedInput {
+    pub node: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    group: String,
+    kind: String,
+    namespace: String,
+    name: String,
+    /// Of what it was to become.
+    pub digest: Digest,
+    /// Every change that its chart holds has recorded that.
+    #[serde(skip_serializing_if = "is_false")]
+    pub marked: bool,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+impl FailedInput {
+    pub fn new(node: &str, id: &ObjectId, digest: Digest) -> Self {
+        Self {
+            node: node.into(),
+            group: id.group.to_string(),
+            kind: id.kind.to_string(),
+            namespace: id.namespace.as_deref().unwrap_or_default().into(),
+            name: id.name.to_string(),
+            digest,
+            ..Self::default()
+        }
+    }
+
+    pub fn id(&self) -> ObjectId {
+        let [group, kind, namespace, name] =
+            [&self.group, &self.kind, &self.namespace, &self.name].map(|part| part.as_str().into());
+        ObjectId::new(group, kind, Some(namespace), name)
+    }
+}
+
 impl Ledger {
     pub fn new(path: RelPath) -> Self {
-        let (copies, objects, shards, rollback, unknown) = Default::default();
-        Self { format: FORMAT, path, copies, objects, shards, rollback, is_returning: false, unknown }
+        Self {
+            format: FORMAT,
+            path,
+            copies: Copies::default(),
+            objects: Arc::default(),
+            shards: Vec::new(),
+            rollback: None,
+            is_returning: false,
+            on_trial: false,
+            depends_on: BTreeSet::new(),
+            failed_inputs: Vec::new(),
+            unknown: Unknown::new(),
+        }
     }
 
     pub fn encode(&self) -> String {

@@ -11,7 +11,7 @@ use crate::cluster::{
     ApiError, Cluster, Filter, MANAGER, ONLY_IF_ABSENT, Resource, SYSTEM_NAMESPACE, fields,
 };
 use crate::digest::Digest;
-use crate::objects::Inventory;
+use crate::ownership::Inventory;
 use crate::runtime::{Failure, StatusReason};
 use crate::schemas::Schemas;
 use crate::suspension::Suspension;

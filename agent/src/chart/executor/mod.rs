@@ -1,6 +1,7 @@
 //! What runs helm: a process on this node, or a Job. Either way, the release records say whether it worked.
 
 pub mod converge;
+mod hiding;
 pub mod job;
 
 use std::time::Duration;
@@ -17,7 +18,6 @@ use crate::helm::render::patching::lapse;
 use crate::helm::secrecy::SecretInputs;
 use crate::helm::spec::{FailurePolicy, Spec};
 use crate::helm::wanted::Wanted;
-use crate::objects::OtherClaims;
 use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 use crate::settings::HelmExecutor;
 use crate::subject::ChartName;
@@ -264,18 +264,8 @@ impl<'a> InJob<'a> {
             .objects(Some(wanted), &chart, history)
             .inspect_err(|_| self.is_at_work = false)?;
         let mut stored = release.make_upgradable(history).await?.items;
-        if !stored.is_empty() && !inventory.objects().is_quiet() {
-            return Err(Failure::waiting(
-                StatusReason::Pruning,
-                "its Job starts once the directory is quiet, or at `manifestd wait`",
-            ));
-        }
-        let (objects_of_all, owner) = (inventory.objects(), inventory.owner());
-        let entry =
-            crate::objects::Entry { awaits: objects_of_all.charts_under_way(&owner), ..Default::default() };
-        stored.retain(|item| {
-            objects_of_all.index().other_claims(&owner, &item.id, &entry) != OtherClaims::None
-        });
+        let knows_no_rules = self.plan(release).is_for_klipper_helm();
+        hiding::keep_undeletable(self.context, &mut stored, inventory, wanted, knows_no_rules)?;
         inventory.mark_for_prune(&stored);
         release::hide_from_helm(release, history.base(), &stored, inventory).await?;
         self.jobs.start(&objects).await.inspect_err(|_| self.is_at_work = false)?;

@@ -127,7 +127,7 @@ pub async fn follow_config(
     let jobs = Jobs::of(&context.cluster, name);
     let written = Managed::all(&config).filter_map(|entry| entry.time().parse::<Timestamp>().ok()).max();
     let is_fresh =
-        context.clock().now().duration_since(written.unwrap_or_default()).unsigned_abs() < REACTION;
+        context.cluster.server_time().duration_since(written.unwrap_or_default()).unsigned_abs() < REACTION;
     let job = jobs.name(Verb::Install);
     if is_fresh || jobs.observe(Verb::Install).await?.is_some_and(|job| !job.is_finished()) {
         (report.state, report.reason) = (State::Pending, StatusReason::AwaitingHelmController);

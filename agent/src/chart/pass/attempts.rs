@@ -13,7 +13,7 @@ use crate::helm::lapsed::{self, Lapsed};
 use crate::helm::release::{self, Action, History, Release};
 use crate::helm::secrecy::mask_failure;
 use crate::helm::wanted::Wanted;
-use crate::objects::WriteAccess;
+use crate::ownership::WriteAccess;
 use crate::runtime::{Backoff, Failure, Note, Result, RetryClass, StatusReason};
 use crate::status::{Blocked, Metrics};
 

@@ -8,6 +8,7 @@ use tracing::info;
 
 use super::PassContext;
 use crate::chart::inputs::{Declared, Reader};
+use crate::chart::status::attempt::AttemptLog;
 use crate::chart::status::reporter::Reporter;
 use crate::cluster::fields;
 use crate::helm::helmchart::{configs, path_of};
@@ -86,7 +87,8 @@ async fn look(
             return Ok(Some(hook));
         }
     }
-    let mut reporter = Reporter::new(context, name, chart);
+    let attempt = AttemptLog::new(context, name, &chart, pass_context.ticket);
+    let mut reporter = Reporter::new(context, name, chart, attempt);
     let reason = if *reporter.before.summary().0 == StatusReason::Installing {
         StatusReason::Installing
     } else {

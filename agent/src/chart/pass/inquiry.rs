@@ -57,7 +57,7 @@ pub fn follow_up(
         return known.keys.retain(|key| set.contains(key));
     }
     let is_news = |deployed: &&Record| {
-        deployed.revision.age(release.cluster.clock().now()) < NEWS && !deployed.body.is_rollback()
+        deployed.revision.age(release.cluster.server_time()) < NEWS && !deployed.body.is_rollback()
     };
     let change = history.predecessor().zip(history.deployed().filter(is_news));
     let Some((old, new)) = change.filter(|_| inquiry.is_none()) else { return };

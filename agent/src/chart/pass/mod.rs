@@ -3,6 +3,7 @@
 pub mod attempts;
 pub mod hook_watch;
 pub mod inquiry;
+pub mod prune;
 pub mod reconcile;
 pub mod suspended;
 pub mod target;
@@ -21,23 +22,26 @@ use tracing::{Instrument, debug, info, info_span, warn};
 use self::attempts::Attempts;
 use self::inquiry::Inquiry;
 use super::Charts;
-use super::inputs::Declared;
+use super::inputs::{Declared, Reader};
 use super::k3s::claim::{self, Claim, Scene};
 use super::k3s::{crd_compat, helm_controller};
 use super::status::ChartStatus;
+use super::status::attempt::{self, AttemptLog};
 use super::status::reporter::Reporter;
 use super::watches::follow::Followed;
-use crate::cluster::fields;
+use crate::cluster::{Resource, fields};
+use crate::context::Context;
 use crate::helm::helmchart::{WRITER, path_of};
 use crate::helm::inventory::ReleaseInventory;
 use crate::helm::package::Source;
 use crate::helm::release::Release;
 use crate::helm::secrecy::Provenance;
 use crate::helm::spec::Driver;
+use crate::helm::wanted::Wanted;
 use crate::manifest::Directives;
-use crate::objects::Inventory;
 use crate::objects::drift::DriftTracker;
 use crate::objects::prune::Pruner;
+use crate::ownership::{Attempt, Claims, Inventory, Listing, Reading, Ticket};
 use crate::runtime::{Failure, Note, Priority, Requeue, Result, RetryClass, StatusReason, Topic};
 use crate::settings::{HelmExecutor, Settings};
 use crate::status::{Report, State};
@@ -45,6 +49,10 @@ use crate::subject::ChartName;
 
 /// How long a pass has to stop helm in good order, once the Lease is lost.
 const WIND_DOWN: Duration = Duration::from_millis(800);
+/// After this many passes in a row that could not read a chart, the operator may override its hold on deletions.
+const UNREADABLE_AFTER: u32 = 6;
+/// Nothing reports a change to a static archive.
+const STATIC_RECHECK: Duration = Duration::from_secs(30);
 /// Carries `manifestd reconcile` from another node to the one that runs Helm.
 const RETRY_REQUEST: &str = "manifestd.io/retry-requested";
 
@@ -62,8 +70,7 @@ pub struct ChartState {
     /// With the revision that it watches, and the annotations that say what counts as drift.
     pub tracker: Option<(DriftTracker, (String, Directives))>,
     pub pruner: Pruner,
-    /// The pass has got as far as recording what the release dropped.
-    pub has_recorded_drops: bool,
+    undeployed_since: attempt::Since,
     pub trial: trial::Began,
     pub inquiry: Option<Inquiry>,
 }
@@ -72,7 +79,8 @@ pub struct ChartState {
 pub struct PassContext<'a> {
     pub charts: &'a Charts,
     pub name: &'a ChartName,
-    pub began: Instant,
+    /// Taken before anything was read.
+    ticket: Ticket,
     /// Ends helm, and the pass soon after.
     pub stop: CancellationToken,
 }
@@ -90,10 +98,27 @@ pub struct Next {
     pub followed: Vec<Followed>,
 }
 
+impl Next {
+    /// Follows the Secrets and ConfigMaps that the chart `name` has `referenced`, and its static archive.
+    fn follow_inputs(
+        &mut self,
+        name: &ChartName,
+        referenced: Vec<(Resource, String)>,
+        wanted: Option<&Wanted>,
+    ) {
+        let namespace = &name.namespace;
+        let followed = |(resource, name)| Followed::Object { resource, namespace: namespace.clone(), name };
+        self.followed.extend(referenced.into_iter().map(followed));
+        if wanted.is_some_and(|wanted| wanted.static_archive.is_some()) {
+            self.requeue.after(STATIC_RECHECK);
+        }
+    }
+}
+
 pub async fn take_turn(charts: Arc<Charts>, name: ChartName, retry_now: bool) -> Requeue {
     let (context, mut next, began) = (&charts.context, Next::default(), Instant::now());
     // No right to an object can be judged before the files are known.
-    if !context.objects.index().has_all_files {
+    if !context.objects.index().was_listed(Listing::Addons) {
         next.requeue.on(Topic::Claims);
         return next.requeue;
     }
@@ -102,48 +127,62 @@ pub async fn take_turn(charts: Arc<Charts>, name: ChartName, retry_now: bool) ->
         .lock()
         .get_mut(&name)
         .map(|known| (known.chart_state.take(), std::mem::take(&mut known.retry_now)));
-    // A chart that a file has just written can be queued before the watch shows it.
-    let was_known = taken.is_some();
-    let (mut chart_state, mut is_deployed) = (ChartState::default(), false);
-    if let Some((earlier, is_ordered)) = taken {
-        chart_state = earlier.unwrap_or_default();
-        chart_state.attempts.retry_now |= is_ordered;
-        chart_state.attempts.backoff.iter_mut().filter(|_| retry_now).for_each(|backoff| backoff.due = began);
-        let (term, pass_context) = (
-            context.leadership.term(),
-            PassContext { charts: &charts, name: &name, began, stop: CancellationToken::new() },
-        );
-        let stopped = async {
-            term.clone().unwrap_or_default().run_until_cancelled(context.shutdown.cancelled()).await;
-            pass_context.stop.cancel();
-            sleep(WIND_DOWN).await;
-        };
-        let span = info_span!("chart", chart = %format_args!("{}/{}", name.namespace, name.name));
-        tokio::select! {
-            outcome = pass(&pass_context, term.is_some(), &mut chart_state, &mut next).instrument(span) => match outcome {
-                Ok(deployed) => (is_deployed, chart_state.outages) = (deployed, 0),
-                Err(failure) => next.requeue.after(cut_short(&charts, &name, failure, &mut chart_state.outages)),
-            },
-            () = stopped => {}
-        }
+    let Some((earlier, is_ordered)) = taken else { return look_for_unknown(&charts, &name).await };
+    let mut chart_state = earlier.unwrap_or_default();
+    chart_state.attempts.retry_now |= is_ordered;
+    if retry_now && let Some(backoff) = &mut chart_state.attempts.backoff {
+        backoff.due = began;
     }
-    let (was_cut_short, has_recorded_drops) =
-        (chart_state.outages > 0, std::mem::take(&mut chart_state.has_recorded_drops));
-    if !was_cut_short {
+    let (term, ticket) =
+        (context.leadership.term(), context.objects.index().ticket(&name).unwrap_or_default());
+    let pass_context = PassContext { charts: &charts, name: &name, ticket, stop: CancellationToken::new() };
+    let stopped = async {
+        term.clone().unwrap_or_default().run_until_cancelled(context.shutdown.cancelled()).await;
+        pass_context.stop.cancel();
+        sleep(WIND_DOWN).await;
+    };
+    let span = info_span!("chart", chart = %format_args!("{}/{}", name.namespace, name.name));
+    tokio::select! {
+        outcome = pass(&pass_context, term.is_some(), &mut chart_state, &mut next).instrument(span) => match outcome {
+            Ok(()) => chart_state.outages = 0,
+            Err(failure) => next.requeue.after(cut_short(&charts, &name, failure, &mut chart_state.outages)),
+        },
+        () = stopped => {}
+    }
+    let outages = chart_state.outages;
+    if outages == 0 {
         charts.follows.set(context, &name, &next.followed);
     }
-    if charts.known.lock().get_mut(&name).map(|known| known.chart_state.replace(chart_state)).is_some() {
-        context.objects.update_index(|index| {
-            let learned_nothing = !was_known || (was_cut_short && index.has_yet_to_read(&name));
-            !learned_nothing && index.charts.set_deployed(&name, began, is_deployed)
-        });
-        if has_recorded_drops && !context.objects.index().is_undeployed(&name) {
-            context.objects.leave_deploy(&(&name).into());
-        }
-    } else if was_known {
+    if charts.known.lock().get_mut(&name).map(|known| known.chart_state.replace(chart_state)).is_none() {
         charts.clear_up(&name);
     }
+    context.objects.update_index(|index| {
+        index.finish_pass(&name, ticket);
+        if outages >= UNREADABLE_AFTER && index.reading(&name) == Some(Reading::Unread) {
+            index.set_reading(&name, ticket, Reading::Undeployed(Attempt::UnderWay));
+        }
+    });
     next.requeue
+}
+
+/// A file's ledger can tell the index of a chart before the watch shows it, and after it is gone.
+async fn look_for_unknown(charts: &Charts, name: &ChartName) -> Requeue {
+    let objects = &charts.context.objects;
+    let mut requeue = Requeue::default();
+    let Some(ticket) = objects.index().ticket(name) else { return requeue };
+    if !objects.index().was_listed(Listing::HelmCharts) {
+        requeue.on(Topic::Claims);
+        return requeue;
+    }
+    let is_absent = matches!(charts.read(&crate::helm::helmchart::charts(), name).await, Ok(None));
+    let known = charts.known.lock();
+    if is_absent && !known.contains_key(name) && objects.index().ticket(name) == Some(ticket) {
+        objects.update_index(|index| index.remove_chart(name));
+    } else {
+        // It may be deleted before the watch has ever shown it.
+        requeue.after(RetryClass::Outage.delay(4));
+    }
+    requeue
 }
 
 /// What the status says stays true; only this node's report shows that it may be stale. Returns the pause.
@@ -163,19 +202,18 @@ fn cut_short(
     RetryClass::Outage.delay(*outages)
 }
 
-/// Says whether the release is deployed at its inputs, or no business of the agent's.
 async fn pass(
     pass_context: &PassContext<'_>,
     is_leader: bool,
     chart_state: &mut ChartState,
     next: &mut Next,
-) -> Result<bool> {
+) -> Result<()> {
     let (context, name) = (&pass_context.charts.context, pass_context.name);
     let asked = Instant::now();
     let Some(chart) = pass_context.charts.read(&crate::helm::helmchart::charts(), name).await? else {
-        return Ok(false);
+        return Ok(());
     };
-    context.objects.index().charts.note_work(name, ChartStatus::of(&chart).work(&chart));
+    let attempt = AttemptLog::new(context, name, &chart, pass_context.ticket);
     context.board.note_annotations(name, Directives::checksum(&chart["metadata"]), asked);
     // An older agent cached it decrypted, maybe while this node ran Helm.
     if Provenance::of_chart(&chart).has_secret_archive() {
@@ -190,7 +228,7 @@ async fn pass(
             rewritten.map_err(Failure::outage)?;
             info!("rewrote its spec so that helm-controller can decode it; it means the same");
             context.queue.add(name, Priority::Fresh);
-            return Ok(ChartStatus::of(&chart).is_deployed());
+            return Ok(());
         }
     }
     let request = fields::annotation(&chart, RETRY_REQUEST).map(String::from);
@@ -225,12 +263,17 @@ async fn pass(
     };
     match claim {
         Claim::NotOurs(message) => {
-            context.objects.claim(&name.into(), Default::default());
+            if scene.executor_is_none && runs_elsewhere(context, &chart, scene) {
+                read_release(pass_context, &chart, attempt, next).await?;
+            } else {
+                context.objects.claim(&name.into(), Claims::none());
+                attempt.publish(Reading::Current);
+            }
             let mut report = stand_by(State::Unmanaged, StatusReason::Unmanaged, message);
             report.busy = helm_controller::let_go(pass_context, &chart, scene, is_leader, next).await?;
             helm_controller::follow_config(pass_context, &chart, &mut report, next).await?;
             context.board.publish(report);
-            Ok(true)
+            Ok(())
         }
         Claim::After(delay) => {
             context.board.publish(stand_by(
@@ -239,22 +282,28 @@ async fn pass(
                 "waiting to see whether another controller claims it".into(),
             ));
             next.requeue.after(delay);
-            Ok(false)
+            attempt.publish(Reading::Undeployed(Attempt::UnderWay));
+            Ok(())
         }
         Claim::Ours if is_leader => {
-            lead(pass_context, Reporter::new(context, name, chart), chart_state, next).await
+            lead(pass_context, Reporter::new(context, name, chart, attempt), chart_state, next).await
         }
-        Claim::Ours => follow(pass_context, &chart, chart_state, next).await,
+        Claim::Ours => {
+            follow(pass_context, &chart, chart_state).await?;
+            read_release(pass_context, &chart, attempt, next).await
+        }
     }
 }
 
-/// On a node that does not run Helm. Its files need to know what the release has all the same.
-async fn follow(
-    pass_context: &PassContext<'_>,
-    chart: &Value,
-    chart_state: &mut ChartState,
-    next: &mut Next,
-) -> Result<bool> {
+/// Whether another server runs the chart, or is about to, while this one runs no Helm at all.
+fn runs_elsewhere(context: &Context, chart: &Value, scene: Scene) -> bool {
+    let is_agents =
+        !matches!(claim::claim(chart, Scene { executor_is_none: false, ..scene }), Claim::NotOurs(_));
+    is_agents && (claim::holder(chart) == Some(claim::US) || context.peers.helm_leader().is_some())
+}
+
+/// Reports on a chart that another node runs.
+async fn follow(pass_context: &PassContext<'_>, chart: &Value, chart_state: &mut ChartState) -> Result<()> {
     let (context, status) = (&pass_context.charts.context, ChartStatus::of(chart));
     // With nobody else at work, the status may predate the inputs.
     let is_tended = context.peers.helm_leader().is_some_and(|node| node != context.settings.node_name);
@@ -266,19 +315,51 @@ async fn follow(
     let mut report = Report { busy: !is_tended || !is_current, ..status.report(pass_context.name) };
     report.notes.extend(lacking_archive(chart, &context.settings));
     context.board.publish(report);
+    Ok(())
+}
+
+/// On a node that does not run Helm. Its files need to know what the release has and wants all the same.
+async fn read_release(
+    pass_context: &PassContext<'_>,
+    chart: &Value,
+    mut attempt: AttemptLog<'_>,
+    next: &mut Next,
+) -> Result<()> {
+    let (context, name, status) = (&pass_context.charts.context, pass_context.name, ChartStatus::of(chart));
     let release = target::of_status(pass_context, chart, &status);
     next.followed.push(Followed::Records(release.driver));
     let mut inventory = ReleaseInventory::of(&context.objects, chart);
     inventory.is_ending = fields::is_terminating(chart) && status.is_uninstalling();
-    let config = pass_context.charts.read(&crate::helm::helmchart::configs(), pass_context.name).await?;
+    let config = pass_context.charts.read(&crate::helm::helmchart::configs(), name).await?;
     inventory.inputs = super::inputs::sources_of_values(chart, config.as_ref());
-    match async { release.all_contents(&release.history().await?).await }.await {
-        Ok(contents) => inventory.set_contents(&contents),
-        Err(failure) if failure.retry_class == RetryClass::Outage => return Err(failure),
-        Err(_) => {}
+    let history = unless_outage(release.history().await)?.unwrap_or_default();
+    if let Some(contents) = unless_outage(release.all_contents(&history).await)? {
+        inventory.set_contents(&contents);
     }
     inventory.publish();
-    Ok(is_current && status.is_deployed())
+    if fields::is_terminating(chart) {
+        attempt.publish(Reading::Ending);
+        return Ok(());
+    }
+    let mut reader = Reader::new(&context.cluster, &name.namespace);
+    let wanted = async { reader.read(&Declared::read(chart)?, config.as_ref(), &context.settings).await };
+    let wanted = unless_outage(wanted.await)?;
+    next.follow_inputs(name, reader.referenced, wanted.as_ref());
+    attempt.note_config(chart, config.as_ref());
+    if let Some(wanted) = &wanted {
+        attempt.note_wanted(wanted);
+    }
+    let is_deployed = wanted.as_ref().is_some_and(|wanted| history.is_deployed_at(wanted));
+    attempt.follow(wanted.as_ref(), is_deployed, &mut next.requeue);
+    Ok(())
+}
+
+/// Any other failure is for the node that runs Helm to report.
+fn unless_outage<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(failure) if failure.retry_class == RetryClass::Outage => Err(failure),
+        result => Ok(result.ok()),
+    }
 }
 
 async fn lead(
@@ -286,17 +367,21 @@ async fn lead(
     mut reporter: Reporter<'_>,
     chart_state: &mut ChartState,
     next: &mut Next,
-) -> Result<bool> {
-    let outcome = if fields::is_terminating(&reporter.chart) {
+) -> Result<()> {
+    let is_ending = fields::is_terminating(&reporter.chart);
+    let outcome = if is_ending {
         match uninstall::finalize(pass_context, &mut reporter, chart_state, next).await {
-            Ok(()) => return Ok(false),
+            Ok(()) => {
+                reporter.attempt.publish(Reading::Ending);
+                return Ok(());
+            }
             failed => failed,
         }
     } else {
         reconcile::reconcile(pass_context, &mut reporter, chart_state, next).await
     };
     match outcome {
-        _ if pass_context.stop.is_cancelled() => return Ok(false),
+        _ if pass_context.stop.is_cancelled() => return Ok(()),
         Err(failure) if failure.retry_class == RetryClass::Outage => return Err(failure),
         Err(failure) => {
             reporter.fail(&failure);
@@ -307,8 +392,17 @@ async fn lead(
     if chart_state.tracker.is_none() {
         reporter.status.set_drift(&[]);
     }
-    reporter.write().await?;
-    Ok(reporter.status.is_deployed())
+    if is_ending {
+        reporter.attempt.publish(Reading::Ending);
+    } else {
+        let reason = reporter.status.summary().0.clone();
+        reporter.attempt.conclude(&reason, &mut chart_state.undeployed_since, &mut next.requeue).await?;
+        unless_outage(
+            prune::carry_out_order(pass_context, &mut reporter, chart_state, &mut next.requeue).await,
+        )?;
+    }
+    reporter.attempt.record_awaits().await?;
+    reporter.write().await
 }
 
 /// Returns the time of the next attempt, if one is planned.

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::attempts::{Attempts, Supervision};
 use super::trial::Trial;
-use super::{ChartState, Next, PassContext, hook_watch, inquiry, suspended, target};
+use super::{ChartState, Next, PassContext, hook_watch, inquiry, prune, suspended, target, unless_outage};
 use crate::chart::executor::Executor;
 use crate::chart::executor::converge::converge;
 use crate::chart::executor::job::{Jobs, Verb};
@@ -16,23 +16,21 @@ use crate::chart::k3s::{claim, takeover};
 use crate::chart::status::reporter::Reporter;
 use crate::chart::status::upgraded;
 use crate::chart::watches::follow::Followed;
-use crate::cluster::{discovery, fields};
+use crate::cluster::discovery;
 use crate::digest::Digest;
 use crate::helm::helmchart::configs;
-use crate::helm::inventory::{PRUNE_REQUEST, ReleaseInventory, kept_for_good};
+use crate::helm::inventory::ReleaseInventory;
 use crate::helm::release::{self, History, Record, Release};
 use crate::helm::secrecy::{self, SecretInputs};
 use crate::helm::spec::FailurePolicy;
 use crate::helm::wanted::Wanted;
 use crate::manifest::DriftMode;
 use crate::objects::drift::{DriftTracker, Suspicion, inspect, repair};
-use crate::objects::{ApplyTarget, Effect, PruneGate, PrunePolicy, WriteAccess, Writer, clash, contested};
+use crate::objects::{ApplyTarget, Effect, Writer, clash, contested};
+use crate::ownership::{Claims, WriteAccess};
 use crate::runtime::{Concern, Failure, Note, Requeue, Result, RetryClass, StatusReason, Topic};
 use crate::status::State;
 use crate::text::brief;
-
-/// Nothing reports a change to a static archive.
-const STATIC_RECHECK: Duration = Duration::from_secs(30);
 
 pub async fn reconcile(
     pass_context: &PassContext<'_>,
@@ -59,20 +57,21 @@ pub async fn reconcile(
         let release = pass_context.release(target_namespace(&object), chart.spec.driver);
         target::check_clash(pass_context, &object, &release)
             .await
-            .inspect_err(|_| context.objects.claim(&inventory.owner(), Default::default()))?;
+            .inspect_err(|_| context.objects.claim(&inventory.owner(), Claims::none()))?;
         target::track(pass_context, reporter, &release).await.map(|()| (chart, release))
     };
     let declared: Result<_> = declared.await;
     // Also for a chart that is suspended or invalid: its release has its objects all the same.
     let release = target::of_status(pass_context, &object, &reporter.status);
     let config = pass_context.charts.read(&configs(), pass_context.name).await?;
+    reporter.attempt.note_config(&object, config.as_ref());
     if !declared.as_ref().is_err_and(|failure| failure.reason == StatusReason::ReleaseClash) {
         next.followed.push(Followed::Records(release.driver));
         inventory.inputs = sources_of_values(&object, config.as_ref());
     }
     if let Some(why) = suspended::why(context, &object) {
-        suspended::report(reporter, &why, observe(&release, &mut inventory).await.ok()).await;
-        return Ok(());
+        let history = unless_outage(observe(&release, &mut inventory).await)?;
+        return suspended::report(reporter, &why, config.as_ref(), history, next).await;
     }
     let (chart, release) = match declared {
         Err(failure) if failure.reason == StatusReason::InvalidSpec => {
@@ -91,6 +90,10 @@ pub async fn reconcile(
         let mut wanted =
             read_inputs(&chart, config.as_ref(), reporter, &mut chart_state.attempts, next).await?;
         inputs.get_or_init(|| (wanted.hash.clone(), SecretInputs::of(&wanted)));
+        reporter.attempt.note_wanted(&wanted);
+        if !found.is_deployed_at(&wanted) {
+            reporter.attempt.set_undeployed().await?;
+        }
         await_executor(&release, &mut wanted, &mut executor, reporter, &mut chart_state.attempts).await?;
         is_takeover = takeover::is_due(&found, &wanted);
         if is_takeover {
@@ -129,6 +132,7 @@ pub async fn reconcile(
         _ => observe(&release, &mut inventory).await?,
     };
     if outcome.is_ok() {
+        reporter.attempt.set_deployed().await?;
         upgraded::tell(&release, &history, found_revision, reporter).await;
     }
     reporter.status.note_history(&history);
@@ -159,7 +163,7 @@ pub async fn reconcile(
         allows_data_loss: own.allows_data_loss,
         drift: chart.drift_mode(&context.settings),
         ignore: &own.drift_ignore,
-        as_of: Some(pass_context.began),
+
         may_write: &|| !pass_context.stop.is_cancelled(),
         ..context.writer(&owner, &signature, tracker)
     };
@@ -204,26 +208,8 @@ pub async fn reconcile(
     }
     release::sweep(&release, &history, &mut inventory).await?;
     inventory.set_wanted([]);
-    let is_ordered = fields::annotation(&object, PRUNE_REQUEST).is_some();
-    let policy = PrunePolicy {
-        gate: if is_ordered { PruneGate::Ordered } else { PruneGate::Granted },
-        includes_protected: chart.directives.prune == Some(true),
-    };
-    let (changes, pruning) =
-        inventory.prune(writer, &mut chart_state.pruner, &policy, &mut next.requeue).await?;
-    chart_state.has_recorded_drops = true;
-    let kept = changes
-        .iter()
-        .filter_map(kept_for_good)
-        .map(|note| Note::new(note.object, format!("the chart no longer has it; {}", note.message)));
-    let kept: Vec<_> = kept.collect();
-    reporter.tell_changes(&changes);
-    reporter.tell(&kept);
-    reporter.status.left_alone.extend(kept);
-    reporter.note(pruning.notes);
-    if is_ordered && !pruning.is_due && !context.objects.index().is_leaving(pass_context.name) {
-        reporter.patch(&json!({"metadata": {"annotations": {PRUNE_REQUEST: null}}})).await?;
-    }
+    let pruning =
+        prune::prune(writer, &mut inventory, reporter, &mut chart_state.pruner, &mut next.requeue).await?;
     let was_ready = reporter.before.state() == State::Ready
         && (reporter.before.revision, reporter.before.observed_generation)
             == (history.number(), reporter.status.observed_generation);
@@ -244,7 +230,7 @@ pub async fn reconcile(
     match pruning.is_due {
         true => reporter.status.set_not_ready(
             StatusReason::Pruning,
-            &format!("{message}; what it dropped goes once the directory is quiet, or at `manifestd wait`"),
+            &format!("{message}; what it dropped goes {}", pruning.when()),
         ),
         false => reporter.status.set_ready(&message),
     }
@@ -270,15 +256,13 @@ async fn read_inputs(
     let mut reader = Reader::new(&context.cluster, namespace);
     let wanted = reader.read(chart, config, &context.settings).await;
     let staleness = reader.lagging(context, chart.object, config);
-    let followed = |(resource, name)| Followed::Object { resource, namespace: namespace.clone(), name };
-    next.followed.extend(reader.referenced.into_iter().map(followed));
+    next.follow_inputs(reporter.name, reader.referenced, wanted.as_ref().ok());
     reporter.status.notes.extend(reader.notes);
     reporter.status.value_layers = reader.layers;
 
     let mut wanted = Wanted { staleness, ..wanted? };
     secrecy::distrust_unmarked(&mut wanted, &context.objects, chart.object, config);
     if let Some(archive) = &wanted.static_archive {
-        next.requeue.after(STATIC_RECHECK);
         reporter.status.notes.extend(archive.as_ref().err().map(|missing| Note::new("spec.chart", missing)));
     }
     let (generation, policy) =
@@ -292,7 +276,11 @@ async fn read_inputs(
         generation,
         policy,
     ));
-    let edited = attempts.see_inputs(inputs) || reporter.before.observed_generation != generation;
+    let has_new_inputs = attempts.see_inputs(inputs);
+    if has_new_inputs {
+        context.objects.update_index(|index| index.offer(reporter.name, Default::default()));
+    }
+    let edited = has_new_inputs || reporter.before.observed_generation != generation;
     attempts.retry_now |= edited && wanted.policy.failure_policy == FailurePolicy::Abort;
     wanted.policy.retry_now = attempts.retry_now;
     Ok(wanted)

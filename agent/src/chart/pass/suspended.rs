@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
+use super::{Next, unless_outage};
 use crate::chart::inputs::{Declared, Reader};
 use crate::chart::status::reporter::Reporter;
 use crate::context::Context;
-use crate::helm::helmchart::configs;
 use crate::helm::release::History;
-use crate::runtime::Note;
+use crate::runtime::{Note, Result};
 use crate::suspension::Suspension;
 
 /// What the status says of it, if it is suspended by itself or with everything.
@@ -17,15 +17,24 @@ pub fn why(context: &Context, chart: &Value) -> Option<String> {
 }
 
 /// Says so, and whether the deployed release is behind its inputs.
-pub async fn report(reporter: &mut Reporter<'_>, message: &str, history: Option<History>) {
+pub async fn report(
+    reporter: &mut Reporter<'_>,
+    message: &str,
+    config: Option<&Value>,
+    history: Option<History>,
+    next: &mut Next,
+) -> Result<()> {
     reporter.status.set_suspended(message);
     let (context, name, chart) = (reporter.context, reporter.name, &reporter.chart);
-    let wanted = async {
-        let config = context.cluster.get(&configs().path(Some(&name.namespace), &name.name)).await?;
-        let mut reader = Reader::new(&context.cluster, &name.namespace);
-        reader.read(&Declared::read(chart)?, config.as_ref(), &context.settings).await
-    };
-    if history.zip(wanted.await.ok()).is_some_and(|(history, wanted)| !history.is_deployed_at(&wanted)) {
-        reporter.note(vec![Note::unapplied_change("HelmChart")]);
+    let mut reader = Reader::new(&context.cluster, &name.namespace);
+    let wanted = async { reader.read(&Declared::read(chart)?, config, &context.settings).await };
+    let wanted = unless_outage(wanted.await)?;
+    next.follow_inputs(name, reader.referenced, wanted.as_ref());
+    let Some((history, wanted)) = history.zip(wanted) else { return Ok(()) };
+    reporter.attempt.note_wanted(&wanted);
+    if history.is_deployed_at(&wanted) {
+        return reporter.attempt.set_deployed().await;
     }
+    reporter.note(vec![Note::unapplied_change("HelmChart")]);
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use tracing::{info, warn};
 
-use super::{ChartState, Next, PassContext, target};
+use super::{ChartState, Next, PassContext, prune, target};
 use crate::chart::executor::Executor;
 use crate::chart::executor::job::{Jobs, Verb};
 use crate::chart::k3s::claim;
@@ -10,11 +10,12 @@ use crate::chart::status::reporter::Reporter;
 use crate::chart::watches::follow::Followed;
 use crate::cluster::{Cluster, Event, Resource, fields};
 use crate::digest::Digest;
-use crate::helm::inventory::{PRUNE_REQUEST, ReleaseInventory, kept_for_good};
+use crate::helm::inventory::{ReleaseInventory, kept_for_good};
 use crate::helm::release::{self, Release, Removal};
 use crate::helm::spec::{self, DEFAULT_TIMEOUT, Spec};
 use crate::objects::drift::DriftTracker;
-use crate::objects::{PruneGate, PrunePolicy};
+use crate::objects::{Effect, ObjectChange};
+use crate::ownership::{Hold, PrunePolicy, Purpose, Reading, Verdict};
 use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 use crate::text::is_dns_subdomain;
 
@@ -40,6 +41,9 @@ pub async fn finalize(
         None if super::suspended::why(reporter.context, &reporter.chart).is_some()
             && !reporter.namespace_is_terminating =>
         {
+            let mut inventory = ReleaseInventory::of(&reporter.context.objects, &reporter.chart);
+            inventory.set_contents(&release.all_contents(&release.history().await?).await?);
+            inventory.publish();
             return Err(Failure::waiting(
                 StatusReason::Suspended,
                 "deleted while suspended; `manifestd resume` uninstalls it",
@@ -99,11 +103,9 @@ async fn uninstall(
 ) -> Result<Vec<Note>> {
     let (context, chart, namespace_is_terminating) =
         (reporter.context, reporter.chart.clone(), reporter.namespace_is_terminating);
-    let (spec, prune): (Spec, _) = (
-        spec::decode("HelmChart", &chart).unwrap_or_default(),
-        fields::annotation(&chart, "manifestd.io/prune"),
-    );
-    chart_state.attempts.see_inputs(Digest::of_json(&(prune, namespace_is_terminating)));
+    let spec: Spec = spec::decode("HelmChart", &chart).unwrap_or_default();
+    let mark = fields::annotation(&chart, "manifestd.io/prune");
+    chart_state.attempts.see_inputs(Digest::of_json(&(mark, namespace_is_terminating)));
     let (history, target_is_going) =
         (release.consistent_history().await?, is_going(&context.cluster, &release.namespace).await?);
     let mut inventory = ReleaseInventory::of(&context.objects, &chart);
@@ -113,20 +115,19 @@ async fn uninstall(
     }
     inventory.is_ending = true;
     inventory.publish();
+    reporter.attempt.publish(Reading::Ending);
 
     // Nothing may hold up the deletion of a namespace for good.
-    let is_ordered = namespace_is_terminating || fields::annotation(&chart, PRUNE_REQUEST).is_some();
-    let policy = PrunePolicy {
-        gate: if is_ordered { PruneGate::Ordered } else { PruneGate::Granted },
-        includes_protected: prune == Some("true"),
-    };
+    let purpose = if namespace_is_terminating { Purpose::Finish } else { Purpose::Prune };
+    let policy =
+        PrunePolicy { purpose, is_removal: true, crds: inventory.crds(), ..prune::policy_of(&chart) };
     let (owner, signature) = (inventory.owner(), release.signature());
     let (tracker, _) = chart_state
         .tracker
         .get_or_insert_with(|| (DriftTracker::new(&context.objects, owner.clone()), Default::default()));
-    let (writer, mut tracked) = (context.writer(&owner, &signature, tracker), inventory.tracked());
-    context.source.catch_up().await;
-    let changes = chart_state.pruner.judge(&writer, &mut tracked, &policy).await;
+    let (writer, tracked) = (context.writer(&owner, &signature, tracker), inventory.tracked());
+    context.objects.catch_up().await;
+    let mut changes = chart_state.pruner.judge(&writer, &tracked, &policy).await;
     let pruning = chart_state.pruner.record(
         &writer,
         &mut tracked.clone(),
@@ -139,9 +140,24 @@ async fn uninstall(
     } else if pruning.is_due {
         return Err(Failure::waiting(
             StatusReason::UninstallHeld,
-            "the release is uninstalled once the directory is quiet, or at `manifestd wait`",
+            format!("the release is uninstalled {}", pruning.when()),
         ));
-    } else if pruning.is_held && !is_ordered {
+    }
+    // Against an order, what another owner declares or needs stays behind, and the rest goes.
+    let is_ordered =
+        namespace_is_terminating || policy.order.as_ref().is_some_and(|order| order.is_for_all());
+    let waits = |hold: &&Hold| !(is_ordered && matches!(hold, Hold::Declared(_) | Hold::Needed(_)));
+    let holds: Vec<_> = changes.iter().filter_map(hold_of).filter(waits).collect();
+    if !holds.is_empty() {
+        let is_resource = |hold: &&Hold| matches!(hold, Hold::Resource(_));
+        if holds.iter().any(is_resource)
+            && holds.iter().all(|it| is_resource(it) || matches!(it, Hold::Needed(_)))
+        {
+            // Its own resources go first, while the operator can still run their finalizers.
+            changes.retain(|change| change.effect == Effect::Judged(Verdict::Delete));
+            chart_state.pruner.carry_out(&writer, &tracked, &policy, &mut changes).await;
+            reporter.tell_changes(&changes);
+        }
         return Err(Failure::of_objects(RetryClass::Waiting, StatusReason::UninstallHeld, pruning.notes));
     }
     let newly_kept: Vec<_> = changes.iter().filter_map(kept_for_good).chain(pruning.notes).collect();
@@ -190,6 +206,11 @@ async fn uninstall(
         chart_state.attempts.set_back(failure, &context.cluster, &context.metrics)
     })?;
     Ok(reporter.status.left_alone.clone())
+}
+
+fn hold_of(change: &ObjectChange) -> Option<&Hold> {
+    let Effect::Judged(Verdict::Hold(hold)) = &change.effect else { return None };
+    Some(hold)
 }
 
 /// Whether a namespace is being deleted, or is gone.

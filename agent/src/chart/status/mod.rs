@@ -1,5 +1,6 @@
 //! A HelmChart's status: what `kubectl` shows, and what the other nodes report from.
 
+pub mod attempt;
 pub mod reporter;
 pub mod upgraded;
 
@@ -15,7 +16,7 @@ use crate::helm::lapsed::Lapsed;
 use crate::helm::release::History;
 use crate::helm::spec::Driver;
 use crate::manifest::Directives;
-use crate::objects::{Work, marks};
+use crate::objects::marks;
 use crate::runtime::{Failure, Note, RetryClass, StatusReason};
 use crate::status::{Report, State};
 use crate::subject::ChartName;
@@ -79,19 +80,6 @@ impl ChartStatus {
         self.set("Failed", false, StatusReason::Deployed, "");
     }
 
-    /// Whether the release is deployed at its inputs, though it may not be Ready.
-    pub fn is_deployed(&self) -> bool {
-        [
-            StatusReason::Deployed,
-            StatusReason::Pruning,
-            StatusReason::PruneFailed,
-            StatusReason::RepairFailed,
-            StatusReason::NotHealthy,
-            StatusReason::Unhealthy,
-        ]
-        .contains(self.summary().0)
-    }
-
     /// Whether it was written for `chart` as that is now.
     pub fn is_about(&self, chart: &Value) -> bool {
         self.observed_generation == fields::generation(chart)
@@ -99,12 +87,6 @@ impl ChartStatus {
                 .observed_annotations
                 .as_ref()
                 .is_none_or(|it| *it == Directives::checksum(&chart["metadata"]))
-    }
-
-    pub fn work(&self, chart: &Value) -> Work {
-        let has_begun = [StatusReason::Installing, StatusReason::Upgrading, StatusReason::JobRunning]
-            .contains(self.summary().0);
-        if has_begun || !self.is_about(chart) { Work::UnderWay } else { Work::AtRest }
     }
 
     pub fn is_uninstalling(&self) -> bool {

@@ -4,6 +4,7 @@ use serde_json::Value;
 use tracing::{info, warn};
 
 use super::ChartStatus;
+use super::attempt::AttemptLog;
 use crate::cluster::{Event, Regarding, fields};
 use crate::context::Context;
 use crate::helm::helmchart::{WRITER, path_of};
@@ -20,6 +21,7 @@ pub struct Reporter<'a> {
     pub name: &'a ChartName,
     pub chart: Value,
     pub status: ChartStatus,
+    pub attempt: AttemptLog<'a>,
     /// As the pass found it.
     pub before: ChartStatus,
     /// Its namespace is being deleted, and takes no events.
@@ -27,14 +29,14 @@ pub struct Reporter<'a> {
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(context: &'a Context, name: &'a ChartName, chart: Value) -> Self {
+    pub fn new(context: &'a Context, name: &'a ChartName, chart: Value, attempt: AttemptLog<'a>) -> Self {
         let before = ChartStatus::of(&chart);
         let mut status = before.clone();
         (status.observed_generation, status.node) =
             (fields::generation(&chart), Some(context.settings.node_name.clone()));
         status.observed_annotations = Some(Directives::checksum(&chart["metadata"]));
         status.notes.clear();
-        Self { context, name, chart, status, before, namespace_is_terminating: false }
+        Self { context, name, chart, status, attempt, before, namespace_is_terminating: false }
     }
 
     /// Whether the chart has failed, and was not edited since.
@@ -45,6 +47,9 @@ impl<'a> Reporter<'a> {
     /// Says what is about to happen. A failure that is only being retried stays in the status.
     pub async fn announce(&mut self, reason: StatusReason, message: &str) -> Result<()> {
         info!("{message}");
+        if !fields::is_terminating(&self.chart) {
+            self.attempt.begin().await?;
+        }
         if !self.is_retrying() {
             self.status.set_not_ready(reason, message);
         }
@@ -74,7 +79,6 @@ impl<'a> Reporter<'a> {
 
     pub async fn write(&mut self) -> Result<()> {
         self.status.write(self.context, self.name, &mut self.chart).await?;
-        self.context.objects.index().charts.note_work(self.name, self.status.work(&self.chart));
         let suspended_until = Suspension::of(&self.chart).and_then(|terms| terms.until);
         self.context.board.publish(Report { suspended_until, ..self.status.report(self.name) });
         Ok(())

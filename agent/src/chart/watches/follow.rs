@@ -135,7 +135,12 @@ async fn follow(
         let concerned = |key: &&ChartName| release.as_ref().is_none_or(|name| *name == key.name);
         let keys: Vec<_> = followers.lock().iter().filter(concerned).cloned().collect();
         for key in &keys {
-            is_edit.then(|| objects.index().charts.note_change(key));
+            if is_edit {
+                objects.update_index(|index| index.note_change(key));
+            } else if matches!(topic, Followed::Object { .. }) {
+                // An edit may have passed while the watch was not listing.
+                objects.update_index(|index| index.invalidate(key));
+            }
             queue.add(key, Priority::Fresh);
         }
     }

@@ -4,24 +4,20 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::StreamExt;
-use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::chart::k3s::claim;
 use crate::chart::{Charts, Known};
-use crate::cluster::fields::{self, Managed};
-use crate::cluster::{Filter, WatchEvent, watch};
-use crate::helm::helmchart::{WRITER, configs, name_of};
+use crate::cluster::{Filter, WatchEvent, fields, watch};
+use crate::helm::helmchart::{configs, name_of};
 use crate::helm::inventory::ReleaseInventory;
-use crate::objects::Work;
+use crate::manifest::Directives;
+use crate::ownership::Listing;
 use crate::runtime::{Priority, StatusReason};
 use crate::status::{Kind, Report};
 use crate::subject::ChartName;
-
-/// A server that is away for longer has had its files taken over, with the holds that they need.
-const RESTART: SignedDuration = SignedDuration::from_mins(1);
 
 pub async fn follow_charts(charts: Arc<Charts>) {
     let context = &charts.context;
@@ -29,13 +25,18 @@ pub async fn follow_charts(charts: Arc<Charts>) {
     let mut changes = watch(&context.cluster, crate::helm::helmchart::charts(), Filter::metadata());
     // Passes wait for the end of a listing, as claims depend on all charts.
     let mut listed: Option<HashSet<ChartName>> = None;
+    let set_listed =
+        |is_listed| context.objects.update_index(|index| index.set_listed(Listing::HelmCharts, is_listed));
     while let Some(change) = changes.next().await {
         match change {
-            WatchEvent::Listing => listed = Some(HashSet::new()),
+            WatchEvent::Listing => {
+                listed = Some(HashSet::new());
+                set_listed(false);
+            }
             WatchEvent::Present(chart) => {
-                let before = charts.known.lock().get(&name_of(&chart)).map(|known| known.generation);
-                if before != Some(fields::generation(&chart)) {
-                    note_edit(&charts, &chart, before.is_none() && listed.is_some()).await;
+                let before = charts.known.lock().get(&name_of(&chart)).map(|known| known.version.clone());
+                if before.is_some_and(|before| before != version_of(&chart)) {
+                    context.objects.update_index(|index| index.note_change(&name_of(&chart)));
                 }
                 match (remember(&charts, &chart), &mut listed) {
                     (_, Some(listed)) => drop(listed.insert(name_of(&chart))),
@@ -53,30 +54,17 @@ pub async fn follow_charts(charts: Arc<Charts>) {
                     charts.known.lock().keys().filter(|name| !present.contains(name)).cloned().collect();
                 gone.iter().for_each(|name| forget(&charts, name));
                 free_archives(&charts);
-                context.objects.update_index(|index| {
-                    index.charts.unread.is_none() && index.charts.unread.replace(present).is_none()
-                });
+                set_listed(true);
                 charts.recheck_all();
                 context.board.set_listed(Kind::HelmChart);
             }
-            WatchEvent::Broken => {}
+            WatchEvent::Broken => set_listed(false),
         }
     }
 }
 
-/// Counts the chart into the deploy that is going on. If another server has applied the edit, no file here shows it.
-async fn note_edit(charts: &Charts, input: &Value, is_from_listing: bool) {
-    let edits = Managed::all(input).filter(|it| it.subresource().is_none() && it.manager() != WRITER);
-    let edited = edits.filter_map(|it| it.time().parse::<Timestamp>().ok()).max();
-    let is_recent =
-        edited.is_some_and(|edited| charts.context.clock().now().duration_since(edited) < RESTART);
-    let context = &charts.context;
-    // An agent that only reads follows no Leases.
-    if !is_from_listing || (is_recent && !context.cluster.is_dry_run() && context.peers.has_others().await) {
-        let name = name_of(input);
-        context.objects.join_deploy((&name).into());
-        context.objects.index().charts.note_change(&name);
-    }
+fn version_of(chart: &Value) -> Option<(String, Option<i64>, String)> {
+    Some((fields::uid(chart).into(), fields::generation(chart), Directives::checksum(&chart["metadata"])))
 }
 
 fn free_archives(charts: &Charts) {
@@ -99,20 +87,20 @@ fn remember(charts: &Charts, chart: &Value) -> bool {
     let mut known = charts.known.lock();
     let known = known.entry(name.clone()).or_insert_with(|| {
         // Until its first pass, this much is known of it.
+        context.objects.update_index(|index| index.add_chart(&name));
         ReleaseInventory::of(&context.objects, chart).publish();
-        context.objects.index().charts.note_work(&name, Work::Unknown);
         let message = "no node has run helm for it yet".into();
         context.board.publish(Report { reason: StatusReason::Pending, message, ..Report::of_chart(&name) });
         Known {
             first_seen: Instant::now(),
-            generation: None,
+            version: None,
             held_by_helm_controller: held,
             retry_now: false,
             deleted: CancellationToken::new(),
             chart_state: None,
         }
     });
-    known.generation = fields::generation(chart);
+    known.version = version_of(chart);
     if fields::is_terminating(chart) {
         known.deleted.cancel();
     } else if known.deleted.is_cancelled() {
@@ -136,16 +124,22 @@ pub async fn follow_configs(charts: Arc<Charts>) {
     let mut is_listing = false;
     while let Some(change) = changes.next().await {
         match change {
-            WatchEvent::Present(config) if is_listing => note_edit(&charts, &config, true).await,
+            WatchEvent::Present(_) if is_listing => {}
             WatchEvent::Present(config) | WatchEvent::Deleted(config) => {
                 if charts.known.lock().contains_key(&name_of(&config)) {
-                    note_edit(&charts, &config, false).await;
+                    charts.context.objects.update_index(|index| index.note_change(&name_of(&config)));
                     charts.context.queue.add(&name_of(&config), Priority::Fresh);
                 }
             }
             WatchEvent::Listing => is_listing = true,
             WatchEvent::Listed => {
                 is_listing = false;
+                // An edit may have passed while the watch was broken.
+                let known: Vec<_> = charts.known.lock().keys().cloned().collect();
+                charts
+                    .context
+                    .objects
+                    .update_index(|index| known.iter().for_each(|name| index.invalidate(name)));
                 charts.recheck_all();
             }
             WatchEvent::Broken => {}

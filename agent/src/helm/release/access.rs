@@ -4,8 +4,8 @@ use super::contents::{Contents, Item};
 use crate::helm::inventory::ReleaseInventory;
 use crate::helm::wanted::Wanted;
 use crate::manifest::ObjectId;
-use crate::objects::{WriteAccess, clash};
-use crate::owner::Owner;
+use crate::objects::clash;
+use crate::ownership::{Owner, WriteAccess};
 use crate::runtime::{Concern, Failure, Note, Result, RetryClass, StatusReason};
 
 pub const TAKE: &str = "set spec.takeOwnership to take it";

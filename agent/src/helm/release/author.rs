@@ -9,7 +9,7 @@ use crate::helm::wanted::Allowances;
 use crate::manifest::Object;
 use crate::objects::drift::DriftTracker;
 use crate::objects::{ApplyTarget, Objects, Signature, Writer};
-use crate::owner::Owner;
+use crate::ownership::Owner;
 
 pub struct Author {
     objects: Objects,

@@ -9,7 +9,8 @@ use crate::cluster::discovery::{resolve, resolve_any_version};
 use crate::cluster::{Resource, fields};
 use crate::helm::render::rewrite::{append, document_of, split};
 use crate::manifest::{Object, ObjectId, Room, group_of, object_of, removed_api};
-use crate::objects::{ApplyTarget, Entry};
+use crate::objects::ApplyTarget;
+use crate::ownership::{Credentials, Entry};
 use crate::runtime::{Failure, Result, RetryClass, StatusReason};
 use crate::text::brief;
 
@@ -20,6 +21,8 @@ pub struct Item {
     /// Its kind, at its own version if that is served, else at another. `None` if the kind is gone.
     pub resource: Option<Resource>,
     pub object: Value,
+    /// For a Secret of a stored revision: it may hold the generated password of a volume.
+    pub credentials: Option<Credentials>,
     /// As helm rendered it, if it was a document of its own.
     text: Option<String>,
 }
@@ -160,7 +163,7 @@ async fn item(release: &Release, object: Value, text: Option<String>) -> Result<
         is_namespaced.then(|| namespace.unwrap_or(&release.namespace).into()),
         fields::name(&object).into(),
     );
-    Ok(Some(Item { id, resource, object, text }))
+    Ok(Some(Item { id, resource, object, credentials: None, text }))
 }
 
 /// Those of `items` that exist, each with what is in the cluster.

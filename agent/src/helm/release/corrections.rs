@@ -11,14 +11,12 @@ use super::{Contents, History, Item, Release};
 use crate::cluster::fields::{self, Managed};
 use crate::helm::inventory::entry_for;
 use crate::helm::render::rewrite::rewrite;
-use crate::manifest::{ObjectId, group_of, kinds};
+use crate::manifest::{ObjectId, group_of, kinds, normalize};
 use crate::objects::apply::{apply, is_plain};
 use crate::objects::marks::HELM;
 use crate::objects::unique::{is_rival, make_way};
-use crate::objects::{
-    ApplyTarget, Effect, Entry, Inventory, ObjectChange, Pin, PruneGate, PrunePolicy, Verdict, Writer,
-    normalize, yield_to_others,
-};
+use crate::objects::{ApplyTarget, Effect, ObjectChange, Pin, Writer, yield_to_others};
+use crate::ownership::{Inventory, PrunePolicy, Purpose, Verdict};
 use crate::runtime::{Concern, Failure, Note, Result, RetryClass, StatusReason, concurrently};
 
 #[derive(Default)]
@@ -148,9 +146,9 @@ impl Corrections {
     /// Deletes the rivals, and writes what helm cannot.
     pub async fn carry_out(&self, author: &Author) -> Result<()> {
         let writer = author.writer();
-        let dropped = |item| Entry { dropped: true, ..entry_for(item) };
+        let dropped = |item| entry_for(item).into_dropped();
         let rivals = Inventory(self.rivals.iter().map(|(old, _)| (old.id.clone(), dropped(old))).collect());
-        let policy = PrunePolicy { gate: PruneGate::Granted, includes_protected: false };
+        let policy = PrunePolicy::new(Purpose::Free);
         for change in make_way(&writer, rivals, &policy, &mut Default::default()).await {
             let Some((old, new)) = self.rivals.iter().find(|(old, _)| old.id == change.id) else { continue };
             let stays = |retry_class, why: &str| {
@@ -164,9 +162,8 @@ impl Corrections {
                 _ if change.is_gone() => {
                     info!(object = %old.id, "pruned {} first, as {new} takes its place", old.id)
                 }
-                Effect::Judged(Verdict::Keep(why) | Verdict::Hold(why)) => {
-                    return stays(RetryClass::Retry, why);
-                }
+                Effect::Judged(Verdict::Keep(why)) => return stays(RetryClass::Retry, &why.to_string()),
+                Effect::Judged(Verdict::Hold(why)) => return stays(RetryClass::Retry, &why.to_string()),
                 Effect::Failed(failure) => return stays(RetryClass::Retry, &failure.message),
                 _ => {
                     return stays(

@@ -15,7 +15,8 @@ use crate::helm::wanted::Wanted;
 use crate::manifest::{ObjectId, Room, kinds};
 use crate::objects::apply::apply;
 use crate::objects::crd::narrows;
-use crate::objects::{ApplyTarget, Effect, Entry, ObjectChange, Signature, Writer};
+use crate::objects::{ApplyTarget, Effect, ObjectChange, Signature, Writer};
+use crate::ownership::{Entry, State};
 use crate::runtime::{Concern, Failure, Note, Result, StatusReason};
 
 /// The objects in `crds/`, patched.
@@ -104,7 +105,7 @@ pub async fn apply_bundled(
 }
 
 pub fn as_bundled(target: ApplyTarget<'_>) -> ApplyTarget<'_> {
-    ApplyTarget { entry: Entry { bundled: true, ..target.entry }, ..target }
+    ApplyTarget { entry: Entry { state: State::Bundled, ..target.entry }, ..target }
 }
 
 /// What the chart of `deployed` has applied from its own `crds/`, and still answers for. If it `may_be_behind` an

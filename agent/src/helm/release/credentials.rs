@@ -12,7 +12,7 @@ use super::record::Body;
 use crate::cluster::{Filter, Resource, fields};
 use crate::helm::render::rewrite::objects;
 use crate::manifest::kinds::{self, GroupKind};
-use crate::objects::normalize;
+use crate::manifest::normalize;
 use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 
 const CLAIM: &str = "PersistentVolumeClaim";

@@ -100,6 +100,9 @@ async fn uninstall_for_reinstall(
     let author = Author::new(release, inventory, &wanted.allowances, &[]);
     let writer = author.writer();
     let (mut removal, kept) = Removal::at_once(&writer, &items, false, wanted.timeout).await;
+    // The same goes for what another owner might want.
+    inventory.mark_for_prune(items.iter().filter(|item| removal.holds(item)));
+    inventory.save(&release.cluster).await?;
     uninstall(release, history, &mut removal).await?;
     Ok(kept)
 }

@@ -13,6 +13,7 @@ mod generated;
 mod hooks;
 pub mod identity;
 mod invoke;
+mod passwords;
 mod plain;
 mod prepare;
 mod received;
@@ -99,6 +100,11 @@ impl History {
     /// The revision that helm compares an upgrade with.
     pub fn base(&self) -> Option<&Revision> {
         self.last_deployed().or(self.revisions().next_back())
+    }
+
+    /// Whether objects are taken out of a revision's manifest, as during an upgrade.
+    pub fn hides_objects(&self) -> bool {
+        self.base().is_some_and(|base| base.is_marked(record::TRIMMED_LABEL))
     }
 
     pub fn ever_deployed(&self) -> bool {
@@ -249,7 +255,7 @@ impl Release {
             cause: Cause::of(&body.description()),
             // Only the holder of the Lease runs helm, so a revision of ours is not being worked on.
             may_be_running: (!revision.is_ours() || status == RevisionStatus::Uninstalling)
-                && revision.age(self.cluster.clock().now()) < COURTESY,
+                && revision.age(self.cluster.server_time()) < COURTESY,
             ever_deployed,
             took_over_objects: wanted.take_ownership
                 || history.took_over()
@@ -309,7 +315,7 @@ impl Release {
         let is_current =
             |revision: &&Revision| revision.number >= since && revision.status != RevisionStatus::Uninstalled;
         for revision in history.revisions().rev().filter(is_current).collect::<Vec<_>>() {
-            all.include(contents::of(self, &self.record_in(history, revision).await?.body.manifest()).await?);
+            all.include(self.contents_in(history, revision).await?);
         }
         Ok(all)
     }
@@ -317,7 +323,14 @@ impl Release {
     /// What helm would compare an upgrade with.
     pub async fn stored_contents(&self, history: &History) -> Result<Contents> {
         let Some(base) = history.base() else { return Ok(Contents::default()) };
-        contents::of(self, &self.record_in(history, base).await?.body.manifest()).await
+        self.contents_in(history, base).await
+    }
+
+    async fn contents_in(&self, history: &History, revision: &Revision) -> Result<Contents> {
+        let body = self.record_in(history, revision).await?.body;
+        let mut contents = contents::of(self, &body.manifest()).await?;
+        passwords::mark(&mut contents.items, &body);
+        Ok(contents)
     }
 
     /// Helm cannot upgrade from a manifest that names a removed API, so those become served ones. Returns the objects.

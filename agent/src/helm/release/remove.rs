@@ -10,7 +10,8 @@ use crate::helm::inventory::{ReleaseInventory, entry_for, kept_for_good};
 use crate::helm::secrecy::SecretInputs;
 use crate::manifest::kinds;
 use crate::objects::prune::Pruner;
-use crate::objects::{Effect, Entry, Inventory, ObjectChange, PruneGate, PrunePolicy, Verdict, Writer};
+use crate::objects::{Effect, ObjectChange, Writer};
+use crate::ownership::{Deferral, Inventory, PrunePolicy, Purpose, Verdict};
 use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 
 /// An uninstall that has been judged.
@@ -31,11 +32,10 @@ impl<'a> Removal<'a> {
         includes_protected: bool,
         timeout: Duration,
     ) -> (Self, Vec<Note>) {
-        let mut inventory = Inventory(
-            items.iter().map(|item| (item.id.clone(), Entry { dropped: true, ..entry_for(item) })).collect(),
-        );
-        let policy = PrunePolicy { gate: PruneGate::Ordered, includes_protected };
-        let changes = Pruner::default().judge(writer, &mut inventory, &policy).await;
+        let inventory =
+            Inventory(items.iter().map(|item| (item.id.clone(), entry_for(item).into_dropped())).collect());
+        let policy = PrunePolicy { includes_protected, ..PrunePolicy::new(Purpose::Recover) };
+        let changes = Pruner::default().judge(writer, &inventory, &policy).await;
         let kept = changes.iter().filter_map(kept_for_good).collect();
         (Self { writer, inventory, policy, changes, run_hooks: true, timeout }, kept)
     }
@@ -46,10 +46,18 @@ impl<'a> Removal<'a> {
             .any(|change| change.id == item.id && change.effect == Effect::Judged(Verdict::Delete))
     }
 
+    /// Whether `item` stays for now, as another owner wants it or might.
+    pub fn holds(&self, item: &Item) -> bool {
+        let is_held = |change: &ObjectChange| {
+            matches!(change.effect, Effect::Judged(Verdict::Hold(_) | Verdict::Deferred(_)))
+        };
+        self.changes.iter().any(|change| change.id == item.id && is_held(change))
+    }
+
     fn check(&self) -> Result<()> {
         let failed = |change: &ObjectChange| match &change.effect {
             Effect::Failed(failure) => Some(Note::new(&change.id, failure)),
-            Effect::Skipped | Effect::Judged(Verdict::Deferred) => {
+            Effect::Skipped | Effect::Judged(Verdict::Deferred(Deferral::Changing)) => {
                 Some(Note::new(&change.id, "it changed meanwhile"))
             }
             _ => None,
@@ -66,7 +74,7 @@ impl<'a> Removal<'a> {
 /// Those of `changes` that keep an uninstall from beginning.
 pub fn obstacles(changes: &[ObjectChange]) -> Vec<ObjectChange> {
     let is_obstacle = |change: &&ObjectChange| {
-        matches!(change.effect, Effect::Failed(_) | Effect::Judged(Verdict::Deferred | Verdict::Hold(_)))
+        matches!(change.effect, Effect::Failed(_) | Effect::Judged(Verdict::Deferred(_) | Verdict::Hold(_)))
     };
     changes
         .iter()
@@ -97,7 +105,7 @@ pub async fn uninstall(release: &Release, history: &History, removal: &mut Remov
         }
     }
     // The wait for quiet is over, and a change that comes now must not leave half a release.
-    let policy = PrunePolicy { gate: PruneGate::Ordered, ..removal.policy };
+    let policy = PrunePolicy { purpose: Purpose::Finish, ..removal.policy.clone() };
     Pruner::default().carry_out(removal.writer, &removal.inventory, &policy, &mut removal.changes).await;
     removal.check()?;
     for revision in revisions {

@@ -31,7 +31,7 @@ pub async fn guard(
         return Ok(());
     }
     let (mut losers, mut losses) = (BTreeSet::new(), BTreeSet::new());
-    for (version, check) in checks(new, live, target.entry.bundled) {
+    for (version, check) in checks(new, live, target.entry.is_bundled()) {
         let kind = resource(live, version);
         let listed = match writer.cluster.list(&kind.collection(None), &Filter::default()).await {
             // It was never established.

@@ -3,9 +3,8 @@
 use serde_json::Value;
 
 use crate::cluster::fields::{Managed, below, remove};
-use crate::manifest::{Object, ObjectId};
+use crate::manifest::{Object, ObjectId, normalize};
 use crate::objects::adopt::is_ours;
-use crate::objects::normalize;
 use crate::objects::yielding::is_placeholder;
 
 /// Whether `live` has everything that `wanted` sets, spelled the same.

@@ -9,7 +9,8 @@ use crate::manifest::DriftMode;
 use crate::objects::adopt::Adoption;
 use crate::objects::apply::{Obstacle, adopt};
 use crate::objects::send::send;
-use crate::objects::{ApplyTarget, Effect, Entry, ObjectChange, Signature, Writer, marks};
+use crate::objects::{ApplyTarget, Effect, ObjectChange, Signature, Writer, marks};
+use crate::ownership::Entry;
 use crate::runtime::concurrently;
 
 pub struct Repair<'a> {
@@ -104,7 +105,7 @@ fn undoes_own_write(writer: &Writer<'_>, target: &ApplyTarget<'_>, finding: &Dri
             .objects
             .index()
             .holders(&target.id)
-            .any(|(owner, entry)| owner.is_chart() && !entry.dropped && !entry.bundled)
+            .any(|(owner, entry)| owner.is_chart() && !entry.is_dropped() && !entry.is_bundled())
     };
     writer.signature.manager() == MANAGER
         && target.entry.borrowed

@@ -15,7 +15,7 @@ use super::watches::{Interest, InterestState, Observed, POLL, Watched, Watcher, 
 use crate::cluster::{Filter, MANAGER, Resource};
 use crate::manifest::{DriftMode, ObjectId};
 use crate::objects::{Objects, marks};
-use crate::owner::Owner;
+use crate::ownership::Owner;
 use crate::runtime::{Note, Priority};
 
 const SOONEST_TURN: Duration = Duration::from_millis(500);
@@ -115,11 +115,6 @@ impl DriftTracker {
         if let Some(old) = inner.tracked.insert(id.clone(), Tracked { watched, interest, asked_at: 0 }) {
             old.watched.remove(id, &old.interest);
         }
-    }
-
-    /// The same `id`, which takes no memory of its own if it is watched.
-    pub fn shared(&self, id: &ObjectId) -> ObjectId {
-        self.inner.lock().tracked.get_key_value(id).map_or(id, |(known, _)| known).clone()
     }
 
     /// Stops watching all but the objects that `keep` picks.

@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 use crate::cluster::{ApiError, Resource};
 use crate::manifest::{DriftMode, Object, ObjectId, kinds};
+use crate::objects::ApplyTarget;
 use crate::objects::drift::Suspicion;
-use crate::objects::{ApplyTarget, Entry, Index, Inventory, WriteAccess};
-use crate::owner::Owner;
+use crate::ownership::{Entry, Index, Inventory, Owner, State, WriteAccess};
 use crate::runtime::{Backoff, Concern, Failure, StatusReason};
 
 /// An object that moves between files is in both for a moment. That is no clash yet.
@@ -82,17 +82,23 @@ pub enum Wait {
     Quiet,
 }
 
-/// Marks what is on record and not among `objects`. Needs no discovery, so an object whose API is away stays.
-pub fn mark_dropped(objects: &[Object], inventory: &mut Inventory) {
+/// Tells whether an object is among `objects`. Needs no discovery, so one whose API is away stays.
+pub fn declares(objects: &[Object]) -> impl Fn(&ObjectId) -> bool {
     let mut declared = HashSet::new();
     for object in objects {
         let namespaces = [None, Some(object.namespace_or_default())];
         declared
             .extend(namespaces.map(|namespace| (object.group(), &*object.kind, namespace, &*object.name)));
     }
-    let is_declared =
-        |id: &ObjectId| declared.contains(&(&*id.group, &*id.kind, id.namespace.as_deref(), &*id.name));
-    inventory.0.iter_mut().for_each(|(id, entry)| entry.dropped |= !is_declared(id));
+    move |id| declared.contains(&(&*id.group, &*id.kind, id.namespace.as_deref(), &*id.name))
+}
+
+/// Marks what is on record and not among `objects`.
+pub fn mark_dropped(objects: &[Object], inventory: &mut Inventory) {
+    let is_declared = declares(objects);
+    for (_, entry) in inventory.0.iter_mut().filter(|(id, _)| !is_declared(id)) {
+        entry.mark_dropped();
+    }
 }
 
 /// One step for each object. An exact repetition gets none.
@@ -160,7 +166,7 @@ fn claim<'a>(
                 Owner::File(_) => facts
                     .index
                     .holders(id)
-                    .any(|(holder, entry)| *holder == first && !entry.pending && !entry.dropped),
+                    .any(|(holder, entry)| *holder == first && !entry.pending && !entry.is_dropped()),
                 // What was borrowed from a release has to be given back.
                 Owner::Chart(_) => own.is_none_or(|entry| entry.uid.is_none()),
             };
@@ -168,7 +174,7 @@ fn claim<'a>(
         }
     };
     let (api_version, pinned) = (object.api_version.clone(), object.directives.prune == Some(false));
-    let entry = Entry { api_version, pinned, dropped: false, awaits: Default::default(), ..entry };
+    let entry = Entry { api_version, pinned, state: State::Declared, ..entry };
     Ok(ApplyTarget { object, resource: resource.clone(), id: id.clone(), entry, inherits })
 }
 

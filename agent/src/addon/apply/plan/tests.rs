@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::*;
 use crate::manifest::object_of;
-use crate::objects::Claims;
+use crate::ownership::Claims;
 use crate::runtime::{RetryClass, StatusReason};
 use crate::subject::ChartName;
 
@@ -35,16 +35,31 @@ fn steps<'a>(objects: &'a [Object], scene: &str, inventory: &mut Inventory) -> V
         ("borrowed", Entry { borrowed: true, ..applied(&same) }),
     ];
     inventory.0.extend(own.into_iter().filter(|(word, _)| has(word)).map(|(_, entry)| (id.clone(), entry)));
-    let rivals =
-        [("file", Owner::File("z.yaml".into())), ("chart", Owner::Chart(ChartName::new("ns", "c").into()))];
+    let rivals = [("file", Owner::File("z.yaml".into())), ("chart", Owner::Chart(ChartName::new("ns", "c")))];
     for (_, rival) in rivals.iter().filter(|(word, _)| has(word)) {
         let declared =
             Vec::from_iter((!has("dropped")).then(|| if has("differs") { &other } else { &same }).cloned());
         let tracked = Arc::new(Inventory(FromIterator::from_iter([(
             id.clone(),
-            Entry { dropped: has("dropped"), pending: has("pending"), ..applied(&same) },
+            Entry {
+                state: if has("dropped") {
+                    State::Dropped { awaits: Default::default() }
+                } else {
+                    State::Declared
+                },
+                pending: has("pending"),
+                ..applied(&same)
+            },
         )])));
-        index.set(rival, Claims { declared: declared.into(), tracked, is_wanted: true, ..Claims::default() });
+        index.set(
+            rival,
+            Claims {
+                wants: crate::ownership::Wants::Known(declared.into()),
+                tracked,
+                is_wanted: true,
+                ..Claims::default()
+            },
+        );
     }
     index.set(
         &rivals[1].1,
@@ -53,7 +68,6 @@ fn steps<'a>(objects: &'a [Object], scene: &str, inventory: &mut Inventory) -> V
             ..index.claims(&rivals[1].1).cloned().unwrap_or_default()
         },
     );
-    index.charts.set_deployed(&ChartName::new("ns", "c"), Instant::now(), true);
     let backoff = Backoff::after(
         None,
         Failure::retry(StatusReason::ApplyManifestFailed, "no"),
@@ -131,10 +145,10 @@ proptest! {
         let written: Vec<_> = steps.iter().filter(|step| matches!(step.action, Action::Write(_))).map(|step| &step.id).collect();
         prop_assert_eq!(written.iter().collect::<HashSet<_>>().len(), written.len());
         for id in written {
-            prop_assert!(inventory.0[id].pending && !inventory.0[id].dropped);
+            prop_assert!(inventory.0[id].pending && !inventory.0[id].is_dropped());
             prop_assert!(&*id.name != "x" || was_held || !scene.contains(&"file") || scene.contains(&"dropped"));
         }
         mark_dropped(&objects, &mut inventory);
-        prop_assert!(inventory.0.iter().all(|(id, entry)| entry.dropped != objects.iter().any(|it| id_of(it) == *id)));
+        prop_assert!(inventory.0.iter().all(|(id, entry)| entry.is_dropped() != objects.iter().any(|it| id_of(it) == *id)));
     }
 }

@@ -17,8 +17,9 @@ use crate::addon::record::{K3S_KINDS_KEY, Ledger, STATE_KEY, repository};
 use crate::cluster::{ApiError, MANAGER, discovery, fields};
 use crate::context::Context;
 use crate::manifest::{Object, ObjectId, kinds};
+use crate::objects::Signature;
 use crate::objects::drift::DriftTracker;
-use crate::objects::{Entry, Signature};
+use crate::ownership::Entry;
 use crate::runtime::{Priority, Requeue, StatusReason, Topic};
 use crate::site::desired::Condition;
 use crate::status::State;
@@ -83,7 +84,7 @@ async fn return_all(draft: &mut Draft<'_>, view: &View) -> Result<(), Stop> {
     // On record first. After a kill the work goes on from here, or all is taken over anew if the mark is back.
     draft.ledger.is_returning = true;
     draft.ledger.copies.driver = Some(context.settings.node_name.clone());
-    draft.objects().entries_mut().for_each(|entry| entry.digest = None);
+    draft.objects().0.values_mut().for_each(|entry| entry.digest = None);
     draft.unsaved.clear();
     draft.set_status(Outcome::new(State::Pending, StatusReason::Applying, "being handed back to the server"));
     draft.checkpoint().await?;

@@ -23,8 +23,9 @@ use crate::helm::spec::{self, Spec, from_word};
 use crate::helm::values::{self, Values};
 use crate::helm::wanted::Wanted;
 use crate::machine::system_files::{Unreadable, if_present};
+use crate::objects::Objects;
 use crate::objects::drift::DriftTracker;
-use crate::objects::{Objects, PruneGate, PrunePolicy};
+use crate::ownership::{PrunePolicy, Purpose};
 use crate::runtime::{Failure, Note, Result, StatusReason};
 use crate::settings::Settings;
 use crate::subject::ChartName;
@@ -123,9 +124,14 @@ async fn run(args: &[String]) -> Result<Vec<Note>> {
                 return Ok(notes.0);
             }
             inventory.set_contents(&release.all_contents(&history).await?);
-            let policy = PrunePolicy { gate: PruneGate::Ordered, includes_protected: extras.prune_protected };
-            let (changes, pruning) =
-                inventory.prune(&writer, &mut Default::default(), &policy, &mut Default::default()).await?;
+            inventory.settle();
+            let policy = PrunePolicy {
+                includes_protected: extras.prune_protected,
+                ..PrunePolicy::new(Purpose::Recover)
+            };
+            let (changes, pruning) = inventory
+                .prune(&writer, &mut Default::default(), &policy, false, &mut Default::default())
+                .await?;
             Ok(notes
                 .0
                 .into_iter()

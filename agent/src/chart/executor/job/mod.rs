@@ -159,7 +159,7 @@ impl<'a> Jobs<'a> {
                 .unwrap_or(0),
             phase,
             failed_run: pods.iter().find_map(FailedRun::of),
-            age: self.cluster.clock().now().duration_since(created).unsigned_abs(),
+            age: self.cluster.server_time().duration_since(created).unsigned_abs(),
         }))
     }
 
@@ -185,7 +185,7 @@ impl<'a> Jobs<'a> {
             let deadline = held.and_then(|held| fields::time(&held["metadata"]["deletionTimestamp"]));
             ending |= could_run
                 && deadline
-                    .is_some_and(|deadline| self.cluster.clock().now().duration_since(deadline) < LATE);
+                    .is_some_and(|deadline| self.cluster.server_time().duration_since(deadline) < LATE);
         }
         if ending { wait("is being stopped") } else { Ok(()) }
     }

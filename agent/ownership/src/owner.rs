@@ -1,21 +1,27 @@
 //! The two things that can own objects: a file and a chart.
 
 use std::fmt;
-use std::sync::Arc;
 
-use crate::manifest::RelPath;
-use crate::subject::ChartName;
+use manifestd_manifest::RelPath;
+use manifestd_manifest::subject::ChartName;
 
 /// Also the key of the work queue: each owner gets passes of its own.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Owner {
     File(RelPath),
-    Chart(Arc<ChartName>),
+    Chart(ChartName),
 }
 
 impl Owner {
     pub fn is_chart(&self) -> bool {
-        matches!(self, Self::Chart(_))
+        self.chart().is_some()
+    }
+
+    pub fn chart(&self) -> Option<&ChartName> {
+        match self {
+            Self::File(_) => None,
+            Self::Chart(chart) => Some(chart),
+        }
     }
 }
 
@@ -27,7 +33,7 @@ impl From<&RelPath> for Owner {
 
 impl From<&ChartName> for Owner {
     fn from(chart: &ChartName) -> Self {
-        Self::Chart(Arc::new(chart.clone()))
+        Self::Chart(chart.clone())
     }
 }
 

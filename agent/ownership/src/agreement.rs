@@ -1,9 +1,7 @@
 //! Whether two declarations of one object can both be in force. Pure.
 
+use manifestd_manifest::{Object, ObjectId, normalize};
 use serde_json::Value;
-
-use super::quirks::normalize;
-use crate::manifest::{Object, ObjectId};
 
 /// The lists of built-in kinds that the server merges item by item, and the field that names an item.
 const MERGED_LISTS: [(&str, &str); 9] = [

@@ -1,0 +1,22 @@
+//! An object that another owner has is left to that one.
+
+use super::{Case, Rule};
+use crate::{OtherClaims, Signer, Verdict};
+
+pub(super) const RULE: Rule = Rule { name: "Taken", is_wait: false, check };
+
+fn check(case: &Case<'_>) -> Option<Verdict> {
+    let OtherClaims::Taken(other) = case.other_claims() else { return None };
+    let has_our_marks = case.live.is_the_same && case.live.signer == Signer::Owner;
+    Some(if has_our_marks { Verdict::Disown } else { Verdict::HandedOver(other) })
+}
+
+#[cfg(test)]
+pub(super) fn examples() -> Vec<crate::fixtures::Example> {
+    use crate::fixtures::*;
+    vec![
+        ("it still has our marks", file().taken_by(other_file()), "Disown"),
+        ("it has the new marks", file().taken_by(other_file()).signed_by_another(), "HandedOver"),
+        ("an order changes nothing", release().taken_by(other_file()).ordered(), "Disown"),
+    ]
+}

@@ -1,0 +1,68 @@
+//! A Job deletes at once what its chart drops, and knows of no other owner. So the rules are asked beforehand, as if
+//! the chart were to drop everything.
+
+use crate::context::Context;
+use crate::helm::inventory::{ReleaseInventory, entry_for};
+use crate::helm::release::Item;
+use crate::helm::wanted::Wanted;
+use crate::holds;
+use crate::ownership::{
+    Case, Deferral, GoesFirst, Inventory, LiveFacts, PrunePolicy, Reading, Verdict, decide,
+};
+use crate::runtime::{Failure, Requeue, Result, StatusReason};
+
+/// Leaves in `stored` what the Job must not get to see. Fails while it is too early to tell. An image that
+/// `knows_no_rules` would also delete what they keep.
+pub fn keep_undeletable(
+    context: &Context,
+    stored: &mut Vec<Item>,
+    inventory: &ReleaseInventory,
+    wanted: &Wanted,
+    knows_no_rules: bool,
+) -> Result<()> {
+    let (owner, is_quiet) = (inventory.owner(), context.objects.is_quiet());
+    let policy = &PrunePolicy {
+        trials: holds::trials_of_chart(context, &inventory.name, &mut Requeue::default()),
+        includes_protected: wanted.prune_protected,
+        ..PrunePolicy::default()
+    };
+    // The Job deletes only once its revision is deployed.
+    let mut index = context.objects.index().clone();
+    if let Some(ticket) = index.ticket(&inventory.name) {
+        index.set_reading(&inventory.name, ticket, Reading::Current);
+    }
+    let (staying, goes_first) = (&Inventory::default(), &GoesFirst::default());
+    let mut hidden = Vec::new();
+    for item in stored.drain(..) {
+        let (id, entry) = (&item.id, &entry_for(&item).into_dropped());
+        let live = &LiveFacts {
+            prune: crate::objects::prune_mark(&item.object).unwrap_or_default(),
+            ..LiveFacts::as_written()
+        };
+        match decide(&Case {
+            index: &index,
+            owner: &owner,
+            id,
+            entry,
+            live,
+            policy,
+            is_quiet,
+            staying,
+            goes_first,
+        }) {
+            Verdict::Delete => {}
+            Verdict::Keep(_) if !knows_no_rules => {}
+            Verdict::Deferred(Deferral::Unread(what)) => {
+                return Err(waiting(&format!("{what} has been read")));
+            }
+            _ if !is_quiet => return Err(waiting("the directory is quiet, or at `manifestd wait`")),
+            _ => hidden.push(item),
+        }
+    }
+    *stored = hidden;
+    Ok(())
+}
+
+fn waiting(until: &str) -> Failure {
+    Failure::waiting(StatusReason::Pruning, format!("its Job starts once {until}"))
+}

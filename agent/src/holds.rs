@@ -1,0 +1,97 @@
+//! What the controllers of files and of charts share about holding deletions: trials, and marking a failed attempt.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::context::Context;
+use crate::ownership::{Owner, Trial};
+use crate::runtime::{Requeue, StatusReason, Topic};
+use crate::site::source::LayerKind;
+use crate::status::{Board, Report, State};
+use crate::subject::{ChartName, Subject};
+
+/// Nothing reports that another server has renewed its Lease.
+const PEER_POLL: Duration = Duration::from_secs(2);
+
+/// A file whose change has made `subject` drop objects: the file itself, or one with an input of the chart.
+pub struct Origin {
+    pub file: Owner,
+    pub is_on_trial: bool,
+    pub is_vendors: bool,
+}
+
+/// The trials that hold what `subject` has dropped. It gets another pass when one ends.
+pub fn trials(board: &Board, subject: &Subject, origins: &[Origin], requeue: &mut Requeue) -> Vec<Trial> {
+    let on_trial = origins.iter().filter(|origin| origin.is_on_trial);
+    let mut trials: Vec<_> = on_trial.map(|origin| Trial::File(origin.file.clone())).collect();
+    if origins.iter().any(|origin| origin.is_vendors)
+        && let Some(laggard) = unfinished_upgrade(board, subject)
+    {
+        requeue.on(Topic::Status(laggard.subject()));
+        let is_passing = !board.has_settled(&laggard);
+        trials.push(Trial::VendorUpgrade { laggard: laggard.subject().to_string(), is_passing });
+    }
+    trials
+}
+
+pub fn trials_of_chart(context: &Context, chart: &ChartName, requeue: &mut Requeue) -> Vec<Trial> {
+    let mut origins = Vec::new();
+    for (file, claims) in context.objects.index().files_of(chart) {
+        origins.push(Origin {
+            file: file.clone(),
+            is_on_trial: claims.is_on_trial,
+            is_vendors: claims.is_vendors,
+        });
+    }
+    trials(&context.board, &chart.subject(), &origins, requeue)
+}
+
+/// An addon of a vendor layer, or a chart of one, that is not Ready.
+fn unfinished_upgrade(board: &Board, me: &Subject) -> Option<Arc<Report>> {
+    let vendors = board.reports().into_iter().filter(|report| report.layer == Some(LayerKind::Vendor));
+    let with_charts = vendors.flat_map(|report| {
+        let charts =
+            report.charts.iter().filter(|_| report.state.is_finding() || report.state == State::Ready);
+        let charts: Vec<_> = charts.filter_map(|chart| board.get(&chart.parse().ok()?)).collect();
+        charts.into_iter().map(Arc::new).chain([report])
+    });
+    // Two that only have pruning left must not wait for each other.
+    let lags = |report: &Report| {
+        report.state.is_finding()
+            && !matches!(report.reason, StatusReason::Pruning | StatusReason::PruneFailed)
+    };
+    with_charts
+        .filter(|report| report.subject() != *me && lags(report))
+        .min_by_key(|it| board.has_settled(it))
+}
+
+/// Whether the deploy is over for a change that has waited `since` then. If not, it gets a pass when it is.
+pub fn is_committed(context: &Context, since: Instant, requeue: &mut Requeue) -> bool {
+    let Some(end) = context.source.quiet.pending(since) else { return true };
+    requeue.at(end);
+    requeue.on(Topic::Quiet);
+    false
+}
+
+/// Whether `asker` may mark an attempt at `chart` that has stood as failed `since` then. If not, it gets a pass when
+/// that may have changed.
+pub fn may_mark(
+    context: &Context,
+    asker: &Owner,
+    chart: &ChartName,
+    since: Instant,
+    requeue: &mut Requeue,
+) -> bool {
+    // A server that is restarting may have a change on its disk that the cluster does not show yet.
+    if !context.peers.are_all_heard_since(since) {
+        requeue.after(PEER_POLL);
+        return false;
+    }
+    let has_recorded = context.objects.index().has_recorded(chart, asker);
+    if !has_recorded {
+        requeue.on(Topic::Claims);
+    }
+    has_recorded
+}
