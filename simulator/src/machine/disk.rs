@@ -42,6 +42,7 @@ struct State {
     watchers: Vec<Weak<Mutex<Watches>>>,
     last_inode: u64,
     full_until: Option<Instant>,
+    has_refused_a_write: bool,
     /// How many of the next events are lost.
     events_to_lose: u32,
 }
@@ -134,14 +135,23 @@ impl ModelDisk {
     }
 
     pub fn fill_for(&self, time: Duration) {
-        self.state.lock().full_until = Some(Instant::now() + time);
+        let mut state = self.state.lock();
+        state.full_until = Some(Instant::now() + time);
+        state.has_refused_a_write = false;
     }
 
     pub fn is_full(&self) -> bool {
         self.state.lock().full_until.is_some_and(|end| Instant::now() < end)
     }
 
-    /// The last of these is reported as an overflow.
+    /// A full disk counts as one fault, when the agent first meets it.
+    pub fn refuse_write(&self, life: &Life) {
+        if !std::mem::replace(&mut self.state.lock().has_refused_a_write, true) {
+            life.count(Struck::FullDisk);
+        }
+    }
+
+    /// They are reported as an overflow.
     pub fn lose_events(&self, count: u32) {
         self.state.lock().events_to_lose = count;
     }
@@ -252,7 +262,7 @@ impl FileSystem for DiskAccess {
     fn write(&self, path: &Path, content: &[u8], durability: Durability) -> io::Result<()> {
         self.change(|| {
             if self.disk.is_full() {
-                self.life.count(Struck::FullDisk);
+                self.disk.refuse_write(&self.life);
                 return Err(ErrorKind::StorageFull.into());
             }
             self.disk.rename_in(path, Bytes::copy_from_slice(content));

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::ModelDisk;
-use crate::faults::{Life, Struck};
+use crate::faults::Life;
 
 const BATCH: Duration = Duration::from_millis(200);
 const RETRY: Duration = Duration::from_secs(2);
@@ -52,7 +52,7 @@ impl StoreAccess {
     async fn flush_soon(self) {
         sleep(BATCH).await;
         if self.disk.is_full() {
-            self.life.count(Struck::FullDisk);
+            self.disk.refuse_write(&self.life);
         }
         while self.disk.is_full() {
             sleep(RETRY).await;

@@ -64,10 +64,30 @@ impl Oracle {
         let replaced = old.and_then(|old| self.history.origin(old)).filter(|old| old.owner == origin.owner);
         let states = &self.history.states[replaced.map_or(0, |old| old.state.min(self.floor()))..];
         let is_static = origin.owner == Owner::Chart(STATIC_CHART);
+        // The vendor's files land before the operator's, and so before a shadow of the same deploy.
+        let before = &self.history.states[origin.state.saturating_sub(1).min(self.floor())..=origin.state];
+        let is_bare = |slot: &Slot| before.iter().any(|state| !state.site.is_shadowed(slot));
+        // What a file said while it was skipped is its last good content afterwards.
+        let is_unskipped = |slot: &Slot| {
+            let later = &self.history.states[origin.state..];
+            later.iter().any(|state| {
+                state.site.files.get(slot).is_none_or(|it| it.trouble != Some(FileTrouble::Skipped))
+            })
+        };
         let mut is_declared = false;
         for state in states {
             if is_static && state.site.archive.as_ref().is_some_and(|archive| archive.stamp == stamp) {
                 return Ok(());
+            }
+            for (slot, file) in state.site.files.iter().filter(|(_, file)| has_stamp(file, thing, stamp)) {
+                let was_skipped = file.trouble == Some(FileTrouble::Skipped) && is_unskipped(slot);
+                if was_skipped
+                    || (state.site.is_shadowed(slot)
+                        && is_bare(slot)
+                        && replaced.is_none_or(|it| it.is_vendors))
+                {
+                    return Ok(());
+                }
             }
             for (_, file) in state.usable_files().filter(|(_, file)| has_stamp(file, thing, stamp)) {
                 is_declared = true;

@@ -126,7 +126,16 @@ impl Oracle {
             let checksum = Sha256::digest(render::text(&slot.path, file));
             self.contents.insert(checksum.iter().map(|byte| format!("{byte:02x}")).collect(), file.clone());
         }
-        self.set_aside.clear();
+        // A rollback ends when its file changes, or a Patch on it.
+        let before = &self.history.now().site;
+        let patches =
+            |site: &Site| Vec::from_iter(site.tops().map(|(_, file)| (file.patches.clone(), file.trouble)));
+        self.set_aside.retain(|thing, _| {
+            let file = |site: &Site| {
+                site.tops().find(|(_, it)| it.things.contains_key(thing)).map(|(_, it)| it.clone())
+            };
+            file(before) == file(&site) && patches(before) == patches(&site)
+        });
         self.history.push(State { site, ..self.state().clone() });
     }
 

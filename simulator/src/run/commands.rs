@@ -69,7 +69,9 @@ impl World {
         };
         if reply["Leftovers"].is_object() {
             let listed: Vec<_> = items(&reply["Leftovers"]["delete"]).iter().map(text).collect();
-            self.oracle.lock().note_order_to_prune(&listed);
+            // What is shown as held for now goes once that has passed.
+            let held = items(&reply["Leftovers"]["keep"]).iter().map(|note| text(&note["object"]));
+            self.oracle.lock().note_order_to_prune(&Vec::from_iter(held.chain(listed)));
             server
                 .command(json!({"Prune": {"name": name, "order": reply["Leftovers"]["order"]}}), PATIENCE)
                 .await;

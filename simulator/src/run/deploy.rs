@@ -11,18 +11,22 @@ use tokio::time::sleep;
 use super::World;
 use crate::machine::ModelDisk;
 use crate::server::{MANIFESTS, STATIC, Server, VENDOR};
-use crate::site::{REMOTE_CHART, Site, render};
+use crate::site::{LOCAL_PATH, REMOTE_CHART, Site, render};
 use crate::story::Manner;
 
 type Tree = BTreeMap<PathBuf, Bytes>;
 
 impl World {
     pub(super) async fn deploy(&mut self, manner: &Manner) {
-        let left_out = manner.leaves_out.filter(|_| self.servers.len() > 1).map(|it| it % self.servers.len());
+        let deployed = self.oracle.lock().state().site.clone();
+        // A change of the last server's own file that left it out would be no change.
+        let is_local_change = deployed.top(LOCAL_PATH) != self.draft.site.top(LOCAL_PATH);
+        let count = self.servers.len();
+        let left_out = manner.leaves_out.map(|server| server % count);
+        let left_out = left_out.filter(|server| count > 1 && !(is_local_change && server + 1 == count));
         if left_out.is_some() {
             self.rest().await;
         }
-        let deployed = self.oracle.lock().state().site.clone();
         let vendors_files =
             |site: &Site| Vec::from_iter(site.files.clone().into_iter().filter(|(it, _)| it.is_vendors));
         if vendors_files(&deployed) != vendors_files(&self.draft.site) {

@@ -42,6 +42,7 @@ impl World {
     pub(super) async fn heal(&mut self) -> Result<(), Violation> {
         self.end_faults().await;
         self.draft.heal();
+        self.oracle.lock().note_end_of_rollbacks();
         self.oracle.lock().change_state(|state| state.suspended.clear());
         self.deploy(&Manner::default()).await;
         let began = Instant::now();

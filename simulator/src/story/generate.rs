@@ -34,9 +34,11 @@ pub enum Feature {
     BrokenFiles,
     ZeroBytes,
     FailingFiles,
+    UnhealthyFiles,
     Skips,
     Ignores,
     AutomaticRollback,
+    ChartRollback,
     DependsOn,
     Removals,
     SlowCopies,
@@ -58,16 +60,41 @@ pub enum Feature {
     Tampering,
 }
 
-const ROUNDS: usize = 14;
+impl Feature {
+    /// Each of these mixes leads to one of the failures in `simulator/known`.
+    pub const KNOWN_TO_FAIL: &[&[Self]] = &[
+        &[Self::ZeroBytes],
+        &[Self::StaticArchives],
+        &[Self::AutomaticRollback],
+        &[Self::Vendor, Self::UnhealthyFiles],
+        &[Self::LostMounts, Self::Shadows],
+        &[Self::LostMounts, Self::Patches],
+        &[Self::Ignores, Self::Shadows],
+        &[Self::Ignores, Self::Patches],
+        &[Self::Wipes, Self::Patches],
+        &[Self::Servers, Self::Shadows],
+        &[Self::Servers, Self::Patches],
+    ];
+}
 
-pub fn generate(seed: u64, without: &[Feature]) -> Story {
+const ROUNDS: usize = 14;
+/// How often each kind of edit comes on average, in the order of `Author::try_edit`.
+const EDITS: [u32; 17] = [6, 3, 3, 1, 1, 2, 1, 2, 2, 2, 1, 2, 2, 2, 3, 1, 2];
+
+/// The story has no mix of features that is `avoided`.
+pub fn generate(seed: u64, avoided: &[&[Feature]]) -> Story {
     let mut random = Rng::with_seed(seed);
     let share = 0.2 + random.f64() * 0.45;
     let mut features = BTreeSet::new();
     for feature in Feature::value_variants() {
         let is_common = matches!(feature, Feature::Charts | Feature::Kills | Feature::Requests);
-        if random.f64() < (if is_common { 0.8 } else { share }) && !without.contains(feature) {
+        if random.f64() < (if is_common { 0.8 } else { share }) {
             features.insert(*feature);
+        }
+    }
+    for mix in avoided {
+        if mix.iter().all(|feature| features.contains(feature)) {
+            features.remove(&mix[random.usize(..mix.len())]);
         }
     }
     let servers = if features.contains(&Feature::Servers) { random.usize(2..=3) } else { 1 };
@@ -78,7 +105,14 @@ pub fn generate(seed: u64, without: &[Feature]) -> Story {
         first_runs_no_helm: servers > 1 && features.contains(&Feature::NoHelm),
         steps: Vec::new(),
     };
-    let mut author = Author { random, features, servers, draft: Draft::default(), steps: Vec::new() };
+    // Most kinds of edit are rare in any one story, and a few are frequent.
+    let weights = EDITS.map(|usual| usual * [1, 1, 2, 8][random.usize(..4)]);
+    let edits = weights
+        .iter()
+        .zip(0..)
+        .flat_map(|(weight, kind)| std::iter::repeat_n(kind, *weight as usize))
+        .collect();
+    let mut author = Author { random, features, edits, servers, draft: Draft::default(), steps: Vec::new() };
     author.first_deploy();
     for _ in 0..ROUNDS {
         author.round();
@@ -90,6 +124,8 @@ pub fn generate(seed: u64, without: &[Feature]) -> Story {
 struct Author {
     random: Rng,
     features: BTreeSet<Feature>,
+    /// The kinds of edit to draw from, each as often as its weight.
+    edits: Vec<u8>,
     servers: usize,
     /// Follows the edits, so that most of them fit.
     draft: Draft,
@@ -256,7 +292,7 @@ impl Author {
             (Feature::BrokenFiles, FileTrouble::Syntax),
             (Feature::ZeroBytes, FileTrouble::ZeroBytes),
             (Feature::FailingFiles, FileTrouble::Refused),
-            (Feature::FailingFiles, FileTrouble::Unhealthy),
+            (Feature::UnhealthyFiles, FileTrouble::Unhealthy),
             (Feature::Skips, FileTrouble::Skipped),
             (Feature::Ignores, FileTrouble::Ignored),
         ]);
@@ -283,42 +319,47 @@ impl Author {
 
     /// `None` if the site has nothing that the drawn edit needs.
     fn try_edit(&mut self) -> Option<()> {
-        let edit = match self.random.u8(..24) {
-            0..=5 => return Some(()).inspect(|()| self.put()),
-            6..=7 => Edit::Change(self.existing_thing()?),
-            8..=10 => Edit::Drop(self.existing_thing()?),
-            11 if self.has(Feature::Removals) => Edit::Remove(self.existing_slot()?),
-            12 if self.has(Feature::Removals) => {
+        let kind = self.edits[self.random.usize(..self.edits.len())];
+        let edit = match kind {
+            0 => return Some(()).inspect(|()| self.put()),
+            1 => Edit::Change(self.existing_thing()?),
+            2 => Edit::Drop(self.existing_thing()?),
+            3 if self.has(Feature::Removals) => Edit::Remove(self.existing_slot()?),
+            4 if self.has(Feature::Removals) => {
                 Edit::Rename { from: self.existing_slot()?, to: Slot::operators(self.shared_path()) }
             }
-            13 => return self.existing_slot().map(|slot| self.spoil(slot)),
-            14 => return self.existing_chart().map(|chart| self.spoil_chart(chart)),
-            15 => Edit::Mend(self.existing_slot()?),
-            16 => {
+            5 => return self.existing_slot().map(|slot| self.spoil(slot)),
+            6 => return self.existing_chart().map(|chart| self.spoil_chart(chart)),
+            7 => Edit::Mend(self.existing_slot()?),
+            8 => {
                 let chart = self.existing_chart()?;
                 let mut charts = self.draft.site.files.values().filter_map(|file| file.charts.get(&chart));
                 charts.find_map(|chart| chart.trouble).map(|_| Edit::MendChart(chart))?
             }
-            17 if self.has(Feature::Shadows) => Edit::Shadow(self.pick(VENDORS_PATHS)?.into()),
-            18 if self.has(Feature::AutomaticRollback) => {
-                match self.existing_chart().filter(|_| self.chance(30)) {
-                    Some(chart) => Edit::Guard(Place::Chart(Thing::Chart(chart))),
-                    None => Edit::Guard(Place::File(self.existing_slot()?)),
-                }
+            9 if self.has(Feature::Shadows) => Edit::Shadow(self.pick(VENDORS_PATHS)?.into()),
+            10 if self.has(Feature::AutomaticRollback) => Edit::Guard(Place::File(self.existing_slot()?)),
+            10 if self.has(Feature::ChartRollback) => {
+                Edit::Guard(Place::Chart(Thing::Chart(self.existing_chart()?)))
             }
-            19 if self.has(Feature::DependsOn) => {
+            11 if self.has(Feature::DependsOn) => {
                 Edit::Depend { file: self.existing_slot()?, on: self.existing_slot()?.path }
             }
-            20 if self.has(Feature::Configs) => Edit::MakeOptional(self.existing_thing()?),
-            21 if self.has(Feature::Configs) => {
-                Edit::Put { thing: Thing::Config(self.existing_chart()?), into: Place::File(self.slot()) }
+            12 if self.has(Feature::Configs) => Edit::MakeOptional(self.existing_thing()?),
+            13 if self.has(Feature::Configs) => {
+                let config = Thing::Config(self.existing_chart()?);
+                if self.draft.site.declares(config) && self.chance(70) {
+                    Edit::Drop(config)
+                } else {
+                    Edit::Put { thing: config, into: Place::File(self.slot()) }
+                }
             }
-            22 if self.has(Feature::Patches) => Edit::Patch {
+            14 if self.has(Feature::Patches) => Edit::Patch {
                 target: self.existing_thing()?,
                 from: self.shared_path().into(),
                 by_label: self.random.bool(),
             },
-            23 if self.has(Feature::Patches) => Edit::Unpatch(self.existing_thing()?),
+            15 if self.has(Feature::Patches) => Edit::Unpatch(self.existing_thing()?),
+            16 if self.has(Feature::Crds) && self.chance(30) => Edit::Drop(Thing::Crd),
             _ => return None,
         };
         self.edit(edit);
@@ -343,8 +384,12 @@ impl Author {
             (Feature::Prune, Command::Prune(any_name)),
             (Feature::Rollback, Command::Rollback(path)),
         ]);
-        if let Some(command) = command.filter(|_| self.chance(35)) {
+        if let Some(command) = command.filter(|_| self.chance(45)) {
             let server = self.server();
+            // There is nothing to go back from while the change is still on its way.
+            if matches!(command, Command::Rollback(_)) {
+                self.steps.push(Step::Rest);
+            }
             self.steps.push(Step::Run { server, command });
         }
     }

@@ -40,9 +40,26 @@ enum Command {
 struct Choice {
     /// A seed, or the file of a story
     story: String,
-    /// For a seed: leave these features out
+    #[command(flatten)]
+    mix: Mix,
+}
+
+/// What a seed may draw.
+#[derive(clap::Args)]
+struct Mix {
+    /// Leave these features out
     #[arg(long, value_delimiter = ',')]
     without: Vec<Feature>,
+    /// Also draw the features that lead to known failures
+    #[arg(long)]
+    with_known: bool,
+}
+
+impl Mix {
+    fn story(&self, seed: u64) -> Story {
+        let known = if self.with_known { &[] } else { Feature::KNOWN_TO_FAIL };
+        generate(seed, &Vec::from_iter(self.without.chunks(1).chain(known.iter().copied())))
+    }
 }
 
 #[derive(clap::Args)]
@@ -62,9 +79,8 @@ struct Search {
     /// Stop after this many failures
     #[arg(long, default_value_t = 1)]
     failures: u64,
-    /// Leave these features out of every story
-    #[arg(long, value_delimiter = ',')]
-    without: Vec<Feature>,
+    #[command(flatten)]
+    mix: Mix,
     /// Only name the seeds that fail
     #[arg(long)]
     no_shrink: bool,
@@ -110,7 +126,7 @@ fn run(command: Command) -> Result<bool, String> {
 impl Choice {
     fn load(&self) -> Result<Story, String> {
         if let Ok(seed) = self.story.parse() {
-            return Ok(generate(seed, &self.without));
+            return Ok(self.mix.story(seed));
         }
         let text =
             std::fs::read_to_string(&self.story).map_err(|error| format!("{}: {error}", self.story))?;
@@ -118,9 +134,9 @@ impl Choice {
     }
 }
 
-/// With its sentences as a comment on top.
-fn save(story: &Story, path: &Path) -> Result<(), String> {
-    let comment: String = story.to_string().lines().map(|line| format!("# {line}\n")).collect();
+/// With its sentences and what comes of it as a comment on top.
+fn save(story: &Story, verdict: &str, path: &Path) -> Result<(), String> {
+    let comment: String = format!("{story}{verdict}").lines().map(|line| format!("# {line}\n")).collect();
     let text = serde_yaml::to_string(story).map_err(|error| error.to_string())?;
     std::fs::create_dir_all(path.parent().unwrap_or(path))
         .and_then(|()| std::fs::write(path, comment + &text))

@@ -7,7 +7,7 @@ use std::time::Instant;
 use manifestd_simulator::faults::Tally;
 use manifestd_simulator::oracle::Breach;
 use manifestd_simulator::run::Outcome;
-use manifestd_simulator::story::{Story, generate, shrink};
+use manifestd_simulator::story::{Story, shrink};
 use manifestd_simulator::trace::Detail;
 use parking_lot::Mutex;
 
@@ -38,7 +38,7 @@ pub fn search(options: &Search) -> bool {
             if is_done(seed) {
                 return;
             }
-            let story = generate(seed, &options.without);
+            let story = options.mix.story(seed);
             let outcome = child::play(&story, Detail::None);
             totals.lock().add(&outcome);
             if let Some(violation) = &outcome.violation {
@@ -87,7 +87,7 @@ pub fn shorten(mut story: Story, outcome: &Outcome, breach: Breach) -> Story {
 pub fn report(story: Story, folder: &Path) {
     let violation = child::play(&story, Detail::None).violation.map(|it| it.to_string()).unwrap_or_default();
     let path = folder.join(format!("{}.yaml", story.seed));
-    match save(&story, &path) {
+    match save(&story, &violation, &path) {
         Ok(()) => {
             println!("\n{story}{violation}\nReplay it with: integration/simulate replay {}\n", path.display())
         }
