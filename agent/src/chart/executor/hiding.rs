@@ -7,7 +7,8 @@ use crate::helm::release::Item;
 use crate::helm::wanted::Wanted;
 use crate::holds;
 use crate::ownership::{
-    Case, Deferral, GoesFirst, Inventory, LiveFacts, PrunePolicy, Reading, Verdict, decide,
+    Attempt, Case, Deferral, Doubt, GoesFirst, Hold, Inventory, LiveFacts, Owner, PrunePolicy, Reading,
+    Scope, Verdict, decide,
 };
 use crate::runtime::{Failure, Requeue, Result, StatusReason};
 
@@ -56,6 +57,13 @@ pub fn keep_undeletable(
                 return Err(waiting(&format!("{what} has been read")));
             }
             _ if !is_quiet => return Err(waiting("the directory is quiet, or at `manifestd wait`")),
+            // That is over in a moment, and what is hidden from helm is upgraded less exactly.
+            Verdict::Hold(Hold::MightBeWanted(
+                file @ Owner::File(_),
+                Doubt { scope: Scope::Chart { attempt: Attempt::UnderWay, .. }, .. },
+            )) => {
+                return Err(waiting(&format!("{file} is applied")));
+            }
             _ => hidden.push(item),
         }
     }

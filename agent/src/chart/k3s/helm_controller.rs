@@ -23,6 +23,8 @@ use crate::text::{brief, some_of};
 
 /// A running helm-controller has started a Job for a new config well within this time.
 const REACTION: Duration = Duration::from_secs(20);
+/// Nothing wakes a chart when a node is forgotten.
+const ABSENCE_POLL: Duration = Duration::from_secs(30);
 /// Another node that runs Helm has taken the Lease well within this time.
 const SUCCESSION: Duration = Duration::from_secs(2);
 
@@ -42,12 +44,17 @@ pub async fn let_go(
         if !scene.executor_is_none || context.peers.helm_leader().is_some() {
             return Ok(false);
         }
-        let is_at_hand = |node: &String| {
-            *node != context.settings.node_name && context.peers.liveness(node) != Liveness::Gone
-        };
-        if scene.age < SUCCESSION || status.node.as_ref().is_some_and(is_at_hand) {
+        if scene.age < SUCCESSION {
             next.requeue.after(SUCCESSION);
-            return Ok(scene.age < SUCCESSION);
+            return Ok(true);
+        }
+        // One that is down may come back with Helm, and has to find its finalizer then.
+        if let Some(node) = status.node.as_ref().filter(|node| **node != context.settings.node_name)
+            && !context.peers.is_forgotten(node).await?
+        {
+            let is_down = context.peers.liveness(node) == Liveness::Gone;
+            next.requeue.after(if is_down { ABSENCE_POLL } else { SUCCESSION });
+            return Ok(false);
         }
     }
     // A chart that is only marked unmanaged may come back, and then needs its status.

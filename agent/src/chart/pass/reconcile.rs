@@ -27,7 +27,7 @@ use crate::helm::wanted::Wanted;
 use crate::manifest::DriftMode;
 use crate::objects::drift::{DriftTracker, Suspicion, inspect, repair};
 use crate::objects::{ApplyTarget, Effect, Writer, clash, contested};
-use crate::ownership::{Claims, WriteAccess};
+use crate::ownership::{Claims, OtherClaims, WriteAccess};
 use crate::runtime::{Concern, Failure, Note, Requeue, Result, RetryClass, StatusReason, Topic};
 use crate::status::State;
 use crate::text::brief;
@@ -338,7 +338,11 @@ async fn targets<'a>(
         let (id, index) = (resource.id_of(object), writer.objects.index());
         let entry = inventory.recorded.0.get(&id).cloned().unwrap_or_default();
         notes.extend(index.contender(writer.owner, &id).map(|other| Note::new(&id, contested(&other))));
+        // The next owner takes what a chart on its way out has. A repair would undo that.
+        let is_inherited =
+            index.is_leaving(&inventory.name) && index.other_claims(writer.owner, &id) != OtherClaims::None;
         match index.access(writer.owner, &id, Some(object), Some(&entry)) {
+            _ if is_inherited => writer.tracker.forget(&id),
             WriteAccess::Clash(first, field) if !index.is_leaving(&inventory.name) => {
                 clashes.push(Note::new(&id, clash(&first, field.as_deref())).about(Concern::Clash))
             }

@@ -335,3 +335,27 @@ fn a_hold_binds_the_other_servers_even_while_its_own_is_down() {
     holding.remove("draft.yaml");
     wait_all_gone(acting);
 }
+
+#[test]
+fn a_failed_chart_holds_what_another_one_drops_once_that_is_mended_after_a_restart() {
+    let node = &alone();
+    let unrenderable = |name| [helm_chart(name, &archive(&[]).template("bad.yaml", "{{ nope }}"))];
+    node.start(&[]);
+    put(node, "giver", &[chart("giver", &[map("moving", "1"), map("stays", "1")])]);
+    let held = Lasting::new(&node.cluster, [cm("moving")]);
+
+    write(node, "giver", &unrenderable("giver"));
+    write(node, "taker", &unrenderable("taker"));
+    let attempt = || {
+        node.cluster.field("HelmChart default/taker", "/metadata/annotations/manifestd.io~1failed-attempt")
+    };
+    eventually("the attempt to be marked", attempt, |it| text(it).contains("marked"));
+    node.restart(&[]);
+    node.wait_listening();
+    put(node, "giver", &[chart("giver", &[map("stays", "2")])]);
+    wait_note(node, "giver", &["moving", "not pruned", "taker"]);
+    held.check();
+
+    put(node, "taker", &[chart("taker", &[map("other", "1")])]);
+    node.cluster.wait_gone(&cm("moving"));
+}

@@ -11,6 +11,7 @@ mod moves;
 mod names;
 mod nodes;
 mod preview;
+mod removal;
 mod webhook;
 
 use crate::common::*;

@@ -1,0 +1,115 @@
+# One drop has waited almost five minutes for quiet when another object of its file begins to move.
+seed: 1
+servers: 1
+prunes-removed-files: false
+first-runs-no-helm: false
+steps:
+- edit: {put: {thing: map0, into: a.yaml}}
+- edit: {put: {thing: map1, into: a.yaml}}
+- edit: {put: {thing: map2, into: b.yaml}}
+- deploy: {}
+- rest
+- edit: {drop: map0}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- pause: 9s
+- edit: {change: map2}
+- deploy: {}
+- edit: {put: {thing: map1, into: c.yaml}}
+- deploy: {gap: 8s}
+- rest
