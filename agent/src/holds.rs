@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::context::Context;
+use crate::nodes::Peers;
+use crate::objects::Objects;
 use crate::ownership::{Owner, Trial};
 use crate::runtime::{Requeue, StatusReason, Topic};
-use crate::site::source::LayerKind;
+use crate::site::source::{LayerKind, Quiet};
 use crate::status::{Board, Report, State};
 use crate::subject::{ChartName, Subject};
 
@@ -36,16 +37,21 @@ pub fn trials(board: &Board, subject: &Subject, origins: &[Origin], requeue: &mu
     trials
 }
 
-pub fn trials_of_chart(context: &Context, chart: &ChartName, requeue: &mut Requeue) -> Vec<Trial> {
+pub fn trials_of_chart(
+    objects: &Objects,
+    board: &Board,
+    chart: &ChartName,
+    requeue: &mut Requeue,
+) -> Vec<Trial> {
     let mut origins = Vec::new();
-    for (file, claims) in context.objects.index().files_of(chart) {
+    for (file, claims) in objects.index().files_of(chart) {
         origins.push(Origin {
             file: file.clone(),
             is_on_trial: claims.is_on_trial,
             is_vendors: claims.is_vendors,
         });
     }
-    trials(&context.board, &chart.subject(), &origins, requeue)
+    trials(board, &chart.subject(), &origins, requeue)
 }
 
 /// An addon of a vendor layer, or a chart of one, that is not Ready.
@@ -68,8 +74,8 @@ fn unfinished_upgrade(board: &Board, me: &Subject) -> Option<Arc<Report>> {
 }
 
 /// Whether the deploy is over for a change that has waited `since` then. If not, it gets a pass when it is.
-pub fn is_committed(context: &Context, since: Instant, requeue: &mut Requeue) -> bool {
-    let Some(end) = context.source.quiet.pending(since) else { return true };
+pub fn is_committed(quiet: &Quiet, since: Instant, requeue: &mut Requeue) -> bool {
+    let Some(end) = quiet.pending(since) else { return true };
     requeue.at(end);
     requeue.on(Topic::Quiet);
     false
@@ -78,18 +84,19 @@ pub fn is_committed(context: &Context, since: Instant, requeue: &mut Requeue) ->
 /// Whether `asker` may mark an attempt at `chart` that has stood as failed `since` then. If not, it gets a pass when
 /// that may have changed.
 pub fn may_mark(
-    context: &Context,
+    objects: &Objects,
+    peers: &Peers,
     asker: &Owner,
     chart: &ChartName,
     since: Instant,
     requeue: &mut Requeue,
 ) -> bool {
     // A server that is restarting may have a change on its disk that the cluster does not show yet.
-    if !context.peers.are_all_heard_since(since) {
+    if !peers.are_all_heard_since(since) {
         requeue.after(PEER_POLL);
         return false;
     }
-    let has_recorded = context.objects.index().has_recorded(chart, asker);
+    let has_recorded = objects.index().has_recorded(chart, asker);
     if !has_recorded {
         requeue.on(Topic::Claims);
     }

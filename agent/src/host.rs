@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 pub use crate::cluster::{Connector, Credentials};
-pub use crate::helm::package::{Access, Source};
+pub use crate::helm::access::Access;
 pub use crate::helm::process::HelmProcess;
 pub use crate::helm::program::{
     ApplyMethod, Deploy, Exit, HelmProgram, PostRenderer, Pull, Rollback, RunKind, Step, Target, Template,
 };
+pub use crate::helm::source::Source;
 pub use crate::helm::spec::Driver;
 pub use crate::machine::{
     Clock, Disk, Durability, FileEvent, FileKind, FileSystem, FolderWatcher, Job, Machine, Metadata,

@@ -41,7 +41,8 @@ pub enum Purpose {
     Recover,
     /// To remove a webhook that rejects the agent's writes. Like `Free`, and it waits for no chart, as none can deploy.
     Unlock,
-    /// An uninstall has begun, or its namespace is being deleted. Waiting would leave half a release.
+    /// An uninstall has begun, its namespace is being deleted, or a hook is about to make the object again. Waiting
+    /// would leave half a release.
     Finish,
 }
 

@@ -6,17 +6,17 @@ use serde_json::Value;
 
 use super::k3s::{crd_compat, syntax};
 use crate::cluster::{Cluster, Resource, fields};
-use crate::context::Context;
+use crate::helm::access::Access;
 use crate::helm::carried;
-use crate::helm::helmchart::namespace;
-use crate::helm::package::{Access, Source};
-use crate::helm::release::Policy;
-use crate::helm::secrecy::{Provenance, secret_fields};
+use crate::helm::helmchart::{namespace, target_namespace};
+use crate::helm::provenance::{Provenance, secret_fields};
+use crate::helm::source::Source;
 use crate::helm::spec::{self, Driver, FailurePolicy, Overrides, Spec, from_word};
 use crate::helm::values::syntax::{as_helm_controller, expand};
 use crate::helm::values::{self, Values};
-use crate::helm::wanted::{Allowances, Wanted};
+use crate::helm::wanted::{Allowances, Policy, Wanted};
 use crate::manifest::{Directives, DriftMode, Marks, Object, ObjectId, pointer_to};
+use crate::objects::Objects;
 use crate::runtime::{Failure, Note, Result, StatusReason};
 use crate::settings::Settings;
 use crate::text::{is_dns_subdomain, printable};
@@ -48,10 +48,6 @@ impl<'a> Declared<'a> {
     pub fn drift_mode(&self, settings: &Settings) -> DriftMode {
         self.directives.drift.unwrap_or(settings.drift)
     }
-}
-
-pub fn target_namespace(chart: &Value) -> &str {
-    chart["spec"]["targetNamespace"].as_str().filter(|name| !name.is_empty()).unwrap_or(namespace(chart))
 }
 
 /// The chart's config and the Secrets that either names, whether or not they exist.
@@ -175,7 +171,13 @@ impl<'a> Reader<'a> {
     }
 
     /// Says which of the objects that were read differs from its file: by drift, or as the file has just changed.
-    pub fn lagging(&self, context: &Context, chart: &Value, config: Option<&Value>) -> Option<String> {
+    pub fn lagging(
+        &self,
+        objects: &Objects,
+        drift: DriftMode,
+        chart: &Value,
+        config: Option<&Value>,
+    ) -> Option<String> {
         let secrets =
             self.secrets.iter().map(|secret| (Driver::Secret.resource().id_of_live(secret), Some(secret)));
         let own = [
@@ -184,7 +186,7 @@ impl<'a> Reader<'a> {
         ];
         own.into_iter().chain(secrets).find_map(|(id, live)| {
             let live = live.map(carried::whole);
-            let file = context.objects.lagging_file(&id, live.as_deref(), context.settings.drift)?;
+            let file = objects.lagging_file(&id, live.as_deref(), drift)?;
             Some(format!("waiting for {file} to be applied, as {id} differs from it"))
         })
     }

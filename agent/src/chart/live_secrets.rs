@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use super::Charts;
-use super::inputs::{Declared, Reader, target_namespace};
+use super::inputs::{Declared, Reader};
 use super::status::ChartStatus;
 use crate::context::Context;
-use crate::helm::helmchart::{configs, namespace, path_of};
+use crate::helm::helmchart::{configs, namespace, path_of, target_namespace};
 use crate::helm::secrecy::{SecretInputs, distrust_unmarked};
 use crate::helm::wanted::Wanted;
 use crate::redact::Redactor;
@@ -28,8 +28,7 @@ pub async fn live_redactor(charts: &Charts, name: &ChartName) -> Option<Redactor
     let chart = context.cluster.get(&path_of(name)).await.ok()??;
     let status = ChartStatus::of(&chart);
     let namespace = status.release_namespace.as_deref().unwrap_or(target_namespace(&chart));
-    let release =
-        charts.release(&name.name, namespace, status.release_driver.unwrap_or_default(), &context.shutdown);
+    let release = charts.releases().open(&name.name, namespace, status.release_driver.unwrap_or_default());
     let history = release.history().await.ok()?;
     let mut records: Vec<_> = history.latest.iter().cloned().collect();
     if let Some(base) = history.base().filter(|base| Some(base.number) != history.number()) {

@@ -13,8 +13,9 @@ use super::declared::{Declared, Locked};
 use super::output::{remark, say, say_json};
 use super::{Exit, Outcome, interruptibly};
 use crate::chart::preview::standalone::{Download, Standalone};
+use crate::helm::package::Supply;
 use crate::helm::package::bundle::{Bundle, BundleEntry, INDEX};
-use crate::helm::package::{Source, Supply};
+use crate::helm::source::Source;
 use crate::manifest::{Object, kinds};
 use crate::text::{count, printable};
 

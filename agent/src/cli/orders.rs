@@ -47,19 +47,23 @@ pub fn suspend(client: &ClientOptions, name: Option<String>, terms: Option<Suspe
 }
 
 pub fn prune(state_dir: &Path, name: String, yes: bool, timeout: Duration, format: Format) -> Outcome {
-    let Leftovers { addon, delete, keep, overrides, order } = leftovers(state_dir, name)?;
+    let Leftovers { addon, delete, keep, run, overrides, order } = leftovers(state_dir, name)?;
     // With JSON on stdout, the list that the question is about goes to stderr.
     let show = |line: String| match format {
         Format::Text => say(printable(&line)),
         Format::Json if !yes => remark(printable(&line)),
         Format::Json => {}
     };
+    run.iter().for_each(|hook| show(format!("run     {hook}")));
     delete.iter().for_each(|object| show(format!("delete  {object}")));
     overrides.iter().for_each(|note| show(format!("despite {note}")));
     keep.iter().for_each(|note| show(format!("keep    {note}")));
-    if !yes && !delete.is_empty() {
+    if !yes && !(delete.is_empty() && run.is_empty()) {
         confirm(delete.len())?;
-        if leftovers(state_dir, addon.clone())?.delete.iter().any(|object| !delete.contains(object)) {
+        let now = leftovers(state_dir, addon.clone())?;
+        if now.delete.iter().any(|object| !delete.contains(object))
+            || now.run.iter().any(|hook| !run.contains(hook))
+        {
             return Err(Exit::Failed(
                 "the list grew while you were reading; nothing was deleted, run it again".into(),
             ));
@@ -87,7 +91,9 @@ pub fn prune(state_dir: &Path, name: String, yes: bool, timeout: Duration, forma
     };
     let left: Vec<_> = left.into_iter().map(explain).collect();
     match format {
-        Format::Json => say_json(&json!({"addon": addon, "deleted": deleted, "kept": keep, "left": left})),
+        Format::Json => {
+            say_json(&json!({"addon": addon, "deleted": deleted, "kept": keep, "left": left, "hooks": run}))
+        }
         Format::Text => {
             left.iter().for_each(|note| show(format!("left    {note}")));
             let kept = if keep.is_empty() { String::new() } else { format!(", {} left behind", keep.len()) };
@@ -106,14 +112,15 @@ struct Leftovers {
     addon: String,
     delete: Vec<String>,
     keep: Vec<Note>,
+    run: Vec<Note>,
     overrides: Vec<Note>,
     order: Option<Orders>,
 }
 
 fn leftovers(state_dir: &Path, name: String) -> Result<Leftovers, ClientError> {
     match ask(state_dir, &Request::Leftovers { name }, PATIENCE)? {
-        Reply::Leftovers { addon, delete, keep, overrides, order } => {
-            Ok(Leftovers { addon, delete, keep, overrides, order })
+        Reply::Leftovers { addon, delete, keep, run, overrides, order } => {
+            Ok(Leftovers { addon, delete, keep, run, overrides, order })
         }
         _ => Err(ClientError::Garbled),
     }

@@ -58,8 +58,9 @@ async fn answer(control: &Control, request: Request, progress: &Sender<Reply>) -
         }
         Request::Leftovers { name } => {
             let Listed { subjects, fates, overrides, orders } = leftovers(control, &name).await?;
-            let (delete, keep): (Vec<_>, Vec<_>) =
+            let (delete, rest): (Vec<_>, Vec<_>) =
                 fates.into_iter().partition(|fate| fate.action == Action::Prune);
+            let (run, keep): (Vec<_>, Vec<_>) = rest.into_iter().partition(|fate| fate.action == Action::Run);
             let note =
                 |fate: preview::PlannedChange| Note::new(fate.object, fate.message.unwrap_or_default());
             let addon = match &subjects[..] {
@@ -70,6 +71,7 @@ async fn answer(control: &Control, request: Request, progress: &Sender<Reply>) -
             Ok(Reply::Leftovers {
                 addon,
                 delete: delete.into_iter().map(|fate| fate.object).collect(),
+                run: run.into_iter().map(note).collect(),
                 keep: keep.into_iter().map(note).collect(),
                 overrides,
                 order: Some(orders),
@@ -115,6 +117,7 @@ impl Listed {
             self.orders.insert(subject.to_string(), leftovers.order);
         }
         self.fates.extend(leftovers.fates.into_iter().map(|(_, fate)| fate));
+        self.fates.extend(leftovers.besides);
         self.overrides.extend(leftovers.overrides);
     }
 }
@@ -140,7 +143,9 @@ async fn leftovers(control: &Control, name: &str) -> Result<Listed, String> {
 async fn leftovers_of(control: &Control, status: &Overview, report: &Report) -> Result<Listed, String> {
     let (context, mut listed) = (&control.context, Listed::default());
     let of_chart = async |chart: &ChartName, is_ending| {
-        leftovers::of_chart(context, chart, is_ending).await.map_err(|failure| failure.message)
+        leftovers::of_chart(context, &control.charts, chart, is_ending)
+            .await
+            .map_err(|failure| failure.message)
     };
     for subject in status.select(&[report.subject().to_string()])?.iter().map(|it| it.subject()) {
         match &subject {
@@ -151,10 +156,9 @@ async fn leftovers_of(control: &Control, status: &Overview, report: &Report) -> 
                 let charts: Vec<_> =
                     doomed.filter_map(|(id, fate)| Some((id.chart()?, fate.action))).collect();
                 for (chart, action) in charts {
-                    let mut release = of_chart(&chart, action == Action::Prune).await?;
+                    let release = of_chart(&chart, action == Action::Prune).await?;
                     // A HelmChart that stays matters only if its uninstall has begun.
                     if release.order.is_for_all() {
-                        release.fates.retain(|(_, fate)| fate.action == Action::Keep);
                         listed.add(&chart.subject(), release);
                     }
                 }

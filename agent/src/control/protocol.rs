@@ -80,6 +80,9 @@ pub enum Reply {
         addon: String,
         delete: Vec<String>,
         keep: Vec<Note>,
+        /// The delete hooks of the releases that it would uninstall.
+        #[serde(default)]
+        run: Vec<Note>,
         /// The holds that it would lift.
         #[serde(default)]
         overrides: Vec<Note>,

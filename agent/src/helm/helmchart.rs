@@ -29,3 +29,7 @@ pub fn name_of(object: &Value) -> ChartName {
 pub fn namespace(chart: &Value) -> &str {
     chart["metadata"]["namespace"].as_str().unwrap_or("default")
 }
+
+pub fn target_namespace(chart: &Value) -> &str {
+    chart["spec"]["targetNamespace"].as_str().filter(|name| !name.is_empty()).unwrap_or(namespace(chart))
+}

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::package::{Access, Source};
+use super::access::Access;
+use super::source::Source;
 use super::spec::Driver;
 use crate::runtime::{Failure, Result, StatusReason};
 

@@ -5,14 +5,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::package::{Access, Order, Source};
-use super::release::Policy;
-use super::secrecy::{Provenance, SecretInputs};
-use super::spec::ServerSide;
+use super::access::Access;
+use super::package::Order;
+use super::provenance::Provenance;
+use super::source::Source;
+use super::spec::{FailurePolicy, OnFailure, ServerSide};
 use super::values::Values;
 use crate::digest::{Checksum, Digest};
 use crate::patch::Patch;
-use crate::redact::Redactor;
 use crate::runtime::Result;
 
 /// What the annotations of a HelmChart allow to be done to its objects.
@@ -29,6 +29,14 @@ impl Allowances {
     pub fn are_none(&self) -> bool {
         *self == Self::default()
     }
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Policy {
+    pub failure_policy: FailurePolicy,
+    pub on_failure: Option<OnFailure>,
+    /// The operator asked for another try.
+    pub retry_now: bool,
 }
 
 pub struct Wanted {
@@ -99,10 +107,5 @@ impl Wanted {
 
     pub fn order(&self) -> Order<'_> {
         Order { source: &self.source, access: &self.access, pin: self.pin, timeout: self.timeout }
-    }
-
-    /// For a message that is not about rendered objects.
-    pub fn redactor(&self) -> Redactor {
-        SecretInputs::of(self).redactor(&[])
     }
 }

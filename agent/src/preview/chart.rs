@@ -7,18 +7,21 @@ use indexmap::IndexMap;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::fates::fates;
 use super::release::{bundled, drift, hooks};
-use super::{Action, PlannedChange, Scene, fates, rendered};
+use super::scene::Scene;
+use super::{Action, PlannedChange, rendered};
 use crate::chart::Charts;
-use crate::chart::inputs::{Declared, Reader, target_namespace};
+use crate::chart::inputs::{Declared, Reader};
 use crate::chart::live_secrets::live_inputs;
 use crate::cluster::fields;
 use crate::context::Context;
-use crate::helm::helmchart::{configs, path_of};
+use crate::helm::execute::{self, Operation, Planned};
+use crate::helm::helmchart::{configs, path_of, target_namespace};
 use crate::helm::inventory::ReleaseInventory;
-use crate::helm::package;
-use crate::helm::release::{self, Contents, History, Release, contents};
-use crate::helm::secrecy::{Upgrade, mask_failure};
+use crate::helm::plan::RefusalReason;
+use crate::helm::release::{Contents, History, Release, archives, contents};
+use crate::helm::secrecy::{Screen, Upgrade, mask_failure};
 use crate::helm::wanted::Wanted;
 use crate::manifest::{DriftMode, Object, ObjectId, RelPath, kinds};
 use crate::objects::drift::DriftTracker;
@@ -75,12 +78,24 @@ impl Rendered {
         self.changes.into_iter().chain(clashes).filter_map(finish).collect()
     }
 
+    /// Gives the change to the same object the action and message of `said`.
+    fn say_instead(&mut self, said: PlannedChange) {
+        match self.changes.iter_mut().find(|(_, change)| change.object == said.object) {
+            Some((_, change)) => {
+                change.action = said.action;
+                change.message = said.message;
+            }
+            None => self.changes.push((None, said)),
+        }
+    }
+
     fn add(&mut self, changes: impl IntoIterator<Item = PlannedChange>) {
         self.changes.extend(changes.into_iter().map(|change| (None, change)));
     }
 }
 
-/// The charts that the drafts declare, or whose config or Secrets they change, each with the draft to show it under.
+/// The charts that the drafts declare, whose config or Secrets they change, or to which they give up an object. Each
+/// has the draft to show it under.
 fn concerned<'a>(scene: &Scene<'a>) -> IndexMap<ChartName, &'a RelPath> {
     let mut charts = IndexMap::new();
     for draft in &scene.drafts {
@@ -90,17 +105,31 @@ fn concerned<'a>(scene: &Scene<'a>) -> IndexMap<ChartName, &'a RelPath> {
     for draft in &scene.drafts {
         let declared = draft.objects.iter().map(|object| ObjectId::in_either_scope(object)[1].clone());
         for id in declared.chain(scene.pruned_from(draft).cloned()) {
-            let readers = match id.is(kinds::HELM_CHART_CONFIG) {
-                true => id.chart().into_iter().collect(),
-                false if id.is(kinds::SECRET) => scene.objects.index().charts_reading(&id),
-                false => Vec::new(),
-            };
-            for chart in readers.into_iter().filter(|chart| !scene.prunes(&ObjectId::of_chart(chart))) {
+            let mut affected = waiting_for(scene, &id);
+            if id.is(kinds::HELM_CHART_CONFIG) {
+                affected.extend(id.chart());
+            } else if id.is(kinds::SECRET) {
+                affected.extend(scene.objects.index().charts_reading(&id));
+            }
+            for chart in affected.into_iter().filter(|chart| !scene.prunes(&ObjectId::of_chart(chart))) {
                 charts.entry(chart).or_insert(&draft.path);
             }
         }
     }
     charts
+}
+
+/// The charts that want `id` for their next revision, if no file would declare it any more.
+fn waiting_for(scene: &Scene<'_>, id: &ObjectId) -> Vec<ChartName> {
+    let index = scene.objects.index();
+    if index.declarers(id).next().is_some() {
+        return Vec::new();
+    }
+    index
+        .holders(id)
+        .filter(|(_, entry)| entry.pending)
+        .filter_map(|(owner, _)| owner.chart().cloned())
+        .collect()
 }
 
 /// Tells the scene's index what the releases would want. A few render at once, but they turn to the index in order.
@@ -151,7 +180,7 @@ async fn dry_run(
     turn: &CancellationToken,
     rendered: &mut Rendered,
 ) -> Result<()> {
-    let (Context { cluster, settings, shutdown, .. }, name) = (scene.context, &rendered.name.clone());
+    let (Context { cluster, settings, .. }, name) = (scene.context, &rendered.name.clone());
     let drafted = |kind| {
         scene.declared().find(|it| it.is(kind) && ObjectId::as_written(it).chart().as_ref() == Some(name))
     };
@@ -175,7 +204,7 @@ async fn dry_run(
     let inputs: Vec<_> = scene.declared().filter(is_input).cloned().collect();
     let mut reader = Reader::new(cluster, &name.namespace).with_drafts(&inputs);
     let wanted = reader.read(&chart, config.as_ref(), settings).await?;
-    let release = charts.release(&name.name, target_namespace(&object), chart.spec.driver, shutdown);
+    let release = charts.releases().open(&name.name, target_namespace(&object), chart.spec.driver);
     let history = release.history().await?;
     let (mut untouched, mut inventory) =
         (release.stored_contents(&history).await?, ReleaseInventory::new(&scene.objects, name.clone()));
@@ -214,7 +243,7 @@ struct Deploy<'a> {
 }
 
 impl Deploy<'_> {
-    /// Returns what the release would have in place of `before`.
+    /// Prints the plan. Returns what the release would have in place of `before`.
     async fn foresee(
         &self,
         before: &Contents,
@@ -222,13 +251,14 @@ impl Deploy<'_> {
         out: &mut Rendered,
     ) -> Result<Contents> {
         let Self { scene, release, history, wanted, live, turn } = *self;
-        let (archive, _) = package::load(release, history, wanted).await?;
-        let (own_crds, _) = release::read_bundled(release, &archive, wanted).await?;
+        let (archive, _) = archives::load(release, history, wanted).await?;
+        let (own_crds, patcher) = execute::read_bundled(release, &archive, wanted).await?;
         let mut crds = own_crds.clone();
         for drafted in scene.declared().filter(|object| object.is(kinds::CRD)) {
             crds.include(contents::of(release, &drafted.json).await?);
         }
-        let body = release::render(release, history, wanted, &archive, &crds.items).await?;
+        let operation = Operation::new(release, history, wanted, &archive, &patcher);
+        let body = operation.render_assuming(&crds.items).await?;
         let upgrade =
             Upgrade { release, history, live, wanted, archive: &archive, rendered: &body, crds: &crds.items };
         let screen = &Box::pin(upgrade.screen()).await?;
@@ -236,42 +266,69 @@ impl Deploy<'_> {
         turn.cancelled().await;
         let for_crds = upgrade.may_have_secret_crds().then_some(screen);
         out.add(bundled(scene, release, wanted, &own_crds, inventory, for_crds).await?);
-        let after = contents::of(release, &body.manifest()).await?;
-        after.check()?;
-        let author = release::Author::new(release, inventory, &wanted.allowances, &after.items);
-        let corrections =
-            release::foresee(&author, before, &contents::live(release, &after.items).await?).await?;
-        for (id, mut change) in
-            rendered::changes(&corrections.pins.set_in(before), &corrections.pins.set_in(&after), screen)
-        {
-            (change.action, change.message) = match corrections.outcomes.get(&id) {
-                Some(Effect::Replaced(fields)) => (Action::Replace, Some(format!("{fields} is immutable"))),
-                Some(Effect::Failed(failure)) => {
-                    change.concern = failure.concern;
-                    (Action::Fail, Some(mask_failure(release, wanted, failure.clone()).await.message))
-                }
-                _ if screen.is_partly_blind && change.action == Action::Change => {
-                    (change.action, Some(BLIND.into()))
-                }
-                _ => (change.action, None),
-            };
-            out.changes.push(((change.action == Action::Prune).then_some(id), change));
-        }
-        let operation = if history.ever_deployed() { "upgrade" } else { "install" };
-        let earlier = history.latest.as_ref().map(|latest| &latest.body);
-        out.add(hooks(release, operation, (earlier, &body), screen).await?);
-        for (id, note) in release::ReleaseAccess::of(wanted, &after, inventory).withheld {
-            out.clashes.push((id.clone(), PlannedChange::new(Action::Fail, id).because(note.message)));
-        }
+        let after = contents::of_next(release, &body).await?;
+        let planned = Box::pin(execute::plan_deploy(&operation, &body, after, inventory)).await?;
+        self.print(&planned, before, screen, out).await;
+        let Planned { facts, plan, .. } = planned;
+        let verb = if facts.is_upgrade { "upgrade" } else { "install" };
+        let earlier = history.latest.as_ref().map(|latest| latest.body.hooks()).unwrap_or_default();
+        out.add(hooks(&plan.hooks, verb, &contents::of_hooks(release, &earlier).await?.items, screen));
 
+        // The charts and files after this one are judged as if it were deployed.
+        let after = facts.rendered;
         let mut staying = after.clone();
         staying.items.retain(|item| before.contains(&item.id));
         inventory.set_contents(&staying);
         inventory.set_wanted(&after.items);
-        inventory.mark_for_prune(before.items.iter().filter(|item| !after.contains(&item.id)));
+        inventory.mark_for_prune(&plan.drop);
+        if !facts.is_upgrade {
+            // What a failed install has made is swept after the first success.
+            inventory.mark_for_prune(before.items.iter().filter(|item| !after.contains(&item.id)));
+        }
         inventory.publish();
         let policy = PrunePolicy { includes_protected: wanted.prune_protected, ..PrunePolicy::default() };
         out.dropping = Some((release.signature(), inventory.tracked(), policy));
         Ok(after)
+    }
+
+    /// Adds what becomes of each object of the two manifests.
+    async fn print(
+        &self,
+        Planned { facts, plan, pins, .. }: &Planned,
+        before: &Contents,
+        screen: &Screen,
+        out: &mut Rendered,
+    ) {
+        for (id, mut change) in rendered::changes(&pins.set_in(before), &pins.set_in(&facts.rendered), screen)
+        {
+            let failure = plan.corrections.failing.iter().find(|(other, _)| *other == id).map(|(_, it)| it);
+            let write = plan.corrections.write_ahead.iter().find(|(other, _)| *other == id).map(|(_, it)| it);
+            let reason = plan.adopt.iter().find(|(other, _)| *other == id).map(|(_, it)| it);
+            if let Some(failure) = failure {
+                change.action = Action::Fail;
+                change = change.because_of(mask_failure(self.release, self.wanted, failure.clone()).await);
+            } else if let Some(Effect::Replaced(fields)) = write {
+                change.action = Action::Replace;
+                change = change.because(format!("{fields} is immutable"));
+            } else if let Some(reason) = reason {
+                change.action = Action::Adopt;
+                change = change.because(reason);
+            } else if screen.is_partly_blind && change.action == Action::Change {
+                change = change.because(BLIND);
+            }
+            out.changes.push(((change.action == Action::Prune).then_some(id), change));
+        }
+        for refusal in &plan.refuse {
+            let said = |action| PlannedChange::new(action, &refusal.id).because(&refusal.reason);
+            match refusal.reason {
+                RefusalReason::AwaitsHandover(_) | RefusalReason::Clash(..) => {
+                    out.clashes.push((refusal.id.clone(), said(Action::Fail)))
+                }
+                RefusalReason::OtherRelease(_) | RefusalReason::Stranger => {
+                    out.say_instead(said(Action::Fail))
+                }
+                RefusalReason::Terminating { .. } => out.say_instead(said(Action::Create)),
+            }
+        }
     }
 }

@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use super::shown;
 use crate::manifest::{Object, Secrets};
 use crate::redact::MASK;
 
@@ -59,7 +58,7 @@ impl Places<'_> {
         let is_derived = || after.as_ref().is_some_and(|leaf| self.secrets.cover(leaf));
         let was_secret = before.as_ref().is_some_and(|leaf| self.secrets.cover(leaf));
         if was_secret || self.declared.get(place).copied().unwrap_or_else(|| has_gone || is_derived()) {
-            shown::mask(before, after, &|_| MASK.into());
+            super::mask::mask(before, after, &|_| MASK.into());
         }
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::placing::Placed;
-use super::{Action, PlannedChange, Scene, shown};
+use super::scene::Scene;
+use super::{Action, PlannedChange, shown};
 use crate::addon::apply::plan::{self, Facts};
 use crate::addon::discover;
 use crate::manifest::{DriftMode, Object, ObjectId, kinds};
@@ -78,7 +79,7 @@ pub async fn changes(
     let is_failing = applied.iter().any(|change| change.action == Action::Fail);
     let is_kept = scene.keeps(draft);
     let mut dropped = Vec::new();
-    for (id, change) in super::fates(writer, &draft.inventory, PrunePolicy::default()).await {
+    for (id, change) in super::fates::fates(writer, &draft.inventory, PrunePolicy::default()).await {
         let was_dropped = draft.standing.inventory.0.get(&id).is_some_and(|entry| entry.is_dropped());
         let fate = match change.action {
             // The draft changes nothing about it.

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Action, PlannedChange, fates};
+use super::fates::fates;
+use super::{Action, PlannedChange, release};
 use crate::addon::{Addons, commands};
-use crate::chart::inputs::target_namespace;
+use crate::chart::Charts;
 use crate::cluster::fields;
 use crate::context::Context;
-use crate::helm::helmchart::path_of;
+use crate::helm::helmchart::{path_of, target_namespace};
 use crate::holds;
 use crate::manifest::ObjectId;
 use crate::objects::Signature;
@@ -20,6 +21,8 @@ use crate::subject::ChartName;
 #[derive(Default)]
 pub struct Leftovers {
     pub fates: Vec<(ObjectId, PlannedChange)>,
+    /// For an uninstall: the hooks that run, and what stays though no manifest has it.
+    pub besides: Vec<PlannedChange>,
     /// The holds that the order lifts, for each object that it deletes.
     pub overrides: Vec<Note>,
     pub order: Order,
@@ -36,20 +39,41 @@ pub async fn of_addon(
 }
 
 /// What a chart has dropped, or all of it if it `is_ending`.
-pub async fn of_chart(context: &Context, name: &ChartName, is_ending: bool) -> Result<Leftovers> {
+pub async fn of_chart(
+    context: &Context,
+    charts: &Charts,
+    name: &ChartName,
+    is_ending: bool,
+) -> Result<Leftovers> {
     let Some(chart) = context.cluster.get(&path_of(name)).await? else { return Ok(Leftovers::default()) };
     let (owner, is_removal) = (name.into(), is_ending || fields::is_terminating(&chart));
     let tracked = context.objects.index().claims(&owner).map(|claims| claims.tracked.clone());
+    // The release of another controller has no claims.
+    let is_agents = tracked.is_some();
     let mut inventory = Arc::unwrap_or_clone(tracked.unwrap_or_default());
     let mut policy = PrunePolicy { is_removal, ..crate::chart::policy_of(&chart) };
     if is_removal {
         inventory.drop_all();
     } else {
-        policy.trials = holds::trials_of_chart(context, name, &mut Requeue::default());
+        policy.trials =
+            holds::trials_of_chart(&context.objects, &context.board, name, &mut Requeue::default());
     }
-    let signature =
+    let mut signature =
         Signature::Release { namespace: target_namespace(&chart).into(), name: name.name.clone() };
-    let mut leftovers = list(context, &owner, &signature, &inventory, policy).await;
+    let mut besides = Vec::new();
+    if is_removal && is_agents {
+        match release::plan_of_uninstall(charts, &chart).await {
+            Ok(uninstall) => {
+                besides = uninstall.changes;
+                match uninstall.signature {
+                    Some(of_release) => signature = of_release,
+                    None => inventory = Inventory::default(),
+                }
+            }
+            Err(why) => besides.push(release::unreadable(name, &why)),
+        }
+    }
+    let mut leftovers = Leftovers { besides, ..list(context, &owner, &signature, &inventory, policy).await };
     for (id, entry) in &inventory.0 {
         if is_ending && entry.is_bundled() && !entry.borrowed {
             let stays = PlannedChange::new(Action::Keep, id).because("kept, as it is from the chart's crds/");
@@ -92,5 +116,5 @@ async fn list(
     }
     let overrides = holds.iter().map(|(id, hold)| Note::new(id, hold.cause())).collect();
     let order = order_for(doomed, &holds);
-    Leftovers { fates, overrides, order }
+    Leftovers { fates, besides: Vec::new(), overrides, order }
 }

@@ -1,18 +1,22 @@
 //! What a release does besides changing its manifest: `crds/`, hooks, drift repair and the uninstall.
 
-use super::{Action, PlannedChange, Scene, contrast, fates, rendered, shown};
-use crate::chart::Charts;
-use crate::chart::inputs::{Declared, target_namespace};
-use crate::helm::helmchart::path_of;
+use serde_json::Value;
+
+use super::fates::fates;
+use super::scene::Scene;
+use super::{Action, PlannedChange, contrast, rendered, shown};
+use crate::chart::{Charts, Ending};
+use crate::helm::execute::{self, Author};
+use crate::helm::helmchart::{name_of, path_of};
 use crate::helm::inventory::ReleaseInventory;
-use crate::helm::release::{self, Author, Body, Contents, Item, Release, contents};
+use crate::helm::release::{Contents, Item, Release, RenderedHook};
 use crate::helm::secrecy::{PlainValues, Screen};
 use crate::helm::wanted::Wanted;
 use crate::manifest::ObjectId;
 use crate::objects::drift::{DriftTracker, inspect};
-use crate::objects::{self, Effect};
+use crate::objects::{self, Effect, Signature};
 use crate::ownership::{Inventory, WriteAccess};
-use crate::runtime::Result;
+use crate::runtime::{Failure, Result};
 use crate::subject::ChartName;
 
 /// A dry run of the chart's `crds/`. With a `screen`, they may hold secrets.
@@ -25,7 +29,7 @@ pub async fn bundled(
     screen: Option<&Screen>,
 ) -> Result<Vec<PlannedChange>> {
     let release = Release { cluster: scene.cluster.clone(), ..release.clone() };
-    let (applied, left) = release::apply_bundled(&release, wanted, crds, inventory, async { Ok(()) }).await?;
+    let (applied, left) = execute::apply_bundled(&release, wanted, crds, inventory, async { Ok(()) }).await?;
     let shown = |objects::ObjectChange { id, effect, sides, .. }| {
         let declared = crds.items.iter().find(|item| item.id == id)?.declared()?;
         let (before, after) = *sides?;
@@ -46,27 +50,28 @@ pub async fn bundled(
     Ok(applied.into_iter().filter_map(shown).chain(left).collect())
 }
 
-/// The hooks of `body` that `operation` runs, each against its form in `earlier`.
-pub async fn hooks(
-    release: &Release,
+/// The hooks that `operation` runs, each against its form among the `earlier` ones.
+pub fn hooks(
+    hooks: &[RenderedHook],
     operation: &str,
-    (earlier, body): (Option<&Body>, &Body),
+    earlier: &[Item],
     screen: &Screen,
-) -> Result<Vec<PlannedChange>> {
-    let (before, mut changes) =
-        (contents::of_hooks(release, &earlier.map(Body::hooks).unwrap_or_default()).await?, Vec::new());
-    for hook in body.hooks().iter().filter(|hook| hook.runs_on(operation)) {
+) -> Vec<PlannedChange> {
+    let mut changes = Vec::new();
+    for RenderedHook { hook, items } in hooks {
         let events: Vec<_> = hook.events().filter(|event| event.ends_with(operation)).collect();
-        for item in contents::of_hooks(release, [hook]).await?.items {
-            let old = before.items.iter().find(|old| old.id == item.id).map(|old| &old.object);
+        let message = events.join(" and ") + " hook";
+        if items.is_empty() {
+            changes.push(PlannedChange::new(Action::Run, &hook.path).because(&message));
+        }
+        for item in items {
+            let old = earlier.iter().find(|old| old.id == item.id).map(|old| &old.object);
             let change = rendered::change(&item.id, old, Some(&item.object), screen);
             let change = change.unwrap_or_else(|| PlannedChange::new(Action::Run, &item.id));
-            changes.push(
-                PlannedChange { action: Action::Run, ..change }.because(events.join(" and ") + " hook"),
-            );
+            changes.push(PlannedChange { action: Action::Run, ..change }.because(&message));
         }
     }
-    Ok(changes)
+    changes
 }
 
 /// The repairs that `items` need.
@@ -94,35 +99,58 @@ pub async fn drift(
     repairs.iter().map(change).collect()
 }
 
+/// What deleting a HelmChart does besides deleting the objects of its release.
+pub struct Uninstall {
+    /// The marks on those objects. `None` if none of them is going to be deleted.
+    pub signature: Option<Signature>,
+    /// The hooks that run, and what stays.
+    pub changes: Vec<PlannedChange>,
+}
+
+/// Prints the plan for deleting the live `chart`.
+pub async fn plan_of_uninstall(charts: &Charts, chart: &Value) -> Result<Uninstall> {
+    Ok(match charts.foresee_uninstall(chart).await? {
+        Ending::Spared(why) => {
+            let stays = PlannedChange::new(Action::Keep, format!("the release of {}", name_of(chart)));
+            Uninstall { signature: None, changes: vec![stays.because(format!("kept, as {why}"))] }
+        }
+        Ending::Uninstalled(release, plan) => {
+            // Compared with themselves, the hooks show no content.
+            let same: Vec<_> = plan.hooks.iter().flat_map(|hook| hook.items.clone()).collect();
+            let mut changes = hooks(&plan.hooks, "delete", &same, &Screen::default());
+            changes
+                .extend(plan.stay.iter().map(|(id, why)| PlannedChange::new(Action::Keep, id).because(why)));
+            Uninstall { signature: Some(release.signature()), changes }
+        }
+    })
+}
+
+pub fn unreadable(name: &ChartName, why: &Failure) -> PlannedChange {
+    PlannedChange::new(Action::Fail, name).because(format!("its release cannot be read: {why}"))
+}
+
 /// What follows from pruning the HelmChart `id`.
 pub async fn uninstall(scene: &Scene<'_>, charts: &Charts, id: &ObjectId) -> Vec<PlannedChange> {
     let Some(name) = id.chart() else { return Vec::new() };
-    let changes = try_uninstall(scene, charts, &name).await.unwrap_or_else(|why| {
-        vec![PlannedChange::new(Action::Fail, &name).because(format!("its release cannot be read: {why}"))]
-    });
+    let changes =
+        try_uninstall(scene, charts, &name).await.unwrap_or_else(|why| vec![unreadable(&name, &why)]);
     changes.into_iter().map(|change| PlannedChange { chart: Some(name.to_string()), ..change }).collect()
 }
 
 async fn try_uninstall(scene: &Scene<'_>, charts: &Charts, name: &ChartName) -> Result<Vec<PlannedChange>> {
-    let Some(object) = scene.cluster.get(&path_of(name)).await? else { return Ok(Vec::new()) };
-    let (chart, owner, tracker) = (Declared::read(&object)?, name.into(), DriftTracker::blind());
+    let Some(chart) = scene.cluster.get(&path_of(name)).await? else { return Ok(Vec::new()) };
+    let owner = name.into();
     // The release of another controller has no claims.
     let Some(tracked) = scene.objects.index().claims(&owner).map(|claims| claims.tracked.clone()) else {
         return Ok(Vec::new());
     };
+    let Uninstall { signature, mut changes } = plan_of_uninstall(charts, &chart).await?;
+    let Some(signature) = signature else { return Ok(changes) };
     let mut inventory = Inventory::clone(&tracked);
     inventory.drop_all();
-    let release =
-        charts.release(&name.name, target_namespace(&object), chart.spec.driver, &scene.context.shutdown);
-    let mut changes = match release.history().await?.latest {
-        Some(latest) => {
-            hooks(&release, "delete", (Some(&latest.body), &latest.body), &Screen::default()).await?
-        }
-        None => Vec::new(),
-    };
-    let policy = crate::chart::policy_of(&object);
-    let signature = release.signature();
+    let tracker = DriftTracker::blind();
     let writer = scene.objects.writer(&scene.cluster, &owner, &signature, &tracker);
-    changes.extend(fates(&writer, &inventory, policy).await.into_iter().map(|(_, fate)| fate));
+    let fates = fates(&writer, &inventory, crate::chart::policy_of(&chart)).await;
+    changes.extend(fates.into_iter().map(|(_, fate)| fate));
     Ok(changes)
 }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::mask::mask;
 use super::{contrast, decrypted};
 use crate::helm::secrecy::PlainValues;
 use crate::manifest::{
@@ -134,35 +135,6 @@ fn without_login(url: &Value) -> Value {
     let (url, mut redactor) = (url.as_str().unwrap_or(MASK), Redactor::default());
     redactor.add_url(url);
     redactor.redact(url).into()
-}
-
-/// Keeps the keys. Values that differ still differ when masked, or the change would not show.
-pub(super) fn mask(
-    mut before: Option<&mut Value>,
-    mut after: Option<&mut Value>,
-    hide: &dyn Fn(&Value) -> Value,
-) {
-    let sides = [before.as_deref(), after.as_deref()];
-    if sides.iter().flatten().all(|side| side.is_object()) {
-        let maps = sides.into_iter().flatten().filter_map(Value::as_object);
-        for key in maps.flat_map(|map| map.keys().cloned()).collect::<std::collections::BTreeSet<_>>() {
-            mask(
-                before.as_mut().and_then(|map| map.get_mut(&key)),
-                after.as_mut().and_then(|map| map.get_mut(&key)),
-                hide,
-            );
-        }
-        return;
-    }
-    let needs_mark = before != after && before.as_deref().map(hide) == after.as_deref().map(hide);
-    for (side, when) in [(before, " (before)"), (after, " (after)")] {
-        if let Some(value) = side {
-            *value = hide(value);
-            if let (Value::String(text), true) = (value, needs_mark) {
-                text.push_str(when);
-            }
-        }
-    }
 }
 
 /// The parts of `live` that `body` has too. Against a body without defaults, the rest would look removed.

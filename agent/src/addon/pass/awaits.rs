@@ -95,6 +95,8 @@ fn note_failure(
     }
     let Some(failed) = ledger.failed_inputs.iter_mut().find(|it| is_it(it) && !it.marked) else { return };
     let owner = Owner::from(&view.path);
-    failed.marked = holds::is_committed(context, view.changed, requeue)
-        && charts.iter().all(|chart| holds::may_mark(context, &owner, chart, view.changed, requeue));
+    failed.marked = holds::is_committed(&context.source.quiet, view.changed, requeue)
+        && charts.iter().all(|chart| {
+            holds::may_mark(&context.objects, &context.peers, &owner, chart, view.changed, requeue)
+        });
 }

@@ -31,7 +31,7 @@ pub async fn converge(
     // An attempt is followed by one more look, for what the policy does about it.
     let mut attempted = None;
     loop {
-        let (history, action) = release.plan(wanted).await?;
+        let (history, action) = release.next_action(wanted).await?;
         if let Some(Ok(())) = attempted
             && let Some(made) = history.deployed().filter(|latest| latest.revision.is_ours())
             && !wanted.values.are_stored_as(&made.body.values())
@@ -39,7 +39,7 @@ pub async fn converge(
             release.mark_values_lost(made).await?;
             return supervisor.conclude(action, Err(values_lost())).map(|()| history);
         }
-        if let Some(failure) = release.global_suspend(&history, action, wanted).await? {
+        if let Some(failure) = release.why_it_stays(&history, action, wanted).await? {
             return Err(mask_failure(release, wanted, failure).await);
         }
         let outcome = match (action, attempted.take()) {
@@ -64,6 +64,7 @@ pub async fn converge(
         if action == Action::Rollback {
             return outcome.map(|()| history);
         }
-        (attempted, wanted.policy.retry_now) = (Some(outcome), false);
+        attempted = Some(outcome);
+        wanted.policy.retry_now = false;
     }
 }

@@ -1,7 +1,6 @@
 //! A Job deletes at once what its chart drops, and knows of no other owner. So the rules are asked beforehand, as if
 //! the chart were to drop everything.
 
-use crate::context::Context;
 use crate::helm::inventory::{ReleaseInventory, entry_for};
 use crate::helm::release::Item;
 use crate::helm::wanted::Wanted;
@@ -11,24 +10,25 @@ use crate::ownership::{
     Scope, Verdict, decide,
 };
 use crate::runtime::{Failure, Requeue, Result, StatusReason};
+use crate::status::Board;
 
 /// Leaves in `stored` what the Job must not get to see. Fails while it is too early to tell. An image that
 /// `knows_no_rules` would also delete what they keep.
 pub fn keep_undeletable(
-    context: &Context,
+    board: &Board,
     stored: &mut Vec<Item>,
     inventory: &ReleaseInventory,
     wanted: &Wanted,
     knows_no_rules: bool,
 ) -> Result<()> {
-    let (owner, is_quiet) = (inventory.owner(), context.objects.is_quiet());
+    let (owner, is_quiet) = (inventory.owner(), inventory.objects().is_quiet());
     let policy = &PrunePolicy {
-        trials: holds::trials_of_chart(context, &inventory.name, &mut Requeue::default()),
+        trials: holds::trials_of_chart(inventory.objects(), board, &inventory.name, &mut Requeue::default()),
         includes_protected: wanted.prune_protected,
         ..PrunePolicy::default()
     };
     // The Job deletes only once its revision is deployed.
-    let mut index = context.objects.index().clone();
+    let mut index = inventory.objects().index().clone();
     if let Some(ticket) = index.ticket(&inventory.name) {
         index.set_reading(&inventory.name, ticket, Reading::Current);
     }

@@ -10,17 +10,18 @@ use serde_json::Value;
 
 use self::job::{FailedRun, Job, Jobs, Phase, Plan, UNKNOWN_FLAG, Verb, unproxied};
 use crate::cluster::fields;
-use crate::context::Context;
+use crate::helm::execute::{self, Removal};
 use crate::helm::inventory::ReleaseInventory;
-use crate::helm::package::{ForJob, Source};
-use crate::helm::release::{self, Action, History, Record, Rejection, Release, Removal, RevisionStatus};
+use crate::helm::release::archives::{self, ForJob};
+use crate::helm::release::{self, Action, History, Record, Rejection, Release, RevisionStatus};
 use crate::helm::render::patching::lapse;
 use crate::helm::secrecy::SecretInputs;
+use crate::helm::source::Source;
 use crate::helm::spec::{FailurePolicy, Spec};
 use crate::helm::wanted::Wanted;
 use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
-use crate::settings::HelmExecutor;
-use crate::subject::ChartName;
+use crate::settings::{HelmExecutor, Settings};
+use crate::status::Board;
 
 /// An uninstall needs no pod: one that has not started by then is done without.
 const POD_PATIENCE: Duration = Duration::from_secs(20);
@@ -28,15 +29,13 @@ const POD_PATIENCE: Duration = Duration::from_secs(20);
 const NO_LOGIN: &str = "; klipper-helm sends no login to an archive's URL, so use spec.repo, the local executor or manifestd's job image";
 
 pub enum Executor<'a> {
-    /// With whether the last try went wrong.
-    Local {
-        careful: bool,
-    },
+    Local,
     Job(InJob<'a>),
 }
 
 pub struct InJob<'a> {
-    context: &'a Context,
+    board: &'a Board,
+    default_image: &'a str,
     jobs: Jobs<'a>,
     spec: &'a Spec,
     /// A Job may begin to change the release at any moment.
@@ -47,23 +46,27 @@ pub struct InJob<'a> {
 
 impl<'a> Executor<'a> {
     pub fn of(
-        context: &'a Context,
-        name: &'a ChartName,
+        jobs: Jobs<'a>,
+        settings: &'a Settings,
+        board: &'a Board,
         chart: &Value,
         spec: &'a Spec,
-        careful: bool,
     ) -> Self {
-        let by_default =
-            !spec.job_image.trim().is_empty() || context.settings.helm_executor == HelmExecutor::Job;
-        match fields::annotation(chart, "manifestd.io/helm-executor")
-            .map_or(by_default, |chosen| chosen == "job")
-        {
-            true => {
-                let jobs = Jobs::of(&context.cluster, name);
-                Self::Job(InJob { context, jobs, spec, is_at_work: false, is_blocked: false })
-            }
-            false => Self::Local { careful },
+        let is_job = match fields::annotation(chart, "manifestd.io/helm-executor") {
+            Some(chosen) => chosen == "job",
+            None => !spec.job_image.trim().is_empty() || settings.helm_executor == HelmExecutor::Job,
+        };
+        if !is_job {
+            return Self::Local;
         }
+        Self::Job(InJob {
+            board,
+            default_image: &settings.job_image,
+            jobs,
+            spec,
+            is_at_work: false,
+            is_blocked: false,
+        })
     }
 
     pub fn job_name(&self, verb: Verb) -> Option<String> {
@@ -102,12 +105,10 @@ impl<'a> Executor<'a> {
         inventory: &mut ReleaseInventory,
     ) -> Result<Vec<Note>> {
         match self {
-            Self::Local { .. } if action == Action::Rollback => {
-                Err(release::roll_back(release, history, wanted, inventory).await)
+            Self::Local if action == Action::Rollback => {
+                Err(execute::roll_back(release, history, wanted, inventory).await)
             }
-            Self::Local { careful } => {
-                release::deploy(release, action, history, wanted, inventory, *careful).await
-            }
+            Self::Local => execute::deploy(release, action, history, wanted, inventory).await,
             Self::Job(in_job) => {
                 in_job.install(release, history, wanted, inventory).await.map(|()| Vec::new())
             }
@@ -133,7 +134,7 @@ impl<'a> Executor<'a> {
                 jobs.retire(Verb::Delete).await
             }
             _ => {
-                release::ready_for_helm_uninstall(release, history, removal).await?;
+                execute::ready_for_helm_uninstall(release, history, removal).await?;
                 let plan = in_job.plan(release).bypassing(unproxied(jobs.cluster).await?);
                 match jobs.start(&plan.delete(removal).objects(None, &ForJob::Download, history)?).await {
                     Ok(()) => Err(in_job.waiting(Verb::Delete, "has been created")),
@@ -150,7 +151,7 @@ impl<'a> Executor<'a> {
 
 impl<'a> InJob<'a> {
     fn plan(&self, release: &Release) -> Plan<'a> {
-        Plan::new(self.jobs, self.spec, release, &self.context.settings.job_image)
+        Plan::new(self.jobs, self.spec, release, self.default_image)
     }
 
     fn waiting(&self, verb: Verb, state: &str) -> Failure {
@@ -249,10 +250,10 @@ impl<'a> InJob<'a> {
         wanted: &Wanted,
         inventory: &mut ReleaseInventory,
     ) -> Result<()> {
-        let chart = crate::helm::package::for_job(release, history, wanted).await?;
+        let chart = archives::for_job(release, history, wanted).await?;
         self.is_at_work = true;
         if self.is_blocked {
-            release::forget_failures(release, inventory).await?;
+            execute::forget_failures(release, inventory).await?;
             self.jobs.retire(Verb::Install).await?;
             return Err(self.waiting(Verb::Install, "is being replaced"));
         }
@@ -265,9 +266,9 @@ impl<'a> InJob<'a> {
             .inspect_err(|_| self.is_at_work = false)?;
         let mut stored = release.make_upgradable(history).await?.items;
         let knows_no_rules = self.plan(release).is_for_klipper_helm();
-        hiding::keep_undeletable(self.context, &mut stored, inventory, wanted, knows_no_rules)?;
+        hiding::keep_undeletable(self.board, &mut stored, inventory, wanted, knows_no_rules)?;
         inventory.mark_for_prune(&stored);
-        release::hide_from_helm(release, history.base(), &stored, inventory).await?;
+        execute::hide_from_helm(release, history.base(), &stored, inventory).await?;
         self.jobs.start(&objects).await.inspect_err(|_| self.is_at_work = false)?;
         Err(self.waiting(Verb::Install, "has been created"))
     }

@@ -8,16 +8,19 @@ use tracing::info;
 
 use super::claim::{self, Scene};
 use crate::chart::executor::job::{Jobs, Verb};
+use crate::chart::follow::Followed;
 use crate::chart::inputs::{Declared, Reader};
-use crate::chart::pass::{Next, PassContext, target};
+use crate::chart::pass::context::PassContext;
+use crate::chart::pass::state::Next;
+use crate::chart::pass::target;
 use crate::chart::status::ChartStatus;
-use crate::chart::watches::follow::Followed;
 use crate::cluster::fields::{self, Managed};
 use crate::helm::carried;
 use crate::helm::helmchart::{WRITER, configs, path_of};
-use crate::nodes::Liveness;
+use crate::nodes::{Liveness, Peers};
 use crate::objects::marks;
 use crate::runtime::{Note, Result, RetryClass, StatusReason};
+use crate::schemas::Crds;
 use crate::status::{Report, State};
 use crate::text::{brief, some_of};
 
@@ -31,17 +34,19 @@ const SUCCESSION: Duration = Duration::from_secs(2);
 /// Takes the agent's marks off a chart that it no longer runs. The release stays as it is. True while that waits.
 pub async fn let_go(
     pass_context: &PassContext<'_>,
+    peers: &Peers,
+    crds: &Crds,
     chart: &Value,
     scene: Scene,
     is_leader: bool,
     next: &mut Next,
 ) -> Result<bool> {
-    let (context, path, status) =
-        (&pass_context.charts.context, path_of(pass_context.name), ChartStatus::of(chart));
+    let path = path_of(pass_context.name);
+    let status = ChartStatus::of(chart);
     let Some(mut patch) = claim::leaving(chart, scene.executor_is_none) else { return Ok(false) };
     // No node of a cluster that runs no Helm holds the Lease, so the one that ran this chart last does it.
     if !is_leader {
-        if !scene.executor_is_none || context.peers.helm_leader().is_some() {
+        if !scene.executor_is_none || peers.helm_leader().is_some() {
             return Ok(false);
         }
         if scene.age < SUCCESSION {
@@ -49,10 +54,10 @@ pub async fn let_go(
             return Ok(true);
         }
         // One that is down may come back with Helm, and has to find its finalizer then.
-        if let Some(node) = status.node.as_ref().filter(|node| **node != context.settings.node_name)
-            && !context.peers.is_forgotten(node).await?
+        if let Some(node) = status.node.as_ref().filter(|node| **node != pass_context.settings.node_name)
+            && !peers.is_forgotten(node).await?
         {
-            let is_down = context.peers.liveness(node) == Liveness::Gone;
+            let is_down = peers.liveness(node) == Liveness::Gone;
             next.requeue.after(if is_down { ABSENCE_POLL } else { SUCCESSION });
             return Ok(false);
         }
@@ -61,7 +66,7 @@ pub async fn let_go(
     if scene.executor_is_none || claim::holder(chart) != Some(claim::US) || claim::is_handed_back(chart) {
         // helm-controller would take these objects for its own, with the values that are in them.
         if status.job_name.is_some() && status.node.is_some() && !claim::was_helm_controllers(chart) {
-            match Jobs::of(&context.cluster, pass_context.name).remove_all().await {
+            match Jobs::of(pass_context.cluster, pass_context.name).remove_all().await {
                 Err(running) if running.retry_class == RetryClass::Waiting => {
                     next.requeue.after(SUCCESSION);
                     return Ok(true);
@@ -70,17 +75,17 @@ pub async fn let_go(
             }
         }
         // Or it would say Ready for ever.
-        if status.node.is_some() && context.crds.installed().await.has_chart_status {
+        if status.node.is_some() && crds.installed().await.has_chart_status {
             let cleared = json!([
                 {"op": "test", "path": "/metadata/resourceVersion", "value": patch["metadata"]["resourceVersion"]},
                 {"op": "add", "path": "/status", "value": {}},
             ]);
-            let mut written = context.cluster.patch(&format!("{path}/status"), WRITER, &cleared).await?;
+            let mut written = pass_context.cluster.patch(&format!("{path}/status"), WRITER, &cleared).await?;
             patch["metadata"]["resourceVersion"] = written["metadata"]["resourceVersion"].take();
         }
         patch["metadata"]["annotations"][marks::STATUS] = Value::Null;
     }
-    context.cluster.patch(&path, WRITER, &patch).await?;
+    pass_context.cluster.patch(&path, WRITER, &patch).await?;
     info!("let go of the chart, and left its release as it is");
     Ok(false)
 }
@@ -92,14 +97,14 @@ pub async fn follow_config(
     report: &mut Report,
     next: &mut Next,
 ) -> Result<()> {
-    let (context, name) = (&pass_context.charts.context, pass_context.name);
+    let name = pass_context.name;
     let unread =
         |field| Note::new(field, "only manifestd reads this as it was written; move it to valuesContent");
     report.notes.extend(carried::hidden_fields(chart).into_iter().take(Note::MOST).map(unread));
     if claim::holder(chart) != Some(claim::HELM_CONTROLLER) || fields::is_terminating(chart) {
         return Ok(());
     }
-    let config = context.cluster.get(&configs().path(Some(&name.namespace), &name.name)).await?;
+    let config = pass_context.cluster.get(&configs().path(Some(&name.namespace), &name.name)).await?;
     let Some(config) = config.filter(|config| fields::annotation(config, marks::ADDON).is_some()) else {
         return Ok(());
     };
@@ -112,11 +117,11 @@ pub async fn follow_config(
         );
         return Ok(());
     }
-    let release = target::of_status(pass_context, chart, &ChartStatus::default());
+    let release = target::of_status(&pass_context.releases, chart, &ChartStatus::default());
     next.followed.push(Followed::Records(release.driver));
     let lack = async {
-        let mut reader = Reader::new(&context.cluster, &name.namespace);
-        let wanted = reader.read(&Declared::read(chart)?, Some(&config), &context.settings).await?;
+        let mut reader = Reader::new(pass_context.cluster, &name.namespace);
+        let wanted = reader.read(&Declared::read(chart)?, Some(&config), pass_context.settings).await?;
         let keys =
             release.history().await?.deployed().map(|it| wanted.values.differing_keys(&it.body.values()));
         Result::<_>::Ok(match keys {
@@ -131,10 +136,11 @@ pub async fn follow_config(
         Err(failure) if failure.retry_class == RetryClass::Outage => return Err(failure),
         Err(failure) => failure.message,
     };
-    let jobs = Jobs::of(&context.cluster, name);
+    let jobs = Jobs::of(pass_context.cluster, name);
     let written = Managed::all(&config).filter_map(|entry| entry.time().parse::<Timestamp>().ok()).max();
     let is_fresh =
-        context.cluster.server_time().duration_since(written.unwrap_or_default()).unsigned_abs() < REACTION;
+        pass_context.cluster.server_time().duration_since(written.unwrap_or_default()).unsigned_abs()
+            < REACTION;
     let job = jobs.name(Verb::Install);
     if is_fresh || jobs.observe(Verb::Install).await?.is_some_and(|job| !job.is_finished()) {
         (report.state, report.reason) = (State::Pending, StatusReason::AwaitingHelmController);

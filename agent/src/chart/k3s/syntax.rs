@@ -3,10 +3,9 @@
 use serde_json::{Value, json};
 
 use super::claim::{self, HELM_CONTROLLER};
-use crate::chart::inputs::target_namespace;
 use crate::cluster::{Cluster, Resource, fields};
-use crate::helm::helmchart::namespace;
-use crate::helm::package::proxy_variables;
+use crate::helm::access::proxy_variables;
+use crate::helm::helmchart::{namespace, target_namespace};
 use crate::helm::spec::{self, Spec, word};
 use crate::helm::values::syntax::{SET_SYNTAX, Variables, as_helm_controller};
 use crate::helm::values::{self, set};

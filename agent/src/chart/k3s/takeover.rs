@@ -6,20 +6,21 @@ use std::fmt;
 use serde_json::{Value, json};
 use tracing::info;
 
-use crate::chart::Charts;
 use crate::chart::executor::job::Jobs;
-use crate::chart::inputs::{Declared, Reader, target_namespace};
-use crate::chart::pass::{PassContext, target};
+use crate::chart::inputs::{Declared, Reader};
+use crate::chart::pass::context::PassContext;
+use crate::chart::pass::target;
 use crate::chart::status::reporter::Reporter;
 use crate::cluster::{Event, fields};
-use crate::helm::helmchart::name_of;
-use crate::helm::release::{History, Record, Release, identity};
+use crate::helm::helmchart::{name_of, target_namespace};
+use crate::helm::release::{History, Record, Release, Releases, identity};
 use crate::helm::render::patching::Patched;
 use crate::helm::spec;
 use crate::helm::wanted::Wanted;
 use crate::objects::ApplyTarget;
 use crate::objects::drift::DriftTracker;
 use crate::runtime::{Note, Result};
+use crate::settings::Settings;
 use crate::text::{brief, some_of};
 
 /// On a release record: the objects that differed from it when it was taken over, one a line, or `*` for unknown.
@@ -78,12 +79,16 @@ impl fmt::Display for Changes {
 }
 
 /// What taking over `chart` would do to its release, if anything. Changes nothing.
-pub async fn foresee(charts: &Charts, chart: &Value, config: Option<&Value>) -> Result<Option<String>> {
-    let (context, name, declared) = (&charts.context, name_of(chart), Declared::read(chart)?);
-    let mut reader = Reader::new(&context.cluster, &name.namespace);
-    let wanted = reader.read(&declared, config, &context.settings).await?;
-    let release =
-        charts.release(&name.name, target_namespace(chart), declared.spec.driver, &context.shutdown);
+pub async fn foresee(
+    releases: &Releases,
+    settings: &Settings,
+    chart: &Value,
+    config: Option<&Value>,
+) -> Result<Option<String>> {
+    let name = name_of(chart);
+    let declared = Declared::read(chart)?;
+    let wanted = Reader::new(&releases.cluster, &name.namespace).read(&declared, config, settings).await?;
+    let release = releases.open(&name.name, target_namespace(chart), declared.spec.driver);
     let history = release.history().await?;
     Ok(match (history.deployed(), &history.latest) {
         (_, None) => Some("it has no release, and would be installed".into()),
@@ -101,10 +106,10 @@ pub async fn foresee(charts: &Charts, chart: &Value, config: Option<&Value>) -> 
 
 /// Goes before the claim of a chart that helm-controller has.
 pub async fn relieve_helm_controller(pass_context: &PassContext<'_>, reporter: &Reporter<'_>) -> Result<()> {
-    Jobs::of(&reporter.context.cluster, pass_context.name).remove_all().await?;
+    Jobs::of(pass_context.cluster, pass_context.name).remove_all().await?;
     info!("taking the chart over from helm-controller");
     // If the agent had the chart before, helm has copied its labels to the revisions since.
-    let release = target::of_status(pass_context, &reporter.chart, &reporter.status);
+    let release = target::of_status(&pass_context.releases, &reporter.chart, &reporter.status);
     match release.history().await.unwrap_or_default().latest {
         Some(latest) if latest.revision.has_agents_hash() && !latest.revision.is_ours() => {
             release.vouch_for(&latest, "").await
@@ -176,8 +181,11 @@ pub fn spare_earlier_changes(
     is_ordered: bool,
 ) {
     let listed = fields::annotation(&deployed.revision.object, CHANGED_BEFORE).unwrap_or_default();
-    let listed: BTreeSet<_> = listed.lines().filter(|_| !is_ordered).collect();
-    let ids = targets.iter().map(|target| &target.id).filter(|_| !listed.is_empty());
+    let listed: BTreeSet<_> = if is_ordered { BTreeSet::new() } else { listed.lines().collect() };
+    if listed.is_empty() {
+        return tracker.spare(Default::default());
+    }
+    let ids = targets.iter().map(|target| &target.id);
     tracker.spare(
         ids.filter(|id| listed.contains(UNKNOWN) || listed.contains(&*id.to_string())).cloned().collect(),
     );

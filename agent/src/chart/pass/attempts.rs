@@ -5,12 +5,12 @@ use tracing::info;
 
 use crate::chart::executor::converge::Supervisor;
 use crate::chart::inputs::Declared;
-use crate::chart::status::reporter::Reporter;
+use crate::chart::status::reporter::{Outlets, Reporter};
 use crate::cluster::{Cluster, Event, fields};
 use crate::digest::Digest;
 use crate::helm::inventory::ReleaseInventory;
 use crate::helm::lapsed::{self, Lapsed};
-use crate::helm::release::{self, Action, History, Release};
+use crate::helm::release::{self, Action, History, Release, archives};
 use crate::helm::secrecy::mask_failure;
 use crate::helm::wanted::Wanted;
 use crate::ownership::WriteAccess;
@@ -37,11 +37,15 @@ impl Attempts {
     /// Ends the backoff if the inputs are new. Says whether they are.
     pub fn see_inputs(&mut self, inputs: Digest) -> bool {
         let changed = self.inputs.replace(inputs).is_some_and(|old| old != inputs);
-        changed.then(|| self.clear()).is_some()
+        if changed {
+            self.clear();
+        }
+        changed
     }
 
     pub fn clear(&mut self) {
-        (self.backoff, self.retry_now) = (None, false);
+        self.backoff = None;
+        self.retry_now = false;
     }
 
     /// The last failure, until the next attempt is due.
@@ -67,7 +71,9 @@ impl Attempts {
         if failure.retry_class == RetryClass::Outage {
             failure.retry_class = RetryClass::Retry;
         }
-        (failure.retry_class != RetryClass::Waiting).then(|| metrics.helm_failures.inc());
+        if failure.retry_class != RetryClass::Waiting {
+            metrics.helm_failures.inc();
+        }
         // Each attempt can make a revision and run hooks, so they come slowly whatever the cause.
         self.backoff = Some(Backoff::after(
             self.backoff.as_ref(),
@@ -100,7 +106,8 @@ impl Supervisor for Supervision<'_, '_> {
         wanted: &Wanted,
         inventory: &ReleaseInventory,
     ) -> Result<()> {
-        let (context, release) = (self.reporter.context, self.release);
+        let Outlets { cluster, board, metrics, .. } = self.reporter.outlets;
+        let release = self.release;
         self.reporter.status.note_history(history);
         if action == Action::Rollback && self.job.is_none() {
             if self
@@ -109,30 +116,29 @@ impl Supervisor for Supervision<'_, '_> {
                 .as_ref()
                 .is_some_and(|it| it.failure.reason == StatusReason::RollbackFailed)
             {
-                self.attempts.respect_backoff(&context.cluster).await?;
+                self.attempts.respect_backoff(cluster).await?;
             }
-            (self.started, self.attempts.retry_now) = (Instant::now(), false);
-            context.metrics.helm_operations.inc();
+            self.started = Instant::now();
+            self.attempts.retry_now = false;
+            metrics.helm_operations.inc();
             return Ok(());
         }
         let needs = &self.chart.directives.depends_on;
-        context.board.check_dependencies(&inventory.name.subject(), needs).map_err(
-            |blocked| match blocked {
-                Blocked::Cycle(_) => Failure::invalid(StatusReason::DependencyCycle, blocked),
-                _ => Failure::waiting(StatusReason::DependencyNotReady, blocked),
-            },
-        )?;
+        board.check_dependencies(&inventory.name.subject(), needs).map_err(|blocked| match blocked {
+            Blocked::Cycle(_) => Failure::invalid(StatusReason::DependencyCycle, blocked),
+            _ => Failure::waiting(StatusReason::DependencyNotReady, blocked),
+        })?;
         if let Some(why) = &wanted.staleness {
             return Err(Failure::waiting(StatusReason::AwaitingFile, why));
         }
-        crate::helm::package::is_at_hand(release, history, wanted)?;
+        archives::is_at_hand(release, history, wanted)?;
         release.check_namespace(wanted).await?;
         // A clash lasts for as long as the index says so, and needs no helm to find that out.
-        let access = |id| context.objects.index().access(&inventory.owner(), id, None, None);
+        let access = |id| inventory.objects().index().access(&inventory.owner(), id, None, None);
         let is_kept_off = |id| matches!(access(id), WriteAccess::Clash(..));
         let is_coming = |id| {
             matches!(access(id), WriteAccess::Undecided(_))
-                || (matches!(access(id), WriteAccess::TakeWhenQuiet(_)) && !context.objects.is_quiet())
+                || (matches!(access(id), WriteAccess::TakeWhenQuiet(_)) && !inventory.objects().is_quiet())
         };
         match self
             .attempts
@@ -157,7 +163,7 @@ impl Supervisor for Supervision<'_, '_> {
                 ));
             }
             Some(_) => {}
-            None => self.attempts.respect_backoff(&context.cluster).await?,
+            None => self.attempts.respect_backoff(cluster).await?,
         }
         if let Some(failure) = history.failure(wanted).filter(|_| !wanted.policy.retry_now)
             && let Some(hook) = release::running_hook(release, history).await?
@@ -177,7 +183,7 @@ impl Supervisor for Supervision<'_, '_> {
                     } else {
                         failure.redacted(&wanted.redactor())
                     };
-                    return Err(self.attempts.set_back(failure, &context.cluster, &context.metrics));
+                    return Err(self.attempts.set_back(failure, cluster, metrics));
                 }
             }
         }
@@ -186,7 +192,8 @@ impl Supervisor for Supervision<'_, '_> {
             Action::Reinstall => (StatusReason::Installing, "reinstalling"),
             _ => (StatusReason::Installing, "installing"),
         };
-        (self.started, self.attempts.retry_now) = (Instant::now(), false);
+        self.started = Instant::now();
+        self.attempts.retry_now = false;
         match &self.job {
             Some(job) => self.reporter.announce_job(job).await,
             None => {
@@ -196,8 +203,8 @@ impl Supervisor for Supervision<'_, '_> {
     }
 
     fn conclude(&mut self, action: Action, outcome: Result<Vec<Note>>) -> Result<()> {
-        let context = self.reporter.context;
-        context.metrics.helm_seconds.observe(self.started.elapsed().as_secs_f64());
+        let Outlets { cluster, metrics, .. } = self.reporter.outlets;
+        metrics.helm_seconds.observe(self.started.elapsed().as_secs_f64());
         match (outcome, &mut self.attempts.backoff) {
             (Ok(notes), _) => {
                 // An upgrade is told once its record has been read.
@@ -215,7 +222,7 @@ impl Supervisor for Supervision<'_, '_> {
                 *backoff = None;
                 Err(failure)
             }
-            (Err(failure), _) => Err(self.attempts.set_back(failure, &context.cluster, &context.metrics)),
+            (Err(failure), _) => Err(self.attempts.set_back(failure, cluster, metrics)),
         }
     }
 }

@@ -6,12 +6,11 @@ use std::time::Duration;
 use serde_json::Value;
 use tracing::info;
 
-use super::PassContext;
+use super::context::PassContext;
 use crate::chart::inputs::{Declared, Reader};
-use crate::chart::status::attempt::AttemptLog;
-use crate::chart::status::reporter::Reporter;
+use crate::chart::status::reporter::{Outlets, Reporter};
 use crate::cluster::fields;
-use crate::helm::helmchart::{configs, path_of};
+use crate::helm::helmchart::path_of;
 use crate::helm::release::{AwaitedHook, Release, awaited_hook};
 use crate::helm::secrecy::SecretInputs;
 use crate::runtime::{Failure, Result, StatusReason};
@@ -25,22 +24,16 @@ pub type Inputs = OnceLock<(String, SecretInputs)>;
 /// that does not run.
 pub async fn attended<T>(
     pass_context: &PassContext<'_>,
+    outlets: Outlets<'_>,
     release: &Release,
     chart: &Value,
     inputs: &Inputs,
     work: impl Future<Output = T>,
 ) -> T {
-    let deleted = pass_context
-        .charts
-        .known
-        .lock()
-        .get(pass_context.name)
-        .map(|known| known.deleted.clone())
-        .unwrap_or_default();
     let watch = async {
         loop {
             tokio::time::sleep(LOOK).await;
-            if let Ok(Some(hook)) = look(pass_context, release, chart, inputs).await {
+            if let Ok(Some(hook)) = look(pass_context, outlets, release, chart, inputs).await {
                 return hook;
             }
         }
@@ -48,7 +41,7 @@ pub async fn attended<T>(
     let mut work = std::pin::pin!(work);
     let given_up = tokio::select! {
         done = &mut work => return done,
-        () = deleted.cancelled() => None,
+        () = pass_context.deleted.cancelled() => None,
         hook = watch => Some(hook),
     };
     pass_context.stop.cancel();
@@ -66,29 +59,29 @@ pub async fn attended<T>(
 /// Returns the hook to give up on.
 async fn look(
     pass_context: &PassContext<'_>,
+    outlets: Outlets<'_>,
     release: &Release,
     began_with: &Value,
     inputs: &Inputs,
 ) -> Result<Option<AwaitedHook>> {
-    let (context, name) = (&pass_context.charts.context, pass_context.name);
+    let PassContext { name, cluster, objects, settings, global_suspend, .. } = *pass_context;
     let Some(((hash, secrets), hook)) = inputs.get().zip(awaited_hook(release).await?) else {
         return Ok(None);
     };
-    let chart = context.cluster.read(&path_of(name)).await?;
+    let chart = cluster.read(&path_of(name)).await?;
     if !hook.is_running {
-        let config = context.cluster.get(&configs().path(Some(&name.namespace), &name.name)).await?;
-        let mut reader = Reader::new(&context.cluster, &name.namespace);
-        let now =
-            async { reader.read(&Declared::read(&chart)?, config.as_ref(), &context.settings).await }.await;
+        let config = pass_context.read_config().await?;
+        let mut reader = Reader::new(cluster, &name.namespace);
+        let now = async { reader.read(&Declared::read(&chart)?, config.as_ref(), settings).await }.await;
         let is_edited = fields::generation(&chart) != fields::generation(began_with)
             || now.is_ok_and(|now| now.hash != *hash);
-        let is_drift = reader.lagging(context, &chart, config.as_ref()).is_some();
-        if (is_edited && !is_drift) || super::suspended::why(context, &chart).is_some() {
+        let is_drift = reader.lagging(objects, settings.drift, &chart, config.as_ref()).is_some();
+        if (is_edited && !is_drift) || super::suspended::why(global_suspend, &chart).is_some() {
             return Ok(Some(hook));
         }
     }
-    let attempt = AttemptLog::new(context, name, &chart, pass_context.ticket);
-    let mut reporter = Reporter::new(context, name, chart, attempt);
+    let attempt = pass_context.attempt_log(&chart);
+    let mut reporter = Reporter::new(outlets, name, chart, attempt);
     let reason = if *reporter.before.summary().0 == StatusReason::Installing {
         StatusReason::Installing
     } else {

@@ -1,24 +1,39 @@
 //! Searches in the background once an upgrade is made, so that nothing waits for the answer.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::oneshot::{self, Receiver, error::TryRecvError};
+use tokio::sync::Semaphore;
+use tokio::sync::oneshot::error::TryRecvError;
+use tokio::sync::oneshot::{self, Receiver};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, debug, warn};
 
-use crate::chart::Charts;
 use crate::chart::status::reporter::Reporter;
 use crate::cluster::Event;
 use crate::helm::lapsed::leaves::Leaf;
 use crate::helm::lapsed::{Lapsed, is_at_stake, search};
-use crate::helm::package::archive_for;
+use crate::helm::release::archives::archive_for;
 use crate::helm::release::{History, Record, Release, Revision};
-use crate::helm::render::template::Capabilities;
+use crate::helm::template::Capabilities;
 use crate::helm::wanted::Wanted;
-use crate::runtime::{Priority, Result, StatusReason};
+use crate::runtime::{Priority, Queue, Result, StatusReason};
 
 /// An upgrade that is older than this is no news, as to an agent that has just taken the release over.
 const NEWS: Duration = Duration::from_secs(24 * 3600);
+
+/// Lets one search run in the background at a time, and queues the chart for which it has found something.
+#[derive(Clone)]
+pub struct Searches {
+    turn: Arc<Semaphore>,
+    queue: Queue,
+}
+
+impl Searches {
+    pub fn new(queue: Queue) -> Self {
+        Self { turn: Arc::new(Semaphore::new(1)), queue }
+    }
+}
 
 /// The search for one version of a chart.
 pub struct Inquiry {
@@ -30,7 +45,7 @@ pub struct Inquiry {
 
 /// For a release that is deployed at `wanted`: starts the search, or reports what it has found.
 pub fn follow_up(
-    charts: &Charts,
+    searches: &Searches,
     release: &Release,
     history: &History,
     wanted: Wanted,
@@ -59,18 +74,23 @@ pub fn follow_up(
     let is_news = |deployed: &&Record| {
         deployed.revision.age(release.cluster.server_time()) < NEWS && !deployed.body.is_rollback()
     };
-    let change = history.predecessor().zip(history.deployed().filter(is_news));
-    let Some((old, new)) = change.filter(|_| inquiry.is_none()) else { return };
-    let (release, old, new, searches) = (release.clone(), old.clone(), new.clone(), charts.searches.clone());
-    let (queue, name, (tell, answer)) =
-        (charts.context.queue.clone(), reporter.name.clone(), oneshot::channel());
+    if inquiry.is_some() {
+        return;
+    }
+    let (Some(old), Some(new)) = (history.predecessor(), history.deployed().filter(is_news)) else { return };
+    let (release, old, new) = (release.clone(), old.clone(), new.clone());
+    let Searches { turn, queue } = searches.clone();
+    let name = reporter.name.clone();
+    let (tell, answer) = oneshot::channel();
     let task = async move {
-        let _turn = searches.acquire().await;
+        let _turn = turn.acquire().await;
         match inquire(&release, &old, &new, &wanted).await {
             Ok(found) => {
                 let is_news = found.is_some();
                 tell.send(found).ok();
-                is_news.then(|| queue.add(&name, Priority::Background));
+                if is_news {
+                    queue.add(&name, Priority::Background);
+                }
             }
             Err(failure) => debug!("the search for lapsed values was cut short: {}", failure.reason),
         }

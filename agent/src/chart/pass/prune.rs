@@ -2,11 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::{ChartState, PassContext, suspended, target};
+use super::context::PassContext;
+use super::state::ChartState;
+use super::{suspended, target};
 use crate::chart::status::reporter::Reporter;
 use crate::cluster::fields;
-use crate::helm::helmchart::{WRITER, charts, path_of};
+use crate::helm::execute::sweep;
+use crate::helm::helmchart::{WRITER, path_of};
 use crate::helm::inventory::{PRUNE_REQUEST, ReleaseInventory, kept_for_good};
+use crate::helm::release::{History, Release};
 use crate::holds;
 use crate::objects::Writer;
 use crate::objects::drift::DriftTracker;
@@ -31,11 +35,15 @@ pub fn policy_of(chart: &Value) -> PrunePolicy {
 /// For a release that is deployed at its inputs, and has proven itself.
 pub async fn prune(
     writer: &Writer<'_>,
+    release: &Release,
+    history: &History,
     inventory: &mut ReleaseInventory,
     reporter: &mut Reporter<'_>,
     pruner: &mut Pruner,
     requeue: &mut Requeue,
 ) -> Result<Pruning> {
+    sweep(release, history, inventory).await?;
+    inventory.set_wanted([]);
     inventory.settle();
     inventory.hold_drops_for(&reporter.attempt.awaited());
     let pruning = run(writer, inventory, reporter, pruner, false, requeue).await?;
@@ -50,20 +58,19 @@ pub async fn carry_out_order(
     chart_state: &mut ChartState,
     requeue: &mut Requeue,
 ) -> Result<()> {
-    let context = reporter.context;
     if order_on(&reporter.chart).is_none() {
         return Ok(());
     }
     // This pass may have changed the inventory.
-    let Some(chart) = pass_context.charts.read(&charts(), reporter.name).await? else { return Ok(()) };
-    let release = target::of_status(pass_context, &chart, &reporter.status);
-    let mut inventory = ReleaseInventory::of(&context.objects, &chart);
-    let Some(claims) = context.objects.index().claims(&inventory.owner()).cloned() else {
+    let Some(chart) = pass_context.read_chart().await? else { return Ok(()) };
+    let release = target::of_status(&pass_context.releases, &chart, &reporter.status);
+    let mut inventory = ReleaseInventory::of(pass_context.objects, &chart);
+    let Some(claims) = pass_context.objects.index().claims(&inventory.owner()).cloned() else {
         return spend_order(reporter).await;
     };
     let history = release.history().await?;
     // What is hidden from helm only looks dropped.
-    if history.hides_objects() || suspended::why(context, &chart).is_some() {
+    if history.hides_objects() || suspended::why(pass_context.global_suspend, &chart).is_some() {
         return spend_order(reporter).await;
     }
     inventory.inputs = claims.inputs;
@@ -71,7 +78,7 @@ pub async fn carry_out_order(
     let (owner, signature, tracker) = (inventory.owner(), release.signature(), DriftTracker::blind());
     let writer = Writer {
         may_write: &|| !pass_context.stop.is_cancelled(),
-        ..context.writer(&owner, &signature, &tracker)
+        ..pass_context.writer(&owner, &signature, &tracker)
     };
     run(&writer, &mut inventory, reporter, &mut chart_state.pruner, true, requeue).await.map(drop)
 }
@@ -86,7 +93,8 @@ async fn run(
 ) -> Result<Pruning> {
     let mut policy = policy_of(&reporter.chart);
     if inventory.has_dropped() {
-        policy.trials = holds::trials_of_chart(reporter.context, reporter.name, requeue);
+        policy.trials =
+            holds::trials_of_chart(writer.objects, reporter.outlets.board, reporter.name, requeue);
     }
     let (changes, mut pruning) = inventory.prune(writer, pruner, &policy, only_ordered, requeue).await?;
     let kept = changes.iter().filter_map(kept_for_good);
@@ -99,7 +107,7 @@ async fn run(
     reporter.note(std::mem::take(&mut pruning.notes));
 
     let is_for_uninstall = policy.order.as_ref().is_some_and(Order::is_for_all)
-        && reporter.context.objects.index().is_leaving(reporter.name);
+        && writer.objects.index().is_leaving(reporter.name);
     if is_for_uninstall {
         // It lapses if a file wants the chart again.
         requeue.on(Topic::Claims);
@@ -116,7 +124,7 @@ async fn spend_order(reporter: &Reporter<'_>) -> Result<()> {
     let Some(order) = fields::annotation(&reporter.chart, PRUNE_REQUEST) else { return Ok(()) };
     let path = fields::below("/metadata/annotations", PRUNE_REQUEST);
     let patch = json!([{"op": "test", "path": path, "value": order}, {"op": "remove", "path": path}]);
-    match reporter.context.cluster.patch(&path_of(reporter.name), WRITER, &patch).await {
+    match reporter.outlets.cluster.patch(&path_of(reporter.name), WRITER, &patch).await {
         Err(error) if error.code() != Some(422) => Err(Failure::outage(error)),
         _ => Ok(()),
     }

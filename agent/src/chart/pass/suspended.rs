@@ -2,22 +2,23 @@
 
 use serde_json::Value;
 
-use super::{Next, unless_outage};
+use super::context::{PassContext, unless_outage};
+use super::state::Next;
 use crate::chart::inputs::{Declared, Reader};
 use crate::chart::status::reporter::Reporter;
-use crate::context::Context;
 use crate::helm::release::History;
 use crate::runtime::{Note, Result};
-use crate::suspension::Suspension;
+use crate::suspension::{GlobalSuspend, Suspension};
 
 /// What the status says of it, if it is suspended by itself or with everything.
-pub fn why(context: &Context, chart: &Value) -> Option<String> {
+pub fn why(global_suspend: &GlobalSuspend, chart: &Value) -> Option<String> {
     let own = Suspension::of(chart).map(|terms| format!("{terms}; `manifestd resume` continues"));
-    own.or_else(|| context.global_suspend.message())
+    own.or_else(|| global_suspend.message())
 }
 
 /// Says so, and whether the deployed release is behind its inputs.
 pub async fn report(
+    pass_context: &PassContext<'_>,
     reporter: &mut Reporter<'_>,
     message: &str,
     config: Option<&Value>,
@@ -25,9 +26,9 @@ pub async fn report(
     next: &mut Next,
 ) -> Result<()> {
     reporter.status.set_suspended(message);
-    let (context, name, chart) = (reporter.context, reporter.name, &reporter.chart);
-    let mut reader = Reader::new(&context.cluster, &name.namespace);
-    let wanted = async { reader.read(&Declared::read(chart)?, config, &context.settings).await };
+    let (name, chart) = (reporter.name, &reporter.chart);
+    let mut reader = Reader::new(pass_context.cluster, &name.namespace);
+    let wanted = async { reader.read(&Declared::read(chart)?, config, pass_context.settings).await };
     let wanted = unless_outage(wanted.await)?;
     next.follow_inputs(name, reader.referenced, wanted.as_ref());
     let Some((history, wanted)) = history.zip(wanted) else { return Ok(()) };

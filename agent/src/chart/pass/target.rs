@@ -2,39 +2,50 @@
 
 use serde_json::Value;
 
-use super::PassContext;
-use crate::chart::inputs::target_namespace;
+use super::context::PassContext;
 use crate::chart::k3s::claim;
 use crate::chart::status::ChartStatus;
 use crate::chart::status::reporter::Reporter;
 use crate::cluster::fields;
 use crate::helm::carried;
-use crate::helm::helmchart::{name_of, path_of};
-use crate::helm::release::{DECLARED_IN_LABEL, Release};
+use crate::helm::helmchart::{name_of, path_of, target_namespace};
+use crate::helm::release::record::DECLARED_IN_LABEL;
+use crate::helm::release::{Release, Releases};
 use crate::helm::spec::{from_word, word};
+use crate::objects::Objects;
 use crate::runtime::{Failure, Note, Result, StatusReason};
+use crate::subject::ChartName;
 
 /// The release that the status names, or else the one that the spec does.
-pub fn of_status(pass_context: &PassContext<'_>, chart: &Value, status: &ChartStatus) -> Release {
+pub fn of_status(releases: &Releases, chart: &Value, status: &ChartStatus) -> Release {
     let declared = || from_word(carried::whole(chart)["spec"]["driver"].as_str()?);
     let driver = status.release_driver.or_else(declared).unwrap_or_default();
-    pass_context.release(status.release_namespace.as_deref().unwrap_or(target_namespace(chart)), driver)
+    releases.open(
+        fields::name(chart),
+        status.release_namespace.as_deref().unwrap_or(target_namespace(chart)),
+        driver,
+    )
 }
 
 /// Two HelmCharts of one name in different namespaces can mean the same release. One that is on its way out hands
-/// it over. Otherwise the one that made it keeps it; before that, the older.
-pub async fn check_clash(pass_context: &PassContext<'_>, chart: &Value, release: &Release) -> Result<()> {
-    for other in pass_context.charts.namesakes(pass_context.name) {
-        let rival = release.cluster.get(&path_of(&other)).await?;
+/// it over. Otherwise the one that made it keeps it; before that, the older. `is_ending` takes `chart` for deleted.
+pub async fn check_clash(
+    objects: &Objects,
+    namesakes: &[ChartName],
+    chart: &Value,
+    is_ending: bool,
+    release: &Release,
+) -> Result<()> {
+    for other in namesakes {
+        let rival = release.cluster.get(&path_of(other)).await?;
         let Some(rival) = rival.filter(|rival| target_namespace(rival) == release.namespace) else {
             continue;
         };
         let history = release.history().await?;
         let maker = history.latest.as_ref().and_then(|latest| latest.revision.label(DECLARED_IN_LABEL));
-        let rank = |chart: &Value| {
+        let rank = |chart: &Value, is_ending: bool| {
             let name = name_of(chart);
-            let is_leaving = fields::is_terminating(chart)
-                || pass_context.charts.context.objects.index().is_leaving(&name);
+            let is_leaving = is_ending || objects.index().is_leaving(&name);
             (
                 is_leaving,
                 maker != Some(&name.namespace),
@@ -43,7 +54,7 @@ pub async fn check_clash(pass_context: &PassContext<'_>, chart: &Value, release:
                 fields::uid(chart).to_owned(),
             )
         };
-        if rank(&rival) < rank(chart) {
+        if rank(&rival, fields::is_terminating(&rival)) < rank(chart, is_ending) {
             return Err(Failure::invalid(
                 StatusReason::ReleaseClash,
                 format!("clash: {other} manages the same release; rename one of the two"),
@@ -84,8 +95,9 @@ pub async fn track(
     ));
     let status = &mut reporter.status;
     status.notes.extend(former.iter().map(left));
-    (status.former_namespaces, status.release_namespace, status.release_driver) =
-        (former, Some(release.namespace.clone()), Some(release.driver));
+    status.former_namespaces = former;
+    status.release_namespace = Some(release.namespace.clone());
+    status.release_driver = Some(release.driver);
     Ok(())
 }
 

@@ -47,13 +47,27 @@ impl Trial<'_> {
         }
     }
 
-    /// For `on-failure: rollback`. Succeeds once the revision is healthy.
-    pub async fn judge(
+    /// Ends the trial of an unproven revision, once it is healthy or `needs_proof` no longer asks for that.
+    pub async fn conclude(
         &self,
         directives: &Directives,
+        needs_proof: bool,
+        is_in_job: bool,
         began: &mut Began,
+        inventory: &mut ReleaseInventory,
         requeue: &mut Requeue,
     ) -> Result<()> {
+        if needs_proof {
+            self.judge(directives, began, requeue).await?;
+        }
+        if is_in_job {
+            self.mark_for_prune_after_job(inventory).await?;
+        }
+        self.release.approve(self.deployed).await
+    }
+
+    /// For `on-failure: rollback`. Succeeds once the revision is healthy.
+    async fn judge(&self, directives: &Directives, began: &mut Began, requeue: &mut Requeue) -> Result<()> {
         let (timeout, uid) = (directives.timeout_or_default(), self.deployed.uid());
         began.take_if(|(judged, _)| judged != uid);
         let deadline = began.get_or_insert_with(|| (uid.into(), Instant::now())).1 + timeout;
@@ -81,7 +95,7 @@ impl Trial<'_> {
     }
 
     /// A Job prunes nothing for a revision on trial, and cannot tell the agent what that has dropped.
-    pub async fn mark_for_prune_after_job(&self, inventory: &mut ReleaseInventory) -> Result<()> {
+    async fn mark_for_prune_after_job(&self, inventory: &mut ReleaseInventory) -> Result<()> {
         let (release, since) = (self.release, self.history.fallback().map_or(0, |it| it.number));
         let hooks = contents::of_hooks(release, &self.deployed.body.hooks()).await?;
         for revision in self.history.revisions().filter(|it| it.number >= since).collect::<Vec<_>>() {

@@ -1,47 +1,80 @@
 //! Uninstalls the release of a deleted chart, and then lets the deletion finish.
 
+use serde_json::{Value, json};
 use tracing::{info, warn};
 
-use super::{ChartState, Next, PassContext, prune, target};
+use super::context::PassContext;
+use super::state::{ChartState, Next, Tracking};
+use super::{prune, target};
 use crate::chart::executor::Executor;
-use crate::chart::executor::job::{Jobs, Verb};
+use crate::chart::executor::job::Verb;
+use crate::chart::follow::Followed;
 use crate::chart::k3s::claim;
-use crate::chart::status::reporter::Reporter;
-use crate::chart::watches::follow::Followed;
-use crate::cluster::{Cluster, Event, Resource, fields};
+use crate::chart::status::ChartStatus;
+use crate::chart::status::reporter::{Outlets, Reporter};
+use crate::cluster::{Event, Resource, fields};
 use crate::digest::Digest;
+use crate::helm::execute::{self, Removal, plan_uninstall};
 use crate::helm::inventory::{ReleaseInventory, kept_for_good};
-use crate::helm::release::{self, Release, Removal};
+use crate::helm::plan::UninstallPlan;
+use crate::helm::release::{Release, Releases, namespace_is_going};
 use crate::helm::spec::{self, DEFAULT_TIMEOUT, Spec};
 use crate::objects::drift::DriftTracker;
-use crate::objects::{Effect, ObjectChange};
+use crate::objects::{Effect, ObjectChange, Objects};
 use crate::ownership::{Hold, PrunePolicy, Purpose, Reading, Verdict};
 use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
+use crate::subject::ChartName;
 use crate::text::is_dns_subdomain;
 
 const ORPHAN: &str =
     "to keep the release and finish deleting, annotate the HelmChart with manifestd.io/prune=false";
 
+/// What deleting a HelmChart comes to.
+pub enum Ending {
+    /// The release stays as it is, for this reason.
+    Spared(&'static str),
+    Uninstalled(Release, UninstallPlan),
+}
+
+/// For a preview. It changes nothing.
+pub async fn foresee(
+    releases: &Releases,
+    objects: &Objects,
+    namesakes: &[ChartName],
+    chart: &Value,
+) -> Result<Ending> {
+    let release = target::of_status(releases, chart, &ChartStatus::of(chart));
+    if let Some(why) = reason_to_keep(objects, namesakes, chart, &release).await? {
+        return Ok(Ending::Spared(why));
+    }
+    let spec: Spec = spec::decode("HelmChart", chart).unwrap_or_default();
+    let namespace = Resource::namespaces().id_of_live(&json!({"metadata": {"name": release.namespace}}));
+    let is_created = spec.create_namespace && objects.index().holders(&namespace).next().is_none();
+    let plan = plan_uninstall(&release, is_created.then_some(namespace)).await?;
+    Ok(Ending::Uninstalled(release, plan))
+}
+
 pub async fn finalize(
     pass_context: &PassContext<'_>,
+    namesakes: &[ChartName],
     reporter: &mut Reporter<'_>,
     chart_state: &mut ChartState,
     next: &mut Next,
 ) -> Result<()> {
-    let cluster = &reporter.context.cluster;
-    chart_state.tracker.take_if(|(_, (revision, _))| !revision.is_empty());
+    let PassContext { cluster, objects, global_suspend, .. } = *pass_context;
+    chart_state.tracking.take_if(|tracking| tracking.revision.is_some());
     if !claim::is_held(&reporter.chart) {
         return Ok(());
     }
     // Whatever is wrong with the spec by now, the status knows where the release is.
-    let release = target::of_status(pass_context, &reporter.chart, &reporter.status);
-    reporter.namespace_is_terminating = is_going(cluster, &pass_context.name.namespace).await?;
-    match reason_to_keep(pass_context, &reporter.chart, &release).await? {
+    let release = target::of_status(&pass_context.releases, &reporter.chart, &reporter.status);
+    reporter.namespace_is_terminating = namespace_is_going(cluster, &pass_context.name.namespace).await?;
+    match reason_to_keep(objects, namesakes, &reporter.chart, &release).await? {
         Some(why) => info!("leaving the release as it is: {why}"),
-        None if super::suspended::why(reporter.context, &reporter.chart).is_some()
+        None if super::suspended::why(global_suspend, &reporter.chart).is_some()
             && !reporter.namespace_is_terminating =>
         {
-            let mut inventory = ReleaseInventory::of(&reporter.context.objects, &reporter.chart);
+            let mut inventory = ReleaseInventory::of(objects, &reporter.chart);
             inventory.set_contents(&release.all_contents(&release.history().await?).await?);
             inventory.publish();
             return Err(Failure::waiting(
@@ -66,14 +99,15 @@ pub async fn finalize(
         }
     }
     if reporter.status.job_name.is_some() || claim::was_helm_controllers(&reporter.chart) {
-        Jobs::of(cluster, pass_context.name).clean_up().await?;
+        pass_context.jobs().clean_up().await?;
     }
     reporter.patch(&claim::finishing(&reporter.chart)).await
 }
 
 async fn reason_to_keep(
-    pass_context: &PassContext<'_>,
-    chart: &serde_json::Value,
+    objects: &Objects,
+    namesakes: &[ChartName],
+    chart: &Value,
     release: &Release,
 ) -> Result<Option<&'static str>> {
     let crd = release.cluster.get(&Resource::crds().path(None, "helmcharts.helm.cattle.io")).await?;
@@ -84,7 +118,7 @@ async fn reason_to_keep(
         None if crd.is_some_and(|crd| fields::is_terminating(&crd)) => {
             Some("the HelmChart CRD is being deleted, not this chart")
         }
-        _ => match target::check_clash(pass_context, chart, release).await {
+        _ => match target::check_clash(objects, namesakes, chart, true, release).await {
             Err(failure) if failure.reason == StatusReason::ReleaseClash => {
                 Some("another HelmChart manages it")
             }
@@ -101,14 +135,16 @@ async fn uninstall(
     chart_state: &mut ChartState,
     next: &mut Next,
 ) -> Result<Vec<Note>> {
-    let (context, chart, namespace_is_terminating) =
-        (reporter.context, reporter.chart.clone(), reporter.namespace_is_terminating);
+    let PassContext { cluster, objects, settings, .. } = *pass_context;
+    let Outlets { board, metrics, .. } = reporter.outlets;
+    let chart = reporter.chart.clone();
+    let namespace_is_terminating = reporter.namespace_is_terminating;
     let spec: Spec = spec::decode("HelmChart", &chart).unwrap_or_default();
     let mark = fields::annotation(&chart, "manifestd.io/prune");
     chart_state.attempts.see_inputs(Digest::of_json(&(mark, namespace_is_terminating)));
     let (history, target_is_going) =
-        (release.consistent_history().await?, is_going(&context.cluster, &release.namespace).await?);
-    let mut inventory = ReleaseInventory::of(&context.objects, &chart);
+        (release.consistent_history().await?, namespace_is_going(cluster, &release.namespace).await?);
+    let mut inventory = ReleaseInventory::of(objects, &chart);
     inventory.set_contents(&release.all_contents(&history).await?);
     if history.latest.is_none() && target_is_going {
         inventory.recorded.clone_from(&chart_state.recorded);
@@ -122,17 +158,18 @@ async fn uninstall(
     let policy =
         PrunePolicy { purpose, is_removal: true, crds: inventory.crds(), ..prune::policy_of(&chart) };
     let (owner, signature) = (inventory.owner(), release.signature());
-    let (tracker, _) = chart_state
-        .tracker
-        .get_or_insert_with(|| (DriftTracker::new(&context.objects, owner.clone()), Default::default()));
-    let (writer, tracked) = (context.writer(&owner, &signature, tracker), inventory.tracked());
-    context.objects.catch_up().await;
+    let Tracking { tracker, .. } = chart_state.tracking.get_or_insert_with(|| Tracking {
+        tracker: DriftTracker::new(objects, owner.clone()),
+        revision: None,
+    });
+    let (writer, tracked) = (pass_context.writer(&owner, &signature, tracker), inventory.tracked());
+    objects.catch_up().await;
     let mut changes = chart_state.pruner.judge(&writer, &tracked, &policy).await;
     let pruning = chart_state.pruner.record(
         &writer,
         &mut tracked.clone(),
         &policy,
-        &release::obstacles(&changes),
+        &execute::obstacles(&changes),
         &mut next.requeue,
     );
     if !pruning.failures.is_empty() {
@@ -170,7 +207,7 @@ async fn uninstall(
         policy,
         changes,
     };
-    let mut executor = Executor::of(context, pass_context.name, &chart, &spec, false);
+    let mut executor = Executor::of(pass_context.jobs(), settings, board, &chart, &spec);
     let job = executor.job_name(Verb::Delete).filter(|_| !namespace_is_terminating && !target_is_going);
     let was_started = job.is_some() && reporter.status.job_name == job;
     if !was_started {
@@ -178,17 +215,17 @@ async fn uninstall(
     }
     if let Some(job) = job {
         if !was_started && history.latest.is_some() {
-            Jobs::of(&context.cluster, pass_context.name).retire(Verb::Install).await?;
+            pass_context.jobs().retire(Verb::Install).await?;
             reporter.announce_job(&job).await?;
         }
         executor.try_uninstall(release, &history, &removal, was_started).await?;
     } else if !namespace_is_terminating
         && (reporter.status.job_name.is_some() || claim::was_helm_controllers(&chart))
     {
-        Jobs::of(&context.cluster, pass_context.name).remove_all().await?;
+        pass_context.jobs().remove_all().await?;
     }
     let history = release.consistent_history().await?;
-    chart_state.attempts.respect_backoff(&context.cluster).await?;
+    chart_state.attempts.respect_backoff(cluster).await?;
     if history.latest.is_some() {
         chart_state.attempts.retry_now = false;
         reporter
@@ -198,12 +235,12 @@ async fn uninstall(
             )
             .await?;
     }
-    release::uninstall(release, &history, &mut removal).await.map_err(|mut failure| {
+    execute::uninstall(release, &history, &mut removal).await.map_err(|mut failure| {
         if namespace_is_terminating {
             warn!("{failure}; as the namespace is being deleted, the next try runs no hooks");
         }
         failure.message += &format!("; {ORPHAN}");
-        chart_state.attempts.set_back(failure, &context.cluster, &context.metrics)
+        chart_state.attempts.set_back(failure, cluster, metrics)
     })?;
     Ok(reporter.status.left_alone.clone())
 }
@@ -211,10 +248,4 @@ async fn uninstall(
 fn hold_of(change: &ObjectChange) -> Option<&Hold> {
     let Effect::Judged(Verdict::Hold(hold)) = &change.effect else { return None };
     Some(hold)
-}
-
-/// Whether a namespace is being deleted, or is gone.
-async fn is_going(cluster: &Cluster, namespace: &str) -> Result<bool> {
-    let live = cluster.get(&Resource::namespaces().path(None, namespace)).await?;
-    Ok(live.is_none_or(|live| fields::is_terminating(&live)))
 }

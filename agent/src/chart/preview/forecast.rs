@@ -5,17 +5,19 @@ use std::sync::Arc;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::chart::inputs::{Declared, Reader, target_namespace};
+use crate::chart::inputs::{Declared, Reader};
 use crate::cluster::Cluster;
-use crate::helm::helmchart::name_of;
+use crate::helm::helmchart::{name_of, target_namespace};
 use crate::helm::lapsed;
-use crate::helm::package::{Archive, Supply, load};
+use crate::helm::package::{Archive, Supply};
 use crate::helm::process::HelmProcess;
 use crate::helm::program::Helm;
-use crate::helm::release::{self, History, Release};
+use crate::helm::release::archives::load;
+use crate::helm::release::cause::needs_other_kubernetes;
+use crate::helm::release::{History, Release};
 use crate::helm::render::patching::Patcher;
-use crate::helm::render::template::{Capabilities, Template};
 use crate::helm::secrecy::Prober;
+use crate::helm::template::{Capabilities, Template};
 use crate::helm::wanted::Wanted;
 use crate::manifest::Object;
 use crate::runtime::{Failure, Note, Result, RetryClass};
@@ -122,7 +124,7 @@ impl<'a> Forecaster<'a> {
         forecast.version = Some(archive.version());
         forecast.notes.extend(stand_in);
         self.render(&release, &history, &archive, &wanted, forecast).await.map_err(|mut failure| {
-            let is_refused = release::needs_other_kubernetes(&failure);
+            let is_refused = needs_other_kubernetes(&failure);
             if is_refused {
                 failure.message += "; use a version of the chart that admits it";
             }

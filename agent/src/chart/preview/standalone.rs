@@ -5,16 +5,19 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::chart::inputs::{Declared, Reader, target_namespace};
+use crate::chart::inputs::{Declared, Reader};
 use crate::digest::Checksum;
-use crate::helm::package::{Access, Archive, Order, Origin, Source, Supply};
+use crate::helm::access::Access;
+use crate::helm::helmchart::target_namespace;
+use crate::helm::package::{Archive, Order, Origin, Supply};
 use crate::helm::process::HelmProcess;
 use crate::helm::program::Helm;
 use crate::helm::render::patching::Patcher;
-pub use crate::helm::render::template::Capabilities;
-use crate::helm::render::template::Template;
 use crate::helm::secrecy::{Prober, Screen, SecretInputs};
+use crate::helm::source::Source;
 use crate::helm::spec;
+pub use crate::helm::template::Capabilities;
+use crate::helm::template::Template;
 use crate::manifest::{self, Object, kinds};
 use crate::runtime::{Failure, Note, Result, StatusReason};
 use crate::settings::Settings;

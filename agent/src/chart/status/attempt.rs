@@ -4,22 +4,26 @@
 //! so it writes that down, and marks it once all the changes that the chart holds have recorded the failure.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::cluster::fields;
-use crate::context::Context;
+use crate::cluster::{Cluster, fields};
 use crate::digest::Digest;
 use crate::helm::helmchart::{WRITER, path_of};
-use crate::helm::package::Source;
+use crate::helm::source::Source;
 use crate::helm::wanted::Wanted;
 use crate::holds;
 use crate::manifest::Directives;
+use crate::nodes::Peers;
+use crate::objects::Objects;
 use crate::ownership::{Attempt, Owner, Reading, Ticket, is_false};
 use crate::runtime::{Requeue, Result, StatusReason};
+use crate::settings::Settings;
+use crate::site::source::Quiet;
 use crate::subject::ChartName;
 
 const ATTEMPT: &str = "manifestd.io/failed-attempt";
@@ -44,7 +48,9 @@ pub type Since = Option<(Digest, Instant)>;
 
 /// What one pass knows of the attempt.
 pub struct AttemptLog<'a> {
-    context: &'a Context,
+    cluster: &'a Cluster,
+    objects: &'a Objects,
+    settings: &'a Arc<Settings>,
     name: &'a ChartName,
     uid: String,
     ticket: Ticket,
@@ -62,11 +68,20 @@ fn annotation<T: DeserializeOwned>(chart: &Value, key: &str) -> Option<T> {
 
 impl<'a> AttemptLog<'a> {
     /// `ticket` was taken before `chart` was read.
-    pub fn new(context: &'a Context, name: &'a ChartName, chart: &Value, ticket: Ticket) -> Self {
+    pub fn new(
+        cluster: &'a Cluster,
+        objects: &'a Objects,
+        settings: &'a Arc<Settings>,
+        name: &'a ChartName,
+        chart: &Value,
+        ticket: Ticket,
+    ) -> Self {
         let awaits: BTreeSet<_> = annotation(chart, AWAITS).unwrap_or_default();
-        context.objects.update_index(|index| index.set_awaits(name, awaits.clone()));
+        objects.update_index(|index| index.set_awaits(name, awaits.clone()));
         let mut log = Self {
-            context,
+            cluster,
+            objects,
+            settings,
             name,
             uid: fields::uid(chart).into(),
             ticket,
@@ -93,7 +108,7 @@ impl<'a> AttemptLog<'a> {
 
     pub fn note_wanted(&mut self, wanted: &Wanted) {
         self.hash.clone_from(&wanted.hash);
-        let (objects, settings) = (&self.context.objects, self.context.settings.clone());
+        let (objects, settings) = (self.objects, self.settings.clone());
         let (Source::Static(path), Some(archive)) = (&wanted.source, &wanted.static_archive) else {
             return objects.forget_archive(self.name);
         };
@@ -104,7 +119,7 @@ impl<'a> AttemptLog<'a> {
 
     /// The index has to have the release's objects by now.
     pub fn publish(&self, reading: Reading) {
-        self.context.objects.update_index(|index| {
+        self.objects.update_index(|index| {
             index.note_contents(self.name);
             index.set_reading(self.name, self.ticket, reading);
         });
@@ -128,7 +143,7 @@ impl<'a> AttemptLog<'a> {
         let reading = if is_deployed && self.stored.is_none() { Reading::Current } else { self.undeployed() };
         self.publish(reading);
         // The index accepts the mark once this node's own changes have recorded the failure.
-        let is_accepted = self.context.objects.index().reading(self.name) == Some(reading);
+        let is_accepted = self.objects.index().reading(self.name) == Some(reading);
         if reading == Reading::Undeployed(Attempt::Marked) && !is_accepted {
             requeue.on(crate::runtime::Topic::Claims);
         }
@@ -162,6 +177,8 @@ impl<'a> AttemptLog<'a> {
     pub async fn conclude(
         &mut self,
         reason: &StatusReason,
+        quiet: &Quiet,
+        peers: &Peers,
         since: &mut Since,
         requeue: &mut Requeue,
     ) -> Result<()> {
@@ -180,7 +197,7 @@ impl<'a> AttemptLog<'a> {
                 return Ok(());
             }
             // Until then, the rest of the deploy may yet bring what it lacks.
-            None if !holds::is_committed(self.context, *since, requeue) => return Ok(()),
+            None if !holds::is_committed(quiet, *since, requeue) => return Ok(()),
             None => {
                 *since = now;
                 let blocked =
@@ -189,7 +206,8 @@ impl<'a> AttemptLog<'a> {
             }
         };
         if !failed.marked {
-            failed.marked = holds::may_mark(self.context, &self.name.into(), self.name, *since, requeue);
+            failed.marked =
+                holds::may_mark(self.objects, peers, &self.name.into(), self.name, *since, requeue);
         }
         self.store(Some(failed)).await?;
         self.publish(self.undeployed());
@@ -206,7 +224,7 @@ impl<'a> AttemptLog<'a> {
 
     /// The charts that whatever the release has dropped by now has to wait for.
     pub fn awaited(&self) -> BTreeSet<ChartName> {
-        let mut awaited = &self.awaits | &self.context.objects.index().failed_charts();
+        let mut awaited = &self.awaits | &self.objects.index().failed_charts();
         awaited.remove(self.name);
         awaited
     }
@@ -215,7 +233,7 @@ impl<'a> AttemptLog<'a> {
     pub async fn record_awaits(&mut self) -> Result<()> {
         let mut awaits = self.awaits.clone();
         {
-            let (index, owner) = (self.context.objects.index(), Owner::from(self.name));
+            let (index, owner) = (self.objects.index(), Owner::from(self.name));
             let failed = index.failed_charts().into_iter();
             awaits.extend(failed.filter(|chart| !index.unrecorded_drops(&owner, chart).is_empty()));
         }
@@ -225,7 +243,7 @@ impl<'a> AttemptLog<'a> {
     /// Follows the saving of drops that have inherited `awaited`. If no change is left, nothing else is to inherit it.
     pub async fn clear_awaits(&mut self) -> Result<()> {
         let is_done = {
-            let index = self.context.objects.index();
+            let index = self.objects.index();
             index.reading(self.name) == Some(Reading::Current) && !index.is_behind(self.name)
         };
         if is_done { self.store_awaits(BTreeSet::new()).await } else { Ok(()) }
@@ -234,7 +252,7 @@ impl<'a> AttemptLog<'a> {
     async fn store_awaits(&mut self, awaits: BTreeSet<ChartName>) -> Result<()> {
         if awaits != self.awaits {
             self.annotate(AWAITS, (!awaits.is_empty()).then(|| json!(awaits))).await?;
-            self.context.objects.update_index(|index| index.set_awaits(self.name, awaits.clone()));
+            self.objects.update_index(|index| index.set_awaits(self.name, awaits.clone()));
             self.awaits = awaits;
         }
         Ok(())
@@ -243,7 +261,7 @@ impl<'a> AttemptLog<'a> {
     async fn annotate(&self, key: &str, value: Option<Value>) -> Result<()> {
         let text = value.map(|value| value.to_string());
         let patch = json!({"metadata": {"uid": self.uid, "annotations": {key: text}}});
-        let patched = self.context.cluster.patch(&path_of(self.name), WRITER, &patch).await;
+        let patched = self.cluster.patch(&path_of(self.name), WRITER, &patch).await;
         patched.map(drop).map_err(crate::runtime::Failure::outage)
     }
 }

@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::cluster::conditions::{Condition, Conditions, whole_seconds};
-use crate::cluster::{ApiError, fields};
-use crate::context::Context;
+use crate::cluster::{ApiError, Cluster, fields};
 use crate::helm::helmchart::{WRITER, path_of};
 use crate::helm::lapsed::Lapsed;
 use crate::helm::release::History;
@@ -18,6 +17,7 @@ use crate::helm::spec::Driver;
 use crate::manifest::Directives;
 use crate::objects::marks;
 use crate::runtime::{Failure, Note, RetryClass, StatusReason};
+use crate::schemas::Crds;
 use crate::status::{Report, State};
 use crate::subject::ChartName;
 
@@ -180,12 +180,13 @@ impl ChartStatus {
     /// Writes this to `chart` if it says anything new.
     pub async fn write(
         &mut self,
-        context: &Context,
+        cluster: &Cluster,
+        crds: &Crds,
         key: &ChartName,
         chart: &mut Value,
     ) -> Result<(), ApiError> {
-        let (cluster, schemas) = (&context.cluster, context.crds.installed().await);
-        self.conditions.stamp(context.clock().now());
+        let schemas = crds.installed().await;
+        self.conditions.stamp(cluster.clock().now());
         self.notes.truncate(Note::MOST);
         self.left_alone.truncate(Note::MOST);
         self.patches.truncate(MOST_PATCHES);

@@ -5,19 +5,30 @@ use tracing::{info, warn};
 
 use super::ChartStatus;
 use super::attempt::AttemptLog;
-use crate::cluster::{Event, Regarding, fields};
-use crate::context::Context;
+use crate::cluster::{Cluster, Event, Events, Regarding, fields};
 use crate::helm::helmchart::{WRITER, path_of};
 use crate::helm::spec::API_VERSION;
 use crate::manifest::Directives;
 use crate::objects::ObjectChange;
 use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
-use crate::status::{Report, State};
+use crate::schemas::Crds;
+use crate::status::{Board, Metrics, Report, State};
 use crate::subject::ChartName;
 use crate::suspension::Suspension;
 
+/// Where statuses, events and figures go.
+#[derive(Clone, Copy)]
+pub struct Outlets<'a> {
+    pub node_name: &'a str,
+    pub cluster: &'a Cluster,
+    pub crds: &'a Crds,
+    pub events: &'a Events,
+    pub board: &'a Board,
+    pub metrics: &'a Metrics,
+}
+
 pub struct Reporter<'a> {
-    pub context: &'a Context,
+    pub outlets: Outlets<'a>,
     pub name: &'a ChartName,
     pub chart: Value,
     pub status: ChartStatus,
@@ -29,14 +40,14 @@ pub struct Reporter<'a> {
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(context: &'a Context, name: &'a ChartName, chart: Value, attempt: AttemptLog<'a>) -> Self {
+    pub fn new(outlets: Outlets<'a>, name: &'a ChartName, chart: Value, attempt: AttemptLog<'a>) -> Self {
         let before = ChartStatus::of(&chart);
         let mut status = before.clone();
-        (status.observed_generation, status.node) =
-            (fields::generation(&chart), Some(context.settings.node_name.clone()));
+        status.observed_generation = fields::generation(&chart);
+        status.node = Some(outlets.node_name.into());
         status.observed_annotations = Some(Directives::checksum(&chart["metadata"]));
         status.notes.clear();
-        Self { context, name, chart, status, attempt, before, namespace_is_terminating: false }
+        Self { outlets, name, chart, status, attempt, before, namespace_is_terminating: false }
     }
 
     /// Whether the chart has failed, and was not edited since.
@@ -53,7 +64,7 @@ impl<'a> Reporter<'a> {
         if !self.is_retrying() {
             self.status.set_not_ready(reason, message);
         }
-        self.context.metrics.helm_operations.inc();
+        self.outlets.metrics.helm_operations.inc();
         self.write().await
     }
 
@@ -78,14 +89,14 @@ impl<'a> Reporter<'a> {
     }
 
     pub async fn write(&mut self) -> Result<()> {
-        self.status.write(self.context, self.name, &mut self.chart).await?;
+        self.status.write(self.outlets.cluster, self.outlets.crds, self.name, &mut self.chart).await?;
         let suspended_until = Suspension::of(&self.chart).and_then(|terms| terms.until);
-        self.context.board.publish(Report { suspended_until, ..self.status.report(self.name) });
+        self.outlets.board.publish(Report { suspended_until, ..self.status.report(self.name) });
         Ok(())
     }
 
     pub async fn patch(&self, patch: &Value) -> Result<()> {
-        match self.context.cluster.patch(&path_of(self.name), WRITER, patch).await {
+        match self.outlets.cluster.patch(&path_of(self.name), WRITER, patch).await {
             // That brings on another pass.
             Err(error) if error.is_conflict() => {
                 Err(Failure::new(RetryClass::Outage, StatusReason::Pending, "the HelmChart just changed"))
@@ -98,7 +109,7 @@ impl<'a> Reporter<'a> {
     pub fn emit(&self, event: Event) {
         let (ChartName { namespace, name }, uid) = (self.name.clone(), fields::uid(&self.chart).into());
         if !self.namespace_is_terminating {
-            self.context.events.emit(
+            self.outlets.events.emit(
                 Regarding { api_version: API_VERSION.into(), kind: "HelmChart".into(), namespace, name, uid },
                 event,
             );
@@ -115,18 +126,17 @@ impl<'a> Reporter<'a> {
 
     /// Puts `notes` in the status, and logs those that it did not have.
     pub fn note(&mut self, notes: Vec<Note>) {
-        notes
-            .iter()
-            .filter(|note| !self.before.notes.contains(note))
-            .for_each(|note| info!(object = note.object, "{note}"));
+        for note in notes.iter().filter(|note| !self.before.notes.contains(note)) {
+            info!(object = note.object, "{note}");
+        }
         self.status.notes.extend(notes);
     }
 
     pub fn tell_changes(&self, changes: &[ObjectChange]) {
-        changes.iter().for_each(|change| change.tell_object(&self.context.events, self.name));
+        changes.iter().for_each(|change| change.tell_object(self.outlets.events, self.name));
         changes
             .iter()
-            .filter_map(|change| change.tell(&self.context.metrics))
+            .filter_map(|change| change.tell(self.outlets.metrics))
             .for_each(|event| self.emit(event));
     }
 }

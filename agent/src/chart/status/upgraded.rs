@@ -37,13 +37,14 @@ fn trigger(old: &Record, new: &Record) -> String {
         values.merge(new);
     }
     let keys = values.differing_keys(&old.body.values());
-    let chart = match () {
-        () if old.body.chart_version() != new.body.chart_version() => Some("the version changed".into()),
-        () if old.revision.is_foreign() => Some("someone else had made a revision".into()),
-        () if keys.is_empty() && old.body.chart() != new.body.chart() => {
-            Some("the chart's content changed".into())
-        }
-        () => None,
+    let chart = if old.body.chart_version() != new.body.chart_version() {
+        Some("the version changed".into())
+    } else if old.revision.is_foreign() {
+        Some("someone else had made a revision".into())
+    } else if keys.is_empty() && old.body.chart() != new.body.chart() {
+        Some("the chart's content changed".into())
+    } else {
+        None
     };
     let values = (!keys.is_empty()).then(|| format!("the values changed at {}", some_of(keys, 8)));
     let causes: Vec<String> = chart.into_iter().chain(values).collect();

@@ -8,10 +8,11 @@ mod search;
 use serde::{Deserialize, Serialize};
 
 use self::search::{Search, Side, shared};
-use super::package::{Archive, archive_for, load};
+use super::package::Archive;
+use super::release::archives::{archive_for, load};
 use super::release::{History, Record, Release};
-use super::render::template::{Capabilities, Template};
 use super::secrecy::SecretInputs;
+use super::template::{Capabilities, Template};
 use super::wanted::Wanted;
 use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 use crate::text::{brief, some_of};

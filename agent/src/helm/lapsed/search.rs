@@ -9,7 +9,7 @@ use super::leaves::{Leaf, another};
 use super::output::Lines;
 use super::probe::{self, Answer};
 use crate::helm::package::Archive;
-use crate::helm::render::template::Template;
+use crate::helm::template::Template;
 use crate::helm::values::Values;
 use crate::runtime::{Failure, Result, RetryClass, StatusReason};
 

@@ -1,7 +1,6 @@
 //! What has to be known about a chart before helm runs. Nothing is unpacked to disk.
 
 use std::io::{self, Write};
-use std::path::Path;
 
 use bytes::Bytes;
 use flate2::Compression;
@@ -10,37 +9,19 @@ use serde_json::Value;
 
 use super::newline::with_newlines;
 use super::subcharts::{Chart, Scope};
-use super::unpack::unpack;
+use super::unpack::{Hints, unpack};
 use crate::digest::Checksum;
 use crate::helm::render::patching::Patched;
+use crate::helm::source::LARGEST;
 use crate::helm::values::{Values, retyping_template};
-use crate::machine::Disk;
 use crate::manifest::Room;
 use crate::runtime::{Failure, Result, StatusReason};
-
-/// The size of an archive, packed.
-pub const LARGEST: u64 = 32 << 20;
 
 pub struct Archive {
     bytes: Bytes,
     root: Chart,
     pub digest: Checksum,
     pub hints: Hints,
-}
-
-/// From the text of the templates, which is not rendered.
-#[derive(Debug, Default, PartialEq)]
-pub struct Hints {
-    /// How often a hook is mentioned.
-    pub hooks: usize,
-    /// A kind is mentioned whose objects outlive an uninstall.
-    pub lasting_kinds: bool,
-    /// One of them is CustomResourceDefinition.
-    pub crds: bool,
-    /// A values schema refers to a file or URL, which helm would read from the node.
-    pub outside_schema: bool,
-    /// Helm 4 would lose the last line of a `values.yaml`.
-    pub needs_newline: bool,
 }
 
 impl Archive {
@@ -136,19 +117,6 @@ impl Archive {
 /// Whether the agent put the file at `path` into the chart.
 pub fn is_added(path: &str) -> bool {
     path.ends_with("/manifestd-set.yaml") || path == Patched::PATH
-}
-
-/// A regular file, cut off just past the size of the largest archive. A pipe in its place does not block.
-pub(super) fn read_file(disk: &Disk, path: &Path) -> io::Result<Bytes> {
-    disk.read_up_to(path, LARGEST + 1).map(Bytes::from)
-}
-
-impl Hints {
-    pub fn add(&mut self, text: &str) {
-        self.hooks += text.matches("helm.sh/hook").count();
-        self.crds |= text.contains("CustomResourceDefinition");
-        self.lasting_kinds |= self.crds || text.contains("PersistentVolume");
-    }
 }
 
 #[cfg(test)]

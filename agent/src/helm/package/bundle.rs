@@ -8,9 +8,9 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::Archive;
-use super::archive::read_file;
 use super::origin::Origin;
 use crate::digest::Checksum;
+use crate::helm::source::read_file;
 use crate::machine::Disk;
 use crate::manifest;
 use crate::runtime::{Failure, Result, StatusReason};

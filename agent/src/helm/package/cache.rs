@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::archive::read_file;
 use super::origin::Origin;
 use crate::digest::Checksum;
+use crate::helm::source::read_file;
 use crate::machine::{Disk, Durability};
 use crate::subject::ChartName;
 

@@ -4,12 +4,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
 
-use super::fetch::SHORTEST_LIMIT;
+use super::Order;
 use super::oci::{self, Endpoint, Fault, Reference};
 use super::registries::{Registries, Route};
-use super::{Order, Source};
+use crate::helm::access::SHORTEST_LIMIT;
 use crate::helm::program::{Helm, Pull};
+use crate::helm::source::Source;
 use crate::machine::Disk;
 use crate::runtime::{Failure, Shares, StatusReason};
 
@@ -59,7 +61,8 @@ impl Downloads {
             return helm.pull(Pull { source, access, timeout }).await.map_err(Miss::of_helm);
         };
         let reference = Reference::parse(reference);
-        let pull = Box::pin(self.pull(&reference, version, order));
+        // Hide the future's type, or its depth takes callers past the compiler's recursion limit.
+        let pull = self.pull(&reference, version, order).boxed();
         helm.unless_stopped(pull).await.map_err(|failure| Miss { failure, is_unreachable: false })?
     }
 

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Source;
 use crate::digest::Digest;
+use crate::helm::source::Source;
 
 /// It holds no password, and of a query, which may be a token, only a checksum.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use regex_lite::Regex;
 use serde_json::json;
 
-use super::archive::read_file;
-use super::fetch::Access;
 use super::oci::{Endpoint, Login, Reference, Scheme};
 use super::registries_file::{Config, Mirror, RegistriesFile};
+use crate::helm::access::Access;
+use crate::helm::source::read_file;
 use crate::machine::Disk;
 use crate::manifest;
 

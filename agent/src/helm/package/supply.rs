@@ -1,21 +1,20 @@
 //! Gets the archive of a remote chart: from a bundle, the cache, a mirror or its origin.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::Semaphore;
 
+use super::Archive;
 use super::bundle::Bundle;
-use super::cache::{Cache, CacheEntry, CacheTerms};
+use super::cache::{Cache, CacheEntry};
 use super::download::{Downloads, Miss};
-use super::fetch::{self, SHORTEST_LIMIT};
-use super::origin::{Origin, login_in};
-use super::{Access, Archive, Source};
+use super::order::Order;
+use super::origin::Origin;
 use crate::digest::Checksum;
+use crate::helm::access::SHORTEST_LIMIT;
 use crate::helm::program::Helm;
 use crate::machine::Machine;
-use crate::redact::Redactor;
 use crate::runtime::{Failure, Note, Result, StatusReason};
 use crate::settings::Settings;
 use crate::subject::ChartName;
@@ -24,55 +23,10 @@ use crate::subject::ChartName;
 #[derive(Default)]
 pub struct Supply {
     machine: Machine,
-    pub(super) cache: Option<Cache>,
+    pub cache: Option<Cache>,
     /// Highest layer first.
     bundles: Vec<PathBuf>,
-    pub(super) downloads: Downloads,
-}
-
-/// A request for a chart.
-#[derive(Clone, Copy)]
-pub struct Order<'a> {
-    pub source: &'a Source,
-    pub access: &'a Access,
-    pub pin: Option<Checksum>,
-    pub timeout: Duration,
-}
-
-impl Order<'_> {
-    fn terms(&self) -> CacheTerms {
-        let in_url = match self.source {
-            Source::Repo { url, .. } | Source::Url(url) => login_in(url),
-            _ => None,
-        };
-        let Access { namespace, secrets, insecure, plain_http, .. } = self.access;
-        let user = in_url.map(|login| login.split_once(':').map_or("", |(user, _)| user));
-        let login = (user.is_some() || !secrets.is_empty())
-            .then(|| format!("{namespace}/{}/{}", secrets.join(","), user.unwrap_or_default()));
-        CacheTerms { login, unverified: *insecure || *plain_http }
-    }
-
-    pub fn redactor(&self) -> Redactor {
-        let mut redactor = Redactor::default();
-        self.access.hide_in(&mut redactor);
-        if let Source::Repo { url, .. } | Source::Url(url) = self.source {
-            redactor.add_url(url);
-        }
-        fetch::proxy_variables().iter().for_each(|(_, url)| redactor.add_url(url));
-        redactor
-    }
-
-    pub fn check_pin(&self, bytes: &[u8]) -> Result<()> {
-        let Some((pin, found)) = self.pin.map(|pin| (pin, Checksum::of(bytes))).filter(|(a, b)| a != b)
-        else {
-            return Ok(());
-        };
-        let message = format!(
-            "the chart archive has the digest {found}, but manifestd.io/chart-digest is {pin}; \
-             if the archive is the right one, change the annotation"
-        );
-        Err(Failure::retry(StatusReason::DigestMismatch, message))
-    }
+    pub downloads: Downloads,
 }
 
 impl Supply {
@@ -128,7 +82,7 @@ impl Supply {
     }
 
     /// The newest cached download that fits the order, and whose digest is `wanted`.
-    pub(super) fn cached(&self, order: &Order<'_>, wanted: impl Fn(Checksum) -> bool) -> Option<Bytes> {
+    pub fn cached(&self, order: &Order<'_>, wanted: impl Fn(Checksum) -> bool) -> Option<Bytes> {
         let cache = self.cache.as_ref()?;
         let digests =
             cache.entries(&Origin::of(order.source)?, &order.terms()).into_iter().map(|it| it.digest);
@@ -138,7 +92,7 @@ impl Supply {
     }
 
     /// From the highest bundle that has it whole. A damaged bundle is an error only if none does.
-    pub(super) fn bundled(&self, order: &Order<'_>) -> Result<Option<Bytes>> {
+    pub fn bundled(&self, order: &Order<'_>) -> Result<Option<Bytes>> {
         let Some(origin) = Origin::of(order.source) else { return Ok(None) };
         let mut outcome = Ok(None);
         for dir in &self.bundles {

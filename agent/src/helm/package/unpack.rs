@@ -5,7 +5,6 @@ use std::io::{self, Read};
 
 use flate2::read::MultiGzDecoder;
 
-use super::archive::Hints;
 use super::newline::loses_last_line;
 use super::schema::refers_outside;
 use super::subcharts::Chart;
@@ -166,5 +165,25 @@ impl Reader<'_> {
         }
         chart.files.insert(path, content);
         Ok(())
+    }
+}
+
+/// From the text of the templates, which is not rendered.
+#[derive(Debug, Default, PartialEq)]
+pub struct Hints {
+    /// How often a hook is mentioned.
+    pub hooks: usize,
+    /// CustomResourceDefinition is mentioned.
+    pub crds: bool,
+    /// A values schema refers to a file or URL, which helm would read from the node.
+    pub outside_schema: bool,
+    /// Helm 4 would lose the last line of a `values.yaml`.
+    pub needs_newline: bool,
+}
+
+impl Hints {
+    pub fn add(&mut self, text: &str) {
+        self.hooks += text.matches("helm.sh/hook").count();
+        self.crds |= text.contains("CustomResourceDefinition");
     }
 }

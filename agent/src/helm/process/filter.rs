@@ -7,7 +7,8 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 
-use super::{LONGEST_OUTPUT, Run, Sandbox};
+use super::sandbox::Sandbox;
+use super::{LONGEST_OUTPUT, Run};
 use crate::runtime::Result;
 
 const SHELL: &str = "/bin/sh";

@@ -19,7 +19,6 @@ use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use self::filter::Filter;
 use self::limits::{Awaits, ProcessLimits, ProcessPermit};
 use self::sandbox::Sandbox;
 use super::program::Exit;
@@ -27,8 +26,8 @@ use crate::runtime::{Failure, Result, RetryClass, StatusReason};
 use crate::settings::Settings;
 
 const OLDEST: (u32, u32) = (3, 17);
-/// Helm records a SIGTERM in the release within this time.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+/// How long helm has to end after SIGTERM, before it is killed.
+const GRACE: Duration = Duration::from_millis(500);
 const LONGEST_OUTPUT: u64 = 64 << 20;
 const LONGEST_ERROR: u64 = 4 << 20;
 
@@ -200,9 +199,11 @@ impl HelmProcess {
             () = sleep(run.limit) => Err(Failure::retry(run.reason.clone(), format!("helm timed out after {}s; raise spec.timeout if it needs longer", run.limit.as_secs()))),
             () = self.stop.cancelled() => Err(stopped()),
         };
+        // Its pipes are closed by now, so helm dies of SIGPIPE when it prints that it was cancelled, and records nothing.
+        // The revision stays pending until the next pass unlocks it.
         if let Some(pid) = child.id().and_then(|pid| pid.try_into().ok()) {
             kill(Pid::from_raw(pid), Signal::SIGTERM).ok();
-            if timeout(LAST_WORDS, child.wait()).await.is_err() {
+            if timeout(GRACE, child.wait()).await.is_err() {
                 child.kill().await.ok();
             }
         }

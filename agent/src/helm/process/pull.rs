@@ -6,10 +6,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::{Awaits, HelmProcess, Run, Sandbox};
-use crate::helm::package::{
-    Access, LARGEST, SHORTEST_LIMIT, Source, host_of, proxy_variables, registry_config,
-};
+use super::limits::Awaits;
+use super::sandbox::Sandbox;
+use super::{HelmProcess, Run};
+use crate::helm::access::{Access, SHORTEST_LIMIT, proxy_variables, registry_config};
+use crate::helm::package::host_of;
+use crate::helm::source::{LARGEST, Source};
 use crate::machine::system_files::if_present;
 use crate::runtime::{Failure, Result, StatusReason};
 

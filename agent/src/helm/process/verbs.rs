@@ -7,7 +7,10 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::{Awaits, Filter, HelmProcess, Run, Sandbox};
+use super::filter::Filter;
+use super::limits::Awaits;
+use super::sandbox::Sandbox;
+use super::{HelmProcess, Run};
 use crate::helm::program::{
     ApplyMethod, Deploy, Exit, HelmProgram, Pull, Rollback, RunKind, Step, Target, Template,
 };

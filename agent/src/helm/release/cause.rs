@@ -74,11 +74,6 @@ impl Cause {
     }
 }
 
-/// Helm found an object that is not the release's, and has changed nothing.
-pub fn is_unadopted(failure: &Failure) -> bool {
-    failure.message.contains("exists and cannot be imported")
-}
-
 pub fn is_in_pre_upgrade_hook(failure: &Failure) -> bool {
     failure.message.contains("pre-upgrade")
 }

@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 use serde_json::Value;
 
 use super::Release;
-use super::record::Hook;
+use super::record::{Body, Hook};
 use crate::cluster::discovery::{resolve, resolve_any_version};
 use crate::cluster::{Resource, fields};
 use crate::helm::render::rewrite::{append, document_of, split};
@@ -27,7 +27,34 @@ pub struct Item {
     text: Option<String>,
 }
 
+/// A hook with its objects. It has none if it leaves their names to the server.
+#[derive(Clone)]
+pub struct RenderedHook {
+    pub hook: Hook,
+    pub items: Vec<Item>,
+}
+
+impl RenderedHook {
+    /// Helm fails on a hook whose API is no longer served.
+    pub fn can_run(&self) -> bool {
+        self.items.iter().all(Item::is_served)
+    }
+}
+
 impl Item {
+    #[cfg(test)]
+    pub fn for_test(object: Value) -> Self {
+        let [api_version, kind] = ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap());
+        let resource = Resource::namespaced(api_version, kind, "tests");
+        Self {
+            id: resource.id_of_live(&object),
+            resource: Some(resource),
+            object,
+            credentials: None,
+            text: None,
+        }
+    }
+
     pub fn path(&self) -> Option<String> {
         Some(self.resource.as_ref()?.path_of(&self.id))
     }
@@ -81,13 +108,6 @@ impl Contents {
         self.opaque.is_empty()
     }
 
-    /// For what is about to be deployed. Helm would fail only halfway, and without naming the cause.
-    pub fn check(&self) -> Result<()> {
-        let Some(object) = &self.versionless else { return Ok(()) };
-        let message = format!("{object}: apiVersion not set; correct the chart or its values");
-        Err(Failure::new(RetryClass::Refused, StatusReason::InvalidChart, message))
-    }
-
     /// Adds the objects that are not here yet.
     pub fn include(&mut self, other: Self) {
         let known: std::collections::HashSet<_> = self.items.iter().map(|item| item.id.clone()).collect();
@@ -132,6 +152,28 @@ pub async fn within(release: &Release, manifest: &str, room: &mut Room) -> Resul
         }
     }
     Ok(contents)
+}
+
+/// The objects of a revision that is about to be deployed.
+pub async fn of_next(release: &Release, rendered: &Body) -> Result<Contents> {
+    let contents = of(release, &rendered.manifest()).await?;
+    // Helm would fail only halfway, and without naming the cause.
+    if let Some(object) = &contents.versionless {
+        let message = format!("{object}: apiVersion not set; correct the chart or its values");
+        return Err(Failure::new(RetryClass::Refused, StatusReason::InvalidChart, message));
+    }
+    Ok(contents)
+}
+
+/// All hooks of `revision`, in its order.
+pub async fn hooks(release: &Release, revision: &Body) -> Result<Vec<RenderedHook>> {
+    let mut room = Room::default();
+    let mut hooks = Vec::new();
+    for hook in revision.hooks() {
+        let items = within(release, &hook.manifest, &mut room).await?.items;
+        hooks.push(RenderedHook { hook, items });
+    }
+    Ok(hooks)
 }
 
 pub async fn of_hooks(release: &Release, hooks: impl IntoIterator<Item = &Hook>) -> Result<Contents> {

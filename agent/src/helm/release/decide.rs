@@ -3,6 +3,7 @@
 use super::cause::Cause;
 use super::record::RevisionStatus;
 use crate::helm::spec::{FailurePolicy, OnFailure};
+use crate::helm::wanted::Policy;
 
 /// The latest revision of a release, and what its history says.
 #[derive(Debug, Clone, Copy)]
@@ -29,14 +30,6 @@ pub enum Rejection {
     Due,
     /// It was made, or has failed for good.
     Settled,
-}
-
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Policy {
-    pub failure_policy: FailurePolicy,
-    pub on_failure: Option<OnFailure>,
-    /// The operator asked for another try.
-    pub retry_now: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

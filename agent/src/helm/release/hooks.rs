@@ -1,8 +1,9 @@
-//! The hook that a running helm waits for.
+//! The hooks that are at work: the one that helm waits for, and one that has outlived a failed revision.
 
 use serde_json::Value;
 
 use super::contents::{self, Item};
+use super::history::History;
 use super::{Release, RevisionStatus};
 use crate::cluster::{Filter, Resource, fields};
 use crate::manifest::kinds;
@@ -74,4 +75,18 @@ fn trouble(pod: &Value) -> String {
     let cause = states.chain(unmet).find(|it| it["reason"].is_string() && it["reason"] != "Completed");
     let words = cause.into_iter().flat_map(|it| [&it["reason"], &it["message"]]).filter_map(Value::as_str);
     ["its pod does not run"].into_iter().chain(words).collect::<Vec<_>>().join(": ")
+}
+
+/// A hook Job of a failed revision that still has a pod at work. Trying again would kill it.
+pub async fn running_hook(release: &Release, history: &History) -> Result<Option<Note>> {
+    let Some(latest) =
+        history.latest.as_ref().filter(|latest| latest.revision.status == RevisionStatus::Failed)
+    else {
+        return Ok(None);
+    };
+    let mut jobs = contents::of_hooks(release, &latest.body.hooks()).await?.items;
+    jobs.retain(|item| item.id.is(kinds::JOB));
+    let live = contents::live(release, &jobs).await?;
+    let running = live.iter().find(|(_, job)| job["status"]["ready"].as_u64() > Some(0));
+    Ok(running.map(|(item, _)| Note::new(&item.id, "this hook is still running; the retry waits for it")))
 }

@@ -7,11 +7,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::MultiGzDecoder;
 use serde_json::Value;
 
+use super::archives::load;
 use super::record::Body;
 use super::{History, Release};
 use crate::cluster::fields;
 use crate::helm::package::versions::{admits, parse};
-use crate::helm::package::{Archive, Source, is_added, load};
+use crate::helm::package::{Archive, is_added};
+use crate::helm::source::Source;
 use crate::helm::values;
 use crate::helm::wanted::Wanted;
 use crate::runtime::Result;

@@ -125,7 +125,7 @@ pub fn made(revision: u64, hash: &str) -> String {
     format!("{revision}.{hash:.41}")
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Hook {
     /// Of its template.

@@ -27,6 +27,10 @@ fn revisions_of(records: impl IntoIterator<Item = Value>) -> Vec<Revision> {
 }
 
 impl Release {
+    pub async fn exists(&self) -> Result<bool> {
+        Ok(!self.consistent_revisions().await?.is_empty())
+    }
+
     /// From the server's cache, once that is confirmed by name.
     pub async fn history(&self) -> Result<History> {
         for pause in PAUSES_MS {
@@ -60,7 +64,7 @@ impl Release {
         Ok(History { earlier, latest })
     }
 
-    pub(super) async fn consistent_revisions(&self) -> Result<Vec<Revision>> {
+    async fn consistent_revisions(&self) -> Result<Vec<Revision>> {
         self.list(false).await
     }
 

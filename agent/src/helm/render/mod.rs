@@ -2,4 +2,3 @@
 
 pub mod patching;
 pub mod rewrite;
-pub mod template;

@@ -6,8 +6,8 @@ use std::ops::Range;
 use serde_json::{Value, json};
 
 use super::{rendered, stand_in};
-use crate::helm::package::Source;
 use crate::helm::release::Record;
+use crate::helm::source::Source;
 use crate::helm::values::{Values, is_within, merge};
 use crate::helm::wanted::Wanted;
 use crate::manifest::{Marks, leaf_text, leaves};
@@ -247,6 +247,13 @@ impl SecretInputs {
             has_secret_patches: false,
             ..Self::default()
         }
+    }
+}
+
+impl Wanted {
+    /// For a message that is not about rendered objects.
+    pub fn redactor(&self) -> Redactor {
+        SecretInputs::of(self).redactor(&[])
     }
 }
 

@@ -9,7 +9,7 @@ use super::rendered::secret_data;
 use crate::helm::package::Archive;
 use crate::helm::render::patching::Patcher;
 use crate::helm::render::rewrite;
-use crate::helm::render::template::Template;
+use crate::helm::template::Template;
 use crate::helm::values::Values;
 use crate::patch::Patch;
 

@@ -4,9 +4,10 @@ use super::inputs::SecretInputs;
 use super::probe::Prober;
 use super::rendered::objects_of;
 use super::screen::Screen;
-use crate::helm::package::{Archive, archive_for, archive_of};
+use crate::helm::package::Archive;
+use crate::helm::release::archives::{archive_for, archive_of};
 use crate::helm::release::{Body, History, Item, Release};
-use crate::helm::render::template::{Capabilities, Template};
+use crate::helm::template::{Capabilities, Template};
 use crate::helm::wanted::Wanted;
 use crate::runtime::Result;
 

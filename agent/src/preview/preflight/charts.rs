@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Preflight, Reason, Remark};
 use crate::chart::Charts;
-use crate::chart::k3s::{syntax, takeover};
+use crate::chart::k3s::syntax;
 use crate::chart::preview::forecast::{self, Forecaster};
 use crate::cluster::{Filter, Resource, fields};
 use crate::context::Context;
@@ -48,7 +48,7 @@ impl Scope<'_> {
         let jobs: Vec<_> = (all.iter())
             .map(|(name, chart)| async move {
                 let takeover = match is_anothers(name) {
-                    true => takeover::foresee(self.charts, chart, configs.get(name)).await,
+                    true => self.charts.foresee_takeover(chart, configs.get(name)).await,
                     false => Ok(None),
                 };
                 (name, forecaster.forecast(chart, configs.get(name)).await, takeover)
@@ -91,7 +91,9 @@ impl Scope<'_> {
             let mut value = object.value();
             value["metadata"]["namespace"] = object.namespace_or_default().into();
             let name = name_of(&value);
-            all.get(&name).inspect(|live| syntax::inherit(&mut value, live));
+            if let Some(live) = all.get(&name) {
+                syntax::inherit(&mut value, live);
+            }
             all.insert(name, value);
         }
         Ok(all)

@@ -1,5 +1,6 @@
 //! What would happen to this site under another release of its distribution, and another Kubernetes.
 
+mod answer;
 mod charts;
 mod release;
 
@@ -7,13 +8,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::answer::{Finding, Preflight, Reason, Remark};
 pub use self::release::{VendorRelease, read_releases};
+use super::diff::foresee;
 use super::placing::Placed;
-use super::{Action, FileDiff, foresee};
+use super::{Action, FileDiff};
 use crate::addon::Addons;
 use crate::chart::Charts;
 use crate::context::Context;
-use crate::manifest::{Object, ObjectId, RelPath, kinds, minor_of, removed_api};
+use crate::manifest::{RelPath, kinds, minor_of};
 use crate::runtime::{Concern, Note};
 use crate::site::desired::{Condition, File};
 use crate::subject::Subject;
@@ -28,110 +31,7 @@ pub struct Question {
     pub adopt: bool,
 }
 
-/// What an upgrade would do to the site. It is the output of `preflight -o json`.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Preflight {
-    /// What would break.
-    pub findings: Vec<Finding>,
-    /// The objects that would be deleted and created again.
-    pub replaced: Vec<Remark>,
-    /// The objects that would be deleted.
-    pub pruned: Vec<Remark>,
-    /// What could not be checked in full.
-    pub notes: Vec<Remark>,
-    /// The version that was checked for.
-    pub kube_version: String,
-    /// How many files were checked.
-    pub files: usize,
-    /// How many charts were rendered.
-    pub charts: usize,
-}
-
-/// Why something would break.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Reason {
-    /// That Kubernetes no longer serves the apiVersion.
-    RemovedApi,
-    /// A chart's `kubeVersion` refuses that Kubernetes.
-    KubeVersion,
-    /// A patch would no longer fit.
-    PatchLapses,
-    /// The new version of a chart ignores a value.
-    ValueLapses,
-    /// Custom resources would lose a field or a version.
-    CrdDataLoss,
-    /// A file does not parse, a chart does not render, or an object is refused.
-    RenderFailed,
-    /// A chart's archive cannot be had.
-    ChartUnavailable,
-    /// The vendor's file changes under one of the operator's.
-    ShadowedChanged,
-    /// Taking a chart over would upgrade it.
-    TakeoverChanges,
-}
-
-/// Something that would break.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Finding {
-    /// `addon/NAME` or `helmchart/NAMESPACE/NAME`.
-    pub subject: String,
-    /// Empty if it is about the subject as a whole.
-    pub object: String,
-    /// The kind of trouble.
-    pub reason: Reason,
-    /// The cause and the way out.
-    pub message: String,
-}
-
-/// Something that is worth knowing, and no finding.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Remark {
-    /// `addon/NAME` or `helmchart/NAMESPACE/NAME`.
-    pub subject: String,
-    /// Empty if it is about the subject as a whole.
-    pub object: String,
-    /// It may be empty.
-    pub message: String,
-}
-
-impl Remark {
-    fn new(subject: &impl ToString, object: impl ToString, message: impl ToString) -> Self {
-        Self { subject: subject.to_string(), object: object.to_string(), message: message.to_string() }
-    }
-}
-
 impl Preflight {
-    fn find(
-        &mut self,
-        reason: Reason,
-        subject: &impl ToString,
-        object: impl ToString,
-        message: impl ToString,
-    ) {
-        let Remark { subject, object, message } = Remark::new(subject, object, message);
-        self.findings.push(Finding { subject, object, reason, message });
-    }
-
-    fn find_removed_apis<'a>(&mut self, subject: &Subject, objects: impl IntoIterator<Item = &'a Object>) {
-        let target = minor_of(&self.kube_version);
-        for object in objects {
-            let removal = removed_api(&object.api_version, &object.kind);
-            if let Some(removal) = removal.filter(|removal| minor_of(removal.removed_in) <= target) {
-                let way_out = match subject {
-                    Subject::Addon(_) => "",
-                    Subject::Chart(_) => ", by a newer chart, its values or a Patch",
-                };
-                let message = format!("{} is {removal}{way_out}", object.api_version);
-                self.find(Reason::RemovedApi, subject, ObjectId::as_written(object), message);
-            }
-        }
-    }
-
     fn look_at_file(&mut self, subject: &Subject, path: &RelPath, file: &File) {
         match &file.condition {
             Condition::Broken(error) => {
@@ -148,7 +48,9 @@ impl Preflight {
             Condition::Good | Condition::Empty | Condition::Dangling(_) => {}
         }
         for finding in file.findings.iter() {
-            finding.fault().inspect(|why| self.find(Reason::PatchLapses, subject, &finding.patch, why));
+            if let Some(why) = finding.fault() {
+                self.find(Reason::PatchLapses, subject, &finding.patch, why);
+            }
         }
         if file.shadows.as_ref().is_some_and(|shadowed| shadowed.has_changed) {
             let message = "the file that it shadows has changed, and none of that would apply; bring the change into \
@@ -210,8 +112,10 @@ pub async fn preflight(
         }
         let objects =
             file.and_then(|file| file.revision.as_ref()).map(|it| it.objects.clone()).unwrap_or_default();
-        file.inspect(|file| answer.look_at_file(&subject, path, file));
-        answer.files += usize::from(file.is_some());
+        if let Some(file) = file {
+            answer.look_at_file(&subject, path, file);
+            answer.files += 1;
+        }
         // A static archive can change under a file that does not.
         let has_new_archive =
             future.has_archives && objects.iter().any(|object| object.is(kinds::HELM_CHART));

@@ -1,4 +1,4 @@
-//! `diff` shows all that a release would do.
+//! `diff` and `prune` show all that a release would do.
 
 use super::RUNNING;
 use crate::common::*;
@@ -103,4 +103,45 @@ fn every_input_counts_and_so_does_drift_while_suspended() {
     );
     assert_eq!(node.cluster.field(&cm("inputs"), "/data/version"), "edited");
     node.cli(&["resume", "helmchart/default/inputs"]).success();
+}
+
+#[test]
+fn prune_names_the_workloads_the_delete_hook_and_what_stays() {
+    let node = &*RUNNING.get();
+    let cluster = &node.cluster;
+    let labels = json!({"app": "manager"});
+    let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
+    let request = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let spec = json!({"serviceName": "manager", "selector": {"matchLabels": labels}, "template": pod,
+        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": request}]});
+    let hook = |name, event| annotated(map(name, "1"), "helm.sh/hook", event);
+    let rendered = [
+        object("apps/v1", "StatefulSet", "manager", json!({"spec": spec})),
+        hook("setup", "pre-install"),
+        hook("wipe", "pre-delete"),
+    ];
+    let place = json!({"spec": {"targetNamespace": "storage", "createNamespace": true}});
+    put(node, "storage", &[with(chart("storage", &rendered), place)]);
+    let claim = json!({"metadata": {"namespace": "storage"}, "spec": request});
+    cluster.apply(object("v1", "PersistentVolumeClaim", "data-manager-0", claim));
+    let (workload, wipe) = ("StatefulSet storage/manager", "ConfigMap storage/wipe");
+    let staying =
+        ["Namespace storage", "ConfigMap storage/setup", "PersistentVolumeClaim storage/data-manager-0"];
+
+    node.remove("storage.yaml");
+    let mut asked = node
+        .cli(&["prune", "addon/storage"])
+        .exits(2)
+        .says(&format!("run     {wipe}: pre-delete hook"))
+        .says(&format!("delete  {workload}"));
+    for object in staying {
+        asked = asked.says(&format!("keep    {object}"));
+    }
+    assert!(cluster.exists(workload) && !cluster.exists(wipe));
+
+    let done = node.cli(&["prune", "addon/storage", "--yes", "-o", "json"]).success().json();
+    assert_eq!(done["deleted"], json!([workload, "HelmChart default/storage"]));
+    assert_eq!(done["hooks"][0]["object"], wipe);
+    assert!(!cluster.exists(workload) && cluster.exists(wipe));
+    assert!(staying.iter().all(|object| cluster.exists(object)));
 }

@@ -1,4 +1,4 @@
-//! `diff` decides about deletions as the agent then does.
+//! `diff` foresees what the agent then deletes, adopts and refuses.
 
 use super::*;
 
@@ -47,4 +47,30 @@ fn diff_says_what_is_then_kept_and_pruned() {
     node.settle();
     lasting.check();
     assert_gone(cluster, [cm("plain")]);
+}
+
+#[test]
+fn diff_foresees_an_object_in_a_charts_way() {
+    let node = &alone();
+    node.start(&[]);
+    put(node, "plain", &[map("moving", "1"), map("stays", "1")]);
+    node.cluster.apply(with(map("theirs", "1"), json!({"metadata": {"namespace": "default"}})));
+    let lasting = Lasting::new(&node.cluster, [cm("theirs"), cm("moving")]);
+
+    let blocked = chart("app", &[map("theirs", "2"), map("new", "1")]);
+    let foreseen = &diff(node, "app", std::slice::from_ref(&blocked))[&cm("theirs")];
+    assert_eq!(foreseen["action"], "fail");
+    write(node, "app", std::slice::from_ref(&blocked));
+    wait_trouble(node, "app", &["belongs to no release", text(&foreseen["message"])]);
+    assert!(revisions(&node.cluster, "app").is_empty());
+
+    let taking = with(blocked, json!({"spec": {"takeOwnership": true}}));
+    assert!(diff(node, "app", std::slice::from_ref(&taking)).values().all(|it| it["action"] != "fail"));
+    put(node, "app", &[taking]);
+
+    let heir = [chart("heir", &[map("moving", "2")]), map("stays", "1")];
+    let draft = node.dir.write("drafts/plain.yaml", yaml(&heir));
+    node.cli(&["diff", draft.to_str().unwrap(), "--summary"]).says(&format!("adopt {}", cm("moving")));
+    put(node, "plain", &heir);
+    lasting.check();
 }

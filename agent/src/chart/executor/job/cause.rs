@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::cluster::{Cluster, fields};
+use crate::cluster::{Cluster, Resource, fields};
 
 /// A log comes from the kubelet, which may be away.
 const LOG_DEADLINE: Duration = Duration::from_secs(5);
@@ -23,7 +23,7 @@ impl FailedRun {
         let container = fields::items(&pod["status"]["containerStatuses"]).first()?;
         let state = ["state", "lastState"].into_iter().find(|it| container[it]["terminated"].is_object())?;
         let end = &container[state]["terminated"];
-        let path = super::pods().path(pod["metadata"]["namespace"].as_str(), fields::name(pod));
+        let path = pods().path(pod["metadata"]["namespace"].as_str(), fields::name(pod));
         Some(Self {
             exit_code: end["exitCode"].as_i64().filter(|code| *code != 0)?,
             // Unless the image writes a message of its own, this is the end of the log.
@@ -61,6 +61,10 @@ fn helm_error(log: &str) -> Option<String> {
     let start = output.iter().rposition(|line| line.starts_with("Error: "))?;
     let error = output[start..].iter().take_while(|line| !line.starts_with('+')).take(MOST_LINES);
     Some(error.map(|line| line.trim_start_matches("Error: ").trim()).collect::<Vec<_>>().join(" "))
+}
+
+pub(super) fn pods() -> Resource {
+    Resource::namespaced("v1", "Pod", "pods")
 }
 
 #[cfg(test)]

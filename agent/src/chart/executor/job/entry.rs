@@ -9,19 +9,21 @@ use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::plan::{EXTRAS, Extras, HOME, PATCHED, PATCHES_FILE, PROVENANCE_FILE};
+use super::plan::{EXTRAS, Extras, HOME, PATCHED, PATCHES_FILE, PROVENANCE_FILE, UNKNOWN_FLAG};
 use crate::chart::executor::Executor;
 use crate::chart::executor::converge::{Supervisor, converge};
 use crate::cluster::{Cluster, Kubeconfig, keep_connected};
+use crate::helm::access::Access;
+use crate::helm::execute::{self, Removal};
 use crate::helm::inventory::{ReleaseInventory, kept_for_good};
-use crate::helm::package::{Access, Source};
 use crate::helm::process::HelmProcess;
 use crate::helm::program::Helm;
-use crate::helm::release::{self, Action, History, Policy, Release, Removal};
-use crate::helm::secrecy::Provenance;
+use crate::helm::provenance::Provenance;
+use crate::helm::release::{Action, History, Release};
+use crate::helm::source::Source;
 use crate::helm::spec::{self, Spec, from_word};
 use crate::helm::values::{self, Values};
-use crate::helm::wanted::Wanted;
+use crate::helm::wanted::{Policy, Wanted};
 use crate::machine::system_files::{Unreadable, if_present};
 use crate::objects::Objects;
 use crate::objects::drift::DriftTracker;
@@ -30,7 +32,6 @@ use crate::runtime::{Failure, Note, Result, StatusReason};
 use crate::settings::Settings;
 use crate::subject::ChartName;
 
-pub const UNKNOWN_FLAG: &str = "an argument is not one of klipper-helm's flags";
 const CONNECT: Duration = Duration::from_secs(30);
 
 /// Makes one attempt. Kubernetes restarts the container for the next.
@@ -105,20 +106,14 @@ async fn run(args: &[String]) -> Result<Vec<Note>> {
         Some((verb, [])) if verb == "delete" => {
             let (mut removal, kept) =
                 Removal::at_once(&writer, &contents.items, extras.prune_protected, timeout).await;
-            release::uninstall(&release, &history, &mut removal).await.map(|()| kept)
+            execute::uninstall(&release, &history, &mut removal).await.map(|()| kept)
         }
         Some((verb, flags)) if verb == "install" => {
             let (mut wanted, mut notes) = (wanted(flags, &extras, timeout)?, Unattended::default());
             wanted.policy.retry_now = extras.found_revision == Some(history.number().unwrap_or(0));
             inventory.set_contents(&contents);
-            let history = converge(
-                &release,
-                &mut wanted,
-                &mut inventory,
-                &mut Executor::Local { careful: true },
-                &mut notes,
-            )
-            .await?;
+            let history =
+                converge(&release, &mut wanted, &mut inventory, &mut Executor::Local, &mut notes).await?;
             // The agent prunes once it is healthy.
             if history.deployed().is_some_and(|deployed| deployed.revision.is_unproven()) {
                 return Ok(notes.0);

@@ -11,9 +11,10 @@ use jiff::SignedDuration;
 use serde_json::Value;
 
 pub use self::cause::FailedRun;
-pub use self::entry::{UNKNOWN_FLAG, job_entry};
+use self::cause::pods;
+pub use self::entry::job_entry;
 pub use self::network::unproxied;
-pub use self::plan::Plan;
+pub use self::plan::{Plan, UNKNOWN_FLAG};
 use crate::cluster::{Cluster, Filter, MANAGER, Resource, fields};
 use crate::digest::Digest;
 use crate::helm::spec::Driver;
@@ -69,10 +70,6 @@ pub struct Jobs<'a> {
 
 fn jobs() -> Resource {
     Resource::namespaced("batch/v1", "Job", "jobs")
-}
-
-fn pods() -> Resource {
-    Resource::namespaced("v1", "Pod", "pods")
 }
 
 impl<'a> Jobs<'a> {

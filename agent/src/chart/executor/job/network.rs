@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use serde_json::Value;
 
 use crate::cluster::{Cluster, Credentials, Resource, fields};
-use crate::helm::package::proxy_variables;
+use crate::helm::access::proxy_variables;
 use crate::runtime::Result;
 
 /// Where a pod on the host's network finds the API server, under a name that its certificate has.

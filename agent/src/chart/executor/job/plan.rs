@@ -10,8 +10,11 @@ use serde_json::{Value, json};
 use super::network::ApiAddress;
 use super::{CHART_LABEL, FINGERPRINT, FOUND_REVISION, Jobs, MADE_FOR, Verb};
 use crate::digest::Digest;
-use crate::helm::package::{ForJob, Source, proxy_variables, registry_config};
-use crate::helm::release::{History, Release, Removal, RevisionStatus};
+use crate::helm::access::{proxy_variables, registry_config};
+use crate::helm::execute::Removal;
+use crate::helm::release::archives::ForJob;
+use crate::helm::release::{History, Release, RevisionStatus};
+use crate::helm::source::Source;
 use crate::helm::spec::{FailurePolicy, OnFailure, Spec, word};
 use crate::helm::values::merge;
 use crate::helm::wanted::{Allowances, Wanted};
@@ -19,6 +22,7 @@ use crate::runtime::{Failure, Result, StatusReason};
 
 pub const HOME: &str = "/home/klipper-helm";
 pub const EXTRAS: &str = "MANIFESTD_JOB";
+pub const UNKNOWN_FLAG: &str = "an argument is not one of klipper-helm's flags";
 const LOGINS: &str = "docker-config.json";
 /// Says that the mount of the values has patches. An image that knows no patches refuses it.
 pub const PATCHED: &str = "--patched";

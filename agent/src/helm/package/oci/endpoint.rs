@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::Fault;
-use crate::helm::package::Access;
+use crate::helm::access::Access;
 use crate::text::brief;
 
 /// `oci://HOST/NAME:TAG@DIGEST`, of which the last two may be missing.

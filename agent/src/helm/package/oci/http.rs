@@ -18,7 +18,7 @@ use tower::ServiceExt;
 
 use super::endpoint::is_loopback;
 use super::{Endpoint, Fault, tls};
-use crate::helm::package::{Access, proxy_variables};
+use crate::helm::access::{Access, proxy_variables};
 
 const CONNECTING: Duration = Duration::from_secs(20);
 /// Of an answer that is not a success.

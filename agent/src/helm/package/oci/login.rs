@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::Endpoint;
-use crate::helm::package::fetch::login_key;
+use crate::helm::access::login_key;
 
 /// Credentials, so no `Debug`.
 #[derive(Default)]
@@ -80,7 +80,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::helm::package::Access;
+    use crate::helm::access::Access;
     use crate::helm::package::oci::Reference;
 
     #[test]

@@ -4,6 +4,7 @@
 //! `/v2`, and tells a mirror nothing of the origin.
 
 mod endpoint;
+mod fault;
 mod http;
 mod login;
 mod session;
@@ -13,11 +14,13 @@ use bytes::Bytes;
 use serde::Deserialize;
 
 pub use self::endpoint::{Endpoint, Reference, Scheme};
+pub use self::fault::Fault;
+use self::fault::parse;
 pub use self::login::Login;
 use self::session::Session;
-use super::archive::LARGEST;
 use super::versions;
 use crate::digest::Checksum;
+use crate::helm::source::LARGEST;
 use crate::text::{brief, some_of};
 
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
@@ -29,18 +32,6 @@ const CHART_TYPES: [&str; 2] =
 const LARGEST_JSON: usize = 4 << 20;
 const MOST_PAGES: usize = 1000;
 const MOST_IN_AN_INDEX: usize = 8;
-
-/// Why a registry gave no chart. The text holds no credential.
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Fault {
-    /// It gave no answer, or one that says to come back later.
-    #[error("{0}")]
-    Unreachable(String),
-    #[error("{0}")]
-    NotFound(String),
-    #[error("{0}")]
-    Refused(String),
-}
 
 #[derive(Deserialize)]
 struct Manifest {
@@ -164,13 +155,4 @@ async fn chart_layer(session: &mut Session<'_>, manifest: &[u8]) -> Result<Strin
         }
     }
     Err(Fault::Refused("what it has under that name is not a Helm chart; correct spec.chart".into()))
-}
-
-fn parse<T: serde::de::DeserializeOwned>(body: &[u8], what: &str) -> Result<T, Fault> {
-    // A captive portal answers like this, so the registry itself has not been reached.
-    serde_json::from_slice(body).map_err(|_| {
-        Fault::Unreachable(format!(
-            "its answer is not a {what}; check that the address is that of a registry"
-        ))
-    })
 }

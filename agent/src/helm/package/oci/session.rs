@@ -182,7 +182,7 @@ impl<'a> Session<'a> {
             }
         };
         let place = format!("the login at {}", host_of(&realm));
-        let body: Value = super::parse(&success(answer, &place)?.body, "token")?;
+        let body: Value = super::fault::parse(&success(answer, &place)?.body, "token")?;
         let token = ["token", "access_token"]
             .into_iter()
             .find_map(|key| body[key].as_str().filter(|it| !it.is_empty()));

@@ -1,0 +1,55 @@
+//! What the index says about the objects that a revision wants.
+
+use super::refusal::{Refusal, RefusalReason};
+use crate::helm::release::Item;
+use crate::manifest::object_of;
+use crate::ownership::{Index, Inventory, Owner, WriteAccess};
+
+/// A chart's standing among the other owners.
+#[derive(Clone, Copy)]
+pub struct ReleaseAccess<'a> {
+    pub index: &'a Index,
+    pub owner: &'a Owner,
+    /// What its release has now.
+    pub recorded: &'a Inventory,
+    pub take_ownership: bool,
+    /// No deploy is under way.
+    pub is_quiet: bool,
+}
+
+pub(super) enum Availability {
+    /// No other owner stands in the way. The live object may still be a stranger's.
+    Free,
+    /// This owner has let go of it.
+    Given(Owner),
+    Withheld(RefusalReason),
+}
+
+impl ReleaseAccess<'_> {
+    pub(super) fn to(&self, item: &Item) -> Availability {
+        let object = object_of(&item.object).ok();
+        match self.index.access(self.owner, &item.id, object.as_ref(), self.recorded.0.get(&item.id)) {
+            WriteAccess::Own | WriteAccess::Share(_) => Availability::Free,
+            // A borrower cannot give away what someone else made.
+            WriteAccess::Take(_, entry) if entry.borrowed => Availability::Free,
+            WriteAccess::Take(other, _) => Availability::Given(other),
+            WriteAccess::TakeWhenQuiet(other) if self.is_quiet => Availability::Given(other),
+            WriteAccess::TakeWhenQuiet(other) | WriteAccess::Undecided(other) => {
+                Availability::Withheld(RefusalReason::AwaitsHandover(other))
+            }
+            WriteAccess::Clash(Owner::Chart(_), _) if self.take_ownership => Availability::Free,
+            WriteAccess::Clash(first, field) => Availability::Withheld(RefusalReason::Clash(first, field)),
+        }
+    }
+
+    /// Those of `items` that another owner keeps.
+    pub fn withheld(&self, items: &[Item]) -> Vec<Refusal> {
+        let mut refusals = Vec::new();
+        for item in items {
+            if let Availability::Withheld(reason) = self.to(item) {
+                refusals.push(Refusal::new(item, reason));
+            }
+        }
+        refusals
+    }
+}

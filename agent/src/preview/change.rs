@@ -1,0 +1,99 @@
+//! What a preview answers.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::shown::Sides;
+use crate::runtime::{Concern, Failure, Note};
+use crate::site::desired::{Condition, File};
+use crate::site::source::LayerKind;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct FileDiff {
+    pub file: String,
+    /// `None` for a new file.
+    pub addon: Option<String>,
+    /// Why the file as a whole would not apply.
+    pub error: Option<String>,
+    /// Why the changes would wait.
+    pub hold: Option<String>,
+    pub changes: Vec<PlannedChange>,
+    pub layer: Option<LayerKind>,
+    /// The file would be gone.
+    #[serde(default)]
+    pub removed: bool,
+    /// The path that it moves from.
+    pub from: Option<String>,
+    /// Which patches would touch its objects, and what its own patches would match.
+    #[serde(default)]
+    pub patches: Vec<Note>,
+}
+
+impl FileDiff {
+    pub(super) fn with_patches(mut self, file: Option<&File>) -> Self {
+        let Some(file) = file else { return self };
+        if let Condition::Held(why) = &file.condition {
+            self.error = Some(format!("it would be held, as {why}"));
+        }
+        let lapses = file
+            .findings
+            .iter()
+            .filter_map(|it| Some(PlannedChange::new(Action::Fail, &it.patch).because(it.fault()?)));
+        self.changes.extend(lapses);
+        Self { layer: Some(file.layer.id.kind()), patches: file.account_of_patches(), ..self }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PlannedChange {
+    pub action: Action,
+    pub object: String,
+    /// The chart that renders the object, if one does.
+    pub chart: Option<String>,
+    pub message: Option<String>,
+    #[serde(skip)]
+    pub concern: Option<Concern>,
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Create,
+    Change,
+    Replace,
+    Adopt,
+    /// It is a hook of a chart.
+    Run,
+    Prune,
+    /// It is no longer declared, and stays.
+    Keep,
+    Fail,
+}
+
+impl PlannedChange {
+    pub(super) fn new(action: Action, object: impl ToString) -> Self {
+        Self {
+            action,
+            object: object.to_string(),
+            chart: None,
+            message: None,
+            concern: None,
+            before: None,
+            after: None,
+        }
+    }
+
+    pub(super) fn because(self, message: impl ToString) -> Self {
+        Self { message: Some(message.to_string()), ..self }
+    }
+
+    pub(super) fn because_of(self, failure: Failure) -> Self {
+        Self { concern: failure.concern, ..self.because(failure.message) }
+    }
+
+    pub(super) fn showing(self, Sides { before, after }: Sides) -> Self {
+        Self { before, after: Some(after), ..self }
+    }
+}
