@@ -26,7 +26,7 @@ use crate::helm::wanted::Wanted;
 use crate::manifest::{DriftMode, Object, ObjectId, RelPath, kinds};
 use crate::objects::drift::DriftTracker;
 use crate::objects::{Effect, Signature, marks};
-use crate::ownership::{Attempt, Inventory, Owner, PrunePolicy, Reading, WriteAccess};
+use crate::ownership::{Inventory, Owner, PrunePolicy, Reading, WriteAccess};
 use crate::runtime::Result;
 use crate::subject::ChartName;
 
@@ -161,7 +161,7 @@ async fn render(scene: &Scene<'_>, charts: &Charts, name: &ChartName, turn: &Can
     };
     if let Err(why) = dry_run(scene, charts, turn, &mut rendered).await {
         rendered.changes.clear();
-        set_reading(scene, name, Reading::Undeployed(Attempt::Failed));
+        set_reading(scene, name, scene.failing_chart);
         rendered.add([PlannedChange::new(Action::Fail, name).because_of(why.during("it does not render"))]);
     }
     rendered

@@ -11,25 +11,27 @@ use crate::addon::Addons;
 use crate::chart::Charts;
 use crate::context::Context;
 use crate::manifest::kinds;
-use crate::ownership::{Claims, Wants};
+use crate::ownership::{Attempt, Claims, Reading, Wants};
 use crate::settings::HelmExecutor;
 
 pub async fn diff(context: &Context, addons: &Addons, charts: &Charts, proposal: Proposal) -> Vec<FileDiff> {
     let addons = addons.clone();
     let placed = tokio::task::spawn_blocking(move || place(&addons, &proposal)).await.unwrap_or_default();
-    foresee(context, charts, &placed).await
+    foresee(context, charts, &placed, Reading::Undeployed(Attempt::Failed)).await
 }
 
 pub async fn foresee(
     context: &Context,
     charts: &Charts,
     placed: &[Result<Placed, (String, String)>],
+    failing_chart: Reading,
 ) -> Vec<FileDiff> {
     let scene = Scene {
         context,
         cluster: context.cluster.dry_run(),
         objects: context.objects.detached(),
         drafts: placed.iter().flatten().collect(),
+        failing_chart,
         plain_values: Mutex::default(),
     };
     for Placed { path, objects, inventory, .. } in &scene.drafts {

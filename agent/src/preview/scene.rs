@@ -12,6 +12,7 @@ use crate::context::Context;
 use crate::helm::secrecy::PlainValues;
 use crate::manifest::{Object, ObjectId};
 use crate::objects::Objects;
+use crate::ownership::Reading;
 use crate::settings::FileRemoval;
 use crate::subject::ChartName;
 
@@ -22,6 +23,8 @@ pub struct Scene<'a> {
     pub cluster: Cluster,
     pub objects: Objects,
     pub drafts: Vec<&'a Placed>,
+    /// What a chart that does not render counts as. If undeployed, it holds what the others drop.
+    pub failing_chart: Reading,
     /// Of the charts that were rendered.
     pub plain_values: Mutex<HashMap<ChartName, PlainValues>>,
 }

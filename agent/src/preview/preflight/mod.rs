@@ -17,6 +17,7 @@ use crate::addon::Addons;
 use crate::chart::Charts;
 use crate::context::Context;
 use crate::manifest::{RelPath, kinds, minor_of};
+use crate::ownership::Reading;
 use crate::runtime::{Concern, Note};
 use crate::site::desired::{Condition, File};
 use crate::subject::Subject;
@@ -131,7 +132,9 @@ pub async fn preflight(
     let leaving = placed.iter().flatten().flat_map(|it| it.inventory.dropped()).map(|(id, _)| id).collect();
     let scope = charts::Scope { context, charts, declared: &declared, leaving, adopt, progress };
     let is_same_server = minor_of(&answer.kube_version) <= minor_of(&running);
-    let (rendered, diffs) = futures::join!(scope.look_at_all(&mut answer), foresee(context, charts, &placed));
+    // A chart that fails is a finding of its own. It must not hide what is pruned once that is put right.
+    let diffs = foresee(context, charts, &placed, Reading::Current);
+    let (rendered, diffs) = futures::join!(scope.look_at_all(&mut answer), diffs);
     rendered.map_err(|failure| failure.message)?;
     for diff in diffs {
         answer.look_at_changes(&addons.subject_of(&diff.file.as_str().into()), diff, is_same_server);
