@@ -72,6 +72,10 @@ pub fn other_chart() -> Owner {
     Owner::Chart(name("other"))
 }
 
+pub fn far_chart() -> Owner {
+    Owner::Chart(ChartName::new("elsewhere", "far"))
+}
+
 pub fn object(id: &ObjectId) -> Object {
     let api_version = if id.group.is_empty() { "v1".into() } else { format!("{}/v1", id.group) };
     let metadata = json!({"name": &*id.name, "namespace": "ns"});
@@ -251,6 +255,15 @@ impl Scene {
 
     pub fn unremoved(self, input: ObjectId) -> Self {
         self.in_doubt("config.yaml", Cause::Unremoved, Scope::Chart { input, attempt: Attempt::UnderWay })
+    }
+
+    pub fn unapplied(self, input: ObjectId) -> Self {
+        let cause = Cause::Unapplied(Digest::default());
+        self.in_doubt("chart.yaml", cause, Scope::Chart { input, attempt: Attempt::Failed })
+    }
+
+    pub fn ending(self) -> Self {
+        self.index(|index| read(index, &name("own"), Claims::none(), Reading::Ending))
     }
 
     pub fn deployed(self, chart: Owner) -> Self {

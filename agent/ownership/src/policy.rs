@@ -37,7 +37,7 @@ pub enum Purpose {
     /// To free what a renamed object needs. The owner's own change cannot succeed without it, so it waits for no trial
     /// and for none of the owner's own doubts.
     Free,
-    /// A reinstall or a rollback. Like `Free`, and the directory need not be quiet.
+    /// A reinstall or a rollback. Like `Free`, and it waits for no chart, nor for the directory to be quiet.
     Recover,
     /// To remove a webhook that rejects the agent's writes. Like `Free`, and it waits for no chart, as none can deploy.
     Unlock,

@@ -68,6 +68,7 @@ struct Watch {
 struct Session {
     epoch: u64,
     ends: Instant,
+    is_listing: bool,
     changes: BoxStream<'static, Result<WatchEvent, watcher::Error>>,
 }
 
@@ -85,14 +86,21 @@ impl Watch {
                 continue;
             };
             let step = tokio::select! {
-                step = session.changes.next() => step,
-                _ = self.cluster.connected_after(session.epoch) => None,
-                () = sleep_until(session.ends) => None,
-            };
+                            step = session.changes.next() => step,
+                            _ = self.cluster.connected_after(session.epoch) => None,
+                            () = sleep_until(session.ends) => None,
+            // All that waits for the listing would hang with it.
+            () = sleep(super::DEADLINE), if session.is_listing => None,
+                        };
             match step {
                 Some(Ok(change)) => {
-                    if matches!(change, WatchEvent::Listed) {
-                        self.failures = 0;
+                    match change {
+                        WatchEvent::Listing => session.is_listing = true,
+                        WatchEvent::Listed => {
+                            session.is_listing = false;
+                            self.failures = 0;
+                        }
+                        _ => {}
                     }
                     return change;
                 }
@@ -132,7 +140,12 @@ impl Watch {
         } else {
             self.changes::<false>(client)
         };
-        Some(Session { epoch, ends: Instant::now() + RESYNC.mul_f64(0.8 + fastrand::f64() * 0.2), changes })
+        Some(Session {
+            epoch,
+            is_listing: true,
+            ends: Instant::now() + RESYNC.mul_f64(0.8 + fastrand::f64() * 0.2),
+            changes,
+        })
     }
 
     fn changes<const METADATA_ONLY: bool>(

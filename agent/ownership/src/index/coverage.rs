@@ -28,7 +28,7 @@ impl Index {
         let covers = |(owner, doubt): &(&Owner, &Doubt)| match (&doubt.scope, &doubt.cause) {
             (Scope::Chart { input, attempt }, cause) => self.charts_of(input).iter().any(|chart| {
                 let is_tied = awaits.contains(chart) || self.is_own_chart(who, chart);
-                (*attempt != Attempt::Marked || is_tied) && self.may_want(chart, cause, id)
+                (*attempt != Attempt::Marked || is_tied) && self.may_want(chart, cause, who, id)
             }),
             (_, Cause::Unread) => true,
             // What is wrong with the file itself is for its gate to say.
@@ -50,7 +50,14 @@ impl Index {
         who.chart() == Some(chart) || self.declarers(&ObjectId::of_chart(chart)).any(|(file, _)| file == who)
     }
 
-    fn may_want(&self, chart: &ChartName, cause: &Cause, id: &ObjectId) -> bool {
+    fn may_want(&self, chart: &ChartName, cause: &Cause, who: &Owner, id: &ObjectId) -> bool {
+        // A HelmChart can be made anew only once its uninstall is over.
+        if who.chart() == Some(chart) && self.reading(chart) == Some(Reading::Ending) {
+            return false;
+        }
+        if self.are_strangers(who, chart) {
+            return false;
+        }
         let fed = self.charts_of(id);
         // Removing one of its own inputs can be the very fix.
         if fed.contains(chart) {
@@ -61,6 +68,13 @@ impl Index {
             return false;
         }
         !(self.is_leaving(chart) && self.has_contents(chart))
+    }
+
+    /// Two HelmCharts that no file has, in different namespaces, are not part of one deploy. They may be two tenants'.
+    fn are_strangers(&self, who: &Owner, chart: &ChartName) -> bool {
+        let has_no_file = |chart: &ChartName| !self.is_in_a_file(chart) && !self.is_leaving(chart);
+        who.chart()
+            .is_some_and(|own| own.namespace != chart.namespace && has_no_file(own) && has_no_file(chart))
     }
 
     /// The charts that `entry` of `who` waits for, also by what its HelmChart has on record.
@@ -100,7 +114,7 @@ impl Index {
     /// The objects that `owner` has dropped or is about to, and that do not have the failed `chart` on record.
     pub fn unrecorded_drops(&self, owner: &Owner, chart: &ChartName) -> Vec<ObjectId> {
         let Some(claims) = self.owners.get(owner) else { return Vec::new() };
-        if owner.chart() == Some(chart) {
+        if owner.chart() == Some(chart) || self.are_strangers(owner, chart) {
             return Vec::new();
         }
         // Nobody knows yet what the next revision of a release is going to drop.

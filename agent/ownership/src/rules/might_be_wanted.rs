@@ -21,8 +21,9 @@ pub(super) fn holds(index: &Index, who: &Owner, id: &ObjectId, entry: &Entry, pu
     };
     let counts = |(owner, doubt): &(Owner, Doubt)| match purpose {
         Purpose::Prune => true,
-        Purpose::Free | Purpose::Recover => !is_own(owner, doubt),
-        Purpose::Unlock => !matches!(doubt.scope, Scope::Chart { .. }),
+        Purpose::Free => !is_own(owner, doubt),
+        // A rollback deletes what its attempt has just made, and a reinstall makes it all anew. Neither can wait.
+        Purpose::Recover | Purpose::Unlock => !matches!(doubt.scope, Scope::Chart { .. }),
         Purpose::Finish => false,
     };
     // What a HelmChart has on record is for the drops of its next revision, and not for the way there.
@@ -56,6 +57,34 @@ pub(super) fn examples() -> Vec<crate::fixtures::Example> {
             release().undeployed(own_chart(), Attempt::UnderWay).purpose(Purpose::Recover),
             "Delete",
         ),
+        (
+            "two charts recover at once",
+            release().undeployed(other_chart(), Attempt::UnderWay).purpose(Purpose::Recover),
+            "Delete",
+        ),
+        (
+            "its own change needs the place",
+            release().undeployed(own_chart(), Attempt::UnderWay).purpose(Purpose::Free),
+            "Delete",
+        ),
+        (
+            "another chart may want that",
+            release().undeployed(other_chart(), Attempt::UnderWay).purpose(Purpose::Free),
+            MIGHT,
+        ),
+        (
+            "a chart without a file, beside another",
+            release().undeployed(other_chart(), Attempt::Failed),
+            MIGHT,
+        ),
+        ("the same in another namespace", release().undeployed(far_chart(), Attempt::Failed), "Delete"),
+        ("that one holds a file's drops", file().undeployed(far_chart(), Attempt::Failed), MIGHT),
+        (
+            "a file wants the chart back during its uninstall",
+            release().ending().unapplied(ObjectId::of_chart(&name("own"))),
+            "Delete",
+        ),
+        ("which holds other drops", file().ending().unapplied(ObjectId::of_chart(&name("own"))), MIGHT),
         (
             "its config may be the fault",
             file().of(config("other")).undeployed(other_chart(), Attempt::Failed),

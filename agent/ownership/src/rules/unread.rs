@@ -6,7 +6,13 @@ use crate::{Cause, Deferral, Listing, Purpose, Verdict};
 pub(super) const RULE: Rule = Rule { name: "Unread", is_wait: true, check };
 
 fn check(case: &Case<'_>) -> Option<Verdict> {
-    if case.policy.purpose == Purpose::Finish {
+    let is_exempt = match case.policy.purpose {
+        Purpose::Finish => true,
+        // What a failed attempt has made is no other release's, unless that lives in it.
+        Purpose::Recover => !case.id.is_protected(),
+        Purpose::Prune | Purpose::Free | Purpose::Unlock => false,
+    };
+    if is_exempt {
         return None;
     }
     let what = match case.index.unlisted() {
@@ -34,6 +40,20 @@ pub(super) fn examples() -> Vec<crate::fixtures::Example> {
         (
             "its inputs have changed since",
             release().deployed(own_chart()).index(|it| it.note_change(&name("own"))),
+            UNREAD,
+        ),
+        (
+            "a recovery",
+            release().index(|it| it.add_chart(&name("other"))).purpose(Purpose::Recover),
+            "Delete",
+        ),
+        (
+            "a recovery, of a CRD",
+            release()
+                .of(crd())
+                .marked(true)
+                .index(|it| it.add_chart(&name("other")))
+                .purpose(Purpose::Recover),
             UNREAD,
         ),
         (

@@ -93,9 +93,13 @@ async fn look(
     Ok((entry, finding))
 }
 
-/// Another release has taken it.
+/// Another release or a file has taken it from this release, perhaps on a server that the index has yet to hear from.
 fn is_anothers(signature: &Signature, live: &Value) -> bool {
-    signature.is_release() && signature.found_on(live).is_some_and(|signer| signer != *signature)
+    signature.is_release()
+        && match signature.found_on(live) {
+            Some(signer) => signer != *signature,
+            None => fields::annotation(live, marks::ADDON).is_some(),
+        }
 }
 
 /// An upgrade changes or remakes a borrowed object before the index hears of that. The clash then follows.

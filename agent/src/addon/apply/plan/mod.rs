@@ -162,13 +162,14 @@ fn claim<'a>(
             )
             .about(Concern::Clash);
             let may_forget = match first {
+                // What this file has written bears its marks, which it has to take off first.
+                _ if own.is_some_and(|entry| entry.uid.is_some()) => false,
                 // Until that file has written it, it may drop it again without ever having had it.
                 Owner::File(_) => facts
                     .index
                     .holders(id)
                     .any(|(holder, entry)| *holder == first && !entry.pending && !entry.is_dropped()),
-                // What was borrowed from a release has to be given back.
-                Owner::Chart(_) => own.is_none_or(|entry| entry.uid.is_none()),
+                Owner::Chart(_) => true,
             };
             return Err(Action::Clash { may_forget, failure }.into());
         }
