@@ -138,6 +138,8 @@ fn reinstall_on_request_keeps_generated_passwords(b: &Bench) {
     b.deploy(&chart, json!({}));
     assert_eq!(passwords(), before);
 
+    // Or the claim would stay, and its password with it.
+    b.annotate("prune", "true");
     b.uninstall();
     assert!(!b.exists(&b.own("Secret", "-kept")), "it is the release's as before");
 }
