@@ -22,8 +22,8 @@ use crate::helm::process::HelmProcess;
 use crate::helm::program::Helm;
 use crate::host::Host;
 use crate::nodes::{Holder, Peers};
-use crate::objects::Objects;
 use crate::objects::drift::Watches;
+use crate::objects::{Objects, ReadDirectories};
 use crate::ownership::Owner;
 use crate::runtime::{self, Priority, Queue, Topic, Turn, Vitals};
 use crate::schemas::Crds;
@@ -34,6 +34,7 @@ use crate::store::{StateDir, Store};
 
 /// How long a stop waits for helm to end. Shorter than a Lease lasts.
 const STOP_WORK: Duration = Duration::from_secs(10);
+
 /// How long a stop waits for the API server to take the last events and release the Leases.
 const STOP_REQUESTS: Duration = Duration::from_secs(2);
 
@@ -132,12 +133,20 @@ impl Agent {
             Queue::default(),
             Source::new(Layer::all(&settings), settings.prune_delay),
         );
+        let scanners = source.clone();
+        let read_directories: ReadDirectories = Arc::new(move || {
+            let scanners = scanners.clone();
+            Box::pin(async move {
+                scanners.catch_up().await;
+            })
+        });
         let context = Context {
             events: Events::new(cluster.clone(), &settings.node_name),
             objects: Objects::new(
                 Watches::new(cluster.clone(), shutdown.clone()),
                 queue.clone(),
-                source.clone(),
+                source.quiet.clone(),
+                read_directories,
             ),
             board: Board::new(queue.clone(), cluster.clock().clone()),
             queue,

@@ -8,9 +8,7 @@ use tokio_util::task::TaskTracker;
 use crate::cluster::{Cluster, Events};
 use crate::machine::{Clock, Threads};
 use crate::nodes::{Leadership, Peers};
-use crate::objects::drift::DriftTracker;
-use crate::objects::{Objects, Signature, Writer};
-use crate::ownership::Owner;
+use crate::objects::Objects;
 use crate::runtime::{Queue, Vitals};
 use crate::schemas::Crds;
 use crate::settings::Settings;
@@ -55,14 +53,5 @@ impl Context {
     /// Runs a loop until shutdown, when it is dropped. If it ends sooner, the agent fails.
     pub fn spawn_vital(&self, name: &'static str, work: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.vitals.guard(name, self.shutdown.clone(), work));
-    }
-
-    pub fn writer<'a>(
-        &'a self,
-        owner: &'a Owner,
-        signature: &'a Signature,
-        tracker: &'a DriftTracker,
-    ) -> Writer<'a> {
-        Writer { drift: self.settings.drift, ..self.objects.writer(&self.cluster, owner, signature, tracker) }
     }
 }

@@ -8,8 +8,8 @@ use tokio::time::Instant;
 use crate::nodes::Peers;
 use crate::objects::Objects;
 use crate::ownership::{Owner, Trial};
-use crate::runtime::{Requeue, StatusReason, Topic};
-use crate::site::source::{LayerKind, Quiet};
+use crate::runtime::{Quiet, Requeue, StatusReason, Topic};
+use crate::site::source::LayerKind;
 use crate::status::{Board, Report, State};
 use crate::subject::{ChartName, Subject};
 

@@ -6,11 +6,12 @@ use std::ops::Range;
 
 use serde_json::value::RawValue;
 
+use super::limits::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECTS, MAX_WARNINGS};
 use super::scalar::Scalar;
 use super::size::{MAX_OBJECT_BYTES, object_too_large};
 use super::sops::{Decrypter, Revealed};
 use super::traps::{self, Doubt};
-use super::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECTS, MAX_WARNINGS, ParseError, Position};
+use super::{ParseError, Position};
 
 const MAX_REREAD_BYTES: usize = 8 << 20;
 
@@ -296,3 +297,5 @@ impl Builder {
         self.entries.truncate(frame.first_entry);
     }
 }
+
+pub(super) type Sink<'a> = dyn FnMut(Document) -> Result<(), ParseError> + 'a;

@@ -8,10 +8,9 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
 use super::builder::Document;
-use super::{
-    Directives, MAX_OBJECTS, MAX_WARNINGS, Object, ParseError, Parsed, Position, Warning, directives, size,
-};
-use crate::digest::Digest;
+use super::digest::Digest;
+use super::limits::{MAX_OBJECTS, MAX_WARNINGS};
+use super::{Directives, Object, ParseError, Position, Warning, directives, size};
 
 const SERVER_FIELDS: [&str; 8] = [
     "creationTimestamp",
@@ -216,4 +215,11 @@ fn clean(metadata: &mut Map<String, Value>) {
         marks.retain(|key, _| !MARKS.contains(&key.as_str()));
         was_empty || !marks.is_empty()
     });
+}
+
+/// What a file declares.
+#[derive(Debug, Clone, Default)]
+pub struct Parsed {
+    pub objects: Vec<Object>,
+    pub warnings: Vec<Warning>,
 }

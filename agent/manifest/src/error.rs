@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_FILE_BYTES, MAX_OBJECTS, Position};
+use super::limits::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECTS};
+use super::{MAX_FILE_BYTES, Position};
 
 /// Why a file cannot be read.
 #[derive(Debug, Clone, PartialEq, Eq)]

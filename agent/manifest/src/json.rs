@@ -4,10 +4,11 @@ use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 
-use super::builder::{Builder, Shape};
+use super::builder::{Builder, Shape, Sink};
+use super::limits::MAX_OBJECTS;
 use super::scalar::Scalar;
 use super::split::Piece;
-use super::{MAX_OBJECTS, ParseError, Position, Sink};
+use super::{ParseError, Position};
 
 /// The JSON values that `text` starts with, and the rest. As in kubectl, what fails as JSON may be YAML,
 /// unless two values have already shown the file to be a JSON stream.

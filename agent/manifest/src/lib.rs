@@ -8,11 +8,13 @@ mod decode;
 pub mod digest;
 mod directives;
 mod drift_mode;
+mod encrypted;
 mod envelope;
 mod error;
 mod id;
 mod json;
 pub mod kinds;
+mod limits;
 mod marks;
 mod mentions;
 mod normalize;
@@ -21,7 +23,9 @@ pub mod patch;
 mod path;
 #[cfg(test)]
 mod properties;
+mod reader;
 mod removed;
+mod room;
 mod scalar;
 mod secrets;
 mod size;
@@ -38,36 +42,24 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use builder::{Builder, Document};
 pub use decode::text;
 pub use directives::Directives;
 pub use drift_mode::DriftMode;
-pub use envelope::object_of;
+pub use encrypted::Encrypted;
+pub use envelope::{Parsed, object_of};
 pub use error::{ParseError, Warning};
 pub use id::{IdParts, ObjectId, group_of};
+pub use limits::MAX_FILE_BYTES;
 pub use marks::{Marks, leaf_text, leaves, pointer_to};
 pub use mentions::Mentions;
 pub use normalize::normalize;
 pub use object::{Object, Position};
 pub use path::RelPath;
+use reader::read;
 pub use removed::{minor_of, removed_api};
+pub use room::Room;
 pub use secrets::{DECRYPTED, PATCHES_POINTER, Secrets, decrypted_in};
-pub use size::Room;
-pub use sops::{Encrypted, Keys};
-
-pub const MAX_FILE_BYTES: usize = 64 << 20;
-const MAX_OBJECTS: usize = 20_000;
-const MAX_DEPTH: usize = 100;
-/// Bounds what a file's aliases expand to, and what the anchors of one document hold.
-const MAX_ALIAS_BYTES: usize = 16 << 20;
-const MAX_WARNINGS: usize = 100;
-
-/// What a file declares.
-#[derive(Debug, Clone, Default)]
-pub struct Parsed {
-    pub objects: Vec<Object>,
-    pub warnings: Vec<Warning>,
-}
+pub use sops::Keys;
 
 /// Reads a whole file, with `vars` filled in and Lists flattened.
 pub fn parse(bytes: &[u8], vars: &BTreeMap<String, String>) -> Result<Parsed, ParseError> {
@@ -82,19 +74,4 @@ pub fn parse(bytes: &[u8], vars: &BTreeMap<String, String>) -> Result<Parsed, Pa
 /// Reads documents of any shape, such as chart values. Empty ones are left out.
 pub fn documents(text: &str) -> Result<Vec<Value>, ParseError> {
     Room::default().documents(text)
-}
-
-type Sink<'a> = dyn FnMut(Document) -> Result<(), ParseError> + 'a;
-
-fn read(text: &str, sink: &mut Sink) -> Result<(), ParseError> {
-    read_into(&mut Builder::default(), text, sink)
-}
-
-fn read_into(builder: &mut Builder, text: &str, sink: &mut Sink) -> Result<(), ParseError> {
-    let (values, rest) = json::leading_values(text)?;
-    let pieces = split::pieces(rest)?;
-    for value in values {
-        json::read(value, builder, sink)?;
-    }
-    pieces.into_iter().try_for_each(|piece| yaml::read(piece, builder, sink))
 }

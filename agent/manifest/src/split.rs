@@ -1,6 +1,7 @@
 //! Cuts YAML at its `---` lines, as kubectl does before it parses anything.
 
-use super::{MAX_OBJECTS, ParseError, Position};
+use super::limits::MAX_OBJECTS;
+use super::{ParseError, Position};
 
 /// A part of a file.
 #[derive(Debug, Clone, Copy)]

@@ -1,7 +1,7 @@
 use serde_json::json;
 
-use super::*;
-use crate::DriftMode;
+use super::limits::{MAX_DEPTH, MAX_OBJECTS};
+use super::{DriftMode, *};
 
 const HEAD: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n";
 

@@ -6,11 +6,12 @@ use std::collections::HashMap;
 
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, Span, StructureStyle, Tag};
 
-use super::builder::{Builder, Node, Shape};
+use super::builder::{Builder, Node, Shape, Sink};
+use super::limits::MAX_ALIAS_BYTES;
 use super::scalar::Scalar;
 use super::split::Piece;
 use super::traps::{self, Doubt};
-use super::{MAX_ALIAS_BYTES, ParseError, Position, Sink};
+use super::{ParseError, Position};
 
 /// What an anchor stands for.
 enum Anchored<'a> {

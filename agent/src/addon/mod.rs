@@ -1,167 +1,26 @@
 //! Keeps each file's objects in the cluster. One addon is one file, and one pass is one look at it.
 //!
-//! The `engine` takes in news, and queues a `pass`, which gives this node a role. The node in charge makes a plan, and
-//! carries it out, in `apply`. `record` reads and writes the Addon, and `history` keeps contents to go back to.
+//! To follow a pass, read in this order:
+//! 1. `engine/triggers.rs` takes in news, and queues the file's path.
+//! 2. `engine/dispatch.rs` takes a `View` of the file and its Addon, calls the pass, and publishes its report.
+//! 3. `pass/` opens a `Draft` of the Addon, gives this node a role, and saves the outcome.
+//! 4. On the node in charge, `apply/steps.rs` applies what the file declares, and prunes what it has dropped.
+//!
+//! Only `engine/`, the handle and `commands/` see the engine. A step gets what it needs as arguments.
 
 pub mod apply;
 pub mod commands;
 mod engine;
+mod handle;
 mod history;
 mod k3s;
 mod naming;
 mod pass;
 mod record;
+mod report;
+mod state;
 
-use std::sync::{Arc, OnceLock, Weak};
-
-pub use self::apply::run::discover;
-use self::engine::triggers;
-use self::engine::{Engine, PrepareForApply};
+pub use self::apply::applier::discover;
+pub use self::handle::{Addons, Standing};
 pub use self::history::Listed;
-use self::pass::turn;
-use self::record::Ledger;
 pub use self::record::repository::path_of;
-use crate::context::Context;
-use crate::manifest::RelPath;
-use crate::nodes::Liveness;
-use crate::ownership::Inventory;
-use crate::runtime::{Priority, Requeue};
-use crate::settings::Settings;
-use crate::site::desired::{Reading, Site, Stage};
-use crate::site::source::{Layer, LayerId, Layout, Unstarted};
-use crate::subject::Subject;
-
-/// A handle on the running engine.
-#[derive(Clone)]
-pub struct Addons(Arc<Engine>);
-
-/// What a preview needs to know of a path.
-#[derive(Default)]
-pub struct Standing {
-    pub addon: Option<String>,
-    pub inventory: Arc<Inventory>,
-    /// That has the file now, or had it last.
-    pub layer: LayerId,
-    /// Why changes to it would wait.
-    pub hold: Option<String>,
-}
-
-impl Addons {
-    /// Blocks while it reads the store.
-    pub fn start(
-        context: &Context,
-        source: Unstarted,
-        prepare_for_apply: PrepareForApply,
-    ) -> std::io::Result<Self> {
-        let (receiver, settings) = (Arc::new(OnceLock::<Weak<Engine>>::new()), &context.settings);
-        let deliver = {
-            let receiver = receiver.clone();
-            move |update| {
-                if let Some(engine) = receiver.get().and_then(Weak::upgrade) {
-                    engine.deliver(update);
-                }
-            }
-        };
-        let stage = Stage::start(
-            site_of(settings),
-            Reading::of(settings),
-            context.store.clone(),
-            context.threads(),
-            deliver,
-        )?;
-        let engine = Arc::new(Engine::new(context.clone(), stage, prepare_for_apply));
-        receiver.get_or_init(|| Arc::downgrade(&engine));
-        source.start(&settings.machine, |rank| engine.stage.reader(rank))?;
-        context.spawn_vital("Addon watch", triggers::follow_addons(engine.clone()));
-        context.spawn_vital("node watch", triggers::follow_nodes(engine.clone()));
-        context.spawn_vital("addon CRD watch", triggers::follow_limits(engine.clone()));
-        Ok(Self(engine))
-    }
-
-    pub fn pass(&self, path: RelPath, retry_now: bool) -> impl Future<Output = Requeue> + use<> {
-        turn::take_turn(self.0.clone(), path, retry_now)
-    }
-
-    /// Reads every file again, and retries whatever failed.
-    pub fn rescan(&self) {
-        self.0.context.source.reread();
-        self.paths().iter().for_each(|path| self.0.context.queue.retry_now(path, Priority::Background));
-    }
-
-    /// Gives every addon a pass, which `wait` waits for.
-    pub fn touch_all(&self) {
-        let paths = self.paths();
-        let mut catalog = self.0.catalog.lock();
-        paths.iter().for_each(|path| self.0.touch(&mut catalog, path, Priority::Background));
-    }
-
-    /// A remark on each entry of `--disable` that covers no addon.
-    pub fn idle_disables(&self) -> Vec<String> {
-        self.0.catalog.lock().idle_disables(&self.0.context.settings.disable)
-    }
-
-    /// Of every file, and of every Addon without one.
-    pub fn paths(&self) -> Vec<RelPath> {
-        self.0.catalog.lock().slots.keys().cloned().collect()
-    }
-
-    pub fn standing(&self, path: &RelPath) -> Standing {
-        let layout = self.0.catalog.lock().layout.clone();
-        let (hold, catalog) = (self.hold_in(&layout, path), self.0.catalog.lock());
-        let (ledger, me) = (catalog.ledger(path), &self.0.context.settings.node_name);
-        let copy = ledger.and_then(|it| it.copies.nodes.get(me).or(it.copies.nodes.values().next()));
-        Standing {
-            addon: catalog.slots.get(path).and_then(|slot| slot.name.clone()),
-            inventory: ledger.map(|ledger| ledger.objects.clone()).unwrap_or_default(),
-            layer: copy.map(|copy| copy.layer.clone()).unwrap_or_default(),
-            hold,
-        }
-    }
-
-    /// Why changes to `path` would wait, if the layers had the `.skip` marks of `layout`.
-    pub fn hold_in(&self, layout: &Layout, path: &RelPath) -> Option<String> {
-        let catalog = self.0.catalog.lock();
-        let addon = catalog.slots.get(path).and_then(|slot| slot.name.as_deref());
-        let disabled = naming::disabled_by(&self.0.context.settings.disable, path, addon.unwrap_or_default());
-        let skipped = || layout.skipped_by(path).map(|mark| format!("it is skipped by {mark}.skip"));
-        let suspended =
-            || catalog.record(path).filter(|it| self.0.is_suspended(it)).map(|_| "it is suspended".into());
-        disabled
-            .map(|entry| format!("it is disabled by --disable {entry}"))
-            .or_else(skipped)
-            .or_else(suspended)
-    }
-
-    /// For a file that has no addon yet, by the name that it would likely get.
-    pub fn subject_of(&self, path: &RelPath) -> Subject {
-        let known = self.0.catalog.lock().slots.get(path).and_then(|slot| slot.name.clone());
-        let likely =
-            || naming::k3s_name(path).map_or_else(|| naming::other_name(path, |_| true), String::from);
-        Subject::Addon(known.unwrap_or_else(likely))
-    }
-
-    /// Whether some node has `path` in its manifests directory.
-    pub fn is_an_operators_file(&self, path: &RelPath) -> bool {
-        self.0.catalog.lock().ledger(path).is_some_and(|Ledger { copies, .. }| {
-            copies.wanted_by(|_| Liveness::Live).any(|node| copies.nodes[node].layer.is_operators())
-        })
-    }
-
-    /// Why layers cannot be read.
-    pub fn directory_failures(&self) -> Vec<String> {
-        self.0.catalog.lock().layout.failures().collect()
-    }
-
-    /// Has what the layers hold now.
-    pub fn stage(&self) -> &Stage {
-        &self.0.stage
-    }
-}
-
-/// With these settings' layers, and nothing in them yet.
-pub fn site_of(settings: &Settings) -> Site {
-    let disable = settings.disable.clone();
-    Site::new(Layer::all(settings), move |path| {
-        naming::disabled_by(&disable, path, naming::k3s_name(path).unwrap_or_default()).is_some()
-    })
-}

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{Args, Parser, Subcommand, ValueHint};
 
-use super::diff::DiffOptions;
+use super::diff_options::DiffOptions;
+use super::format::{Format, FormatOption};
 use super::options::{AgeKey, ChartOptions, Daemon, LayerOptions, RunOptions, Vars, duration};
 use crate::settings::Settings;
 
@@ -318,17 +319,4 @@ pub struct Patience {
     /// How long to wait, such as 90s or 10m
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
     pub timeout: Duration,
-}
-
-#[derive(Args)]
-pub struct FormatOption {
-    /// Text for people, or JSON for scripts
-    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    pub output: Format,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
 }

@@ -8,10 +8,12 @@ use futures::StreamExt;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
-use super::args::{BundleOptions, Format};
+use super::args::BundleOptions;
 use super::declared::{Declared, Locked};
+use super::exit::interruptibly;
+use super::format::Format;
 use super::output::{remark, say, say_json};
-use super::{Exit, Outcome, interruptibly};
+use super::{Exit, Outcome};
 use crate::chart::preview::standalone::{Download, Standalone};
 use crate::helm::package::Supply;
 use crate::helm::package::bundle::{Bundle, BundleEntry, INDEX};

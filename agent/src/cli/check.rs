@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::args::{FileOptions, Format};
+use super::args::FileOptions;
+use super::format::Format;
 use super::output::{remark, say};
 use super::{Exit, Outcome, layered};
 use crate::cluster::fields;
@@ -77,7 +78,7 @@ pub fn check(options: &FileOptions, is_strict: bool, show_secrets: bool, format:
         warnings += input.warnings.len();
     }
     if has_masks {
-        remark(super::render::MASKED);
+        remark(crate::cli::output::MASKED);
     }
     if format == Format::Text {
         let counts = [(inputs.len(), "file"), (objects, "object"), (errors, "error"), (warnings, "warning")];

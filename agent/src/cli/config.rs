@@ -42,7 +42,7 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Command, Exit> {
 fn parse_with_file(arguments: Vec<OsString>) -> Result<Command, Exit> {
     let Cli { config, command } = Cli::parse_from(&arguments);
     if matches!(command, Command::Diff(_)) {
-        super::diff::refuse_idle_flags(&Cli::command().get_matches_from(&arguments))?;
+        crate::cli::diff_options::refuse_idle_flags(&Cli::command().get_matches_from(&arguments))?;
     }
     if matches!(command, Command::Completions { .. } | Command::Man) {
         return Ok(command);

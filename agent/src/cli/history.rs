@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::args::{ClientOptions, Format};
+use super::args::ClientOptions;
 use super::client::{Client, ClientError, ask};
+use super::format::Format;
 use super::output::{Colour, say, say_json, table};
 use super::wait::gave_up;
 use super::{Exit, Outcome};

@@ -8,7 +8,10 @@ mod client;
 mod config;
 mod declared;
 mod diff;
+mod diff_options;
+mod exit;
 mod files;
+mod format;
 mod history;
 mod layered;
 mod manual;
@@ -25,24 +28,12 @@ mod yaml;
 
 use std::process::ExitCode;
 
-use args::{Command, TargetArgs};
-use tokio::signal::unix::{SignalKind, signal};
-
+use self::args::{Command, TargetArgs};
+use self::exit::{Exit, Outcome};
 use crate::control::Request;
 use crate::service;
 use crate::suspension::Suspension;
 use crate::text::printable;
-
-/// Why a command did not succeed.
-#[derive(Debug, PartialEq)]
-enum Exit {
-    /// It found something, and has printed it.
-    Finding,
-    Failed(String),
-    Misuse(String),
-}
-
-type Outcome = Result<(), Exit>;
 
 /// Runs the `manifestd` command line, for a program that offers it under its own name.
 pub fn main() -> ExitCode {
@@ -98,26 +89,10 @@ fn dispatch(command: Command) -> Outcome {
     }
 }
 
-/// Ctrl-C and SIGTERM drop `work`, which ends its helm processes and removes their folders.
-fn interruptibly<T>(work: impl Future<Output = Result<T, Exit>>) -> Result<T, Exit> {
-    let failed = |error: std::io::Error| Exit::Failed(format!("cannot start: {error}"));
-    tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?.block_on(async {
-        let catch = |kind| signal(kind).map_err(failed);
-        let (mut interrupt, mut terminate) =
-            (catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?);
-        tokio::select! {
-            outcome = work => return outcome,
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-        Err(Exit::Failed("interrupted".into()))
-    })
-}
-
 fn run(options: &options::RunOptions) -> Outcome {
     options.contradiction().map_or(Ok(()), |why| Err(Exit::Misuse(why.into())))?;
     let settings = options.settings();
-    let as_json = options.log_format == args::Format::Json;
+    let as_json = options.log_format == format::Format::Json;
     service::log_to_journal_or_stderr(options.log_level.into(), as_json);
     let refusal = options.distro.and_then(|distro| distro.refuse_if_serving(&settings.manifests_dir).err());
     let run = || service::run(settings, options.once.then_some(options.timeout), options.distro);

@@ -78,7 +78,7 @@ pub struct RunOptions {
     pub log_level: LogLevel,
     /// With json, one object a line on stderr, also under systemd
     #[arg(long, env = "MANIFESTD_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
-    pub log_format: super::args::Format,
+    pub log_format: crate::cli::format::Format,
 }
 
 impl RunOptions {
@@ -251,9 +251,7 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn prune_delay(text: &str) -> Result<Duration, &'static str> {
-    Some(duration(text)?)
-        .filter(|delay| *delay <= crate::site::source::LONGEST_WAIT)
-        .ok_or("it can be at most 5m")
+    Some(duration(text)?).filter(|delay| *delay <= crate::runtime::LONGEST_WAIT).ok_or("it can be at most 5m")
 }
 
 /// As Kubernetes writes it, with or without a `B`.

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::args::{ClientOptions, Format};
+use super::args::ClientOptions;
 use super::client::{ClientError, ask};
+use super::format::Format;
 use super::output::{remark, say, say_json};
 use super::wait::{Followed, follow, gave_up};
 use super::{Exit, Outcome};

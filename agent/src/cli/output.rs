@@ -62,3 +62,5 @@ pub fn table<const N: usize>(rows: &[[(String, Colour); N]]) {
         say(row.iter().zip(widths).map(cell).collect::<String>().trim_end());
     }
 }
+
+pub const MASKED: &str = "manifestd: secrets are masked, so do not apply this; --show-secrets prints them";

@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
-use super::args::{Format, PreflightOptions};
+use super::args::PreflightOptions;
 use super::client::{Client, ClientError};
+use super::format::Format;
 use super::output::{Colour, paint, remark, say, say_json};
 use super::{Exit, Outcome};
 use crate::control::{Reply, Request};

@@ -5,11 +5,13 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::args::{Format, RenderOptions};
+use super::args::RenderOptions;
 use super::declared::{Declared, Locked};
-use super::output::{remark, say};
+use super::exit::interruptibly;
+use super::format::Format;
+use super::output::{MASKED, remark, say};
 use super::yaml::yaml;
-use super::{Exit, Outcome, interruptibly};
+use super::{Exit, Outcome};
 use crate::chart::preview::standalone::{Capabilities, Rendering, Standalone};
 use crate::cluster::fields;
 use crate::helm::package::Supply;
@@ -21,7 +23,6 @@ use crate::text::printable;
 
 /// A chart can render a HelmChart, which can do the same.
 const DEEPEST: usize = 5;
-pub const MASKED: &str = "manifestd: secrets are masked, so do not apply this; --show-secrets prints them";
 
 /// The objects of the files, and then those of the charts.
 struct Site {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::args::Format;
 use super::client::{ClientError, ask};
+use super::format::Format;
 use super::output::{Colour, paint, remark, say, say_json, table};
 use super::{Exit, Outcome};
 use crate::control::{self, Overview, Reply, Request};

@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::args::Format;
 use super::client::{Client, ClientError};
+use super::format::Format;
 use super::output::{remark, say, say_json};
 use super::status::{has_unapplied_change, mention_obstacles, overview};
 use super::{Exit, Outcome};

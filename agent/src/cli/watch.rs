@@ -8,8 +8,9 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::Outcome;
-use super::args::{ClientOptions, Format};
+use super::args::ClientOptions;
 use super::client::{Client, ClientError};
+use super::format::Format;
 use super::output::{paint, remark};
 use super::status::{mention_obstacles, needs_attention, state};
 use crate::control::{Reply, Request};

@@ -1,13 +1,11 @@
 //! Which kinds the server serves. Asked one group version at a time, so that a broken one fails alone.
 
-use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::discovery_cache::Listing;
 use super::id::api_root;
 use super::{ApiError, Cluster, Resource, escape, fields};
 use crate::manifest::group_of;
@@ -16,20 +14,6 @@ use crate::manifest::group_of;
 pub const MISS_HOLDS: Duration = Duration::from_millis(20);
 /// An aggregated API that hangs must not hold up the rest of a file for long.
 const DEADLINE: Duration = Duration::from_secs(10);
-
-struct Listing {
-    fetched: Instant,
-    resources: Result<Vec<Resource>, ApiError>,
-}
-
-#[derive(Default)]
-pub(super) struct Cache(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Listing>>>>>);
-
-impl Cache {
-    pub fn clear(&self) {
-        self.0.lock().clear();
-    }
-}
 
 /// `None` if the server says that it does not serve this kind at this version.
 pub async fn resolve(cluster: &Cluster, api_version: &str, kind: &str) -> Result<Option<Resource>, ApiError> {

@@ -7,6 +7,7 @@ use futures::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
+use super::connection::{Connection, Link, Server};
 use super::{Cluster, Credentials};
 use crate::settings::Settings;
 
@@ -14,30 +15,6 @@ const RETRY: Duration = Duration::from_millis(400);
 const CHECK_CREDENTIALS: Duration = Duration::from_secs(5);
 const CHECK_SERVER: Duration = Duration::from_secs(60);
 const PROBE_DEADLINE: Duration = Duration::from_secs(4);
-
-/// The state of the connection.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Link {
-    /// Grows with every reconnect. What was learned in an earlier epoch may be stale.
-    pub epoch: u64,
-    pub server: Server,
-    /// Why the server cannot be used now.
-    pub outage: Option<String>,
-}
-
-/// Which cluster this is, and at what version.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Server {
-    pub version: String,
-    /// Of the namespace kube-system.
-    pub uid: String,
-}
-
-#[derive(Clone)]
-pub(super) struct Connection {
-    pub credentials: Arc<Credentials>,
-    pub client: kube::Client,
-}
 
 /// How the agent reaches the API server.
 pub trait Connector: Send + Sync {

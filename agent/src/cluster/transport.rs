@@ -44,7 +44,7 @@ pub(super) async fn send(
         };
         drop(lane);
         let (head, bytes) = answer.inspect_err(|_| cluster.0.doubt.notify_one())?;
-        if head.status.is_success() && cluster.1.accept == super::TEXT {
+        if head.status.is_success() && cluster.1.accept == crate::cluster::handle::TEXT {
             return Ok(String::from_utf8_lossy(&bytes).into());
         } else if head.status.is_success() {
             let malformed = |_| ApiError::Unreachable(format!("its answer to {path} is not JSON"));

@@ -9,42 +9,14 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{debug, warn};
 
+use super::filter::Filter;
 use super::unparsed::Unparsed;
 use super::{Cluster, Resource};
 use crate::runtime::RetryClass;
 
-/// Small pages keep memory flat however many objects of others there are.
-const SMALLEST_PAGE: usize = 250;
-const LARGEST_PAGE: usize = 4000;
-/// For each page etcd counts all that is left, so at one size of page a listing takes quadratic time.
-const PAGES: usize = 12;
 /// Every watch starts over this often, which makes up for any event that was lost.
 const RESYNC: Duration = Duration::from_secs(30 * 60);
 const FAILURES_BEFORE_WARNING: u32 = 8;
-
-/// Which objects of a kind, and how much of each.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Filter {
-    /// For a watch. A list takes its namespace from its path.
-    pub namespace: Option<String>,
-    pub labels: Option<String>,
-    pub fields: Option<String>,
-    pub metadata_only: bool,
-    /// For a list: the server's cache will do, which can be behind.
-    pub from_cache: bool,
-    /// About how many of the objects the agent manages.
-    pub expected: usize,
-}
-
-impl Filter {
-    pub fn metadata() -> Self {
-        Self { metadata_only: true, ..Self::default() }
-    }
-
-    pub(super) fn page_size(&self) -> usize {
-        (self.expected / PAGES).clamp(SMALLEST_PAGE, LARGEST_PAGE)
-    }
-}
 
 #[derive(Debug)]
 pub enum WatchEvent {
@@ -90,7 +62,7 @@ impl Watch {
                             _ = self.cluster.connected_after(session.epoch) => None,
                             () = sleep_until(session.ends) => None,
             // All that waits for the listing would hang with it.
-            () = sleep(super::DEADLINE), if session.is_listing => None,
+            () = sleep(super::handle::DEADLINE), if session.is_listing => None,
                         };
             match step {
                 Some(Ok(change)) => {

@@ -1,20 +1,17 @@
 //! The daemon's side of each command.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::mpsc::Sender;
-use tokio::time::timeout;
 use tracing::info;
 
+use super::handle::current;
 use super::protocol::Orders;
-use super::suspend::suspend;
+use super::suspend::{annotate, suspend};
 use super::wait::{until_settled, wait, watch};
 use super::{Control, Overview, Reply, Request};
 use crate::addon::commands;
-use crate::cluster::MANAGER;
-use crate::helm::helmchart;
 use crate::helm::inventory::PRUNE_REQUEST;
 use crate::manifest::{ObjectId, kinds};
 use crate::ownership::Entry;
@@ -219,39 +216,6 @@ async fn prune(
         Some(Ok(status))
     };
     until_settled(control, look, |_| true, progress).await
-}
-
-/// False if the chart does not exist.
-pub(super) async fn annotate(
-    control: &Control,
-    chart: &ChartName,
-    annotations: Value,
-) -> Result<bool, String> {
-    let patch = json!({"metadata": {"annotations": annotations}});
-    match control.context.cluster.patch(&helmchart::path_of(chart), MANAGER, &patch).await {
-        Err(error) if error.is_not_found() => Ok(false),
-        patched => patched.map(|_| true).map_err(|error| format!("{chart}: {error}")),
-    }
-}
-
-/// The status of the files as they are now, for a command that needs the cluster.
-pub(super) async fn current(control: &Control) -> Result<Overview, String> {
-    control.context.source.catch_up().await;
-    let (board, mut changes) = (&control.context.board, control.context.board.changes());
-    // A daemon that has just started is worth a short wait.
-    let listed = async {
-        while !board.is_listed() {
-            changes.changed().await.ok();
-        }
-    };
-    timeout(Duration::from_secs(10), listed).await.ok();
-    let status = control.status();
-    match status.obstacles.first() {
-        Some(obstacle) if !board.is_listed() || control.context.cluster.link().outage.is_some() => {
-            Err(format!("the daemon is {obstacle}"))
-        }
-        _ => Ok(status),
-    }
 }
 
 async fn check_is_addon(control: &Control, name: &str) -> Result<(), String> {

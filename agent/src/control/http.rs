@@ -96,3 +96,9 @@ pub(super) fn readings(control: &Control) -> Readings {
         is_store_degraded: context.store.is_degraded(),
     }
 }
+
+impl Control {
+    pub fn metrics(&self) -> String {
+        self.context.metrics.encode(&readings(self))
+    }
+}

@@ -3,16 +3,17 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use tracing::{debug, info};
 
-use super::commands::{annotate, current};
+use super::handle::current;
 use super::{Control, Reply};
 use crate::addon::commands;
 use crate::cluster::{ApiError, MANAGER, fields};
 use crate::helm::helmchart;
 use crate::status::State;
-use crate::subject::Subject;
+use crate::subject::{ChartName, Subject};
 use crate::suspension::{GlobalSuspend, Suspension};
 
 /// The clock can be set while a timer runs.
@@ -146,4 +147,17 @@ async fn end(control: &Control, subject: Option<&Subject>) -> Result<(), ApiErro
     }
     info!("the suspension of {} is over", subject.map_or("everything".into(), ToString::to_string));
     Ok(())
+}
+
+/// False if the chart does not exist.
+pub(super) async fn annotate(
+    control: &Control,
+    chart: &ChartName,
+    annotations: Value,
+) -> Result<bool, String> {
+    let patch = json!({"metadata": {"annotations": annotations}});
+    match control.context.cluster.patch(&helmchart::path_of(chart), MANAGER, &patch).await {
+        Err(error) if error.is_not_found() => Ok(false),
+        patched => patched.map(|_| true).map_err(|error| format!("{chart}: {error}")),
+    }
 }

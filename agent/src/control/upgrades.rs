@@ -2,7 +2,7 @@
 
 use tokio::sync::mpsc::Sender;
 
-use super::commands::current;
+use super::handle::current;
 use super::{Control, Reply};
 use crate::addon::commands::going_back;
 use crate::preview::preflight::{self, Preflight, Question};

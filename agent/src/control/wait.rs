@@ -125,7 +125,9 @@ pub(super) async fn until_settled(
             Some(status) => status,
             None => {
                 let mut status = Overview { items: Vec::new(), ..control.status() };
-                status.obstacles.extend(is_working.then(|| "no addon or chart has that name so far".into()));
+                if is_working {
+                    status.obstacles.push("no addon or chart has that name so far".into());
+                }
                 status
             }
         };

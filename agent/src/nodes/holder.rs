@@ -10,7 +10,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, error, info, warn};
 
-use super::{DURATION, HELM_LEASE, LABEL, Peers, RENEW_DEADLINE, RENEW_EVERY, leases, node_lease};
+use super::Peers;
+use super::lease::{DURATION, HELM_LEASE, LABEL, RENEW_DEADLINE, RENEW_EVERY, leases, node_lease};
 use crate::cluster::{ApiError, Cluster, SYSTEM_NAMESPACE, fields};
 use crate::digest::Digest;
 use crate::machine::system_files;

@@ -11,9 +11,9 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::{DURATION, HELM_LEASE, LABEL, RENEW_EVERY, leases, node_lease};
-use crate::cluster::fields::Managed;
-use crate::cluster::{ApiError, Cluster, Filter, MANAGER, SYSTEM_NAMESPACE, WatchEvent, fields};
+use super::lease::{DURATION, HELM_LEASE, LABEL, RENEW_EVERY, leases, node_lease};
+use crate::cluster::fields::{self, Managed};
+use crate::cluster::{ApiError, Cluster, Filter, MANAGER, SYSTEM_NAMESPACE, WatchEvent};
 
 /// Longer than any gap between this node's own renewals.
 const SILENCE: Duration = RENEW_EVERY.saturating_add(Duration::from_secs(3));

@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 
 use super::adopt::{self, Adoption};
 use super::crd::await_established;
+use super::obstacle::Obstacle;
 use super::overlay::Overlay;
 use super::send::{check_owners, needs_live, send};
 use super::yielding::{may_yield, yield_to_others};
-use super::{ApplyTarget, Effect, ObjectChange, Signature, Stage, Writer, marks, replace, unique};
-use crate::cluster::{ApiError, ONLY_IF_ABSENT, fields};
+use super::{ApplyTarget, Effect, ObjectChange, Signature, Stage, Writer, marks, replace};
+use crate::cluster::{ONLY_IF_ABSENT, fields};
 use crate::manifest::kinds;
 use crate::ownership::{Entry, Owner, WriteAccess};
 use crate::runtime::{Concern, Failure, RetryClass, StatusReason, concurrently};
@@ -45,55 +46,6 @@ pub async fn is_plain(writer: &Writer<'_>, target: &ApplyTarget<'_>, body: &Valu
             |error| error.code() != Some(422),
             |applied| !replace::stays_headless(&target.id, body, &applied),
         )
-}
-
-/// A refusal that the next attempt may get past, or a failure that is final for this pass.
-pub enum Obstacle {
-    Request(ApiError),
-    Failure(Failure),
-}
-
-impl From<ApiError> for Obstacle {
-    fn from(error: ApiError) -> Self {
-        Self::Request(error)
-    }
-}
-
-impl Obstacle {
-    pub fn new(retry_class: RetryClass, message: impl std::fmt::Display) -> Self {
-        Self::Failure(Failure::new(retry_class, StatusReason::ApplyManifestFailed, message))
-    }
-
-    fn about(concern: Concern, retry_class: RetryClass, message: String) -> Self {
-        Self::Failure(Failure::new(retry_class, StatusReason::ApplyManifestFailed, message).about(concern))
-    }
-
-    /// What fails for good is retried when the live object changes, so its present state is noted.
-    pub async fn into_change(self, writer: &Writer<'_>, target: &ApplyTarget<'_>) -> ObjectChange {
-        let failure = match self {
-            _ if !(writer.may_write)() => return ObjectChange::new(&target.id, Effect::Skipped),
-            Self::Request(error)
-                if target.id.is(kinds::SERVICE) && error.to_string().contains("already allocated") =>
-            {
-                unique::explain(writer, target, &error)
-                    .await
-                    .unwrap_or_else(|_| writer.explain(target, &error))
-            }
-            Self::Request(error) => writer.explain(target, &error),
-            Self::Failure(failure) => failure,
-        };
-        let mut sides = None;
-        if failure.retry_class == RetryClass::Invalid {
-            writer.tracker.begin(&target.id);
-            if let Ok(live) = writer.cluster.get(&target.path()).await {
-                writer.tracker.accept_as_found(&target.id, live.as_ref());
-                sides = live
-                    .filter(|_| writer.cluster.is_dry_run())
-                    .map(|live| Box::new((Some(live), writer.body(target, target.entry.borrowed))));
-            }
-        }
-        ObjectChange { sides, ..ObjectChange::new(&target.id, Effect::Failed(failure)) }
-    }
 }
 
 /// Whose `live` is; `None` if the inventory has settled that. Takes over a predecessor's fields, and returns

@@ -70,7 +70,9 @@ impl Signature {
             Self::Addon(name) => {
                 set("annotations", ADDON, name);
                 set("annotations", CHECKSUM, &digest.to_string());
-                borrowed.then(|| set("annotations", BORROWED, "true"));
+                if borrowed {
+                    set("annotations", BORROWED, "true");
+                }
             }
             Self::Release { namespace, name } => {
                 set("annotations", RELEASE_NAME, name);

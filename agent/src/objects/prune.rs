@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::drift::Suspicion;
+use super::tracking::tracker::Suspicion;
 use super::{Effect, ObjectChange, Stage, Writer, adopt, live};
 use crate::cluster::{ApiError, discovery, fields};
 use crate::manifest::ObjectId;
@@ -153,7 +153,7 @@ impl Pruner {
 
     /// `None` if the directory is quiet, or this object has waited for that long enough.
     fn quiet_at(&self, writer: &Writer<'_>, id: &ObjectId) -> Option<Instant> {
-        writer.objects.source.quiet.pending(self.waiting_since.get(id).copied().unwrap_or_else(Instant::now))
+        writer.objects.quiet.pending(self.waiting_since.get(id).copied().unwrap_or_else(Instant::now))
     }
 
     /// Whether `judge` found anything to write.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::apply::Obstacle;
+use super::obstacle::Obstacle;
 use super::overlay::{Extra, Overlay, has_empty};
 use super::{ApplyTarget, Writer, adopt, crd, quirks, replace};
 use crate::cluster::{ApiError, Cause, Cluster, discovery, fields};
@@ -31,7 +31,9 @@ pub async fn send(
     check_owners(cluster, target, &body).await?;
     let fetched = if live.is_none() && needs_live(target, &body) { cluster.get(&path).await? } else { None };
     let live = live.or(fetched.as_ref());
-    if let Some(live) = live.filter(|_| target.id.is(kinds::CRD)) {
+    if target.id.is(kinds::CRD)
+        && let Some(live) = live
+    {
         crd::guard(writer, target, &body, live).await?;
     }
     let empties = live.is_some_and(|live| Overlay::of(live, &body, manager).empties(&body));

@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
-use super::drift::DriftTracker;
+use super::target::ApplyTarget;
+use super::tracking::tracker::DriftTracker;
 use super::{Objects, Signature};
-use crate::cluster::{ApiError, Cluster, Resource, discovery};
-use crate::manifest::{DriftMode, Object, ObjectId, kinds, normalize, removed_api};
-use crate::ownership::{Entry, Owner};
+use crate::cluster::{ApiError, Cluster, discovery};
+use crate::manifest::{DriftMode, Object, ObjectId, normalize};
+use crate::ownership::Owner;
 use crate::redact::Redactor;
 use crate::runtime::{Failure, RetryClass, StatusReason};
 use crate::text::brief;
@@ -29,47 +30,6 @@ pub struct Writer<'a> {
     pub may_write: &'a (dyn Fn() -> bool + Sync),
     /// The last touch to a body before it is sent.
     pub finish: &'a (dyn Fn(&ObjectId, &mut Value) + Sync),
-}
-
-/// An object that its owner has the right to write.
-#[derive(Debug, Clone)]
-pub struct ApplyTarget<'a> {
-    pub object: &'a Object,
-    pub resource: Resource,
-    pub id: ObjectId,
-    /// As it was before this pass.
-    pub entry: Entry,
-    /// A release has let go of it, so that release's fields and marks go too.
-    pub inherits: bool,
-}
-
-impl ApplyTarget<'_> {
-    pub fn path(&self) -> String {
-        self.resource.path_of(&self.id)
-    }
-
-    /// Whether the cluster removes the object by itself once it has run.
-    pub fn cleans_up_after_itself(&self) -> bool {
-        self.object.is(kinds::JOB) && self.object.value()["spec"]["ttlSecondsAfterFinished"].is_number()
-    }
-
-    /// For an object whose kind `discovery` did not find.
-    pub fn unserved(Object { api_version, kind, .. }: &Object, error: Option<&ApiError>) -> Failure {
-        let advice = "install its CRD, or correct kind and apiVersion";
-        match (error, removed_api(api_version, kind)) {
-            (Some(error), _) => {
-                Failure::outage(brief(&format!("cannot discover {api_version}: {error}"), 900))
-            }
-            (None, Some(removed)) => Failure::invalid(
-                StatusReason::ApplyManifestFailed,
-                format!("{api_version} {kind}: {removed}"),
-            ),
-            (None, None) => Failure::waiting(
-                StatusReason::ApplyManifestFailed,
-                format!("the cluster serves no kind {kind} in {api_version}; {advice}"),
-            ),
-        }
-    }
 }
 
 impl Writer<'_> {
@@ -129,5 +89,32 @@ impl Writer<'_> {
             _ => (RetryClass::Outage, text),
         };
         Failure::new(retry_class, StatusReason::ApplyManifestFailed, brief(&message, 900))
+    }
+}
+
+impl Objects {
+    /// A writer with nothing special about it.
+    pub fn writer<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+        owner: &'a Owner,
+        signature: &'a Signature,
+        tracker: &'a DriftTracker,
+    ) -> Writer<'a> {
+        let drift = DriftMode::Correct;
+        Writer {
+            objects: self,
+            cluster,
+            owner,
+            signature,
+            tracker,
+            drift,
+            ignore: &[],
+            siblings: &[],
+            allows_data_loss: false,
+
+            may_write: &|| true,
+            finish: &|_, _| {},
+        }
     }
 }

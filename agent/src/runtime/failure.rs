@@ -1,6 +1,7 @@
 //! Why something did not succeed, and what it takes for that to end.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use super::{Concern, Note, StatusReason};
 use crate::redact::Redactor;
@@ -25,9 +26,18 @@ pub enum RetryClass {
 }
 
 impl RetryClass {
-    /// The pause after `failures` earlier failures in a row.
-    pub fn delay(self, failures: u32) -> std::time::Duration {
-        super::retry::delay(self, failures)
+    /// The pause after `failures` earlier failures in a row. It doubles up to a limit, with jitter.
+    pub fn delay(self, failures: u32) -> Duration {
+        let (first_millis, limit_seconds) = match self {
+            RetryClass::Waiting => (100, 30),
+            RetryClass::Outage => (100, 5),
+            RetryClass::Retry => (250, 30),
+            RetryClass::Refused => (1000, 300),
+            RetryClass::Invalid => (120_000, 1800),
+        };
+        let full =
+            Duration::from_millis(first_millis << failures.min(24)).min(Duration::from_secs(limit_seconds));
+        full.mul_f64(0.8 + fastrand::f64() * 0.2)
     }
 }
 

@@ -275,9 +275,13 @@ mod tests {
             queue.add(file("a"), Fresh);
             let turn = queue.next(Fresh).await;
             requeue.on(Topic::Quiet);
-            is_during.then(|| queue.notify(news.clone()));
+            if is_during {
+                queue.notify(news.clone());
+            }
             queue.finish(&turn.owner, requeue);
-            (!is_during).then(|| queue.notify(news));
+            if !is_during {
+                queue.notify(news);
+            }
             assert_eq!(drain(&queue, Background).len(), woken);
         }
     }

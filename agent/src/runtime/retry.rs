@@ -1,27 +1,11 @@
 //! When to try again.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{Failure, RetryClass};
 use crate::digest::Digest;
 use crate::machine::Clock;
-
-/// The pause after `failures` earlier failures in a row. It doubles up to a limit, with jitter.
-pub(super) fn delay(retry_class: RetryClass, failures: u32) -> Duration {
-    let (first_millis, limit_seconds) = match retry_class {
-        RetryClass::Waiting => (100, 30),
-        RetryClass::Outage => (100, 5),
-        RetryClass::Retry => (250, 30),
-        RetryClass::Refused => (1000, 300),
-        RetryClass::Invalid => (120_000, 1800),
-    };
-    let full =
-        Duration::from_millis(first_millis << failures.min(24)).min(Duration::from_secs(limit_seconds));
-    full.mul_f64(0.8 + fastrand::f64() * 0.2)
-}
 
 /// The last of some failures in a row, and when the next attempt is due.
 #[derive(Debug, Clone)]
@@ -37,7 +21,7 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// Backs off at the pace of `pace`: the failure's own outlook, or a slower one where attempts are costly.
+    /// Backs off at the pace of `pace`: the failure's own class, or a slower one where attempts are costly.
     pub fn after(
         earlier: Option<&Self>,
         failure: Failure,
@@ -47,7 +31,7 @@ impl Backoff {
     ) -> Self {
         let same = earlier.filter(|earlier| earlier.inputs == inputs && earlier.pace == pace);
         let attempts = same.map_or(0, |earlier| earlier.attempts);
-        let delay = delay(pace, attempts);
+        let delay = pace.delay(attempts);
         let (due, next_retry) = (Instant::now() + delay, clock.now() + delay);
         Self { failure, due, next_retry, inputs, pace, attempts: attempts.saturating_add(1) }
     }
@@ -66,6 +50,7 @@ impl Backoff {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::time::Duration;
 
     #[tokio::test(start_paused = true)]
     async fn backs_off_up_to_the_limit_until_the_inputs_change() {

@@ -128,3 +128,5 @@ impl Section {
         })
     }
 }
+
+pub const SECTION: &str = "sops";

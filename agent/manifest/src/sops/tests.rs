@@ -1,10 +1,13 @@
 //! On files that the real `sops` has made. The integration tests make more, and compare with `sops decrypt`.
 
+use std::collections::BTreeMap;
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::{Encrypted, ParseError, Parsed, envelope};
 
 const KEY: &str = include_str!("../../../../integration/inputs/sops/test.key");
 const WHOLE: &str = include_str!("../../../../integration/inputs/sops/whole.yaml");

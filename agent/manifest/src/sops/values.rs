@@ -10,12 +10,12 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use sha2::{Digest, Sha256, Sha512};
 
-use super::section::{Section, Selector};
-use super::{Encrypted, SECTION};
+use super::section::{SECTION, Section, Selector};
 use crate::scalar::Scalar;
 use crate::{ParseError, Position};
 
 pub const PREFIX: &str = "ENC[AES256_GCM,data:";
+pub const STAND_IN: &str = "[encrypted]";
 /// Each value is authenticated with all the keys that lead to it.
 const LONGEST_PATH: usize = 4096;
 const CHANGED: &str = "the file was changed after it was encrypted; restore it, and edit it with `sops edit`";
@@ -66,7 +66,7 @@ impl<'a> Sealed<'a> {
         match self.kind {
             "int" | "float" => "1",
             "bool" => "False",
-            _ => Encrypted::STAND_IN,
+            _ => STAND_IN,
         }
         .into()
     }

@@ -9,51 +9,9 @@ use std::sync::Arc;
 use manifestd_manifest::subject::ChartName;
 use manifestd_manifest::{Object, ObjectId, kinds};
 
+use super::reading::{Chart, Reading, Ticket};
 use super::{Claims, Index, Listing};
 use crate::{Attempt, Cause, Doubt, Entry, Inventory, Owner, Scope, Wants};
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket(u64);
-
-/// How a pass has found a release.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Reading {
-    #[default]
-    Unread,
-    Undeployed(Attempt),
-    /// It is deployed at its inputs, or is another controller's.
-    Current,
-    /// Its HelmChart is being deleted.
-    Ending,
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Chart {
-    ticket: Ticket,
-    reading: Reading,
-    /// The ticket of the pass that made the reading.
-    read_with: Ticket,
-    /// The ticket that the last edit of its inputs issued, and that of the last pass that has ended.
-    changed: Ticket,
-    finished: Ticket,
-    /// It is known which objects its release has.
-    has_contents: bool,
-    /// The failed charts that hold whatever it is going to drop.
-    pub awaits: BTreeSet<ChartName>,
-    /// What its next revision drops, while another owner holds that revision up.
-    offered: BTreeSet<ObjectId>,
-}
-
-impl Chart {
-    /// As far as it still counts.
-    pub fn reading(&self) -> Reading {
-        match self.reading {
-            reading if self.read_with == self.ticket => reading,
-            Reading::Undeployed(_) => Reading::Undeployed(Attempt::UnderWay),
-            _ => Reading::Unread,
-        }
-    }
-}
 
 impl Index {
     /// `None` for a chart that does not exist.

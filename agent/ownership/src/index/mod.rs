@@ -2,110 +2,24 @@
 
 mod access;
 mod charts;
+mod claims;
 mod coverage;
 mod dependents;
+mod reading;
+mod tables;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use manifestd_manifest::subject::{ChartName, Subject};
 use manifestd_manifest::{Object, ObjectId};
 
 pub use self::access::WriteAccess;
-use self::charts::Chart;
-pub use self::charts::{Reading, Ticket};
-use crate::{Entry, Inventory, Owner, Wants};
-
-/// All that one owner has to say about objects. By default, nobody knows what it wants.
-#[derive(Debug, Clone, Default)]
-pub struct Claims {
-    /// For a chart, the index adds the doubts that follow from its [`Reading`].
-    pub wants: Wants,
-    /// What it has on record in the cluster.
-    pub tracked: Arc<Inventory>,
-    /// What is on record and not dropped, though the file no longer has it.
-    pub leaving: BTreeSet<ObjectId>,
-    /// Some live node has the file, or the HelmChart exists.
-    pub is_wanted: bool,
-    /// This node is going to apply what it declares.
-    pub applies_here: bool,
-    /// The file has changed, and its pass has not finished.
-    pub is_unsettled: bool,
-    /// The file is gone, and its objects stay.
-    pub keeps_all: bool,
-    /// The file's change may yet be rolled back.
-    pub is_on_trial: bool,
-    pub is_vendors: bool,
-    /// The name of the file's Addon.
-    pub addon: Option<String>,
-    pub depends_on: BTreeSet<Subject>,
-    /// The objects that a chart reads its values from.
-    pub inputs: Vec<ObjectId>,
-}
-
-impl Claims {
-    /// Of an owner that is gone, or is no business of the agent's.
-    pub fn none() -> Self {
-        Self { wants: Wants::Known(Arc::default()), ..Self::default() }
-    }
-
-    pub fn declared(&self) -> &Arc<[Object]> {
-        self.wants.objects()
-    }
-
-    fn is_empty(&self) -> bool {
-        self.declared().is_empty()
-            && self.wants.doubts().is_empty()
-            && self.tracked.0.is_empty()
-            && self.inputs.is_empty()
-    }
-}
-
-/// What other owners say of an object that its owner has dropped.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum OtherClaims {
-    None,
-    /// This owner wants it, and has yet to take it.
-    Declared(Owner),
-    Taken(Owner),
-}
-
-/// The kinds that say which owners there are.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Listing {
-    Addons,
-    HelmCharts,
-}
-
-/// What changes to the index mean for the owners.
-#[derive(Debug, Clone, Default)]
-pub struct News {
-    /// These need a pass.
-    pub concerned: BTreeSet<Owner>,
-    /// Whoever waits for another owner should look again.
-    pub is_any: bool,
-}
-
-#[derive(Clone, Default)]
-pub struct Index {
-    owners: HashMap<Owner, Claims>,
-    /// Under both ids that a declaration may stand for, with its position among the owner's objects.
-    declarers: HashMap<ObjectId, Vec<(Owner, usize)>>,
-    holders: HashMap<ObjectId, Vec<Owner>>,
-    /// The charts that take values from each config or Secret.
-    readers: HashMap<ObjectId, BTreeSet<ChartName>>,
-    /// The owners whose wants are unknown.
-    unknown: BTreeSet<Owner>,
-    charts: BTreeMap<ChartName, Chart>,
-    /// The kinds whose watch has listed them, and has not broken since.
-    listed: BTreeSet<Listing>,
-    ever_listed: BTreeSet<Listing>,
-    news: News,
-    /// The Addons of other controllers.
-    pub foreign_addons: BTreeSet<String>,
-}
+pub use self::claims::{Claims, OtherClaims};
+pub use self::reading::{Reading, Ticket};
+pub use self::tables::{Index, Listing, News};
+use super::{Entry, Owner};
 
 impl Index {
     /// For where there are no other owners, as in a Job.

@@ -1,22 +1,23 @@
 //! What layers and patches add to a pass: when a prune has to wait, and what the status says of them.
 
-use crate::addon::engine::Engine;
-use crate::addon::pass::draft::Draft;
-use crate::addon::pass::state::AddonState;
-use crate::addon::pass::view::View;
 use crate::addon::record::Ledger;
 use crate::addon::record::status::{Outcome, summarize};
+use crate::addon::state::addon_state::AddonState;
+use crate::addon::state::draft::Draft;
+use crate::addon::state::registry::Registry;
+use crate::addon::state::view::View;
 use crate::holds::{self, Origin};
 use crate::manifest::ObjectId;
 use crate::ownership::Trial;
-use crate::runtime::{Note, Requeue, StatusReason, Topic};
-use crate::site::desired::{File, PatchFinding};
+use crate::runtime::{Note, Quiet, Requeue, StatusReason, Topic};
+use crate::site::desired::{File, PatchFinding, Stage};
 use crate::status::{Board, Report, State};
 use crate::subject::Subject;
 
 /// The trials that hold what the addon has dropped in `ledger`.
 pub fn trials(
-    engine: &Engine,
+    registry: &Registry,
+    board: &Board,
     addon: &str,
     ledger: &Ledger,
     is_vendors: bool,
@@ -24,7 +25,7 @@ pub fn trials(
 ) -> Vec<Trial> {
     let origin = Origin { file: (&ledger.path).into(), is_on_trial: ledger.on_trial, is_vendors };
     let mut trials = Vec::new();
-    for patch in engine.catalog.lock().orphans.values().flatten() {
+    for patch in registry.catalog.lock().orphans.values().flatten() {
         let is_for = |id: &ObjectId| match &patch.chart {
             Some(chart) => *id == ObjectId::of_chart(chart),
             None => patch.target.names_id(id),
@@ -33,7 +34,7 @@ pub fn trials(
             trials.push(Trial::Patch { patch: patch.to_string(), addon: addon.into() });
         }
     }
-    trials.extend(holds::trials(&engine.context.board, &Subject::Addon(addon.into()), &[origin], requeue));
+    trials.extend(holds::trials(board, &Subject::Addon(addon.into()), &[origin], requeue));
     trials
 }
 
@@ -117,13 +118,14 @@ pub fn complete(report: Report, path: &crate::manifest::RelPath, file: Option<&F
 /// The state directory may be missing along with the manifests, as when their disk is not mounted yet. Then only the
 /// ledger knows that the operator had changed a file of a lower layer.
 pub fn lacks_the_operators_part(
+    stage: &Stage,
+    quiet: &Quiet,
     draft: &Draft<'_>,
     view: &View,
     addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Option<Outcome> {
-    let (context, stage) = (&draft.engine.context, &draft.engine.stage);
-    let copy = draft.ledger.copies.nodes.get(&context.settings.node_name);
+    let copy = draft.ledger.copies.nodes.get(&draft.here.settings.node_name);
     let had_part = copy.is_some_and(|it| it.overridden || (it.layer.is_operators() && it.checksum.is_some()));
     let is_lower = view.file.as_ref().is_some_and(|file| !file.layer.id.is_operators());
     let is_in_question = had_part && is_lower && !view.orders.take;
@@ -132,20 +134,20 @@ pub fn lacks_the_operators_part(
             "{} is left as it is: {} changed it, and is now missing or empty; restore that, or accept the file as it \
              is with `manifestd reconcile --take {}`",
             view.path,
-            context.settings.manifests_dir.display(),
+            draft.here.settings.manifests_dir.display(),
             draft.saved.name
         );
         return Some(Outcome::failed_for_good(StatusReason::ReadManifestFailed, message));
     }
     // The directory may be coming back file by file.
     let is_early = is_in_question && !addon_state.has_begun && stage.began_blank();
-    if let Some(end) = context.source.quiet.pending(view.changed).filter(|_| is_early) {
+    if is_early && let Some(end) = quiet.pending(view.changed) {
         requeue.at(end);
         requeue.on(Topic::Quiet);
         let message = format!(
             "{} waits until {} is quiet, or for `manifestd wait`: that had changed it, and the state directory is new",
             view.path,
-            context.settings.manifests_dir.display()
+            draft.here.settings.manifests_dir.display()
         );
         return Some(Outcome::new(State::Pending, StatusReason::Applying, message));
     }

@@ -1,8 +1,10 @@
 //! The work of the node in charge of a file: plan, apply, prune.
 
-pub mod converge;
+pub mod applier;
+pub mod context;
 pub mod layers;
-pub mod order;
 pub mod plan;
 pub mod rescue;
-pub mod run;
+pub mod rollback;
+pub mod steps;
+mod tally;

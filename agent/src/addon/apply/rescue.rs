@@ -5,40 +5,40 @@
 
 use std::sync::Arc;
 
+use super::applier::discover;
+use super::context::ApplyContext;
 use super::plan;
-use super::run::discover;
-use crate::addon::engine::Engine;
-use crate::addon::pass::arbiter::Role;
-use crate::addon::pass::state::AddonState;
-use crate::addon::pass::view::View;
+use crate::addon::record::arbiter::Role;
+use crate::addon::state::addon_state::AddonState;
+use crate::addon::state::this_node::ThisNode;
+use crate::addon::state::view::View;
+use crate::cluster::Cluster;
 use crate::objects::drift::DriftTracker;
-use crate::objects::{ApplyTarget, Effect, Signature, Stage, apply};
+use crate::objects::{ApplyTarget, Effect, Signature, Stage, Writer, apply};
 use crate::ownership::Purpose;
 use crate::runtime::Requeue;
 use crate::site::desired::Condition;
 
 pub async fn rescue_webhooks(
-    engine: &Engine,
+    here: &ThisNode,
+    cluster: &Cluster,
+    context: &ApplyContext<'_>,
     view: &View,
     addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) {
-    let context = &engine.context;
-    let Some(mut ledger) = view.record.ledger().filter(|_| !engine.is_suspended(&view.record)).cloned()
-    else {
+    if here.is_suspended(&view.record) {
         return;
-    };
+    }
+    let Some(mut ledger) = view.record.ledger().cloned() else { return };
     if !ledger.objects.0.keys().any(|id| Stage::of(id) == Stage::Webhooks) {
         return;
     }
-    let objects =
-        match (view.arbitrate(&mut ledger, context), view.in_force(&ledger, &context.settings.node_name)) {
-            (Role::Apply, Some(revision)) if view.condition() == Some(&Condition::Good) => {
-                &revision.objects[..]
-            }
-            (Role::Remove, _) => &[],
-            _ => return,
-        };
+    let objects = match (view.arbitrate(&mut ledger, here), view.in_force(&ledger, here.name())) {
+        (Role::Apply, Some(revision)) if view.condition() == Some(&Condition::Good) => &revision.objects[..],
+        (Role::Remove, _) => &[],
+        _ => return,
+    };
     let mut inventory = Arc::unwrap_or_clone(ledger.objects.clone());
     inventory.0.retain(|id, _| Stage::of(id) == Stage::Webhooks);
     inventory
@@ -47,7 +47,10 @@ pub async fn rescue_webhooks(
         .for_each(|(id, entry)| entry.clone_from(addon_state.unsaved.get(id).unwrap_or(&entry.clone())));
     let (owner, signature, tracker) =
         ((&view.path).into(), Signature::Addon(view.record.name.clone()), DriftTracker::blind());
-    let writer = context.writer(&owner, &signature, &tracker);
+    let writer = Writer {
+        drift: here.settings.drift,
+        ..context.objects.writer(cluster, &owner, &signature, &tracker)
+    };
     let webhooks: Vec<_> =
         objects.iter().filter(|object| Stage::of_object(object) == Stage::Webhooks).collect();
     let kinds = discover(&writer, &webhooks).await;
@@ -81,7 +84,7 @@ pub async fn rescue_webhooks(
     let pruning = addon_state.pruner.record(&writer, &mut inventory, &policy, &judged, requeue);
     changes.extend(judged);
     for change in &changes {
-        change.tell(&context.metrics);
+        change.tell(context.metrics);
         if let Effect::Failed(failure) = &change.effect
             && addon_state.is_news(crate::digest::Digest::of(&failure.message))
         {

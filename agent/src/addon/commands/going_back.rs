@@ -3,10 +3,9 @@
 use super::{CommandError, path_of};
 use crate::addon::Addons;
 use crate::addon::engine::pins;
-use crate::addon::history::rollback::Rollback;
 use crate::addon::history::{HistoryEntry, Listed};
-use crate::addon::pass::draft::refresh;
-use crate::addon::record::{Ledger, Origin, Record, repository};
+use crate::addon::record::{Ledger, Origin, Record, Rollback, repository};
+use crate::addon::state::draft::refresh;
 use crate::manifest::RelPath;
 use crate::site::desired::Revision;
 use crate::text::{count, some_of};
@@ -17,8 +16,12 @@ const ATTEMPTS: usize = 5;
 /// The oldest first.
 pub async fn history(addons: &Addons, name: &str) -> Result<Vec<Listed>, CommandError> {
     let (engine, path, mut listed) = (&addons.0, path_of(addons, name)?, Vec::new());
-    let in_force =
-        engine.catalog.lock().ledger(&path).and_then(|ledger| checksum_in_force(ledger).map(String::from));
+    let in_force = engine
+        .registry
+        .catalog
+        .lock()
+        .ledger(&path)
+        .and_then(|ledger| checksum_in_force(ledger).map(String::from));
     let mut before = None::<Revision>;
     for entry in engine.history.of(name) {
         let revision = pins::load(engine, name, &entry, &path).await;
@@ -70,7 +73,7 @@ pub async fn roll_back(addons: &Addons, name: &str, to: Option<u64>) -> Result<u
         return Err(refused(format!("{name} cannot be rolled back while {why}")));
     }
     let (record, current) = {
-        let catalog = engine.catalog.lock();
+        let catalog = engine.registry.catalog.lock();
         (catalog.record(&path).cloned(), catalog.file(&path).and_then(|file| file.revision.clone()))
     };
     let Some((ledger, current)) = record.as_ref().and_then(|record| record.ledger()).zip(current) else {
@@ -114,9 +117,9 @@ fn choose(entries: &[HistoryEntry], in_force: Option<&str>, to: Option<u64>) -> 
 /// False if it is not rolled back.
 pub async fn end_rollback(addons: &Addons, name: &str, path: &RelPath) -> Result<bool, CommandError> {
     let is_rolled_back = |record: &Record| {
-        !addons.0.is_suspended(record) && record.ledger().and_then(Rollback::in_force).is_some()
+        !addons.0.here.is_suspended(record) && record.ledger().and_then(Rollback::in_force).is_some()
     };
-    if !addons.0.catalog.lock().record(path).is_some_and(|record| is_rolled_back(record)) {
+    if !addons.0.registry.catalog.lock().record(path).is_some_and(|record| is_rolled_back(record)) {
         return Ok(false);
     }
     let end = |ledger: &mut Ledger| {
@@ -134,15 +137,17 @@ async fn amend(
 ) -> Result<(), CommandError> {
     let (engine, context) = (&addons.0, &addons.0.context);
     for _ in 0..ATTEMPTS {
-        let Some(before) = engine.catalog.lock().record(path).cloned() else { break };
+        let Some(before) = engine.registry.catalog.lock().record(path).cloned() else { break };
         let mut record = Record::clone(&before);
         let Origin::Ours(ledger) = &mut record.origin else { break };
         change(ledger).map_err(CommandError::Refused)?;
         match repository::save(&context.cluster, &before, record, context.crds.installed().await).await {
-            Err(error) if error.is_conflict() => drop(refresh(engine, name).await),
+            Err(error) if error.is_conflict() => {
+                drop(refresh(&context.cluster, &engine.registry, name).await)
+            }
             saved => {
-                engine.set_record(name, Some(saved?), Some(path));
-                engine.command(path, |_| {});
+                engine.registry.set_record(name, Some(saved?), Some(path));
+                engine.registry.command(path, |_| {});
                 return Ok(());
             }
         }

@@ -1,37 +1,26 @@
 //! The operator's commands on one addon.
 
 pub mod going_back;
+mod lookup;
 
 use std::sync::Arc;
 
+pub use self::lookup::{CommandError, path_of};
+use super::apply::layers;
 use super::record::repository;
 use super::{Addons, naming};
-use crate::addon::apply::layers;
-use crate::cluster::ApiError;
-use crate::manifest::RelPath;
 use crate::ownership::{Inventory, Order, PrunePolicy};
 use crate::runtime::Requeue;
 use crate::site::desired::Condition;
 use crate::suspension::Suspension;
 
-/// Why a command cannot be carried out.
-#[derive(Debug, thiserror::Error)]
-pub enum CommandError {
-    #[error("there is no addon {0}; `manifestd status` lists them")]
-    Unknown(String),
-    #[error("{0}")]
-    Refused(String),
-    #[error(transparent)]
-    Request(#[from] ApiError),
-}
-
 /// Retries now, and compares every object. With `take`, this node's copy of the file wins.
 pub fn reconcile(addons: &Addons, name: &str, take: bool) -> Result<(), CommandError> {
     let path = path_of(addons, name)?;
-    if take && addons.0.catalog.lock().file(&path).is_none_or(|file| file.revision.is_none()) {
+    if take && addons.0.registry.catalog.lock().file(&path).is_none_or(|file| file.revision.is_none()) {
         return Err(CommandError::Refused(format!("this node has no good copy of {path} to take")));
     }
-    addons.0.command(&path, |orders| {
+    addons.0.registry.command(&path, |orders| {
         orders.verify = true;
         orders.take |= take;
     });
@@ -56,8 +45,8 @@ pub async fn set_suspended(
         }
         written => written?,
     };
-    addons.0.set_record(name, Some(Arc::new(record)), Some(&path));
-    addons.0.command(&path, |_| {});
+    addons.0.registry.set_record(name, Some(Arc::new(record)), Some(&path));
+    addons.0.registry.command(&path, |_| {});
     Ok(())
 }
 
@@ -65,7 +54,7 @@ pub async fn set_suspended(
 pub fn leftovers(addons: &Addons, name: &str) -> Result<(Inventory, PrunePolicy), CommandError> {
     let path = path_of(addons, name)?;
     let refuse = |why: String| Err(CommandError::Refused(why));
-    let (catalog, context) = (addons.0.catalog.lock(), &addons.0.context);
+    let (catalog, context) = (addons.0.registry.catalog.lock(), &addons.0.context);
     let Some(record) = catalog.record(&path) else { return Ok(Default::default()) };
     let Some(ledger) = record.ledger() else { return Ok(Default::default()) };
     let file = catalog.slots.get(&path).and_then(|slot| slot.file.as_ref());
@@ -73,7 +62,7 @@ pub fn leftovers(addons: &Addons, name: &str) -> Result<(Inventory, PrunePolicy)
         && naming::disabled_by(&context.settings.disable, &path, name).is_none();
     let is_disabled = naming::disabled_by(&context.settings.disable, &path, name).is_some();
     let mut wanting = ledger.copies.wanted_by(|node| context.peers.liveness(node));
-    if addons.0.is_suspended(record) {
+    if addons.0.here.is_suspended(record) {
         return refuse(format!("{name} is suspended; resume it first"));
     }
     if catalog.layout.skipped_by(&path).is_some() {
@@ -91,17 +80,20 @@ pub fn leftovers(addons: &Addons, name: &str) -> Result<(Inventory, PrunePolicy)
     }
     if !is_disabled {
         let is_vendors = addons.standing(&path).layer.is_vendors();
-        policy.trials = layers::trials(&addons.0, name, &ledger, is_vendors, &mut Requeue::default());
+        policy.trials = layers::trials(
+            &addons.0.registry,
+            &context.board,
+            name,
+            &ledger,
+            is_vendors,
+            &mut Requeue::default(),
+        );
     }
     Ok((Arc::unwrap_or_clone(ledger.objects), policy))
 }
 
 /// Starts deleting the leftovers. The addon's report shows the progress, and goes when nothing is left.
 pub fn prune(addons: &Addons, name: &str, order: Order) -> Result<(), CommandError> {
-    addons.0.command(&path_of(addons, name)?, |orders| orders.prune = Some(order));
+    addons.0.registry.command(&path_of(addons, name)?, |orders| orders.prune = Some(order));
     Ok(())
-}
-
-pub fn path_of(addons: &Addons, name: &str) -> Result<RelPath, CommandError> {
-    addons.0.catalog.lock().path_named(name).cloned().ok_or_else(|| CommandError::Unknown(name.into()))
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::addon::history::HistoryEntry;
-use crate::addon::history::rollback::{Earlier, Rollback};
-use crate::addon::record::{Ledger, Record};
+use crate::addon::history::earlier::Earlier;
+use crate::addon::record::{Ledger, Record, Rollback};
 use crate::manifest::RelPath;
 use crate::runtime::{Priority, Requeue, RetryClass, Topic};
 use crate::site::desired::{Original, Pin, Revision};
@@ -16,10 +16,10 @@ use crate::site::source::LayerId;
 /// Goes before the first passes, since a pin on one file decides what the others are.
 pub async fn set_all(engine: &Arc<Engine>) {
     let has_pin = |record: &&Arc<Record>| {
-        engine.is_suspended(record) || record.ledger().is_some_and(|it| it.rollback.is_some())
+        engine.here.is_suspended(record) || record.ledger().is_some_and(|it| it.rollback.is_some())
     };
     let paths: Vec<_> = {
-        let catalog = engine.catalog.lock();
+        let catalog = engine.registry.catalog.lock();
         catalog
             .records
             .values()
@@ -43,7 +43,7 @@ pub struct ServerAddons {
 impl ServerAddons {
     /// Follows what the catalog now has under `name`.
     pub fn note(&mut self, engine: &Engine, name: &str) {
-        let catalog = engine.catalog.lock();
+        let catalog = engine.registry.catalog.lock();
         let Some(server) = catalog.layout.layer(&LayerId::Server).cloned() else { return };
         let record = catalog.records.get(name).cloned();
         drop(catalog);
@@ -65,13 +65,13 @@ impl ServerAddons {
 
 /// Goes before a pass. Whatever changes by it is delivered like any other news.
 pub async fn bring_up_to_date(engine: &Arc<Engine>, path: &RelPath, requeue: &mut Requeue) {
-    let record = engine.catalog.lock().record(path).cloned();
+    let record = engine.registry.catalog.lock().record(path).cloned();
     let pin = match record.as_deref().and_then(|record| Some((record, record.ledger()?))) {
         Some((record, ledger)) => pin_of(engine, path, record, ledger, requeue).await,
         None => Pin::default(),
     };
     let (pin, is_quiet) = {
-        let mut catalog = engine.catalog.lock();
+        let mut catalog = engine.registry.catalog.lock();
         let Some(slot) = catalog.slots.get_mut(path) else { return };
         let waiting = slot.changed.filter(|_| slot.file.as_ref().is_some_and(|file| file.awaits_quiet));
         let end = waiting.and_then(|since| engine.context.source.quiet.pending(since));
@@ -86,7 +86,9 @@ pub async fn bring_up_to_date(engine: &Arc<Engine>, path: &RelPath, requeue: &mu
         let (stage, path) = (engine.stage.clone(), path.clone());
         let tell = move || {
             pin.into_iter().for_each(|pin| stage.pin(&path, pin));
-            is_quiet.then(|| stage.let_go());
+            if is_quiet {
+                stage.let_go();
+            }
         };
         engine.context.threads().blocking(tell).await.ok();
     }
@@ -107,8 +109,8 @@ async fn pin_of(
         rollback.zip(load_earlier(engine, path, record, rollback, requeue).await)
     {
         (pin.patches, pin.while_at) =
-            (Some(original), (!engine.is_suspended(record)).then(|| rollback.file.clone()));
-    } else if engine.is_suspended(record) {
+            (Some(original), (!engine.here.is_suspended(record)).then(|| rollback.file.clone()));
+    } else if engine.here.is_suspended(record) {
         pin.patches =
             frozen(engine, path, &record.name, copy.and_then(|copy| copy.checksum.as_deref())).await;
     }
@@ -123,7 +125,7 @@ async fn frozen(
     checksum: Option<&str>,
 ) -> Option<Arc<Original>> {
     let (known, current) = {
-        let catalog = engine.catalog.lock();
+        let catalog = engine.registry.catalog.lock();
         (
             catalog.slots.get(path)?.pin.patches.clone(),
             catalog.file(path).and_then(|file| file.revision.clone()),
@@ -147,7 +149,7 @@ async fn load_earlier(
     requeue: &mut Requeue,
 ) -> Option<Arc<Original>> {
     let (known, current) = {
-        let mut catalog = engine.catalog.lock();
+        let mut catalog = engine.registry.catalog.lock();
         let slot = catalog.slots.get_mut(path)?;
         let is_wanted = |earlier: &Earlier| rollback.is_some_and(|it| earlier.entry.is_of(&it.to));
         slot.earlier.take_if(|earlier| !earlier.as_ref().as_ref().is_ok_and(is_wanted));
@@ -158,12 +160,12 @@ async fn load_earlier(
         None => {
             let earlier =
                 Arc::new(prepare(engine, path, record, rollback?, current.as_deref(), requeue).await);
-            let mut catalog = engine.catalog.lock();
+            let mut catalog = engine.registry.catalog.lock();
             let slot = catalog.slots.get_mut(path)?;
             slot.earlier = Some(earlier.clone());
             if earlier.is_ok() {
                 slot.changed = Some(tokio::time::Instant::now());
-                engine.touch(&mut catalog, path, Priority::Fresh);
+                engine.registry.touch(&mut catalog, path, Priority::Fresh);
             }
             earlier
         }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures::StreamExt;
 use serde_json::Value;
 
-use super::{Engine, pins};
-use crate::addon::record::{Ledger, addons, intents, repository};
+use super::{Engine, intents, pins};
+use crate::addon::record::{Ledger, addons, repository};
 use crate::cluster::{Filter, SYSTEM_NAMESPACE, Server, WatchEvent, fields, watch};
 use crate::context::Context;
 use crate::ownership::Listing;
@@ -21,7 +21,7 @@ pub async fn follow_addons(engine: Arc<Engine>) {
     let cluster = &engine.context.cluster;
     engine.context.crds.installed().await;
     engine.context.global_suspend.known().await;
-    let (namespace, expected) = (Some(SYSTEM_NAMESPACE.into()), engine.catalog.lock().slots.len());
+    let (namespace, expected) = (Some(SYSTEM_NAMESPACE.into()), engine.registry.catalog.lock().slots.len());
     let mut changes = watch(cluster, addons(), Filter { namespace, expected, ..Filter::default() });
     let (mut link, mut server, mut is_listing) = (cluster.link(), None::<Server>, false);
     let mut server_addons = pins::ServerAddons::default();
@@ -31,7 +31,7 @@ pub async fn follow_addons(engine: Arc<Engine>) {
         match change {
             WatchEvent::Listing => {
                 (link, is_listing) = (cluster.link(), true);
-                engine.catalog.lock().written.clear();
+                engine.registry.catalog.lock().written.clear();
                 set_listed(false);
             }
             WatchEvent::Present(addon) => {
@@ -40,25 +40,26 @@ pub async fn follow_addons(engine: Arc<Engine>) {
             }
             WatchEvent::Deleted(addon) => {
                 let stored = engine
+                    .registry
                     .catalog
                     .lock()
                     .records
                     .get(fields::name(&addon))
                     .and_then(|record| record.stored.clone());
                 if stored.is_some_and(|stored| stored.uid == fields::uid(&addon)) {
-                    engine.record_deleted(fields::name(&addon));
+                    engine.registry.record_deleted(fields::name(&addon));
                 }
                 server_addons.note(engine, fields::name(&addon));
             }
             WatchEvent::Listed => {
                 is_listing = false;
-                let has_reconnected = engine.catalog.lock().listed_in != link.epoch;
+                let has_reconnected = engine.registry.catalog.lock().listed_in != link.epoch;
                 for name in unlisted(engine) {
                     // After a reconnect this may be an older or another cluster, where the record means nothing.
                     if has_reconnected {
-                        engine.set_record(&name, None, None)
+                        engine.registry.set_record(&name, None, None)
                     } else {
-                        engine.record_deleted(&name)
+                        engine.registry.record_deleted(&name)
                     }
                     server_addons.note(engine, &name);
                 }
@@ -81,14 +82,14 @@ pub async fn follow_addons(engine: Arc<Engine>) {
 }
 
 fn unlisted(engine: &Engine) -> Vec<String> {
-    let catalog = engine.catalog.lock();
+    let catalog = engine.registry.catalog.lock();
     catalog.records.keys().filter(|name| !catalog.written.contains(*name)).cloned().collect()
 }
 
 async fn note_addon(engine: &Engine, addon: &Value, is_listing: bool) {
     let (name, version) = (fields::name(addon), fields::version(addon));
     let is_known = || {
-        let mut catalog = engine.catalog.lock();
+        let mut catalog = engine.registry.catalog.lock();
         // A listing is believed even if it goes back in time, unless this node wrote since it began.
         let may_be_restored = is_listing && catalog.written.insert(name.into());
         let stored = catalog.records.get(name).and_then(|record| record.stored.as_ref());
@@ -105,7 +106,7 @@ async fn note_addon(engine: &Engine, addon: &Value, is_listing: bool) {
     }
     let record = repository::load(&engine.context.cluster, addon).await;
     if is_listing || !is_known() {
-        engine.set_record(name, Some(Arc::new(record)), None);
+        engine.registry.set_record(name, Some(Arc::new(record)), None);
     }
 }
 
@@ -119,7 +120,7 @@ pub async fn follow_nodes(engine: Arc<Engine>) {
         tokio::select! {
             _ = standing.changed() => queue.notify(Topic::Presence),
             _ = changes.changed() => {
-                for ledger in engine.catalog.lock().records.values().filter_map(|record| record.ledger()) {
+                for ledger in engine.registry.catalog.lock().records.values().filter_map(|record| record.ledger()) {
                     if ledger.copies.nodes.keys().any(|node| *node != settings.node_name) {
                         queue.add(&ledger.path, Priority::Background);
                     }
@@ -133,11 +134,11 @@ pub async fn follow_nodes(engine: Arc<Engine>) {
 pub async fn follow_limits(engine: Arc<Engine>) {
     let verify = || {
         let has_charts = |ledger: &&Ledger| ledger.objects.0.keys().any(|id| &*id.group == "helm.cattle.io");
-        let catalog = engine.catalog.lock();
+        let catalog = engine.registry.catalog.lock();
         let ledgers = catalog.records.values().filter_map(|record| record.ledger()).filter(has_charts);
         let paths: Vec<_> = ledgers.map(|ledger| ledger.path.clone()).collect();
         drop(catalog);
-        paths.iter().for_each(|path| engine.command(path, |orders| orders.verify = true));
+        paths.iter().for_each(|path| engine.registry.command(path, |orders| orders.verify = true));
     };
     engine.context.crds.clone().on_new_limits(verify).await;
 }

@@ -3,7 +3,7 @@
 //! A file is `ADDON-NUMBER-CHECKSUM.json`, where `ADDON` is a digest of the name, which stays when a file moves. Its
 //! name is all the index there is, and it appears by one rename, so a kill at any point leaves a whole history.
 
-pub mod rollback;
+pub mod earlier;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};

@@ -1,35 +1,38 @@
-//! One pass over one addon: decide this node's role, play it, and record the outcome.
+//! One pass over one addon: open a draft of its Addon, decide this node's role, act in it, and record the outcome.
 
-pub mod arbiter;
 mod awaits;
-pub mod draft;
 pub mod moves;
-pub mod report;
-pub mod state;
-pub mod turn;
-pub mod view;
 
 use std::time::Duration;
 
 use tracing::{info, warn};
 
-use self::arbiter::{NodeCopy, Role};
-use self::draft::{Draft, Stop, refresh};
-use self::state::AddonState;
-use self::view::View;
-use super::apply::{converge, layers};
-use super::engine::{Engine, claims};
+use self::moves::Mover;
+use super::apply::context::ApplyContext;
+use super::apply::{layers, steps};
 use super::k3s::hand_back::{self, Phase};
 use super::k3s::takeover;
+use super::record::arbiter::{NodeCopy, Role};
 use super::record::status::{AddonStatus, Outcome};
 use super::record::{Ledger, Origin, Record, repository};
+use super::report;
+use super::state::addon_state::AddonState;
+use super::state::claims;
+use super::state::draft::{Draft, refresh};
+use super::state::registry::Registry;
+use super::state::stop::Stop;
+use super::state::this_node::ThisNode;
+use super::state::view::View;
+use crate::cluster::{Cluster, Events};
 use crate::digest::Digest;
 use crate::nodes::Liveness;
 use crate::objects::drift::DriftTracker;
 use crate::runtime::{Requeue, StatusReason, Topic};
-use crate::site::desired::Condition;
+use crate::schemas::Crds;
+use crate::site::desired::{Condition, Stage};
 use crate::site::source::LayerId;
 use crate::status::{Report, State};
+use crate::store::Storage;
 use crate::text::count;
 
 /// Editors save by moving the old file away first.
@@ -37,20 +40,34 @@ const ABSENCE_GRACE: Duration = Duration::from_millis(200);
 /// A file that stays unfinished this long is worth a line in the log.
 const SLOW_WRITER: Duration = Duration::from_secs(5);
 
+/// What a pass shares out among its steps. No step gets the whole.
+pub struct PassContext<'a> {
+    pub here: &'a ThisNode,
+    pub cluster: &'a Cluster,
+    pub registry: &'a Registry,
+    pub crds: &'a Crds,
+    pub events: &'a Events,
+    pub store: &'a dyn Storage,
+    pub stage: &'a Stage,
+    pub apply: ApplyContext<'a>,
+}
+
 /// `None` if there is nothing left to report on.
 pub async fn pass(
-    engine: &Engine,
+    context: &PassContext<'_>,
     view: &View,
     tracker: &DriftTracker,
     addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Result<Option<Report>, Stop> {
+    let &PassContext { here, cluster, registry, crds, events, .. } = context;
+    let ApplyContext { objects, quiet, .. } = context.apply;
     let saved = view.record.clone();
     let mut ledger = match &saved.origin {
         Origin::Ours(ledger) => ledger.clone(),
         Origin::Foreign { .. } if view.file.is_none() => return Ok(None),
         Origin::Foreign { kinds } => {
-            let objects = takeover::inventory(&engine.context.cluster, &saved.name, kinds).await?;
+            let objects = takeover::inventory(cluster, &saved.name, kinds).await?;
             if view.layout.skipped_by(&view.path).is_none() {
                 info!("taking over the Addon, with {}", count(objects.0.len(), "object"));
             }
@@ -58,24 +75,37 @@ pub async fn pass(
         }
         Origin::Unusable(_) => {
             tracker.retain(|_| false);
-            return stand_off(engine, &saved, addon_state, requeue).await.map(Some);
+            return report_unusable(here, cluster, registry, crds, &saved, addon_state, requeue)
+                .await
+                .map(Some);
         }
     };
     if !view.has_file() && view.changed.elapsed() < ABSENCE_GRACE {
         requeue.at(view.changed + ABSENCE_GRACE);
         return Err(Stop::Undecided);
     }
-    let schemas = engine.context.crds.installed().await;
-    moves::follow(engine, view, &ledger, schemas).await?;
-    forget_nodes(engine, view, &mut ledger).await?;
+    let schemas = crds.installed().await;
+    moves::follow(&Mover { here, cluster, registry, objects }, view, &ledger, schemas).await?;
+    forget_nodes(here, view, &mut ledger).await?;
     let (status, applied_sha256) = (saved.status.clone(), saved.checksum.clone());
     let source = view.file.as_ref().filter(|_| view.has_file()).map(|file| file.layer.file(&view.path));
     let mut unsaved = std::mem::take(&mut addon_state.unsaved);
-    let mut draft =
-        Draft { engine, schemas, saved, ledger, status, applied_sha256, unsaved: &mut unsaved, source };
-    let mut report = play(&mut draft, view, tracker, addon_state, requeue).await;
-    if let Ok(Some(played)) = &report
-        && let Err(stop) = awaits::record(&mut draft, view, played, requeue).await
+    let mut draft = Draft {
+        here,
+        cluster,
+        registry,
+        events,
+        schemas,
+        saved,
+        ledger,
+        status,
+        applied_sha256,
+        unsaved: &mut unsaved,
+        source,
+    };
+    let mut report = act_in_role(context, &mut draft, view, tracker, addon_state, requeue).await;
+    if let Ok(Some(acted)) = &report
+        && let Err(stop) = awaits::record(&mut draft, view, acted, objects, quiet, requeue).await
     {
         report = Err(stop);
     }
@@ -83,15 +113,18 @@ pub async fn pass(
     report
 }
 
-async fn play(
+/// Decides this node's role, does the work of that role, and saves the Addon.
+async fn act_in_role(
+    context: &PassContext<'_>,
     draft: &mut Draft<'_>,
     view: &View,
     tracker: &DriftTracker,
     addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Result<Option<Report>, Stop> {
-    let context = &draft.engine.context;
-    let me = &context.settings.node_name;
+    let here = draft.here;
+    let me = here.name();
+    let ApplyContext { objects, board, queue, quiet, .. } = context.apply;
     let is_unfinished = view.condition() == Some(&Condition::Unfinished);
     if is_unfinished && view.revision(&draft.ledger, me).is_none() {
         return Ok(Some(unfinished(draft, view, addon_state, requeue)));
@@ -100,16 +133,18 @@ async fn play(
     match phase {
         Phase::Keep => {}
         Phase::Restore => draft.ledger.rollback = None,
-        Phase::Return => return Err(hand_back::hand_back(draft, view, tracker).await),
+        Phase::Return => return Err(hand_back::hand_back(draft, view, tracker, queue).await),
     }
-    if let Some(outcome) = layers::lacks_the_operators_part(draft, view, addon_state, requeue) {
+    if let Some(outcome) =
+        layers::lacks_the_operators_part(context.stage, quiet, draft, view, addon_state, requeue)
+    {
         tracker.retain(|_| false);
         if addon_state.is_news(Digest::of(&outcome.message)) {
             warn!("{}", outcome.message);
         }
         return Ok(Some(report::local(draft, outcome)));
     }
-    let role = (!draft.engine.is_suspended(&draft.saved)).then(|| view.arbitrate(&mut draft.ledger, context));
+    let role = (!draft.here.is_suspended(&draft.saved)).then(|| view.arbitrate(&mut draft.ledger, here));
     let is_undecided = hangs_on_undecided_node(draft, role.as_ref());
     let is_working = draft.is_driver() && matches!(role, Some(Role::Apply | Role::Keep | Role::Remove));
     if is_working {
@@ -117,7 +152,7 @@ async fn play(
     }
     let mut outcome = match &role {
         Some(role) if is_working => {
-            converge::converge(role, draft, view, tracker, addon_state, requeue).await?
+            steps::apply_and_prune(role, &context.apply, draft, view, tracker, addon_state, requeue).await?
         }
         role => {
             tracker.retain(|_| false);
@@ -127,14 +162,16 @@ async fn play(
         }
     };
     if phase == Phase::Restore && is_working {
-        match hand_back::await_restored(outcome, draft, view, requeue) {
+        match hand_back::await_restored(outcome, board, draft, view, requeue) {
             Some(waiting) => outcome = waiting,
-            None => return Err(hand_back::hand_back(draft, view, tracker).await),
+            None => return Err(hand_back::hand_back(draft, view, tracker, queue).await),
         }
     }
     if is_spent(draft, role.as_ref()) {
         draft.delete().await?;
-        draft.saved.stored.as_ref().inspect(|_| info!("removed the Addon: nothing of it is left"));
+        if draft.saved.stored.is_some() {
+            info!("removed the Addon: nothing of it is left");
+        }
         return Ok(view.file.is_some().then(|| report::local(draft, outcome)));
     }
     // A file that comes while everything is suspended may go again before it needs an Addon.
@@ -143,17 +180,19 @@ async fn play(
     if (role.is_some() || is_held_up) && !draft.ledger.copies.nodes.contains_key(me) {
         return Ok(Some(report::local(draft, outcome)));
     }
-    let holds = claims::holds_to_publish(&context.objects.index(), view, &draft.ledger, me, role.as_ref());
+    let holds = claims::holds_to_publish(&objects.index(), view, &draft.ledger, me, role.as_ref());
     let has_dropped = draft.ledger.objects.dropped().next().is_some();
     if let Some(copy) = draft.ledger.copies.nodes.get_mut(me) {
-        holds.as_ref().inspect(|_| requeue.on(Topic::Claims));
+        if holds.is_some() {
+            requeue.on(Topic::Claims);
+        }
         copy.holds = holds.unwrap_or_default();
         // A new file system is recorded only when no prune is pending.
         if view.condition() == Some(&Condition::Good) && !has_dropped {
             copy.device = view.device();
         }
     }
-    let is_live = |node: &String| context.peers.liveness(node) == Liveness::Live;
+    let is_live = |node: &String| here.peers.liveness(node) == Liveness::Live;
     let is_unspoken = role.is_none()
         && draft.status.state != State::Suspended
         && !draft.ledger.copies.driver.as_ref().is_some_and(is_live);
@@ -163,7 +202,7 @@ async fn play(
         draft.set_status(outcome.clone());
     }
     draft.save().await?;
-    addon_state.store(&*context.store, tracker, &view.path, &draft.saved.name, &draft.ledger.objects);
+    addon_state.store(context.store, tracker, &view.path, &draft.saved.name, &draft.ledger.objects);
     if is_unfinished {
         return Ok(Some(unfinished(draft, view, addon_state, requeue)));
     }
@@ -182,14 +221,16 @@ async fn play(
 }
 
 /// For an Addon whose ledger cannot be used. Nothing of it is touched.
-async fn stand_off(
-    engine: &Engine,
+async fn report_unusable(
+    here: &ThisNode,
+    cluster: &Cluster,
+    registry: &Registry,
+    crds: &Crds,
     saved: &Record,
     addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Result<Report, Stop> {
-    let (context, mut status) =
-        (&engine.context, AddonStatus { problems: Vec::new(), ..saved.status.clone() });
+    let mut status = AddonStatus { problems: Vec::new(), ..saved.status.clone() };
     let Origin::Unusable(unusable) = &saved.origin else { return Err(Stop::Overtaken) };
     let failure = &unusable.failure;
     if addon_state.is_news(Digest::of(&failure.message)) {
@@ -197,34 +238,34 @@ async fn stand_off(
     }
     if !failure.is_permanent() {
         if addon_state.backoff.as_ref().is_some_and(|backoff| backoff.due <= tokio::time::Instant::now()) {
-            addon_state.set_back(failure.clone(), context.clock());
-            return Err(refresh(engine, &saved.name).await);
+            addon_state.set_back(failure.clone(), here.clock());
+            return Err(refresh(cluster, registry, &saved.name).await);
         }
         let due = addon_state.backoff.as_ref().map(|backoff| backoff.due);
-        requeue.at(due.unwrap_or_else(|| addon_state.set_back(failure.clone(), context.clock())));
+        requeue.at(due.unwrap_or_else(|| addon_state.set_back(failure.clone(), here.clock())));
     }
     status.set(
         Outcome {
             permanent: failure.is_permanent(),
             ..Outcome::new(State::Failed, failure.reason.clone(), &failure.message)
         },
-        context.clock().now(),
+        here.clock().now(),
     );
     // Another node that is at work may well understand it.
     let is_free =
-        |node: &String| *node == context.settings.node_name || context.peers.liveness(node) == Liveness::Gone;
+        |node: &String| *node == here.settings.node_name || here.peers.liveness(node) == Liveness::Gone;
     if status != saved.status && unusable.driver.as_ref().is_some_and(is_free) {
-        repository::set_status(&context.cluster, saved, status.clone(), context.crds.installed().await)
-            .await?;
+        repository::set_status(cluster, saved, status.clone(), crds.installed().await).await?;
     }
     Ok(status.report(&saved.name))
 }
 
 /// Takes the nodes that no longer have a Lease out of the ledger. The last one leaves its objects to this node, to keep.
-async fn forget_nodes(engine: &Engine, view: &View, ledger: &mut Ledger) -> Result<(), Stop> {
-    let (me, copies) = (&engine.context.settings.node_name, &mut ledger.copies);
+async fn forget_nodes(here: &ThisNode, view: &View, ledger: &mut Ledger) -> Result<(), Stop> {
+    let me = here.name();
+    let copies = &mut ledger.copies;
     for node in copies.nodes.keys().filter(|node| *node != me).cloned().collect::<Vec<_>>() {
-        if engine.context.peers.is_forgotten(&node).await? {
+        if here.peers.is_forgotten(&node).await? {
             copies.nodes.remove(&node);
             copies.driver.take_if(|driver| *driver == node);
             if copies.nodes.is_empty() && !view.has_file() {
@@ -238,9 +279,10 @@ async fn forget_nodes(engine: &Engine, view: &View, ledger: &mut Ledger) -> Resu
 
 /// Whether this node stands by for one that may turn out to be gone. `run --once` must wait for that.
 fn hangs_on_undecided_node(draft: &Draft<'_>, role: Option<&Role>) -> bool {
-    let (copies, context) = (&draft.ledger.copies, &draft.engine.context);
-    let me = &context.settings.node_name;
-    let is_undecided = |node: &String| node != me && context.peers.is_undecided(node);
+    let copies = &draft.ledger.copies;
+    let here = draft.here;
+    let me = &here.settings.node_name;
+    let is_undecided = |node: &String| node != me && here.peers.is_undecided(node);
     match role {
         Some(Role::Outvoted(node)) => is_undecided(node),
         Some(Role::Follow) => copies.driver.as_ref().is_some_and(is_undecided),
@@ -254,8 +296,8 @@ fn hangs_on_undecided_node(draft: &Draft<'_>, role: Option<&Role>) -> bool {
 /// Whether the Addon has no file anywhere and no objects.
 fn is_spent(draft: &Draft<'_>, role: Option<&Role>) -> bool {
     let (is_empty, is_stored) = (draft.ledger.objects.0.is_empty(), draft.saved.stored.is_some());
-    let me = &draft.engine.context.settings.node_name;
-    let is_servers = draft.engine.context.settings.beside_dir.is_some()
+    let me = draft.here.name();
+    let is_servers = draft.here.settings.beside_dir.is_some()
         && draft.ledger.copies.nodes.get(me).is_some_and(|copy| copy.layer == LayerId::Server);
     match role {
         // A node that is down keeps its holds until it is forgotten.

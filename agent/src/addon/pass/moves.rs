@@ -4,30 +4,42 @@ use std::sync::Arc;
 
 use tracing::info;
 
-use super::draft::{Stop, refresh};
-use super::view::View;
-use crate::addon::engine::Engine;
 use crate::addon::naming::k3s_name;
 use crate::addon::record::{Ledger, Origin, Record, repository};
-use crate::cluster::discovery;
+use crate::addon::state::draft::refresh;
+use crate::addon::state::registry::Registry;
+use crate::addon::state::stop::Stop;
+use crate::addon::state::this_node::ThisNode;
+use crate::addon::state::view::View;
+use crate::cluster::{Cluster, discovery};
 use crate::manifest::ObjectId;
-use crate::objects::Signature;
+use crate::objects::{Objects, Signature};
 use crate::ownership::Owner;
 use crate::schemas::Schemas;
 
+/// What it takes to find and move an Addon.
+pub struct Mover<'a> {
+    pub here: &'a ThisNode,
+    pub cluster: &'a Cluster,
+    pub registry: &'a Registry,
+    pub objects: &'a Objects,
+}
+
 /// Ends the pass if the file turns out to have an Addon under its former path. `ledger` is the one it has now.
-pub async fn follow(engine: &Engine, view: &View, ledger: &Ledger, schemas: Schemas) -> Result<(), Stop> {
-    let Some(former) = ledger.objects.0.is_empty().then(|| former_addon(engine, view)).flatten() else {
-        return reclaim_name(engine, view, ledger).await;
+pub async fn follow(mover: &Mover<'_>, view: &View, ledger: &Ledger, schemas: Schemas) -> Result<(), Stop> {
+    let former = if ledger.objects.0.is_empty() { former_addon(mover, view) } else { None };
+    let Some(former) = former else {
+        return reclaim_name(mover, view, ledger).await;
     };
-    let (cluster, mut moved) = (&engine.context.cluster, Record::clone(&former));
+    let cluster = mover.cluster;
+    let mut moved = Record::clone(&former);
     let Origin::Ours(ledger) = &mut moved.origin else { return Ok(()) };
     let from = std::mem::replace(&mut ledger.path, view.path.clone());
     match repository::save(cluster, &former, moved, schemas).await {
         Err(error) if error.is_conflict() || error.is_not_found() => {
-            return Err(refresh(engine, &former.name).await);
+            return Err(refresh(cluster, mover.registry, &former.name).await);
         }
-        moved => engine.set_record(&former.name, Some(moved?), None),
+        moved => mover.registry.set_record(&former.name, Some(moved?), None),
     }
     info!("{from} has moved here, so this is the addon {} from now on", former.name);
     // The Addon that the file got while its first copy was still there.
@@ -41,17 +53,21 @@ pub async fn follow(engine: &Engine, view: &View, ledger: &Ledger, schemas: Sche
 }
 
 /// Ends the pass if the file has applied nothing under a makeshift name, and its own has become free.
-async fn reclaim_name(engine: &Engine, view: &View, Ledger { objects, .. }: &Ledger) -> Result<(), Stop> {
+async fn reclaim_name(mover: &Mover<'_>, view: &View, Ledger { objects, .. }: &Ledger) -> Result<(), Stop> {
     let is_blank = view.has_file()
-        && !engine.is_suspended(&view.record)
+        && !mover.here.is_suspended(&view.record)
         && !objects.0.is_empty()
         && objects.0.values().all(|entry| entry.uid.is_none());
     let is_free = |name: &&str| {
-        let catalog = engine.catalog.lock();
+        let catalog = mover.registry.catalog.lock();
         catalog.path_named(name).is_none() && !catalog.records.contains_key(*name)
     };
-    let Some(name) = k3s_name(&view.path).filter(|_| is_blank).filter(is_free) else { return Ok(()) };
-    let (cluster, signature) = (&engine.context.cluster, Signature::Addon(view.record.name.clone()));
+    if !is_blank {
+        return Ok(());
+    }
+    let Some(name) = k3s_name(&view.path).filter(is_free) else { return Ok(()) };
+    let cluster = mover.cluster;
+    let signature = Signature::Addon(view.record.name.clone());
     // A write whose answer was lost has left no UID either, and only this Addon knows of its object.
     for (id, entry) in &objects.0 {
         if let Some(resource) = discovery::resolve_any_version(cluster, &entry.api_version, &id.kind).await?
@@ -61,18 +77,20 @@ async fn reclaim_name(engine: &Engine, view: &View, Ledger { objects, .. }: &Led
         }
     }
     match repository::delete(cluster, &view.record).await {
-        Err(error) if error.is_conflict() => return Err(refresh(engine, &view.record.name).await),
+        Err(error) if error.is_conflict() => {
+            return Err(refresh(cluster, mover.registry, &view.record.name).await);
+        }
         deleted => deleted?,
     }
-    engine.set_record(&view.record.name, None, None);
-    engine.set_record(name, Some(Arc::new(Record::new(name, &view.path))), None);
+    mover.registry.set_record(&view.record.name, None, None);
+    mover.registry.set_record(name, Some(Arc::new(Record::new(name, &view.path))), None);
     info!("the name {name} has become free, so this is the addon {name} from now on");
     Err(Stop::Overtaken)
 }
 
 /// The Addon of a file of the same name that had some of these objects, and that no live node has any more.
-fn former_addon(engine: &Engine, view: &View) -> Option<Arc<Record>> {
-    let (context, objects) = (&engine.context, &view.file.as_ref()?.revision.as_ref()?.objects);
+fn former_addon(mover: &Mover<'_>, view: &View) -> Option<Arc<Record>> {
+    let objects = &view.file.as_ref()?.revision.as_ref()?.objects;
     let ids = objects.iter().flat_map(ObjectId::in_either_scope);
     let is_namesake = |owner: &Owner| match owner {
         Owner::File(path) => {
@@ -81,19 +99,19 @@ fn former_addon(engine: &Engine, view: &View) -> Option<Arc<Record>> {
         Owner::Chart(_) => None,
     };
     let namesakes: Vec<_> = {
-        let index = context.objects.index();
+        let index = mover.objects.index();
         ids.flat_map(|id| index.holders(&id).filter_map(|(owner, _)| is_namesake(owner)).collect::<Vec<_>>())
             .collect()
     };
-    let catalog = engine.catalog.lock();
+    let catalog = mover.registry.catalog.lock();
     let has_left = |path: &&_| {
         let mut others = catalog
             .ledger(path)
             .into_iter()
-            .flat_map(|it| it.copies.wanted_by(|node| context.peers.liveness(node)));
+            .flat_map(|it| it.copies.wanted_by(|node| mover.here.peers.liveness(node)));
         catalog.file(path).is_none()
             && !view.layout.hides(path)
-            && others.all(|node| *node == context.settings.node_name)
+            && others.all(|node| *node == mover.here.settings.node_name)
     };
     namesakes
         .iter()

@@ -1,6 +1,6 @@
 //! An Addon object, decoded.
 
-pub mod intents;
+pub mod arbiter;
 pub mod repository;
 pub mod status;
 
@@ -11,17 +11,19 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use self::arbiter::Copies;
 use self::status::AddonStatus;
-use super::history::rollback::Rollback;
-use super::pass::arbiter::Copies;
+use super::history::HistoryEntry;
 use crate::cluster::{Regarding, Resource, SYSTEM_NAMESPACE, fields};
 use crate::digest::Digest;
 use crate::manifest::{ObjectId, RelPath};
 use crate::objects::marks;
 use crate::ownership::{Inventory, Unknown, is_false};
 use crate::runtime::{Failure, StatusReason};
+use crate::site::desired::Revision;
 use crate::site::source::{Layer, LayerId, Layout};
 use crate::suspension::Suspension;
+use crate::text::brief;
 
 const API_VERSION: &str = "k3s.cattle.io/v1";
 pub const STATE_KEY: &str = "manifestd.io/state";
@@ -311,6 +313,39 @@ impl Stored {
     /// Versions of one kind are ordered integers.
     pub fn is_at_least(&self, version: &str) -> bool {
         (self.version.len(), self.version.as_str()) >= (version.len(), version)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rollback {
+    /// The checksum of the revision that is set aside.
+    pub from: String,
+    /// That of its file alone, without patches.
+    pub file: String,
+    pub to: String,
+    pub why: String,
+    /// The operator has ended it. It stays on record, so that the same content is not rolled back again.
+    #[serde(skip_serializing_if = "is_false")]
+    pub resumed: bool,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+impl Rollback {
+    pub fn new(from: &Revision, to: &HistoryEntry, why: &str) -> Self {
+        let (file, to) = (from.original.checksum.clone(), to.checksum.hex());
+        Self { from: from.checksum.clone(), file, to, why: brief(why, 700), ..Self::default() }
+    }
+
+    pub fn in_force(ledger: &Ledger) -> Option<&Self> {
+        ledger.rollback.as_ref().filter(|it| !it.resumed && ledger.copies.winner.as_ref() == Some(&it.from))
+    }
+
+    /// It is kept while any node has that content, whose patches would else come back.
+    pub fn forget_if_spent(ledger: &mut Ledger) {
+        let copies = &ledger.copies.nodes;
+        ledger.rollback.take_if(|it| copies.values().all(|copy| copy.checksum.as_ref() != Some(&it.from)));
     }
 }
 

@@ -104,7 +104,9 @@ pub async fn save(
     };
     let mut addon = record.encode(has_status_field);
     addon["metadata"]["annotations"][STATE_KEY] = state.into();
-    if let Some(terms) = record.suspended.as_ref().filter(|_| before.stored.is_none()) {
+    if before.stored.is_none()
+        && let Some(terms) = record.suspended.as_ref()
+    {
         json_patch::merge(&mut addon["metadata"]["annotations"], &Suspension::annotations(Some(terms)));
     }
     let written = match &before.stored {

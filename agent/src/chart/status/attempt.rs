@@ -21,9 +21,8 @@ use crate::manifest::Directives;
 use crate::nodes::Peers;
 use crate::objects::Objects;
 use crate::ownership::{Attempt, Owner, Reading, Ticket, is_false};
-use crate::runtime::{Requeue, Result, StatusReason};
+use crate::runtime::{Quiet, Requeue, Result, StatusReason};
 use crate::settings::Settings;
-use crate::site::source::Quiet;
 use crate::subject::ChartName;
 
 const ATTEMPT: &str = "manifestd.io/failed-attempt";

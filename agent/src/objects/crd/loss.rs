@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{readable, resource, served, storage, versions};
+use super::definition::{readable, resource, served, storage, versions};
 use crate::cluster::{Filter, fields};
-use crate::objects::apply::Obstacle;
+use crate::objects::obstacle::Obstacle;
 use crate::objects::{ApplyTarget, Writer};
 use crate::runtime::{Concern, Failure, RetryClass, StatusReason};
 use crate::text::{brief, some_of};

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{await_established, readable, resource, storage, versions};
+use super::await_established;
+use super::definition::{readable, resource, storage, versions};
 use crate::cluster::{ApiError, Cluster, Filter, Resource, fields};
 use crate::runtime::concurrently;
 

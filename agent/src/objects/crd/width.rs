@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::versions;
+use super::definition::versions;
 use crate::cluster::fields::items;
 
 /// Whether `new` lacks a version, a field or a choice of `live`, or requires more.

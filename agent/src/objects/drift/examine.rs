@@ -1,56 +1,21 @@
 //! Finds out whether a live object differs from its manifest. The server computes what applying would change.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use serde_json::Value;
 
 use super::compare::{contains, covers, differences};
-use super::fingerprint::{Fingerprint, Seen, own_entries};
 use crate::cluster::ONLY_IF_ABSENT;
 use crate::cluster::fields::{self, Managed};
-use crate::objects::apply::Obstacle;
+use crate::objects::obstacle::Obstacle;
 use crate::objects::overlay::has_empty;
 use crate::objects::send::send;
+use crate::objects::tracking::finding::DriftFinding;
+use crate::objects::tracking::fingerprint::{Fingerprint, Seen, own_entries};
 use crate::objects::{ApplyTarget, Writer, yield_to_others};
-use crate::text::some_of;
 
 /// A busy controller can change an object between fetching and comparing it.
 const ATTEMPTS: usize = 4;
-
-/// How an object has drifted. Names fields, never values.
-#[derive(Debug)]
-pub struct DriftFinding {
-    /// JSON pointers. Empty if the object was deleted.
-    fields: Vec<String>,
-    writers: BTreeSet<String>,
-    pub(super) remedy: Value,
-    pub(super) seen: Seen,
-    /// The live object has an annotation that turns repairs off.
-    pub(super) is_waived: bool,
-}
-
-impl DriftFinding {
-    pub fn is_deletion(&self) -> bool {
-        self.seen == Seen::Absent
-    }
-
-    pub fn is_by(&self, manager: &str) -> bool {
-        self.writers.contains(manager)
-    }
-}
-
-impl fmt::Display for DriftFinding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let dotted = self.fields.iter().map(|pointer| fields::steps(pointer).collect::<Vec<_>>().join("."));
-        let text = match (self.is_deletion(), self.writers.is_empty()) {
-            (true, _) => "it was deleted".into(),
-            (false, true) => format!("{} changed by a writer that left no trace", some_of(dotted, 6)),
-            (false, false) => format!("{} changed by {}", some_of(dotted, 6), some_of(&self.writers, 3)),
-        };
-        f.write_str(&crate::text::brief(&text, 600))
-    }
-}
 
 pub(super) enum Examination {
     InOrder(Seen),

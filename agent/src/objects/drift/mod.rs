@@ -5,15 +5,10 @@
 
 mod compare;
 mod examine;
-mod fight;
-mod fingerprint;
+mod lag;
 mod repair;
-mod tracker;
-mod watches;
 
-pub(super) use compare::is_edited;
-pub use fingerprint::Seen;
-pub use repair::{Repair, inspect, repair};
-use tracker::Response;
-pub use tracker::{DriftTracker, Suspicion};
-pub use watches::Watches;
+pub use self::repair::{Repair, inspect, repair};
+pub use super::tracking::fingerprint::Seen;
+pub use super::tracking::tracker::{DriftTracker, Suspicion};
+pub use super::tracking::watches::Watches;

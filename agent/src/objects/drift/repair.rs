@@ -2,13 +2,15 @@
 
 use serde_json::Value;
 
-use super::examine::{DriftFinding, Examination, examine};
-use super::{Response, Suspicion};
+use super::examine::{Examination, examine};
 use crate::cluster::{MANAGER, fields};
 use crate::manifest::DriftMode;
 use crate::objects::adopt::Adoption;
-use crate::objects::apply::{Obstacle, adopt};
+use crate::objects::apply::adopt;
+use crate::objects::obstacle::Obstacle;
 use crate::objects::send::send;
+use crate::objects::tracking::finding::DriftFinding;
+use crate::objects::tracking::tracker::{Response, Suspicion};
 use crate::objects::{ApplyTarget, Effect, ObjectChange, Signature, Writer, marks};
 use crate::ownership::Entry;
 use crate::runtime::concurrently;

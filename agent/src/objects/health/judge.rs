@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-use super::Health;
 use crate::cluster::fields;
 use crate::manifest::group_of;
 
@@ -75,6 +74,15 @@ pub fn judge(object: &Value) -> Health {
         }),
     };
     verdict.unwrap_or(Health::Healthy)
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Health {
+    Healthy,
+    /// Not yet, and why.
+    Progressing(String),
+    /// Its controller gave up.
+    Failed(String),
 }
 
 #[cfg(test)]

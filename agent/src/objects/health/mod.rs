@@ -9,8 +9,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 pub use self::boot::Boot;
-pub use self::judge::judge;
-use super::drift::DriftTracker;
+pub use self::judge::{Health, judge};
+use super::tracking::tracker::DriftTracker;
 use super::{ApplyTarget, Writer};
 use crate::cluster::{ApiError, Cluster, Filter, Resource, fields};
 use crate::manifest::{ObjectId, kinds};
@@ -20,15 +20,6 @@ use crate::text::brief;
 
 /// The pause where no watch tells when to look again.
 const UNWATCHED: Duration = Duration::from_secs(2);
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Health {
-    Healthy,
-    /// Not yet, and why.
-    Progressing(String),
-    /// Its controller gave up.
-    Failed(String),
-}
 
 /// An object to judge.
 pub struct Workload {
@@ -72,7 +63,9 @@ pub async fn assess(
     let workloads: Vec<_> = targets.iter().map(workload).collect();
     let trust = if rolls_back { Trust::OnceSteady } else { Trust::Status };
     let (mut verdicts, look_again) = examine(writer.cluster, writer.tracker, &workloads, trust).await;
-    look_again.inspect(|pause| requeue.after(*pause));
+    if let Some(pause) = look_again {
+        requeue.after(pause);
+    }
     // Controllers and the kubelet quote what they were given.
     for (target, verdict) in targets.iter().zip(&mut verdicts) {
         if let Health::Progressing(why) | Health::Failed(why) = verdict {

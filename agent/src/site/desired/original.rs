@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::Reading;
-use super::recipe::Packed;
+use super::packed::Packed;
 use crate::digest::sha256;
 use crate::manifest::{self, Directives, Object, ParseError, Position, RelPath, Warning};
 use crate::patch::{self, Invalid, Patch};

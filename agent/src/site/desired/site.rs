@@ -163,7 +163,9 @@ impl Site {
         for path in &dirty {
             let Some(stack) = self.stacks.get_mut(path) else { continue };
             stack.trial = stack.base().and_then(|base| Trial::run(base, &offered));
-            self.involved.extend(stack.trial.is_some().then(|| path.clone()));
+            if stack.trial.is_some() {
+                self.involved.insert(path.clone());
+            }
             concerns_patches |= self.involved.contains(path);
         }
         if concerns_patches || is_quiet || was_complete != self.unread.is_empty() {

@@ -228,7 +228,7 @@ impl Stack {
     /// For a file that goes back to the server. A shadowing file that is gone counts until `is_quiet`.
     pub fn without_patches(&self, is_quiet: bool) -> Choice {
         let shadow = self.last_good.as_ref().filter(|last| last.original.layer != LayerId::Server);
-        if let Some(shadow) = shadow.filter(|_| !is_quiet) {
+        if !is_quiet && let Some(shadow) = shadow {
             return Choice { revision: Some(shadow.clone()), obstacle: None, awaits_quiet: true };
         }
         let revision = self.base().map(|base| Arc::new(Revision::new(base.clone(), None)));

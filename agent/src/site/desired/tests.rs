@@ -1,11 +1,13 @@
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::*;
 use crate::manifest::Keys;
 use crate::settings::Settings;
-use crate::site::source::{Content, Directory};
+use crate::site::source::{Content, Directory, Layer};
 
 const VENDOR: usize = 0;
 const OPERATOR: usize = 1;

@@ -7,27 +7,15 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::walk::{Found, Obstacle};
-use super::{Content, Directory, Quiet, Reader, read};
+use super::walk::{Activity, Found, content};
+use super::{Content, Directory, Reader};
 use crate::digest::Digest;
 use crate::machine::{Machine, Metadata};
 use crate::manifest::RelPath;
+use crate::runtime::Quiet;
 
 /// Two writes this close can leave the same timestamps on some file systems.
 const STAMP_RESOLUTION: Duration = Duration::from_secs(2);
-/// A script may write a file in several steps, and close it between them.
-const WRITTEN_IN_PLACE: Duration = Duration::from_secs(1);
-
-/// What the events say of a file.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Activity {
-    Unknown,
-    RenamedIn,
-    /// It was written, and not closed since.
-    Open,
-    /// It was touched a moment ago, and is not to be read yet.
-    Settling,
-}
 
 struct Known {
     /// Of the bytes, or of why there are none.
@@ -117,31 +105,5 @@ impl Files {
         if std::mem::take(&mut self.has_news) || has_changed {
             self.reader.publish(directory.clone());
         }
-    }
-}
-
-pub(super) fn content(
-    machine: &Machine,
-    path: &Path,
-    found: Found,
-    activity: Activity,
-    is_skipped: bool,
-) -> Content {
-    let meta = match found {
-        Ok(meta) => meta,
-        Err(Obstacle::Unreadable(cause)) => return Content::Unreadable(cause),
-        Err(Obstacle::Dangling(cause)) => return Content::Dangling(cause),
-    };
-    let finished = match activity {
-        Activity::Settling => Ok(None),
-        _ => read::finished(&machine.disk, path, &meta, activity == Activity::Open),
-    };
-    let age = machine.clock.now().duration_since(meta.modified).try_into().unwrap_or_default();
-    let hold =
-        if activity == Activity::RenamedIn { Duration::ZERO } else { WRITTEN_IN_PLACE.saturating_sub(age) };
-    match finished {
-        Ok(Some(bytes)) => Content::Whole { bytes, settles_at: Instant::now() + hold, is_skipped },
-        Ok(None) => Content::Partial(read::as_it_is(&machine.disk, path)),
-        Err(cause) => Content::Unreadable(cause),
     }
 }

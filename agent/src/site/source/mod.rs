@@ -4,8 +4,8 @@ mod directory;
 mod files;
 mod ignore;
 mod layer;
-mod quiet;
 mod read;
+mod reader;
 mod scanner;
 mod walk;
 
@@ -14,43 +14,14 @@ use std::time::Duration;
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
-use tokio::time::Instant;
 
-pub use directory::Directory;
-pub use layer::{Layer, LayerId, LayerKind, Layout, static_dirs};
-pub use quiet::{LONGEST_WAIT, Quiet};
-pub use walk::{list, read_file, snapshot};
-
+pub use self::directory::Directory;
+pub use self::layer::{Layer, LayerId, LayerKind, Layout, static_dirs};
+pub use self::reader::{Content, Reader};
+use self::scanner::Message;
+pub use self::walk::{list, read_file, snapshot};
 use crate::machine::Machine;
-use crate::manifest::RelPath;
-use scanner::Message;
-
-/// What was found at a path.
-pub enum Content {
-    /// A file that was written in place may yet be appended to, until `settles_at`.
-    Whole {
-        bytes: Vec<u8>,
-        settles_at: Instant,
-        is_skipped: bool,
-    },
-    /// It is still being written.
-    Partial(Vec<u8>),
-    Unreadable(String),
-    /// A link that leads nowhere, and may stand for a folder of manifests.
-    Dangling(String),
-}
-
-/// The next stage. It is called on the thread that follows the directory.
-pub trait Reader: Send + 'static {
-    /// `None` for a file that is gone.
-    fn changed(&mut self, path: RelPath, content: Option<Content>);
-    /// Ends a batch of changes. The first batch has every file.
-    fn publish(&mut self, directory: Arc<Directory>);
-    /// The files to hand over again though they have not changed. `None` if there is no point in asking again soon.
-    fn retries(&mut self) -> Option<Vec<RelPath>> {
-        None
-    }
-}
+use crate::runtime::Quiet;
 
 /// A handle on the threads that follow the layers, one for each.
 #[derive(Clone)]

@@ -11,11 +11,12 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 use tracing::{info, warn};
 
-use super::files::{Activity, Files};
-use super::walk::{Found, Inode, inode, is_manifest_name, walk};
-use super::{Directory, Layer, Quiet, Reader, ignore};
+use super::files::Files;
+use super::walk::{Activity, Found, Inode, inode, is_manifest_name, walk};
+use super::{Directory, Layer, Reader, ignore};
 use crate::machine::{Disk, FileEvent, FolderWatcher, Machine};
 use crate::manifest::RelPath;
+use crate::runtime::Quiet;
 
 /// How long a written file must be left alone before it is read.
 const SETTLE: Duration = Duration::from_millis(20);

@@ -5,10 +5,12 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::Duration;
 
-use super::files::Activity;
+use tokio::time::Instant;
+
 use super::ignore::{self, Rules};
-use super::{Content, Directory};
+use super::{Content, Directory, read};
 use crate::machine::{Disk, Machine, Metadata};
 use crate::manifest::RelPath;
 
@@ -58,8 +60,13 @@ pub fn snapshot(root: &Path) -> (Directory, impl Iterator<Item = (RelPath, Conte
     let machine = Machine::default();
     let Listing { files, directory, .. } = walk(&machine.disk, root, &mut |_, _| {});
     let read = move |(path, found): (RelPath, Found)| {
-        let content =
-            super::files::content(&machine, &root.join(path.as_str()), found, Activity::RenamedIn, false);
+        let content = crate::site::source::walk::content(
+            &machine,
+            &root.join(path.as_str()),
+            found,
+            Activity::RenamedIn,
+            false,
+        );
         (path, content)
     };
     (directory, files.into_iter().map(read))
@@ -69,7 +76,7 @@ pub fn read_file(path: &Path) -> Content {
     let machine = Machine::default();
     let found =
         machine.disk.metadata(path).map_err(|error| Obstacle::Unreadable(format!("cannot be read: {error}")));
-    super::files::content(&machine, path, found, Activity::RenamedIn, false)
+    crate::site::source::walk::content(&machine, path, found, Activity::RenamedIn, false)
 }
 
 /// Calls `entering` before it lists a folder, so that a watch set there misses nothing.
@@ -183,4 +190,44 @@ impl Walk<'_> {
 
 pub(super) fn inode(meta: &Metadata) -> Inode {
     (meta.device, meta.inode)
+}
+
+/// A script may write a file in several steps, and close it between them.
+const WRITTEN_IN_PLACE: Duration = Duration::from_secs(1);
+
+/// What the events say of a file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Activity {
+    Unknown,
+    RenamedIn,
+    /// It was written, and not closed since.
+    Open,
+    /// It was touched a moment ago, and is not to be read yet.
+    Settling,
+}
+
+pub(super) fn content(
+    machine: &Machine,
+    path: &Path,
+    found: Found,
+    activity: Activity,
+    is_skipped: bool,
+) -> Content {
+    let meta = match found {
+        Ok(meta) => meta,
+        Err(Obstacle::Unreadable(cause)) => return Content::Unreadable(cause),
+        Err(Obstacle::Dangling(cause)) => return Content::Dangling(cause),
+    };
+    let finished = match activity {
+        Activity::Settling => Ok(None),
+        _ => read::finished(&machine.disk, path, &meta, activity == Activity::Open),
+    };
+    let age = machine.clock.now().duration_since(meta.modified).try_into().unwrap_or_default();
+    let hold =
+        if activity == Activity::RenamedIn { Duration::ZERO } else { WRITTEN_IN_PLACE.saturating_sub(age) };
+    match finished {
+        Ok(Some(bytes)) => Content::Whole { bytes, settles_at: Instant::now() + hold, is_skipped },
+        Ok(None) => Content::Partial(read::as_it_is(&machine.disk, path)),
+        Err(cause) => Content::Unreadable(cause),
+    }
 }

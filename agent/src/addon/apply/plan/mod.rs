@@ -1,10 +1,14 @@
 //! Decides what to do about each object of a file. Pure: it is given facts, and returns steps.
 
-use std::collections::{HashMap, HashSet};
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::addon::state::claims::declares;
 use crate::cluster::{ApiError, Resource};
 use crate::manifest::{DriftMode, Object, ObjectId, kinds};
 use crate::objects::ApplyTarget;
@@ -80,17 +84,6 @@ pub enum Wait {
     Settling,
     /// For the deploy to be over.
     Quiet,
-}
-
-/// Tells whether an object is among `objects`. Needs no discovery, so one whose API is away stays.
-pub fn declares(objects: &[Object]) -> impl Fn(&ObjectId) -> bool {
-    let mut declared = HashSet::new();
-    for object in objects {
-        let namespaces = [None, Some(object.namespace_or_default())];
-        declared
-            .extend(namespaces.map(|namespace| (object.group(), &*object.kind, namespace, &*object.name)));
-    }
-    move |id| declared.contains(&(&*id.group, &*id.kind, id.namespace.as_deref(), &*id.name))
 }
 
 /// Marks what is on record and not among `objects`.
@@ -225,6 +218,3 @@ pub fn write_ahead(steps: &[Step<'_>], inventory: &mut Inventory) {
         }
     }
 }
-
-#[cfg(test)]
-mod tests;

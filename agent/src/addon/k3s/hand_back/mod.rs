@@ -10,19 +10,19 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use tracing::info;
 
-use crate::addon::pass::draft::{Draft, Stop, refresh};
-use crate::addon::pass::view::View;
 use crate::addon::record::status::Outcome;
 use crate::addon::record::{K3S_KINDS_KEY, Ledger, STATE_KEY, repository};
-use crate::cluster::{ApiError, MANAGER, discovery, fields};
-use crate::context::Context;
+use crate::addon::state::draft::{Draft, refresh};
+use crate::addon::state::stop::Stop;
+use crate::addon::state::view::View;
+use crate::cluster::{ApiError, Cluster, MANAGER, discovery, fields};
 use crate::manifest::{Object, ObjectId, kinds};
 use crate::objects::Signature;
 use crate::objects::drift::DriftTracker;
 use crate::ownership::Entry;
-use crate::runtime::{Priority, Requeue, StatusReason, Topic};
+use crate::runtime::{Priority, Queue, Requeue, StatusReason, Topic};
 use crate::site::desired::Condition;
-use crate::status::State;
+use crate::status::{Board, State};
 
 /// A controller can write to an object between a read and the patch that is based on it.
 const ATTEMPTS: usize = 8;
@@ -37,9 +37,10 @@ pub enum Phase {
 }
 
 pub fn phase(draft: &Draft<'_>, view: &View) -> Phase {
-    let (context, ledger) = (&draft.engine.context, &draft.ledger);
-    let is_wanted_back = view.is_wanted_back(ledger, &context.settings.node_name);
-    if !is_wanted_back || draft.engine.is_suspended(&draft.saved) || view.is_kept_by_others(ledger, context) {
+    let ledger = &draft.ledger;
+    let is_wanted_back = view.is_wanted_back(ledger, draft.here.name());
+    if !is_wanted_back || draft.here.is_suspended(&draft.saved) || view.is_kept_by_others(ledger, draft.here)
+    {
         return Phase::Keep;
     }
     let is_set_aside = view.disabled_by.is_some() || view.layout.skipped_by(&view.path).is_some();
@@ -49,6 +50,7 @@ pub fn phase(draft: &Draft<'_>, view: &View) -> Phase {
 /// After a pass that applied the file without its patches. `None` once nothing is left to wait for.
 pub fn await_restored(
     outcome: Outcome,
+    board: &Board,
     draft: &Draft<'_>,
     view: &View,
     requeue: &mut Requeue,
@@ -59,7 +61,7 @@ pub fn await_restored(
     }
     // A chart that fails as the server ships it is the server's to mend.
     let charts = draft.ledger.objects.0.keys().filter_map(ObjectId::chart).map(|chart| chart.subject());
-    let mut reports = charts.filter_map(|chart| draft.engine.context.board.get(&chart));
+    let mut reports = charts.filter_map(|chart| board.get(&chart));
     let lagging =
         reports.find(|report| report.busy || matches!(report.state, State::Pending | State::Suspended))?;
     requeue.on(Topic::Status(lagging.subject()));
@@ -68,9 +70,9 @@ pub fn await_restored(
 }
 
 /// Deletes nothing. It ends the pass either way: the next one finds an Addon that is the server's.
-pub async fn hand_back(draft: &mut Draft<'_>, view: &View, tracker: &DriftTracker) -> Stop {
+pub async fn hand_back(draft: &mut Draft<'_>, view: &View, tracker: &DriftTracker, queue: &Queue) -> Stop {
     tracker.retain(|_| false);
-    match return_all(draft, view).await {
+    match return_all(draft, view, queue).await {
         Ok(()) => {
             info!("handed back to the server, as it no longer skips the file");
             Stop::Overtaken
@@ -79,11 +81,10 @@ pub async fn hand_back(draft: &mut Draft<'_>, view: &View, tracker: &DriftTracke
     }
 }
 
-async fn return_all(draft: &mut Draft<'_>, view: &View) -> Result<(), Stop> {
-    let context = &draft.engine.context;
+async fn return_all(draft: &mut Draft<'_>, view: &View, queue: &Queue) -> Result<(), Stop> {
     // On record first. After a kill the work goes on from here, or all is taken over anew if the mark is back.
     draft.ledger.is_returning = true;
-    draft.ledger.copies.driver = Some(context.settings.node_name.clone());
+    draft.ledger.copies.driver = Some(draft.here.name().clone());
     draft.objects().0.values_mut().for_each(|entry| entry.digest = None);
     draft.unsaved.clear();
     draft.set_status(Outcome::new(State::Pending, StatusReason::Applying, "being handed back to the server"));
@@ -92,14 +93,16 @@ async fn return_all(draft: &mut Draft<'_>, view: &View) -> Result<(), Stop> {
     let shipped = view.file.iter().flat_map(|file| &file.revision).flat_map(|it| it.original.objects.iter());
     for (id, entry) in &draft.ledger.objects.0 {
         let object = shipped.clone().find(|object| ObjectId::in_either_scope(object).contains(id));
-        return_object(context, &draft.saved.name, id, entry, object).await?;
+        return_object(draft.cluster, queue, draft.here.name(), &draft.saved.name, id, entry, object).await?;
     }
     return_addon(draft, view).await
 }
 
 /// `shipped` is what the server's file says of the object.
 async fn return_object(
-    Context { cluster, settings, queue, .. }: &Context,
+    cluster: &Cluster,
+    queue: &Queue,
+    node: &str,
     addon: &str,
     id: &ObjectId,
     entry: &Entry,
@@ -108,7 +111,7 @@ async fn return_object(
     let Some(resource) = discovery::resolve_any_version(cluster, &entry.api_version, &id.kind).await? else {
         return Ok(());
     };
-    let (path, manager) = (resource.path_of(id), marks::manager(&settings.node_name));
+    let (path, manager) = (resource.path_of(id), marks::manager(node));
     let signature = Signature::Addon(addon.into());
     for attempt in 1.. {
         let Some(live) = cluster.get(&path).await?.filter(|live| signature.is_on(live)) else { break };
@@ -136,8 +139,8 @@ async fn return_object(
 
 /// Without a checksum, the server applies its file at the next occasion.
 async fn return_addon(draft: &Draft<'_>, view: &View) -> Result<(), Stop> {
-    let (engine, name) = (draft.engine, &draft.saved.name);
-    let cluster = &engine.context.cluster;
+    let name = &draft.saved.name;
+    let cluster = draft.cluster;
     let Some(stored) = &draft.saved.stored else { return Ok(()) };
     let mut annotations = crate::suspension::Suspension::annotations(None);
     annotations[STATE_KEY] = Value::Null;
@@ -149,10 +152,12 @@ async fn return_addon(draft: &Draft<'_>, view: &View) -> Result<(), Stop> {
         "status": Value::Null,
     });
     let written = match cluster.patch(&repository::path_of(name), MANAGER, &patch).await {
-        Err(error) if error.is_conflict() || error.is_not_found() => return Err(refresh(engine, name).await),
+        Err(error) if error.is_conflict() || error.is_not_found() => {
+            return Err(refresh(cluster, draft.registry, name).await);
+        }
         written => written?,
     };
-    engine.set_record(name, Some(repository::load(cluster, &written).await.into()), Some(&view.path));
+    draft.registry.set_record(name, Some(repository::load(cluster, &written).await.into()), Some(&view.path));
     Ok(repository::sweep_shards(cluster, name, &[]).await?)
 }
 

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::arbiter::{Local, Role};
-use crate::addon::engine::catalog::Orders;
-use crate::addon::history::rollback::{Earlier, Rollback};
-use crate::addon::record::{Ledger, Record};
-use crate::context::Context;
+use super::catalog::Orders;
+use super::this_node::ThisNode;
+use crate::addon::history::earlier::Earlier;
+use crate::addon::record::arbiter::{Local, Role};
+use crate::addon::record::{Ledger, Record, Rollback};
 use crate::manifest::{RelPath, kinds};
 use crate::ownership::{Order, Ordered, PruneGate, PrunePolicy, Purpose};
 use crate::settings::FileRemoval;
@@ -100,9 +100,9 @@ impl View {
     }
 
     /// Whether another node still applies the file. The last one to lose its mark hands it back.
-    pub fn is_kept_by_others(&self, ledger: &Ledger, context: &Context) -> bool {
-        let mut nodes = ledger.copies.wanted_by(|node| context.peers.liveness(node));
-        nodes.any(|node| *node != context.settings.node_name)
+    pub fn is_kept_by_others(&self, ledger: &Ledger, here: &ThisNode) -> bool {
+        let mut nodes = ledger.copies.wanted_by(|node| here.peers.liveness(node));
+        nodes.any(|node| *node != here.settings.node_name)
     }
 
     /// What to record of the file's folder.
@@ -124,11 +124,11 @@ impl View {
     }
 
     /// Records this node's copy in `ledger`, and says what follows from it.
-    pub fn arbitrate(&self, ledger: &mut Ledger, context: &Context) -> Role {
-        let me = &context.settings.node_name;
+    pub fn arbitrate(&self, ledger: &mut Ledger, here: &ThisNode) -> Role {
+        let me = &here.settings.node_name;
         let is_wanted_back = self.is_wanted_back(ledger, me);
         let confirmed = self.orders.prune.as_ref().is_some_and(Order::is_for_all);
-        let local = if is_wanted_back && self.is_kept_by_others(ledger, context) {
+        let local = if is_wanted_back && self.is_kept_by_others(ledger, here) {
             Local::Absent { prune: false, doubt: None, confirmed: false }
         } else if self.disabled_by.is_some() {
             Local::Disabled { has_file: self.has_file() || confirmed }
@@ -149,12 +149,12 @@ impl View {
             }
             let latched = self.doubt.clone().filter(|_| layer.is_operators());
             Local::Absent {
-                prune: layer.is_vendors() || context.settings.on_file_removal == FileRemoval::Prune,
+                prune: layer.is_vendors() || here.settings.on_file_removal == FileRemoval::Prune,
                 doubt: latched.or_else(|| self.layer_doubt(ledger, me)),
                 confirmed,
             }
         };
-        let role = ledger.copies.arbitrate(me, local, |node| context.peers.liveness(node));
+        let role = ledger.copies.arbitrate(me, local, |node| here.peers.liveness(node));
         let (layer, revision) = (self.layer(ledger, me), self.revision(ledger, me));
         if let Some(copy) = ledger.copies.nodes.get_mut(me).filter(|_| self.file.is_some()) {
             let has_moved = std::mem::replace(&mut copy.layer, layer) != copy.layer;

@@ -8,15 +8,13 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::examine::DriftFinding;
 use super::fight::Fight;
+use super::finding::DriftFinding;
 use super::fingerprint::{Fingerprint, Seen};
 use super::watches::{Interest, InterestState, Observed, POLL, Watched, Watcher, Watches};
 use crate::cluster::{Filter, MANAGER, Resource};
 use crate::manifest::{DriftMode, ObjectId};
-use crate::objects::{Objects, marks};
-use crate::ownership::Owner;
-use crate::runtime::{Note, Priority};
+use crate::runtime::Note;
 
 const SOONEST_TURN: Duration = Duration::from_millis(500);
 
@@ -69,19 +67,9 @@ pub struct DriftTracker {
 }
 
 impl DriftTracker {
-    /// `owner` gets a pass when an object needs a look.
-    pub fn new(objects: &Objects, owner: Owner) -> Self {
-        let (manager, queue) = (if owner.is_chart() { marks::HELM } else { MANAGER }, objects.queue.clone());
-        Self::waking(objects, manager, Box::new(move || queue.add(owner.clone(), Priority::Fresh)))
-    }
-
     /// `wake` is called when an object needs a look.
-    pub fn waking(objects: &Objects, manager: &'static str, wake: Box<dyn Fn() + Send + Sync>) -> Self {
-        Self {
-            watches: Some(objects.watches.clone()),
-            owner: Arc::new(Watcher { manager, wake }),
-            inner: Mutex::default(),
-        }
+    pub fn watching(watches: Watches, manager: &'static str, wake: Box<dyn Fn() + Send + Sync>) -> Self {
+        Self { watches: Some(watches), owner: Arc::new(Watcher { manager, wake }), inner: Mutex::default() }
     }
 
     /// For work that has no next pass.
@@ -154,7 +142,7 @@ impl DriftTracker {
     }
 
     /// Why a finding about `id` is left.
-    pub(super) fn excuse(&self, id: &ObjectId, finding: &DriftFinding, mode: DriftMode) -> &'static str {
+    pub fn excuse(&self, id: &ObjectId, finding: &DriftFinding, mode: DriftMode) -> &'static str {
         match mode {
             DriftMode::Warn => "drift is set to warn",
             _ if finding.is_waived => "the live object has the annotation manifestd.io/drift",
@@ -193,7 +181,9 @@ impl DriftTracker {
                 running.push((wanted.clone(), watches.wake_on(wanted, self.owner.clone())));
             }
         }
-        inner.related.extend((!running.is_empty()).then(|| (id.clone(), running)));
+        if !running.is_empty() {
+            inner.related.insert(id.clone(), running);
+        }
     }
 
     pub fn seen(&self, id: &ObjectId) -> Option<Seen> {
@@ -227,7 +217,7 @@ impl DriftTracker {
         self.inner.lock().fights.get_mut(id).map(Fight::found_in_order);
     }
 
-    pub(super) fn accept_in_order(&self, id: &ObjectId, seen: Seen) {
+    pub fn accept_in_order(&self, id: &ObjectId, seen: Seen) {
         self.leave(id, seen);
         let mut inner = self.inner.lock();
         inner.unrepaired.remove(id);
@@ -235,13 +225,13 @@ impl DriftTracker {
         inner.fights.get_mut(id).map(Fight::found_in_order);
     }
 
-    pub(super) fn accept_repaired(&self, id: &ObjectId, live: &Value) {
+    pub fn accept_repaired(&self, id: &ObjectId, live: &Value) {
         self.accept_applied(id, live);
         self.inner.lock().fights.get_mut(id).map(Fight::repaired);
     }
 
     /// Decides on a finding. Unless that is `Repair`, the object is left until it changes again or a repair is due.
-    pub(super) fn respond(&self, id: &ObjectId, finding: &DriftFinding, mode: DriftMode) -> Response {
+    pub fn respond(&self, id: &ObjectId, finding: &DriftFinding, mode: DriftMode) -> Response {
         let (text, excuse) = (finding.to_string(), self.excuse(id, finding, mode));
         let mut inner = self.inner.lock();
         let is_news = if mode == DriftMode::Correct && !finding.is_waived && !inner.spared.contains(id) {
@@ -293,7 +283,7 @@ impl DriftTracker {
     }
 
     /// Takes `seen` as the state that needs no look.
-    pub(super) fn leave(&self, id: &ObjectId, seen: Seen) {
+    pub fn leave(&self, id: &ObjectId, seen: Seen) {
         let is_overtaken = self.with_state(id, |state, asked_at| {
             if state.observations == *asked_at {
                 state.observed = Observed::NoNews;

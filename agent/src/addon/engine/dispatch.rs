@@ -1,23 +1,25 @@
-//! What surrounds a pass: takes a view of the catalog before it, and publishes its result afterwards.
+//! Runs one pass for the queue: takes a view of the catalog before it, and publishes its result afterwards.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value;
 use tracing::{Instrument, info_span, warn};
 
-use super::draft::Stop;
-use super::pass;
-use super::report::log_findings;
-use super::state::AddonState;
-use super::view::View;
-use crate::addon::apply::layers;
+use super::{Engine, pins};
+use crate::addon::apply::applier::chart_of;
+use crate::addon::apply::context::ApplyContext;
 use crate::addon::apply::rescue::rescue_webhooks;
-use crate::addon::apply::run::chart_of;
-use crate::addon::engine::{Engine, pins};
-use crate::addon::history::rollback;
+use crate::addon::apply::{layers, rollback};
 use crate::addon::naming::disabled_by;
+use crate::addon::pass::{PassContext, pass};
 use crate::addon::record::Record;
-use crate::manifest::RelPath;
+use crate::addon::report::log_findings;
+use crate::addon::state::addon_state::AddonState;
+use crate::addon::state::catalog::Catalog;
+use crate::addon::state::stop::Stop;
+use crate::addon::state::view::View;
+use crate::manifest::{ObjectId, RelPath};
 use crate::objects::Stage;
 use crate::objects::drift::DriftTracker;
 use crate::runtime::{Failure, Priority, Requeue, StatusReason, Topic};
@@ -26,31 +28,53 @@ use crate::store::Table;
 use crate::subject::Subject;
 use crate::text::brief;
 
-pub async fn take_turn(engine: Arc<Engine>, path: RelPath, retry_now: bool) -> Requeue {
-    let (engine, context, mut requeue) = (&engine, &engine.context, Requeue::default());
+pub async fn run_pass(engine: Arc<Engine>, path: RelPath, retry_now: bool) -> Requeue {
+    let engine = &engine;
+    let context = &engine.context;
+    let mut requeue = Requeue::default();
     // Nothing is decided on Addons from before a reconnect. The next listing queues every file.
     let link = context.cluster.link();
-    if link.outage.is_some() || engine.catalog.lock().listed_in != link.epoch {
+    if link.outage.is_some() || engine.registry.catalog.lock().listed_in != link.epoch {
         return requeue;
     }
     pins::bring_up_to_date(engine, &path, &mut requeue).await;
-    let Some(view) = begin(engine, &path) else {
-        engine.tried_before(&path, Stage::Webhooks);
+    let Some(view) = take_view(engine, &path) else {
+        engine.registry.tried_before(&path, Stage::Webhooks);
         return requeue;
     };
-    let (tracker, mut addon_state) = layer_history(engine, &view, link.epoch, retry_now);
+    let (tracker, mut addon_state) = take_state(engine, &view, link.epoch, retry_now);
     let name = &view.record.name;
+    let finish = |id: &ObjectId, body: &mut Value| (engine.prepare_for_apply)(id, body, context);
+    let parts = PassContext {
+        here: &engine.here,
+        cluster: &context.cluster,
+        registry: &engine.registry,
+        crds: &context.crds,
+        events: &context.events,
+        store: &*context.store,
+        stage: &engine.stage,
+        apply: ApplyContext {
+            objects: &context.objects,
+            board: &context.board,
+            metrics: &context.metrics,
+            queue: &context.queue,
+            quiet: &context.source.quiet,
+            history: &engine.history,
+            finish: &finish,
+        },
+    };
     let work = async {
-        // Nor while other nodes may take this one for dead.
+        // Nothing is decided while other nodes may take this one for dead.
         let result = match context.presence.term() {
-            Some(_) => pass(engine, &view, &tracker, &mut addon_state, &mut requeue).await,
+            Some(_) => pass(&parts, &view, &tracker, &mut addon_state, &mut requeue).await,
             None => {
                 requeue.on(Topic::Presence);
                 Err(Stop::Undecided)
             }
         };
         if matches!(result, Err(Stop::Request(_))) || context.presence.is_refused() {
-            rescue_webhooks(engine, &view, &mut addon_state, &mut requeue).await;
+            rescue_webhooks(parts.here, parts.cluster, &parts.apply, &view, &mut addon_state, &mut requeue)
+                .await;
         }
         result
     };
@@ -69,20 +93,21 @@ pub async fn take_turn(engine: Arc<Engine>, path: RelPath, retry_now: bool) -> R
         }
     }
     if !matches!(result, Err(Stop::Overtaken)) && context.presence.term().is_some() {
-        engine.tried_before(&path, addon_state.untried_from.take().unwrap_or(Stage::Webhooks));
+        engine.registry.tried_before(&path, addon_state.untried_from.take().unwrap_or(Stage::Webhooks));
     }
     if let Ok(Some(report)) = &result {
-        rollback::remember(engine, &view, report, &mut requeue).await;
+        rollback::remember(&engine.history, &context.board, context.threads(), &view, report, &mut requeue)
+            .await;
     }
-    end(engine, &view, result, (tracker, addon_state));
+    publish_result(engine, &view, result, (tracker, addon_state));
     requeue
 }
 
-fn begin(engine: &Engine, path: &RelPath) -> Option<View> {
-    let mut catalog = engine.catalog.lock();
+fn take_view(engine: &Engine, path: &RelPath) -> Option<View> {
+    let mut catalog = engine.registry.catalog.lock();
     engine.name(&mut catalog, std::slice::from_ref(path));
     // Which nodes are alive may have changed.
-    engine.publish_claims(&catalog, path);
+    engine.registry.publish_claims(&catalog, path);
     let (layout, record) = (catalog.layout.clone(), catalog.record(path).cloned());
     let slot = catalog.slots.get_mut(path)?;
     let Some(name) = &slot.name else {
@@ -111,7 +136,7 @@ fn begin(engine: &Engine, path: &RelPath) -> Option<View> {
     })
 }
 
-fn layer_history(engine: &Engine, view: &View, epoch: u64, retry_now: bool) -> (DriftTracker, AddonState) {
+fn take_state(engine: &Engine, view: &View, epoch: u64, retry_now: bool) -> (DriftTracker, AddonState) {
     let known = engine.addon_states.lock().remove(&view.path).map(|known| *known);
     let (tracker, mut addon_state) = known.unwrap_or_else(|| {
         let stored_addon = engine.stored_addons.lock().remove(&view.path).unwrap_or_default();
@@ -130,14 +155,16 @@ fn layer_history(engine: &Engine, view: &View, epoch: u64, retry_now: bool) -> (
     (tracker, addon_state)
 }
 
-fn forget(engine: &Engine, catalog: &mut crate::addon::engine::catalog::Catalog, path: &RelPath) {
-    catalog.forget(path).inspect(|name| engine.history.remove(name));
-    engine.publish_claims(catalog, path);
+fn forget(engine: &Engine, catalog: &mut Catalog, path: &RelPath) {
+    if let Some(name) = catalog.forget(path) {
+        engine.history.remove(&name);
+    }
+    engine.registry.publish_claims(catalog, path);
     engine.addon_states.lock().remove(path);
     engine.context.store.remove(Table::Addons, path.as_str().into());
 }
 
-fn end(
+fn publish_result(
     engine: &Engine,
     view: &View,
     result: Result<Option<Report>, Stop>,
@@ -146,7 +173,7 @@ fn end(
     let (path, name, board) = (&view.path, &view.record.name, &engine.context.board);
     let backoffs = addon_state.backoffs.values().chain(addon_state.backoff.as_deref());
     let next_retry = backoffs.map(|backoff| backoff.next_retry).min();
-    let mut catalog = engine.catalog.lock();
+    let mut catalog = engine.registry.catalog.lock();
     let Some(slot) = catalog.slots.get_mut(path) else { return };
     let is_current = slot.revision == view.serial;
     engine.addon_states.lock().insert(path.clone(), Box::new((tracker, addon_state)));
@@ -159,7 +186,7 @@ fn end(
     }
     if slot.name.as_ref() != Some(name) {
         // Another node's Addon had a better right to the name, or this file has an Addon under another.
-        engine.touch(&mut catalog, path, Priority::Fresh);
+        engine.registry.touch(&mut catalog, path, Priority::Fresh);
         if catalog.path_named(name).is_none() {
             board.remove(&Subject::Addon(name.clone()));
         }
@@ -172,14 +199,14 @@ fn end(
         }
         Ok(Some(report)) if is_current => {
             slot.settled_revision = view.serial;
-            engine.publish_claims(&catalog, path);
+            engine.registry.publish_claims(&catalog, path);
             report
         }
         Err(Stop::Request(error)) if is_current => {
             let message = brief(&format!("cannot update the Addon: {error}"), 600);
             Report { name: name.clone(), reason: StatusReason::Applying, message, ..Report::default() }
         }
-        // Whatever it said last, that is not its last word.
+        // Keep the old report, marked busy: another pass follows.
         _ => {
             if let Some(last) = board.get(&Subject::Addon(name.clone())) {
                 board.publish(Report { busy: true, ..last });
@@ -192,9 +219,7 @@ fn end(
     let own = view.file.as_ref().and_then(|file| file.revision.as_deref());
     let objects = in_force.or(own).into_iter().flat_map(|revision| revision.objects.iter());
     let configs = objects.clone().filter(|object| object.is(crate::manifest::kinds::HELM_CHART_CONFIG));
-    let configured = configs
-        .filter_map(|it| Some(crate::manifest::ObjectId::as_written(it).chart()?.to_string()))
-        .collect();
+    let configured = configs.filter_map(|it| Some(ObjectId::as_written(it).chart()?.to_string())).collect();
     let suspended_until = view.record.suspended.as_ref().and_then(|terms| terms.until);
     let charts = objects.filter_map(chart_of).map(|chart| chart.to_string()).collect();
     let layer = catalog.ledger(path).map(|ledger| view.layer(ledger, me).kind());

@@ -3,16 +3,19 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::layers;
+use super::applier::Applier;
+use super::context::ApplyContext;
 use super::plan::{self, Wait};
-use super::run::Run;
-use crate::addon::history::rollback::{self, Rollback};
-use crate::addon::pass::arbiter::Role;
-use crate::addon::pass::draft::{Draft, Stop};
-use crate::addon::pass::report::{self, Tally};
-use crate::addon::pass::state::AddonState;
-use crate::addon::pass::view::View;
+use super::tally::Tally;
+use super::{layers, rollback};
+use crate::addon::record::Rollback;
+use crate::addon::record::arbiter::Role;
 use crate::addon::record::status::Outcome;
+use crate::addon::report;
+use crate::addon::state::addon_state::AddonState;
+use crate::addon::state::draft::Draft;
+use crate::addon::state::stop::Stop;
+use crate::addon::state::view::View;
 use crate::cluster::Event;
 use crate::manifest::kinds;
 use crate::objects::drift::DriftTracker;
@@ -24,33 +27,41 @@ use crate::runtime::{Requeue, RetryClass};
 use crate::site::desired::{Condition, Revision};
 use crate::text::some_of;
 
-pub async fn converge(
+/// The work of the node in charge: applies the file and prunes what it has dropped, or retires the addon.
+pub async fn apply_and_prune(
     role: &Role,
+    context: &ApplyContext<'_>,
     draft: &mut Draft<'_>,
     view: &View,
     tracker: &DriftTracker,
     addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Result<Outcome, Stop> {
-    let (engine, name) = (draft.engine, draft.saved.name.clone());
-    let context = &engine.context;
-    let (owner, signature) = ((&view.path).into(), Signature::Addon(name.clone()));
-    let revision = view.in_force(&draft.ledger, &context.settings.node_name);
+    let registry = draft.registry;
+    let name = draft.saved.name.clone();
+    let owner = (&view.path).into();
+    let signature = Signature::Addon(name.clone());
+    let revision = view.in_force(&draft.ledger, draft.here.name());
     let writer = &Writer {
         siblings: revision.map_or(&[], |revision| &revision.objects),
-        may_write: &|| engine.is_in_charge_of(&name),
-        finish: &|id, body| (engine.prepare_for_apply)(id, body, context),
-        ..context.writer(&owner, &signature, tracker)
+        may_write: &|| registry.is_in_charge_of(&name),
+        finish: context.finish,
+        drift: draft.here.settings.drift,
+        ..context.objects.writer(draft.cluster, &owner, &signature, tracker)
     };
     let mut outcome = match revision {
-        _ if *role != Role::Apply => retire(role, writer, draft, view, addon_state, requeue).await?,
-        Some(revision) => apply(revision, writer, draft, view, addon_state, requeue).await?,
+        _ if *role != Role::Apply => retire(role, writer, context, draft, view, addon_state, requeue).await?,
+        Some(revision) => apply(revision, writer, context, draft, view, addon_state, requeue).await?,
         None => report::of_broken_file(view).unwrap_or_default(),
     };
-    if let Some(file) = view.file.as_ref().filter(|_| *role == Role::Apply) {
-        layers::add_to(&mut outcome, file, view, &context.board, requeue);
+    if *role == Role::Apply
+        && let Some(file) = view.file.as_ref()
+    {
+        layers::add_to(&mut outcome, file, view, context.board, requeue);
     }
-    if let Some(rollback) = Rollback::in_force(&draft.ledger).filter(|_| *role == Role::Apply) {
+    if *role == Role::Apply
+        && let Some(rollback) = Rollback::in_force(&draft.ledger)
+    {
         outcome = rollback::describe(outcome, rollback, view);
     }
     // An order is spent once its objects have been judged.
@@ -58,13 +69,16 @@ pub async fn converge(
         draft.ledger.copies.nodes.values_mut().for_each(|copy| copy.order = None);
     }
     tracker.retain(|id| draft.ledger.objects.0.contains_key(id));
-    tracker.next_turn().inspect(|delay| requeue.after(*delay));
+    if let Some(delay) = tracker.next_turn() {
+        requeue.after(delay);
+    }
     Ok(outcome)
 }
 
 async fn apply(
     revision: &Revision,
     writer: &Writer<'_>,
+    context: &ApplyContext<'_>,
     draft: &mut Draft<'_>,
     view: &View,
     addon_state: &mut AddonState,
@@ -75,15 +89,15 @@ async fn apply(
     }
     plan::mark_dropped(&revision.objects, draft.objects());
     // These two are on record before any object is written.
-    let is_unproven = rollback::is_unproven(revision, draft);
+    let is_unproven = rollback::is_unproven(revision, draft, context.history);
     draft.ledger.on_trial |= is_unproven;
     let depends_on = dependencies(revision);
     draft.ledger.depends_on.extend(depends_on.iter().cloned());
-    let mut tally = Run { writer, view, draft, addon_state, requeue, tally: Tally::default() }
+    let mut tally = Applier { writer, context, view, draft, addon_state, requeue, tally: Tally::default() }
         .apply(&revision.objects)
         .await?;
     addon_state.untried_from = tally.untried_from;
-    // Nothing is recorded on half the facts, so that a restart with nothing changed writes nothing.
+    // Record nothing while facts are missing, so that a restart with nothing changed writes nothing.
     let has_news = tally.has_written
         || !tally.faults.is_empty()
         || draft.saved.ledger().is_none_or(|it| it.objects != draft.ledger.objects);
@@ -92,7 +106,8 @@ async fn apply(
     {
         return Err(Stop::Undecided);
     }
-    let is_lagging = rollback::supervise(revision, &tally, draft, view, addon_state, requeue).await?;
+    let is_lagging =
+        rollback::supervise(revision, &tally, context, draft, view, addon_state, requeue).await?;
     let is_clean = tally.faults.is_empty() && tally.waits.is_empty();
     if is_clean {
         draft.applied_sha256.clone_from(&revision.original.sha256);
@@ -100,9 +115,9 @@ async fn apply(
     // A rollback carries the trial on until the earlier content has applied.
     let is_going_back = draft.ledger.on_trial && Rollback::in_force(&draft.ledger).is_some();
     draft.ledger.on_trial = is_lagging || (!is_clean && (is_unproven || is_going_back));
-    let doubt = view.layer_doubt(&draft.ledger, &draft.engine.context.settings.node_name);
+    let doubt = view.layer_doubt(&draft.ledger, draft.here.name());
     if view.condition() == Some(&Condition::Good) && doubt.is_none() && tally.waits.is_empty() {
-        make_way(&mut tally, writer, draft, view, addon_state, requeue).await?;
+        make_way(&mut tally, writer, context, draft, view, addon_state, requeue).await?;
     }
     let closed = match (view.condition(), doubt) {
         (Some(Condition::Good), None) if is_clean => None,
@@ -115,7 +130,7 @@ async fn apply(
         (Some(Condition::Held(_)), _) => Some(PruneGate::Closed(Hold::FileHeld)),
         _ => Some(PruneGate::Closed(Hold::FileBroken)),
     };
-    let pruning = prune(closed, writer, draft, view, addon_state, requeue).await?;
+    let pruning = prune(closed, writer, context, draft, view, addon_state, requeue).await?;
     if draft.ledger.objects.dropped().next().is_none() {
         draft.ledger.depends_on = depends_on;
     }
@@ -133,10 +148,11 @@ fn dependencies(revision: &Revision) -> BTreeSet<String> {
     plain.flat_map(|object| &object.directives.depends_on).map(ToString::to_string).collect()
 }
 
-/// Where all that fails is kept from its place by an object that the file has dropped, that one goes first.
+/// If every failing object is blocked by one that the file has dropped, such as a Service with its port, deletes those.
 async fn make_way(
     tally: &mut Tally,
     writer: &Writer<'_>,
+    context: &ApplyContext<'_>,
     draft: &mut Draft<'_>,
     view: &View,
     addon_state: &mut AddonState,
@@ -155,10 +171,10 @@ async fn make_way(
         return Ok(());
     }
     draft.checkpoint().await?;
-    let context = &draft.engine.context;
+
     let policy = view.policy(&draft.ledger, Purpose::Free);
     let changes = unique::make_way(writer, rivals, &policy, requeue).await;
-    changes.iter().filter_map(|change| change.tell(&context.metrics)).for_each(|event| draft.emit(event));
+    changes.iter().filter_map(|change| change.tell(context.metrics)).for_each(|event| draft.emit(event));
     if changes.iter().any(ObjectChange::is_gone) {
         addon_state.backoffs.values_mut().for_each(|backoff| backoff.reset());
         requeue.after(Duration::ZERO);
@@ -179,6 +195,7 @@ async fn make_way(
 async fn retire(
     role: &Role,
     writer: &Writer<'_>,
+    context: &ApplyContext<'_>,
     draft: &mut Draft<'_>,
     view: &View,
     addon_state: &mut AddonState,
@@ -189,17 +206,20 @@ async fn retire(
     addon_state.backoffs.clear();
     draft.unsaved.clear();
     let closed = (*role == Role::Keep).then_some(PruneGate::Closed(Hold::FileGone));
-    let mut pruning = prune(closed, writer, draft, view, addon_state, requeue).await?;
-    pruning.notes.retain(|_| *role != Role::Keep);
+    let mut pruning = prune(closed, writer, context, draft, view, addon_state, requeue).await?;
+    if *role == Role::Keep {
+        pruning.notes.clear();
+    }
     let mut outcome = report::retiring(role, draft, view);
     report::add_pruning(&mut outcome, pruning);
     Ok(outcome)
 }
 
-/// `closed` is the gate, if the file's own change keeps that from being open.
+/// Deletes what the file has dropped. `closed` is set if the state of the file forbids that for now.
 async fn prune(
     closed: Option<PruneGate>,
     writer: &Writer<'_>,
+    context: &ApplyContext<'_>,
     draft: &mut Draft<'_>,
     view: &View,
     addon_state: &mut AddonState,
@@ -209,23 +229,30 @@ async fn prune(
         addon_state.pruner = Pruner::default();
         return Ok(Pruning::default());
     }
-    let (context, mut policy) = (&draft.engine.context, view.policy(&draft.ledger, Purpose::Prune));
+    let mut policy = view.policy(&draft.ledger, Purpose::Prune);
     if let Some(gate) = closed {
         policy.gate = gate;
     } else if view.disabled_by.is_none() {
-        let is_vendors = view.layer(&draft.ledger, &context.settings.node_name).is_vendors();
-        policy.trials = layers::trials(draft.engine, &draft.saved.name, &draft.ledger, is_vendors, requeue);
+        let is_vendors = view.layer(&draft.ledger, draft.here.name()).is_vendors();
+        policy.trials = layers::trials(
+            draft.registry,
+            context.board,
+            &draft.saved.name,
+            &draft.ledger,
+            is_vendors,
+            requeue,
+        );
     }
     let mut changes = addon_state.pruner.judge(writer, &draft.ledger.objects, &policy).await;
     if Pruner::has_work(&changes) {
-        // Or the new checksum would stand beside the last content's Ready.
+        // Clear Ready before saving the new checksum.
         if draft.applied_sha256 != draft.saved.checksum {
             draft.set_status(Outcome::applying());
         }
         draft.checkpoint().await?;
         addon_state.pruner.carry_out(writer, &draft.ledger.objects, &policy, &mut changes).await;
     }
-    changes.iter().filter_map(|change| change.tell(&context.metrics)).for_each(|event| draft.emit(event));
+    changes.iter().filter_map(|change| change.tell(context.metrics)).for_each(|event| draft.emit(event));
     let deleted = changes.iter().filter(|change| matches!(change.effect, Effect::Deleted(_)));
     if let list = some_of(deleted.map(|change| &change.id), 10)
         && !list.is_empty()
@@ -239,7 +266,11 @@ async fn prune(
         // Other deletions are not waited for: a finalizer can hold them for good.
         pruning.is_awaiting |=
             matches!(change.effect, Effect::Deleted(Some(_)) | Effect::Judged(Verdict::Terminating(_)));
-        change.id.chart().filter(|_| change.is_gone()).inspect(|chart| context.board.unexpect_chart(chart));
+        if change.is_gone()
+            && let Some(chart) = change.id.chart()
+        {
+            context.board.unexpect_chart(&chart);
+        }
     }
     let said = [&draft.saved.status.problems, &draft.saved.status.notes];
     for note in pruning.failures.iter().filter(|note| !said.iter().any(|said| said.contains(note))) {

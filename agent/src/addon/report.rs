@@ -1,88 +1,20 @@
 //! Puts a pass's outcome into words: for the status, the log and events.
 
-use std::collections::BTreeSet;
-
 use tracing::{info, warn};
 
-use super::arbiter::{NodeCopy, Role, Stance};
-use super::draft::Draft;
-use super::view::View;
-use crate::addon::apply::plan::Wait;
-use crate::addon::record::status::{AddonStatus, Outcome, summarize};
+use super::record::arbiter::{NodeCopy, Role, Stance};
+use super::record::status::{AddonStatus, Outcome, summarize};
+use super::state::draft::Draft;
+use super::state::view::View;
 use crate::cluster::Event;
 use crate::manifest::RelPath;
 use crate::nodes::Liveness;
-use crate::objects::Stage;
 use crate::objects::prune::Pruning;
-use crate::runtime::{Failure, Note, RetryClass, StatusReason};
-use crate::site::desired::{Condition, File, Revision};
+use crate::runtime::{Note, StatusReason};
+use crate::site::desired::{Condition, File};
 use crate::site::source::LayerId;
-use crate::status::{Blocked, Metrics, Report, State};
+use crate::status::{Metrics, Report, State};
 use crate::text::count;
-
-/// What keeps a file from being Ready.
-#[derive(Default)]
-pub struct Tally {
-    pub faults: Vec<(Failure, Note)>,
-    pub waits: BTreeSet<Wait>,
-    /// The first stage in which an object lets other files go first.
-    pub untried_from: Option<Stage>,
-    pub blocked: Option<Blocked>,
-    pub unhealthy: Vec<Note>,
-    pub has_failed_workload: bool,
-    pub has_written: bool,
-    pub notes: Vec<Note>,
-}
-
-impl Tally {
-    /// Whether some object waits for what ends by itself.
-    pub fn is_deferring(&self) -> bool {
-        self.waits.iter().any(|wait| *wait > Wait::Dependency)
-    }
-
-    pub fn outcome(mut self, view: &View, revision: &Revision) -> Outcome {
-        // What cannot succeed goes first: it needs the operator.
-        self.faults.sort_by_key(|(failure, _)| {
-            (!failure.is_permanent(), failure.retry_class == RetryClass::Waiting)
-        });
-        let only = |wanted| self.faults.iter().all(|(failure, _)| failure.retry_class == wanted);
-        let (state, reason) = match self.blocked.as_ref().filter(|_| self.waits.contains(&Wait::Dependency)) {
-            _ if self.faults.first().is_some_and(|(first, _)| first.reason == StatusReason::CrdDataLoss) => {
-                (State::Failed, StatusReason::CrdDataLoss)
-            }
-            _ if !only(RetryClass::Waiting) => (State::Failed, StatusReason::ApplyManifestFailed),
-            _ if !self.faults.is_empty() => (State::Pending, StatusReason::Waiting),
-            Some(cycle @ Blocked::Cycle(_)) => {
-                return Outcome::failed_for_good(StatusReason::DependencyCycle, cycle.to_string());
-            }
-            Some(blocked) => {
-                return Outcome::new(State::Pending, StatusReason::DependencyNotReady, blocked.to_string());
-            }
-            None if self.is_deferring() => return Outcome::applying(),
-            None if self.has_failed_workload => (State::Failed, StatusReason::Unhealthy),
-            None if !self.unhealthy.is_empty() => (State::Pending, StatusReason::Progressing),
-            None => {
-                let objects = count(revision.objects.len(), "object");
-                let message = match revision.original.patches.len() {
-                    0 => format!("{objects} applied"),
-                    1 => format!("{objects} and 1 patch applied"),
-                    patches => format!("{objects} and {patches} patches applied"),
-                };
-                let message = message.trim_start_matches("0 objects and ");
-                return Outcome {
-                    notes: self.notes,
-                    ..Outcome::new(State::Ready, StatusReason::AppliedManifest, message)
-                };
-            }
-        };
-        let permanent = state == State::Failed
-            && self.faults.iter().all(|(failure, _)| failure.is_permanent())
-            && !self.is_deferring();
-        let problems: Vec<_> = self.faults.into_iter().map(|(_, note)| note).chain(self.unhealthy).collect();
-        let message = format!("{}: {}", view.path, summarize(&problems));
-        Outcome { permanent, problems, notes: self.notes, ..Outcome::new(state, reason, message) }
-    }
-}
 
 pub fn add_pruning(outcome: &mut Outcome, pruning: Pruning) {
     let when = pruning.when();
@@ -144,7 +76,7 @@ pub fn log_findings(addon: &str, path: &RelPath, file: &File, metrics: &Metrics)
 
 /// The outcome for a node that does not act. No role means that the addon is suspended.
 pub fn standing_by(role: Option<&Role>, draft: &Draft<'_>, view: &View) -> Outcome {
-    let (name, path, me) = (&draft.saved.name, &view.path, &draft.engine.context.settings.node_name);
+    let (name, path, me) = (&draft.saved.name, &view.path, draft.here.name());
     let driver = draft.ledger.copies.driver.as_deref().unwrap_or("none");
     match role {
         None => suspended(draft, view),
@@ -189,15 +121,15 @@ pub fn standing_by(role: Option<&Role>, draft: &Draft<'_>, view: &View) -> Outco
 }
 
 fn suspended(draft: &Draft<'_>, view: &View) -> Outcome {
-    let (context, copies) = (&draft.engine.context, &draft.ledger.copies);
+    let copies = &draft.ledger.copies;
     let own = |terms| format!("{terms}; continue with `manifestd resume {}`", draft.saved.name);
-    let message = draft.saved.suspended.as_ref().map(own).or_else(|| context.global_suspend.message());
-    let recorded = copies.nodes.get(&context.settings.node_name).and_then(|copy| copy.checksum.as_ref());
+    let message = draft.saved.suspended.as_ref().map(own).or_else(|| draft.here.global_suspend.message());
+    let recorded = copies.nodes.get(draft.here.name()).and_then(|copy| copy.checksum.as_ref());
     let present = view.file.as_ref().and_then(|file| file.revision.as_ref()).map(|it| &it.checksum);
     let is_edited =
         view.has_file() && (present != recorded.or(copies.winner.as_ref()) || of_broken_file(view).is_some());
     let mut notes = Vec::from_iter(is_edited.then(|| Note::unapplied_change(&view.path)));
-    if view.is_wanted_back(&draft.ledger, &context.settings.node_name) {
+    if view.is_wanted_back(&draft.ledger, draft.here.name()) {
         notes.push(Note::new(&view.path, "goes back to the server once it is resumed"));
     }
     Outcome {
@@ -209,13 +141,8 @@ fn suspended(draft: &Draft<'_>, view: &View) -> Outcome {
 /// The outcome for the node in charge of an addon that is disabled or has no file.
 pub fn retiring(role: &Role, draft: &Draft<'_>, view: &View) -> Outcome {
     let (name, left) = (&draft.saved.name, count(draft.ledger.objects.0.len(), "object"));
-    let doubt = draft
-        .ledger
-        .copies
-        .nodes
-        .get(&draft.engine.context.settings.node_name)
-        .and_then(|copy| copy.doubt.as_ref());
-    let is_servers = view.layer(&draft.ledger, &draft.engine.context.settings.node_name) == LayerId::Server;
+    let doubt = draft.ledger.copies.nodes.get(draft.here.name()).and_then(|copy| copy.doubt.as_ref());
+    let is_servers = view.layer(&draft.ledger, draft.here.name()) == LayerId::Server;
     let rest = match (role, doubt) {
         (Role::Keep, Some(doubt)) => {
             format!("; {left} kept, as {doubt}; delete with `manifestd prune {name}`")
@@ -249,14 +176,16 @@ fn retired(view: &View, rest: &str) -> Outcome {
 
 /// The live nodes whose copy is not the one in force.
 pub fn dissent(draft: &Draft<'_>) -> Vec<Note> {
-    let (context, me) = (&draft.engine.context, &draft.engine.context.settings.node_name);
+    let me = draft.here.name();
     let copies = &draft.ledger.copies;
-    let others =
-        copies.nodes.iter().filter(|(node, _)| *node != me && context.peers.liveness(node) != Liveness::Gone);
+    let others = copies
+        .nodes
+        .iter()
+        .filter(|(node, _)| *node != me && draft.here.peers.liveness(node) != Liveness::Gone);
     let note = |(node, copy): (&String, &NodeCopy)| {
         let object = format!("Node {node}");
         // Or every restart would write a note on a node that is long gone, and take it back.
-        if context.peers.is_undecided(node) {
+        if draft.here.peers.is_undecided(node) {
             return draft.saved.status.notes.iter().find(|note| note.object == object).cloned();
         }
         let message = match copy.stance {
@@ -331,7 +260,7 @@ pub fn announce(draft: &Draft<'_>, outcome: &Outcome, before: Option<&AddonStatu
 pub fn mirrored(draft: &Draft<'_>, view: &View) -> Report {
     let is_current = draft.ledger.copies.winner.as_deref().unwrap_or_default() == draft.status.content;
     let is_active = matches!(draft.status.state, State::Ready | State::Pending | State::Failed);
-    if draft.is_driver() || draft.engine.is_suspended(&draft.saved) || (is_current && is_active) {
+    if draft.is_driver() || draft.here.is_suspended(&draft.saved) || (is_current && is_active) {
         draft.status.report(&draft.saved.name)
     } else {
         local(draft, standing_by(Some(&Role::Follow), draft, view))
@@ -343,7 +272,7 @@ pub fn local(draft: &Draft<'_>, outcome: Outcome) -> Report {
     let mut status = AddonStatus { objects: draft.ledger.objects.0.len(), ..AddonStatus::default() };
     let is_ready_elsewhere =
         !draft.is_driver() && !outcome.state.is_finding() && draft.saved.status.state == State::Ready;
-    status.set(outcome, draft.engine.context.clock().now());
+    status.set(outcome, draft.here.clock().now());
     Report {
         since: None,
         is_ready_elsewhere,

@@ -8,7 +8,7 @@ use crate::digest::Digest;
 use crate::objects::marks;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Fingerprint {
+pub struct Fingerprint {
     /// Changes when a field is taken from the manager, or the manager writes.
     own: Digest,
     /// Changes with any write but one to the status.
@@ -28,7 +28,7 @@ impl Fingerprint {
     }
 }
 
-pub(super) fn own_entries<'a>(object: &'a Value, manager: &'a str) -> impl Iterator<Item = Managed<'a>> {
+pub fn own_entries<'a>(object: &'a Value, manager: &'a str) -> impl Iterator<Item = Managed<'a>> {
     Managed::all(object).filter(move |entry| entry.manager() == manager && entry.subresource().is_none())
 }
 
@@ -44,15 +44,15 @@ pub enum Seen {
 }
 
 impl Seen {
-    pub(super) fn held(print: Fingerprint) -> Self {
+    pub fn held(print: Fingerprint) -> Self {
         Self::Held(print.own)
     }
 
-    pub(super) fn shared(print: Fingerprint) -> Self {
+    pub fn shared(print: Fingerprint) -> Self {
         Self::Shared(print.all)
     }
 
-    pub(super) fn matches(self, print: Fingerprint) -> bool {
+    pub fn matches(self, print: Fingerprint) -> bool {
         self == Self::held(print) || self == Self::shared(print)
     }
 }

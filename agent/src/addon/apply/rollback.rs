@@ -5,126 +5,24 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::HistoryEntry;
-use crate::addon::apply::run::chart_of;
-use crate::addon::engine::Engine;
-use crate::addon::pass::draft::{Draft, Stop};
-use crate::addon::pass::report::Tally;
-use crate::addon::pass::state::AddonState;
-use crate::addon::pass::view::View;
-use crate::addon::record::Ledger;
+use super::applier::chart_of;
+use super::context::ApplyContext;
+use super::tally::Tally;
+use crate::addon::history::History;
+use crate::addon::record::Rollback;
 use crate::addon::record::status::{Outcome, summarize};
-use crate::cluster::{ApiError, Cluster, Event, Resource};
-use crate::manifest::{self, Object, ObjectId, kinds};
-use crate::objects::crd::narrows;
-use crate::ownership::{Inventory, Unknown, is_false};
+use crate::addon::state::addon_state::AddonState;
+use crate::addon::state::draft::Draft;
+use crate::addon::state::stop::Stop;
+use crate::addon::state::view::View;
+use crate::cluster::Event;
+use crate::machine::Threads;
+use crate::manifest::{Object, ObjectId};
 use crate::runtime::{Note, Requeue, RetryClass, StatusReason, Topic};
 use crate::site::desired::{Condition, Revision};
 use crate::status::{Board, Report, State};
-use crate::text::brief;
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Rollback {
-    /// The checksum of the revision that is set aside.
-    pub from: String,
-    /// That of its file alone, without patches.
-    pub file: String,
-    pub to: String,
-    pub why: String,
-    /// The operator has ended it. It stays on record, so that the same content is not rolled back again.
-    #[serde(skip_serializing_if = "is_false")]
-    pub resumed: bool,
-    #[serde(flatten)]
-    pub unknown: Unknown,
-}
-
-impl Rollback {
-    pub fn new(from: &Revision, to: &HistoryEntry, why: &str) -> Self {
-        let (file, to) = (from.original.checksum.clone(), to.checksum.hex());
-        Self { from: from.checksum.clone(), file, to, why: brief(why, 700), ..Self::default() }
-    }
-
-    pub fn in_force(ledger: &Ledger) -> Option<&Self> {
-        ledger.rollback.as_ref().filter(|it| !it.resumed && ledger.copies.winner.as_ref() == Some(&it.from))
-    }
-
-    /// It is kept while any node has that content, whose patches would else come back.
-    pub fn forget_if_spent(ledger: &mut Ledger) {
-        let copies = &ledger.copies.nodes;
-        ledger.rollback.take_if(|it| copies.values().all(|copy| copy.checksum.as_ref() != Some(&it.from)));
-    }
-}
-
-/// What a rollback applies.
-#[derive(Debug)]
-pub struct Earlier {
-    pub entry: HistoryEntry,
-    pub revision: Revision,
-    /// What does not go back.
-    spared: Vec<Note>,
-}
-
-impl Earlier {
-    /// Nothing that holds data goes back in a way that could lose some. `current` is what is set aside.
-    pub async fn prepare(
-        cluster: &Cluster,
-        (entry, mut revision): (HistoryEntry, Revision),
-        current: &[Object],
-        tracked: &Inventory,
-    ) -> Result<Self, ApiError> {
-        let (mut objects, mut spared) = (revision.objects.to_vec(), Vec::new());
-        for object in &mut objects {
-            let id = ObjectId::as_written(object);
-            if id.is_protected() {
-                let directives = Arc::make_mut(&mut object.directives);
-                (directives.replace, directives.allows_data_loss) = (Some(false), false);
-            }
-            if object.is(kinds::HELM_CHART) && object.directives.allows_data_loss {
-                *object = without_leave_to_lose_data(object);
-            } else if object.is(kinds::CRD)
-                && let Some(live) = cluster.get(&Resource::crds().path(None, &object.name)).await?
-                && narrows(&object.value(), &live)
-            {
-                Arc::make_mut(&mut object.directives).create_only = true;
-                spared.push(Note::new(id, "stays as it is: going back would narrow it"));
-            }
-        }
-        let declared: Vec<_> = objects.iter().flat_map(ObjectId::in_either_scope).collect();
-        for object in current {
-            let ids = ObjectId::in_either_scope(object);
-            let holds_data = ids[0].is_protected()
-                || (object.is(kinds::HELM_CHART) && object.directives.prune == Some(true));
-            let exists = ids.iter().any(|id| tracked.0.get(id).is_some_and(|entry| entry.uid.is_some()));
-            if holds_data && exists && !declared.contains(&ids[1]) {
-                let mut kept = object.clone();
-                let directives = Arc::make_mut(&mut kept.directives);
-                (directives.create_only, directives.wait) = (true, false);
-                objects.push(kept);
-                spared.push(Note::new(
-                    ObjectId::as_written(object),
-                    "stays: a rollback deletes no protected kind",
-                ));
-            }
-        }
-        revision.objects = objects.into();
-        Ok(Self { entry, revision, spared })
-    }
-}
-
-fn without_leave_to_lose_data(chart: &Object) -> Object {
-    let mut value = chart.value();
-    json_patch::merge(
-        &mut value,
-        &serde_json::json!({"metadata": {"annotations": {"manifestd.io/crd-data-loss": null}}}),
-    );
-    let mut changed = manifest::object_of(&value).unwrap_or_else(|_| chart.clone());
-    chart.secrets.iter().for_each(|secrets| changed.conceal(secrets));
-    Object { position: chart.position, ..changed }
-}
 
 /// The charts of `revision` that are not Ready. The addon gets another pass when any of its charts has news.
 fn lagging_charts<'a>(
@@ -144,25 +42,34 @@ fn lagging_charts<'a>(
 }
 
 /// Adds the file's content to the history once it is Ready, with its charts.
-pub async fn remember(engine: &Arc<Engine>, view: &View, report: &Report, requeue: &mut Requeue) {
+pub async fn remember(
+    history: &Arc<History>,
+    board: &Board,
+    threads: &Threads,
+    view: &View,
+    report: &Report,
+    requeue: &mut Requeue,
+) {
     let file = view.file.as_ref().filter(|file| file.condition == Condition::Good && !file.awaits_quiet);
     let Some(revision) = file.and_then(|file| file.revision.clone()) else { return };
-    let threads = engine.context.threads();
-    let (engine, name, path) = (engine.clone(), view.record.name.clone(), view.path.clone());
+
+    let history = history.clone();
+    let name = view.record.name.clone();
+    let path = view.path.clone();
     if report.state != State::Ready
-        || engine.history.ends_with(&name, &revision.checksum)
-        || !lagging_charts(&revision, &engine.context.board, requeue).is_empty()
+        || history.ends_with(&name, &revision.checksum)
+        || !lagging_charts(&revision, board, requeue).is_empty()
     {
         return;
     }
-    threads.blocking(move || engine.history.add(&name, &path, &revision)).await.ok();
+    threads.blocking(move || history.add(&name, &path, &revision)).await.ok();
 }
 
 /// Whether `revision` asks for a rollback if it fails, and has not been Ready yet.
-pub fn is_unproven(revision: &Revision, draft: &Draft<'_>) -> bool {
+pub fn is_unproven(revision: &Revision, draft: &Draft<'_>, history: &History) -> bool {
     revision.objects.iter().any(|object| object.directives.rolls_back)
         && Rollback::in_force(&draft.ledger).is_none()
-        && !draft.engine.history.ends_with(&draft.saved.name, &revision.checksum)
+        && !history.ends_with(&draft.saved.name, &revision.checksum)
 }
 
 /// Watches over a change that has `on-failure: rollback`, and ends the pass if it rolls that back. True while the
@@ -170,22 +77,26 @@ pub fn is_unproven(revision: &Revision, draft: &Draft<'_>) -> bool {
 pub async fn supervise(
     revision: &Revision,
     tally: &Tally,
+    context: &ApplyContext<'_>,
     draft: &mut Draft<'_>,
     view: &View,
     addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Result<bool, Stop> {
-    let (engine, name) = (draft.engine, draft.saved.name.clone());
+    let name = draft.saved.name.clone();
     let asking: Vec<_> = revision.objects.iter().filter(|object| object.directives.rolls_back).collect();
-    if !is_unproven(revision, draft) {
+    if !is_unproven(revision, draft, context.history) {
         addon_state.trial = None;
         return Ok(false);
     }
-    let charts = lagging_charts(revision, &engine.context.board, requeue);
+    let charts = lagging_charts(revision, context.board, requeue);
     let is_on_trial = !tally.unhealthy.is_empty() || !charts.is_empty();
     let has_had_one = draft.ledger.rollback.as_ref().is_some_and(|it| it.from == revision.checksum);
-    let good = engine.history.of(&name).into_iter().rfind(|entry| !entry.is_of(&revision.checksum));
-    let Some(good) = good.filter(|_| !has_had_one && tally.waits.is_empty()) else { return Ok(is_on_trial) };
+    let good = context.history.of(&name).into_iter().rfind(|entry| !entry.is_of(&revision.checksum));
+    let Some(good) = good else { return Ok(is_on_trial) };
+    if has_had_one || !tally.waits.is_empty() {
+        return Ok(is_on_trial);
+    }
 
     // A chart that asks for a rollback makes its own.
     let answers_for_charts = asking.iter().any(|object| ObjectId::as_written(object).chart().is_none());
@@ -210,7 +121,9 @@ pub async fn supervise(
     let (_, began) = addon_state.trial.get_or_insert_with(|| (revision.checksum.clone(), Instant::now()));
     let due = if is_final { view.settles_at() } else { *began + timeout };
     if troubles.is_empty() || due > Instant::now() {
-        (!troubles.is_empty()).then(|| requeue.at(due));
+        if !troubles.is_empty() {
+            requeue.at(due);
+        }
         return Ok(is_on_trial);
     }
     let why = match is_final {

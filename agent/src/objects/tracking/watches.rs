@@ -22,14 +22,14 @@ use crate::manifest::ObjectId;
 const GATHER: Duration = Duration::from_millis(20);
 const MOST_GATHERS: usize = 250;
 /// How often an object is fetched that the agent may not list.
-pub(super) const POLL: Duration = Duration::from_secs(10);
+pub const POLL: Duration = Duration::from_secs(10);
 
 /// The namespace of a watch. `None` is the whole cluster.
 type Scope = Option<Arc<str>>;
 
 /// What the watch last showed of an object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Observed {
+pub enum Observed {
     /// Nothing since the object was last fetched or written.
     NoNews,
     /// Nothing yet, but a listing is on its way.
@@ -41,18 +41,18 @@ pub(super) enum Observed {
     },
 }
 
-pub(super) struct Watcher {
+pub struct Watcher {
     pub manager: &'static str,
     pub wake: Box<dyn Fn() + Send + Sync>,
 }
 
 /// One owner's interest in one object.
-pub(super) struct Interest {
+pub struct Interest {
     pub owner: Arc<Watcher>,
     pub state: Mutex<InterestState>,
 }
 
-pub(super) struct InterestState {
+pub struct InterestState {
     pub observed: Observed,
     pub seen: Option<Seen>,
     /// Wake the owner at any change, the status included.
@@ -93,7 +93,7 @@ struct Kind {
 }
 
 /// Keeps the watch of a kind running.
-pub(super) struct Watched {
+pub struct Watched {
     pub resource: Resource,
     kind: Arc<Kind>,
     _stop: DropGuard,
@@ -112,7 +112,7 @@ impl Watches {
     }
 
     /// A watch of its own. Its first listing wakes `owner` too, for what changed before it began.
-    pub(super) fn wake_on(
+    pub fn wake_on(
         &self,
         (resource, filter): (Resource, Filter),
         owner: Arc<Watcher>,
@@ -126,13 +126,15 @@ impl Watches {
                     WatchEvent::Listed => false,
                     WatchEvent::Present(_) | WatchEvent::Deleted(_) => is_listing,
                 };
-                (!is_listing).then(|| (owner.wake)());
+                if !is_listing {
+                    (owner.wake)();
+                }
             }
         }))
     }
 
     /// The watch of `resource`, which ends with its last holder.
-    pub(super) fn of(&self, resource: &Resource) -> Arc<Watched> {
+    pub fn of(&self, resource: &Resource) -> Arc<Watched> {
         let mut kinds = self.kinds.lock();
         if let Some(watched) = kinds.get(resource).and_then(std::sync::Weak::upgrade) {
             return watched;
@@ -226,7 +228,9 @@ impl Kind {
         scopes.extend(self.interests.lock().keys().map(|id| id.namespace.clone()));
         let mut forbidden = BTreeSet::new();
         for scope in &scopes {
-            forbidden.extend(is_forbidden(cluster, resource, scope).await.then(|| scope.clone()));
+            if is_forbidden(cluster, resource, scope).await {
+                forbidden.insert(scope.clone());
+            }
         }
         (&scopes - &forbidden, forbidden)
     }

@@ -1,15 +1,13 @@
 //! What a file and its Addon tell the index of objects. Pure.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::catalog::Catalog;
-use crate::addon::apply::plan::declares;
-use crate::addon::history::rollback::Rollback;
+use super::view::View;
 use crate::addon::naming::disabled_by;
-use crate::addon::pass::arbiter::{NodeCopy, Role, Stance};
-use crate::addon::pass::view::View;
-use crate::addon::record::{FailedInput, Ledger};
+use crate::addon::record::arbiter::{NodeCopy, Role, Stance};
+use crate::addon::record::{FailedInput, Ledger, Rollback};
 use crate::digest::Digest;
 use crate::manifest::{Object, ObjectId, RelPath, kinds};
 use crate::nodes::Liveness;
@@ -255,4 +253,15 @@ pub fn holds_to_publish(
         None => {}
     }
     Some(if names.len() > MOST_NAMES { [ANYTHING.into()].into() } else { names })
+}
+
+/// Tells whether an object is among `objects`. Needs no discovery, so one whose API is away stays.
+pub fn declares(objects: &[Object]) -> impl Fn(&ObjectId) -> bool {
+    let mut declared = HashSet::new();
+    for object in objects {
+        let namespaces = [None, Some(object.namespace_or_default())];
+        declared
+            .extend(namespaces.map(|namespace| (object.group(), &*object.kind, namespace, &*object.name)));
+    }
+    move |id| declared.contains(&(&*id.group, &*id.kind, id.namespace.as_deref(), &*id.name))
 }

@@ -4,12 +4,14 @@ use std::collections::{BTreeSet, HashSet};
 
 use tokio::time::Instant;
 
-use super::order::needs;
+use super::context::ApplyContext;
 use super::plan::{self, Action, Facts, Kinds, ORDER_PATIENCE, Step, Wait};
-use crate::addon::pass::draft::{Draft, Stop};
-use crate::addon::pass::report::Tally;
-use crate::addon::pass::state::AddonState;
-use crate::addon::pass::view::View;
+use super::tally::Tally;
+use crate::addon::state::addon_state::AddonState;
+use crate::addon::state::draft::Draft;
+use crate::addon::state::order::needs;
+use crate::addon::state::stop::Stop;
+use crate::addon::state::view::View;
 use crate::cluster::{Event, discovery};
 use crate::digest::Digest;
 use crate::manifest::{DriftMode, Object, ObjectId, kinds};
@@ -22,8 +24,9 @@ use crate::settings::HelmExecutor;
 use crate::status::{Report, State};
 use crate::subject::{ChartName, Subject};
 
-pub struct Run<'a, 'e> {
+pub struct Applier<'a, 'e> {
     pub writer: &'a Writer<'a>,
+    pub context: &'a ApplyContext<'a>,
     pub view: &'a View,
     pub draft: &'a mut Draft<'e>,
     pub addon_state: &'a mut AddonState,
@@ -43,29 +46,33 @@ pub async fn discover<'a>(writer: &Writer<'_>, objects: &[&'a Object]) -> Kinds<
     kinds
 }
 
-impl Run<'_, '_> {
-    /// Foundations get a round of their own, as the kinds and namespaces of the rest may come with them.
+impl Applier<'_, '_> {
+    /// Foundations get a batch of their own, as the kinds and namespaces of the rest may come with them.
     pub async fn apply(mut self, objects: &[Object]) -> Result<Tally, Stop> {
-        let (engine, started) = (self.draft.engine, Instant::now());
+        let started = Instant::now();
         // A HelmChart's own dependencies hold back its release, not the object.
         let others = objects.iter().filter(|object| !object.is(kinds::HELM_CHART));
         let on: BTreeSet<_> = others.flat_map(|object| &object.directives.depends_on).cloned().collect();
-        self.tally.blocked = engine.context.board.check_dependencies(&self.draft.subject(), &on).err();
+        self.tally.blocked = self.context.board.check_dependencies(&self.draft.subject(), &on).err();
         // A file that depends on its own chart cannot wait as a whole.
         let waits_whole = !objects.iter().filter_map(chart_of).any(|chart| on.contains(&chart.subject()));
         let (foundations, rest): (Vec<_>, Vec<_>) =
             objects.iter().partition(|it| Stage::of_object(it) == Stage::Foundations);
-        let mut planned = self.round(&foundations, waits_whole).await?;
-        engine.tried_before(&self.view.path, Stage::Settings);
-        planned.extend(self.round(&rest, waits_whole).await?);
+        let mut planned = self.apply_batch(&foundations, waits_whole).await?;
+        self.draft.registry.tried_before(&self.view.path, Stage::Settings);
+        planned.extend(self.apply_batch(&rest, waits_whole).await?);
         if self.tally.has_written {
-            engine.context.metrics.apply_seconds.observe(started.elapsed().as_secs_f64());
+            self.context.metrics.apply_seconds.observe(started.elapsed().as_secs_f64());
         }
         self.addon_state.backoffs.retain(|id, _| planned.contains(id));
         Ok(self.tally)
     }
 
-    async fn round(&mut self, objects: &[&Object], waits_whole: bool) -> Result<HashSet<ObjectId>, Stop> {
+    async fn apply_batch(
+        &mut self,
+        objects: &[&Object],
+        waits_whole: bool,
+    ) -> Result<HashSet<ObjectId>, Stop> {
         let kinds = discover(self.writer, objects).await;
         self.watch(objects, &kinds);
         let steps = self.plan(objects, &kinds, waits_whole);
@@ -75,7 +82,9 @@ impl Run<'_, '_> {
         let (mut writes, mut checks, mut awaited) = (Vec::new(), Vec::new(), Vec::new());
         for Step { object, id, action } in steps {
             if let Action::Write(target) | Action::Check(target) | Action::InOrder(target) = &action {
-                awaited.extend(object.directives.wait.then(|| target.clone()));
+                if object.directives.wait {
+                    awaited.push(target.clone());
+                }
                 let contender = self.writer.objects.index().contender(self.writer.owner, &id);
                 self.tally
                     .notes
@@ -139,13 +148,16 @@ impl Run<'_, '_> {
                 );
             }
             // While it was dropped, it was accepted in any state.
-            entry.filter(|entry| entry.is_dropped()).inspect(|_| tracker.begin(&id));
+            if entry.is_some_and(|entry| entry.is_dropped()) {
+                tracker.begin(&id);
+            }
         }
     }
 
     fn plan<'o>(&self, objects: &[&'o Object], kinds: &Kinds<'_>, waits_whole: bool) -> Vec<Step<'o>> {
-        let (Writer { owner, tracker, .. }, engine, now) = (self.writer, self.draft.engine, Instant::now());
-        let untried = engine.untried.lock();
+        let Writer { owner, tracker, .. } = self.writer;
+        let now = Instant::now();
+        let untried = self.draft.registry.untried.lock();
         let facts = Facts {
             owner,
             inventory: &self.draft.ledger.objects,
@@ -157,11 +169,11 @@ impl Run<'_, '_> {
                 self.tally.blocked.is_some() && (waits_whole || !object.directives.depends_on.is_empty())
             },
             must_wait: &|object| untried.must_wait(&self.view.path, object),
-            drift: engine.context.settings.drift,
+            drift: self.draft.here.settings.drift,
             now,
             age: self.view.changed.elapsed(),
             has_settled: self.view.has_settled(),
-            is_quiet: engine.context.source.quiet.pending(self.view.changed).is_none(),
+            is_quiet: self.context.quiet.pending(self.view.changed).is_none(),
         };
         plan::plan(objects, &facts)
     }
@@ -182,14 +194,7 @@ impl Run<'_, '_> {
             Wait::Settling => self.requeue.at(self.view.settles_at()),
             Wait::Quiet => {
                 self.requeue.on(Topic::Quiet);
-                self.requeue.at(self
-                    .draft
-                    .engine
-                    .context
-                    .source
-                    .quiet
-                    .pending(self.view.changed)
-                    .unwrap_or_else(Instant::now));
+                self.requeue.at(self.context.quiet.pending(self.view.changed).unwrap_or_else(Instant::now));
             }
         }
     }
@@ -199,12 +204,13 @@ impl Run<'_, '_> {
         objects: impl IntoIterator<Item = &'o Object>,
         changes: Vec<ObjectChange>,
     ) -> Result<(), Stop> {
-        let (context, mut is_overtaken) = (&self.draft.engine.context, false);
+        let context = self.context;
+        let mut is_overtaken = false;
         for (object, change) in objects.into_iter().zip(changes) {
-            if let Some(event) = change.tell(&context.metrics) {
+            if let Some(event) = change.tell(context.metrics) {
                 self.draft.emit(event);
             }
-            change.tell_object(&context.events, &self.view.path);
+            change.tell_object(self.draft.events, &self.view.path);
             let ObjectChange { id, effect, entry, generation, .. } = change;
             match effect {
                 Effect::Skipped => is_overtaken = true,
@@ -226,7 +232,7 @@ impl Run<'_, '_> {
                 _ => drop(self.addon_state.backoffs.remove(&id)),
             }
             if let Some((chart, generation)) = chart_of(object).zip(generation)
-                && context.settings.helm_executor != HelmExecutor::None
+                && self.draft.here.settings.helm_executor != HelmExecutor::None
             {
                 let annotations = crate::manifest::Directives::checksum(&object.value()["metadata"]);
                 context.board.expect_annotations(&chart, annotations);
@@ -239,7 +245,9 @@ impl Run<'_, '_> {
                 context.board.expect_chart(chart, generation);
             }
             // Ahead of the watch, or `wait` could return in between.
-            if let Some(chart) = id.chart().filter(|_| generation.is_some()) {
+            if generation.is_some()
+                && let Some(chart) = id.chart()
+            {
                 context.queue.add(&chart, crate::runtime::Priority::Fresh);
             }
             if let Some(entry) = entry.filter(|entry| self.draft.ledger.objects.0.get(&id) != Some(entry)) {
@@ -256,7 +264,7 @@ impl Run<'_, '_> {
             tracing::warn!(object = %id, "{}:{}: {id}: {failure}", self.view.path, object.position.line);
         }
         if earlier.is_none_or(|earlier| earlier.failure != failure || earlier.due <= Instant::now()) {
-            self.draft.engine.context.metrics.apply_failures.inc();
+            self.context.metrics.apply_failures.inc();
             let pace = failure.retry_class;
             self.addon_state.backoffs.insert(
                 id.clone(),
@@ -271,7 +279,9 @@ impl Run<'_, '_> {
         self.tally.faults.push((failure.clone(), failure.note_on(id)));
         self.requeue.at(*due);
         // Another owner may be about to prune what is in its way.
-        (failure.retry_class == RetryClass::Retry).then(|| self.requeue.on(Topic::Claims));
+        if failure.retry_class == RetryClass::Retry {
+            self.requeue.on(Topic::Claims);
+        }
         needs(object).into_iter().for_each(|need| self.requeue.on(need));
     }
 
@@ -285,7 +295,7 @@ impl Run<'_, '_> {
         let rolls_back = self.writer.siblings.iter().any(|object| object.directives.rolls_back);
         let mut verdicts = assess(self.writer, &others, rolls_back, self.requeue).await;
         for chart in charts.iter().filter_map(|target| target.id.chart()).map(Subject::Chart) {
-            verdicts.push(match self.draft.engine.context.board.get(&chart) {
+            verdicts.push(match self.context.board.get(&chart) {
                 Some(report) if report.state == State::Failed && report.permanent => {
                     Health::Failed(report.message)
                 }

@@ -3,34 +3,23 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::addon::engine::Engine;
+use super::registry::Registry;
+use super::stop::Stop;
+use super::this_node::ThisNode;
 use crate::addon::record::status::{AddonStatus, Outcome};
 use crate::addon::record::{Ledger, Origin, Record, repository};
-use crate::cluster::{ApiError, Event};
+use crate::cluster::{Cluster, Event, Events};
 use crate::manifest::ObjectId;
 use crate::ownership::{Entry, Inventory};
 use crate::schemas::Schemas;
 use crate::subject::Subject;
 
-/// Why a pass ended early.
-#[derive(Debug)]
-pub enum Stop {
-    /// What it was based on has changed. The next pass starts from the new state.
-    Overtaken,
-    /// It lacks facts that are on their way, and is woken by them.
-    Undecided,
-    /// The Addon could not be read or written.
-    Request(ApiError),
-}
-
-impl From<ApiError> for Stop {
-    fn from(error: ApiError) -> Self {
-        Self::Request(error)
-    }
-}
-
 pub struct Draft<'e> {
-    pub engine: &'e Engine,
+    pub here: &'e ThisNode,
+    pub cluster: &'e Cluster,
+    /// Is told of each write to the Addon.
+    pub registry: &'e Registry,
+    pub events: &'e Events,
     pub schemas: Schemas,
     /// The Addon as the cluster has it.
     pub saved: Arc<Record>,
@@ -49,7 +38,7 @@ impl Draft<'_> {
     }
 
     pub fn is_driver(&self) -> bool {
-        self.ledger.copies.driver.as_ref() == Some(&self.engine.context.settings.node_name)
+        self.ledger.copies.driver.as_ref() == Some(self.here.name())
     }
 
     pub fn objects(&mut self) -> &mut Inventory {
@@ -62,29 +51,32 @@ impl Draft<'_> {
     }
 
     pub fn emit(&self, event: Event) {
-        self.engine.context.events.emit(self.saved.regarding(), event);
+        self.events.emit(self.saved.regarding(), event);
     }
 
     pub fn set_status(&mut self, outcome: Outcome) {
-        self.status.node.clone_from(&self.engine.context.settings.node_name);
+        self.status.node.clone_from(self.here.name());
         self.status.content = self.ledger.copies.winner.clone().unwrap_or_default();
         self.status.objects = self.ledger.objects.0.len();
-        self.status.set(outcome, self.engine.context.clock().now());
+        self.status.set(outcome, self.here.clock().now());
     }
 
     /// True if the status was about other content.
     pub fn begin_applying(&mut self) -> bool {
         let is_new = self.status.content != self.ledger.copies.winner.as_deref().unwrap_or_default();
-        is_new.then(|| self.set_status(Outcome::applying())).is_some()
+        if is_new {
+            self.set_status(Outcome::applying());
+        }
+        is_new
     }
 
     /// Writes the Addon, if anything in it has changed. True if it wrote.
     pub async fn save(&mut self) -> Result<bool, Stop> {
-        let (context, saved) = (&self.engine.context, &self.saved);
+        let saved = &self.saved;
         let source = match &self.source {
             Some(file) if self.is_driver() || saved.source.is_empty() => file.display().to_string(),
             None if saved.source.is_empty() => {
-                format!("{}/{}", context.settings.manifests_dir.display(), self.ledger.path)
+                format!("{}/{}", self.here.settings.manifests_dir.display(), self.ledger.path)
             }
             _ => saved.source.clone(),
         };
@@ -97,45 +89,45 @@ impl Draft<'_> {
         }
         let (checksum, origin) = (self.applied_sha256.clone(), Origin::Ours(self.ledger.clone()));
         let record = Record { source, checksum, origin, status: self.status.clone(), ..Record::clone(saved) };
-        self.saved = match repository::save(&context.cluster, saved, record, self.schemas).await {
+        self.saved = match repository::save(self.cluster, saved, record, self.schemas).await {
             Err(error) if error.is_conflict() || (error.is_not_found() && saved.stored.is_some()) => {
-                return Err(refresh(self.engine, &saved.name).await);
+                return Err(refresh(self.cluster, self.registry, &saved.name).await);
             }
             written => written?,
         };
         self.status = self.saved.status.clone();
         self.ledger.shards = self.saved.ledger().map(|ledger| ledger.shards.clone()).unwrap_or_default();
         *self.unsaved = HashMap::new();
-        self.engine.set_record(&self.saved.name, Some(self.saved.clone()), Some(&self.ledger.path));
+        self.registry.set_record(&self.saved.name, Some(self.saved.clone()), Some(&self.ledger.path));
         Ok(true)
     }
 
     /// Goes before every write to an object. Puts the object on record, and proves that this node still drives.
     pub async fn checkpoint(&mut self) -> Result<(), Stop> {
         let known = self.saved.stored.as_ref().map(|stored| stored.version.clone());
-        if self.save().await?
-            || repository::version(&self.engine.context.cluster, &self.saved.name).await? == known
-        {
+        if self.save().await? || repository::version(self.cluster, &self.saved.name).await? == known {
             return Ok(());
         }
-        Err(refresh(self.engine, &self.saved.name).await)
+        Err(refresh(self.cluster, self.registry, &self.saved.name).await)
     }
 
     pub async fn delete(&self) -> Result<(), Stop> {
-        match repository::delete(&self.engine.context.cluster, &self.saved).await {
-            Err(error) if error.is_conflict() => return Err(refresh(self.engine, &self.saved.name).await),
+        match repository::delete(self.cluster, &self.saved).await {
+            Err(error) if error.is_conflict() => {
+                return Err(refresh(self.cluster, self.registry, &self.saved.name).await);
+            }
             deleted => deleted?,
         }
-        self.engine.set_record(&self.saved.name, None, Some(&self.ledger.path));
+        self.registry.set_record(&self.saved.name, None, Some(&self.ledger.path));
         Ok(())
     }
 }
 
 /// Reads the Addon again, for the next pass.
-pub async fn refresh(engine: &Engine, name: &str) -> Stop {
-    match repository::fetch(&engine.context.cluster, name).await {
-        Ok(Some(record)) => engine.set_record(name, Some(Arc::new(record)), None),
-        Ok(None) => engine.record_deleted(name),
+pub async fn refresh(cluster: &Cluster, registry: &Registry, name: &str) -> Stop {
+    match repository::fetch(cluster, name).await {
+        Ok(Some(record)) => registry.set_record(name, Some(Arc::new(record)), None),
+        Ok(None) => registry.record_deleted(name),
         Err(error) => return error.into(),
     }
     Stop::Overtaken

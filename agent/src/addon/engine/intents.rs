@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::repository::{self, config_map_path, config_maps};
-use super::{Origin, Record};
-use crate::addon::engine::Engine;
+use super::Engine;
+use crate::addon::record::repository::{self, config_map_path, config_maps};
+use crate::addon::record::{Origin, Record};
 use crate::cluster::{ApiError, Filter, fields};
 use crate::runtime::RetryClass;
 
@@ -49,7 +49,8 @@ async fn write_addons(engine: &Engine) -> Result<Vec<Value>, ApiError> {
     let promised: Vec<_> = intents.iter().filter_map(|intent| intent["data"].as_object()).flatten().collect();
     for (name, ledger) in promised {
         let origin = ledger.as_str().and_then(Origin::decode);
-        let Some(origin) = origin.filter(|_| !engine.catalog.lock().records.contains_key(name)) else {
+        let Some(origin) = origin.filter(|_| !engine.registry.catalog.lock().records.contains_key(name))
+        else {
             continue;
         };
         let record = Record::unstored(name, origin);
@@ -57,7 +58,7 @@ async fn write_addons(engine: &Engine) -> Result<Vec<Value>, ApiError> {
             Err(error) if error.is_conflict() => repository::fetch(cluster, name).await?.map(Arc::new),
             written => Some(written?),
         };
-        engine.set_record(name, written, None);
+        engine.registry.set_record(name, written, None);
     }
     Ok(intents)
 }

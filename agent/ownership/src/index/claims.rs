@@ -1,0 +1,63 @@
+//! What an owner says about objects.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use manifestd_manifest::subject::Subject;
+use manifestd_manifest::{Object, ObjectId};
+
+use crate::{Inventory, Owner, Wants};
+
+/// All that one owner has to say about objects. By default, nobody knows what it wants.
+#[derive(Debug, Clone, Default)]
+pub struct Claims {
+    /// For a chart, the index adds the doubts that follow from its [`Reading`].
+    pub wants: Wants,
+    /// What it has on record in the cluster.
+    pub tracked: Arc<Inventory>,
+    /// What is on record and not dropped, though the file no longer has it.
+    pub leaving: BTreeSet<ObjectId>,
+    /// Some live node has the file, or the HelmChart exists.
+    pub is_wanted: bool,
+    /// This node is going to apply what it declares.
+    pub applies_here: bool,
+    /// The file has changed, and its pass has not finished.
+    pub is_unsettled: bool,
+    /// The file is gone, and its objects stay.
+    pub keeps_all: bool,
+    /// The file's change may yet be rolled back.
+    pub is_on_trial: bool,
+    pub is_vendors: bool,
+    /// The name of the file's Addon.
+    pub addon: Option<String>,
+    pub depends_on: BTreeSet<Subject>,
+    /// The objects that a chart reads its values from.
+    pub inputs: Vec<ObjectId>,
+}
+
+impl Claims {
+    /// Of an owner that is gone, or is no business of the agent's.
+    pub fn none() -> Self {
+        Self { wants: Wants::Known(Arc::default()), ..Self::default() }
+    }
+
+    pub fn declared(&self) -> &Arc<[Object]> {
+        self.wants.objects()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.declared().is_empty()
+            && self.wants.doubts().is_empty()
+            && self.tracked.0.is_empty()
+            && self.inputs.is_empty()
+    }
+}
+
+/// What other owners say of an object that its owner has dropped.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum OtherClaims {
+    None,
+    /// This owner wants it, and has yet to take it.
+    Declared(Owner),
+    Taken(Owner),
+}

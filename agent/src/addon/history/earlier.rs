@@ -1,0 +1,78 @@
+//! An earlier content of a file, made ready to be applied again.
+
+use std::sync::Arc;
+
+use super::HistoryEntry;
+use crate::cluster::{ApiError, Cluster, Resource};
+use crate::manifest::{self, Object, ObjectId, kinds};
+use crate::objects::crd::narrows;
+use crate::ownership::Inventory;
+use crate::runtime::Note;
+use crate::site::desired::Revision;
+
+/// What a rollback applies.
+#[derive(Debug)]
+pub struct Earlier {
+    pub entry: HistoryEntry,
+    pub revision: Revision,
+    /// What does not go back.
+    pub spared: Vec<Note>,
+}
+
+impl Earlier {
+    /// Nothing that holds data goes back in a way that could lose some. `current` is what is set aside.
+    pub async fn prepare(
+        cluster: &Cluster,
+        (entry, mut revision): (HistoryEntry, Revision),
+        current: &[Object],
+        tracked: &Inventory,
+    ) -> Result<Self, ApiError> {
+        let (mut objects, mut spared) = (revision.objects.to_vec(), Vec::new());
+        for object in &mut objects {
+            let id = ObjectId::as_written(object);
+            if id.is_protected() {
+                let directives = Arc::make_mut(&mut object.directives);
+                (directives.replace, directives.allows_data_loss) = (Some(false), false);
+            }
+            if object.is(kinds::HELM_CHART) && object.directives.allows_data_loss {
+                *object = without_leave_to_lose_data(object);
+            } else if object.is(kinds::CRD)
+                && let Some(live) = cluster.get(&Resource::crds().path(None, &object.name)).await?
+                && narrows(&object.value(), &live)
+            {
+                Arc::make_mut(&mut object.directives).create_only = true;
+                spared.push(Note::new(id, "stays as it is: going back would narrow it"));
+            }
+        }
+        let declared: Vec<_> = objects.iter().flat_map(ObjectId::in_either_scope).collect();
+        for object in current {
+            let ids = ObjectId::in_either_scope(object);
+            let holds_data = ids[0].is_protected()
+                || (object.is(kinds::HELM_CHART) && object.directives.prune == Some(true));
+            let exists = ids.iter().any(|id| tracked.0.get(id).is_some_and(|entry| entry.uid.is_some()));
+            if holds_data && exists && !declared.contains(&ids[1]) {
+                let mut kept = object.clone();
+                let directives = Arc::make_mut(&mut kept.directives);
+                (directives.create_only, directives.wait) = (true, false);
+                objects.push(kept);
+                spared.push(Note::new(
+                    ObjectId::as_written(object),
+                    "stays: a rollback deletes no protected kind",
+                ));
+            }
+        }
+        revision.objects = objects.into();
+        Ok(Self { entry, revision, spared })
+    }
+}
+
+fn without_leave_to_lose_data(chart: &Object) -> Object {
+    let mut value = chart.value();
+    json_patch::merge(
+        &mut value,
+        &serde_json::json!({"metadata": {"annotations": {"manifestd.io/crd-data-loss": null}}}),
+    );
+    let mut changed = manifest::object_of(&value).unwrap_or_else(|_| chart.clone());
+    chart.secrets.iter().for_each(|secrets| changed.conceal(secrets));
+    Object { position: chart.position, ..changed }
+}
