@@ -92,9 +92,12 @@ impl Oracle {
     fn unreleased(&self, number: usize, doomed: &Doomed<'_>) -> Option<(Breach, String)> {
         let went_back =
             doomed.is_recent && self.history.may_have_gone_back(doomed.origin.state, doomed.thing);
-        let is_rolled_back_by_hand = self.history.states[doomed.origin.state..].iter().any(|state| {
-            self.path_of_owner(state, doomed).is_some_and(|path| state.rolled_back.contains(path))
-        });
+        let is_rolled_back = |state: &State| match &doomed.origin.owner {
+            Owner::File(path) => state.rolled_back.contains(path),
+            // An earlier content of any file can have the chart.
+            Owner::Chart(_) => !state.rolled_back.is_empty(),
+        };
+        let is_rolled_back_by_hand = self.history.states[doomed.origin.state..].iter().any(is_rolled_back);
         if doomed.is_ordered || doomed.is_being_uninstalled || went_back || is_rolled_back_by_hand {
             return None;
         }
@@ -207,7 +210,7 @@ impl Oracle {
         state.site.tops().find_map(|(slot, file)| {
             let path = &slot.path;
             let claim = |breach, why| Some(Claim { path: path.clone(), breach, why });
-            if state.rolled_back.contains(path) || (file.rolls_back && doomed.is_recent) {
+            if state.rolled_back.contains(path) || (file.asks_for_rollback() && doomed.is_recent) {
                 return None;
             }
             let names_it = file.things.contains_key(&doomed.thing);
@@ -247,6 +250,9 @@ impl Oracle {
 
     /// Whether `server` can know what `path` says in state `number`.
     fn can_know(&self, server: usize, number: usize, path: &str) -> bool {
+        if path == LOCAL_PATH && self.disks.last().is_some_and(|state| *state < number) {
+            return number <= self.last_rest;
+        }
         let has_file = path != LOCAL_PATH || server + 1 == self.disks.len();
         number <= self.last_rest || !self.is_troubled || (has_file && self.disks[server] >= number)
     }

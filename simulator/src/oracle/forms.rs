@@ -43,7 +43,7 @@ impl Oracle {
         self.history.states[origin.state..].iter().any(|state| match &origin.owner {
             Owner::File(path) => {
                 let mut files = state.site.files.iter().filter(|(slot, _)| slot.path == *path);
-                state.rolled_back.contains(path) || files.any(|(_, file)| file.rolls_back)
+                state.rolled_back.contains(path) || files.any(|(_, file)| file.asks_for_rollback())
             }
             Owner::Chart(number) => {
                 // An earlier content can have any chart.

@@ -97,7 +97,7 @@ impl History {
 
 impl State {
     pub fn may_go_back(&self, path: &str, file: &File) -> bool {
-        file.rolls_back || self.rolled_back.contains(path)
+        file.asks_for_rollback() || self.rolled_back.contains(path)
     }
 
     pub fn may_be_suspended(&self, path: &str) -> bool {

@@ -79,7 +79,9 @@ impl Oracle {
         let live = self.api.get(&thing.key()).and_then(|live| stamp_of(&live));
         // The owner may have moved on since the verdict was reached, and let another have the object.
         let has_moved_on = live > Some(stamp) && self.disks.len() > 1;
-        if live == Some(stamp) || has_moved_on || self.tampered.contains(&thing) {
+        // Nothing can call back a request that the former node in charge has sent. It is repaired as drift.
+        let was_crossed = self.crossed_at.get(&thing).is_some_and(|at| at.elapsed() < super::IN_FLIGHT);
+        if live == Some(stamp) || has_moved_on || was_crossed || self.tampered.contains(&thing) {
             return Ok(());
         }
         Err(Violation::new(

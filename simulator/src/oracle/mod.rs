@@ -89,6 +89,9 @@ pub struct Oracle {
     /// The forms that a rollback in force has replaced.
     set_aside: BTreeMap<Thing, Stamp>,
     tampered: BTreeSet<Thing>,
+    last_writers: BTreeMap<Thing, usize>,
+    /// When one server last wrote an older form over that of another.
+    crossed_at: BTreeMap<Thing, Instant>,
 }
 
 impl Oracle {
@@ -110,6 +113,8 @@ impl Oracle {
             ordered_charts: BTreeSet::new(),
             set_aside: BTreeMap::new(),
             tampered: BTreeSet::new(),
+            last_writers: BTreeMap::new(),
+            crossed_at: BTreeMap::new(),
         }
     }
 
@@ -230,6 +235,12 @@ impl Oracle {
             return self.check_deletion(server, thing, live);
         }
         let Some(after) = after else { return Ok(()) };
+        if self.last_writers.insert(thing, server).is_some_and(|other| other != server) {
+            let is_going_back = stamp_of(after) < before.and_then(stamp_of);
+            if is_going_back {
+                self.crossed_at.insert(thing, Instant::now());
+            }
+        }
         if let Some(stamp) = stamp_of(after) {
             self.last_stamps.insert(thing, stamp);
             if let Some(origin) = self.history.origin(stamp).filter(|_| before.is_none()) {

@@ -123,10 +123,10 @@ impl Draft {
 
     /// Takes away all that keeps the site from becoming Ready.
     pub fn heal(&mut self) {
-        let paths: Vec<_> = self.site.files.keys().map(|slot| slot.path.clone()).collect();
         for file in self.site.files.values_mut() {
             file.trouble = None;
-            file.depends_on.take_if(|path| !paths.contains(path));
+            // It may name a file that is gone, or one that waits for an object which this one has to drop.
+            file.depends_on = None;
             for (number, chart) in file.charts.iter_mut().filter(|(_, chart)| chart.trouble.is_some()) {
                 self.last_stamp += 2;
                 chart.trouble = None;

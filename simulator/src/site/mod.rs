@@ -195,6 +195,11 @@ impl File {
         matches!(self.trouble, Some(FileTrouble::Refused | FileTrouble::Unhealthy))
     }
 
+    /// The annotation on a HelmChart counts for its file too.
+    pub fn asks_for_rollback(&self) -> bool {
+        self.rolls_back || self.charts.values().any(|chart| chart.rolls_back)
+    }
+
     pub fn has_failing_chart(&self) -> bool {
         self.charts.values().any(|chart| chart.trouble.is_some())
     }

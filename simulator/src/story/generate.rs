@@ -38,7 +38,6 @@ pub enum Feature {
     Skips,
     Ignores,
     AutomaticRollback,
-    ChartRollback,
     DependsOn,
     Removals,
     SlowCopies,
@@ -72,6 +71,10 @@ impl Feature {
         &[Self::Ignores, Self::Shadows],
         &[Self::Ignores, Self::Patches],
         &[Self::Wipes, Self::Patches],
+        &[Self::LostState, Self::Patches],
+        &[Self::BrokenFiles, Self::Patches],
+        &[Self::Rollback, Self::Suspend],
+        &[Self::DependsOn, Self::FailingFiles],
         &[Self::Servers, Self::Shadows],
         &[Self::Servers, Self::Patches],
     ];
@@ -337,10 +340,10 @@ impl Author {
                 charts.find_map(|chart| chart.trouble).map(|_| Edit::MendChart(chart))?
             }
             9 if self.has(Feature::Shadows) => Edit::Shadow(self.pick(VENDORS_PATHS)?.into()),
-            10 if self.has(Feature::AutomaticRollback) => Edit::Guard(Place::File(self.existing_slot()?)),
-            10 if self.has(Feature::ChartRollback) => {
+            10 if self.has(Feature::AutomaticRollback) && self.chance(30) => {
                 Edit::Guard(Place::Chart(Thing::Chart(self.existing_chart()?)))
             }
+            10 if self.has(Feature::AutomaticRollback) => Edit::Guard(Place::File(self.existing_slot()?)),
             11 if self.has(Feature::DependsOn) => {
                 Edit::Depend { file: self.existing_slot()?, on: self.existing_slot()?.path }
             }
