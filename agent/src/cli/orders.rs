@@ -59,7 +59,8 @@ pub fn prune(state_dir: &Path, name: String, yes: bool, timeout: Duration, forma
     delete.iter().for_each(|object| show(format!("delete  {object}")));
     overrides.iter().for_each(|note| show(format!("despite {note}")));
     keep.iter().for_each(|note| show(format!("keep    {note}")));
-    if !yes && !(delete.is_empty() && run.is_empty()) {
+    let is_harmless = delete.is_empty() && run.is_empty();
+    if !yes && !is_harmless {
         confirm(delete.len())?;
         let now = leftovers(state_dir, addon.clone())?;
         if now.delete.iter().any(|object| !delete.contains(object))

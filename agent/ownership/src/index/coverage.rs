@@ -158,7 +158,8 @@ impl Index {
                     concerned.extend(self.yet_to_record(&chart));
                 }
                 // A chart waits for its files, and has to record what has failed while they lag.
-                if !owner.is_chart() && !(is_new && *attempt == Attempt::UnderWay) {
+                let has_just_begun = is_new && *attempt == Attempt::UnderWay;
+                if !owner.is_chart() && !has_just_begun {
                     concerned.insert(Owner::Chart(chart));
                 }
             }

@@ -126,6 +126,7 @@ impl Ledger {
 }
 
 #[derive(Debug, Clone, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "nearly every Addon has a ledger, so a box would save nothing")]
 pub enum Origin {
     Ours(Ledger),
     /// Another controller's, with the kinds that it recorded.
