@@ -38,6 +38,7 @@ pub async fn deploy(
         notes = uninstall_for_reinstall(release, history, wanted, inventory).await?;
         history = &empty;
     }
+    remember_failed_objects(release, history, inventory).await?;
     notes.extend(stand_in);
     if archive.hints.outside_schema {
         notes.push(Note::new("values.schema.json", "not checked, as it refers to other files or URLs"));
@@ -58,6 +59,21 @@ pub async fn deploy(
     notes.extend(apply_bundled(release, wanted, &crds, inventory, patches_fit).await?.1);
     notes.extend(operation.run(inventory).await?);
     Ok(notes)
+}
+
+/// A full history loses its oldest failed revision to the next attempt. What only that one made must stay on record.
+async fn remember_failed_objects(
+    release: &Release,
+    history: &History,
+    inventory: &mut ReleaseInventory,
+) -> Result<()> {
+    if history.failed().is_none() || history.revisions().count() + 1 < HISTORY {
+        return Ok(());
+    }
+    let base = release.stored_contents(history).await?;
+    let tried = release.all_contents(history).await?;
+    inventory.mark_for_prune(tried.items.iter().filter(|item| !base.contains(&item.id)));
+    inventory.save(&release.cluster).await
 }
 
 /// Returns remarks on what it kept.
