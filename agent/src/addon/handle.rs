@@ -92,7 +92,8 @@ impl Addons {
     pub fn standing(&self, path: &RelPath) -> Standing {
         let layout = self.0.registry.catalog.lock().layout.clone();
         let (hold, catalog) = (self.hold_in(&layout, path), self.0.registry.catalog.lock());
-        let (ledger, me) = (catalog.ledger(path), &self.0.context.settings.node_name);
+        let ledger = catalog.ledger(path);
+        let me = &self.0.context.settings.node_name;
         let copy = ledger.and_then(|it| it.copies.nodes.get(me).or(it.copies.nodes.values().next()));
         Standing {
             addon: catalog.slots.get(path).and_then(|slot| slot.name.clone()),

@@ -76,7 +76,9 @@ pub fn log_findings(addon: &str, path: &RelPath, file: &File, metrics: &Metrics)
 
 /// The outcome for a node that does not act. No role means that the addon is suspended.
 pub fn standing_by(role: Option<&Role>, draft: &Draft<'_>, view: &View) -> Outcome {
-    let (name, path, me) = (&draft.saved.name, &view.path, draft.here.name());
+    let name = &draft.saved.name;
+    let path = &view.path;
+    let me = draft.here.name();
     let driver = draft.ledger.copies.driver.as_deref().unwrap_or("none");
     match role {
         None => suspended(draft, view),
@@ -140,7 +142,8 @@ fn suspended(draft: &Draft<'_>, view: &View) -> Outcome {
 
 /// The outcome for the node in charge of an addon that is disabled or has no file.
 pub fn retiring(role: &Role, draft: &Draft<'_>, view: &View) -> Outcome {
-    let (name, left) = (&draft.saved.name, count(draft.ledger.objects.0.len(), "object"));
+    let name = &draft.saved.name;
+    let left = count(draft.ledger.objects.0.len(), "object");
     let doubt = draft.ledger.copies.nodes.get(draft.here.name()).and_then(|copy| copy.doubt.as_ref());
     let is_servers = view.layer(&draft.ledger, draft.here.name()) == LayerId::Server;
     let rest = match (role, doubt) {

@@ -75,7 +75,8 @@ impl<'a> Managed<'a> {
 
     /// Whether this entry holds the field of `object` at `pointer`, or anything below it.
     pub fn holds(self, object: &Value, pointer: &str) -> bool {
-        let (mut set, mut value) = (self.fields(), object);
+        let mut set = self.fields();
+        let mut value = object;
         for (depth, step) in steps(pointer).enumerate() {
             let Some(members) = set.as_object() else { return false };
             if members.is_empty() {
@@ -142,7 +143,7 @@ pub fn unite(set: &mut Value, more: &Value) {
         let is_empty = |set: &Value| set.as_object().is_some_and(Map::is_empty);
         let one_is_leaf = is_empty(ours) != is_empty(theirs);
         unite(ours, theirs);
-        if let Some(members) = ours.as_object_mut().filter(|_| one_is_leaf) {
+        if one_is_leaf && let Some(members) = ours.as_object_mut() {
             members.insert(".".into(), Value::Object(Map::new()));
         }
     }

@@ -74,9 +74,11 @@ impl Resource {
     /// The path of all such objects in `namespace`, or in the cluster.
     pub fn collection(&self, namespace: Option<&str>) -> String {
         let root = api_root(&self.api_version);
-        match namespace.filter(|_| self.namespaced) {
-            Some(namespace) => format!("{root}/namespaces/{}/{}", escape(namespace), self.plural),
-            None => format!("{root}/{}", self.plural),
+        match namespace {
+            Some(namespace) if self.namespaced => {
+                format!("{root}/namespaces/{}/{}", escape(namespace), self.plural)
+            }
+            _ => format!("{root}/{}", self.plural),
         }
     }
 

@@ -36,7 +36,8 @@ impl Cluster {
         }
         let reader = self.accepting(if filter.metadata_only { METADATA_LIST } else { JSON });
         let version = if filter.from_cache { "&resourceVersion=0" } else { "" };
-        let (mut items, mut path) = (Vec::new(), format!("{query}{version}"));
+        let mut items = Vec::new();
+        let mut path = format!("{query}{version}");
         loop {
             let mut page = reader.read(&path).await?;
             if let Some(Value::Array(more)) = page.get_mut("items") {

@@ -30,7 +30,8 @@ pub(super) async fn send(
         let lane = if is_in_lane { Some(cluster.0.lanes.enter(path).await) } else { None };
         // Boxed, or every future that makes a request would be as large as this one.
         let exchange = Box::pin(async {
-            let (started, answer) = (Instant::now(), exchange(cluster, request, body.clone()).await);
+            let started = Instant::now();
+            let answer = exchange(cluster, request, body.clone()).await;
             if is_in_lane {
                 let has_failed = !answer.as_ref().is_ok_and(|(head, _)| !head.status.is_server_error());
                 cluster.0.lanes.note(path, started.elapsed(), has_failed);

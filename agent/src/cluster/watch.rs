@@ -90,7 +90,8 @@ impl Watch {
     fn note(&mut self, error: &watcher::Error) {
         self.failures += 1;
         self.cluster.0.doubt.notify_one();
-        let (kind, cause) = (&self.resource.kind, crate::text::brief(&error.to_string(), 300));
+        let kind = &self.resource.kind;
+        let cause = crate::text::brief(&error.to_string(), 300);
         if self.failures == FAILURES_BEFORE_WARNING && self.cluster.link().outage.is_none() {
             warn!("cannot watch {kind} objects, so changes to them are seen late; retrying: {cause}");
         } else {

@@ -120,8 +120,10 @@ impl Listed {
 }
 
 async fn leftovers(control: &Control, name: &str) -> Result<Listed, String> {
-    let (status, mut all) = (current(control).await?, Listed::default());
-    let (named, mut refusal) = (status.find_all(name)?, String::new());
+    let status = current(control).await?;
+    let mut all = Listed::default();
+    let named = status.find_all(name)?;
+    let mut refusal = String::new();
     for report in &named {
         match leftovers_of(control, &status, report).await {
             Ok(own) => {
@@ -138,7 +140,8 @@ async fn leftovers(control: &Control, name: &str) -> Result<Listed, String> {
 }
 
 async fn leftovers_of(control: &Control, status: &Overview, report: &Report) -> Result<Listed, String> {
-    let (context, mut listed) = (&control.context, Listed::default());
+    let context = &control.context;
+    let mut listed = Listed::default();
     let of_chart = async |chart: &ChartName, is_ending| {
         leftovers::of_chart(context, &control.charts, chart, is_ending)
             .await

@@ -41,10 +41,14 @@ pub async fn wait_healthy(
     progress: &Sender<Reply>,
 ) -> Result<Overview, String> {
     end_deploy(control).await;
-    let (context, board) = (&control.context, &control.context.board);
-    let (mut changes, mut health_gate, mut shown) = (board.changes(), HealthGate::new(context), None);
+    let context = &control.context;
+    let board = &control.context.board;
+    let mut changes = board.changes();
+    let mut health_gate = HealthGate::new(context);
+    let mut shown = None;
     loop {
-        let (started, pass_ended) = (Instant::now(), context.queue.next_change());
+        let started = Instant::now();
+        let pass_ended = context.queue.next_change();
         let is_connected = context.cluster.link().outage.is_none();
         let look = || match vendor {
             true => Some(Ok(of_vendor(control.status()))),
@@ -160,7 +164,10 @@ impl<'a> HealthGate<'a> {
             .collect();
         self.tracker.retain(|id| admitted.contains_key(id));
         self.unhealthy.retain(|id, _| admitted.contains_key(id));
-        (self.admitted, self.due) = (admitted, self.due.filter(|_| !is_due));
+        self.admitted = admitted;
+        if is_due {
+            self.due = None;
+        }
         self.look_at(&some).await;
         if is_all_else_done && self.unhealthy.is_empty() && some.len() < self.admitted.len() {
             self.look_at(&Vec::from_iter(self.admitted.keys().cloned())).await;
@@ -168,7 +175,8 @@ impl<'a> HealthGate<'a> {
     }
 
     async fn look_at(&mut self, ids: &[ObjectId]) {
-        let (cluster, mut workloads) = (&self.context.cluster, Vec::new());
+        let cluster = &self.context.cluster;
+        let mut workloads = Vec::new();
         if ids.is_empty() {
             return;
         }

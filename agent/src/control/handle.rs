@@ -31,7 +31,9 @@ impl Control {
         let Context { settings, board, peers, queue, .. } = &self.context;
         let is_complete = board.is_listed();
         // Before and after, as a pass that ends may have just woken another.
-        let (before, mut items, after) = (queue.busy(), board.reports(), queue.busy());
+        let before = queue.busy();
+        let mut items = board.reports();
+        let after = queue.busy();
         for report in items.iter_mut().filter(|report| !report.busy) {
             let owner = report.owner();
             if before.contains(&owner) || after.contains(&owner) {
@@ -98,7 +100,8 @@ fn note_idle_configs(reports: &mut [Arc<Report>]) {
 /// The status of the files as they are now, for a command that needs the cluster.
 pub(super) async fn current(control: &Control) -> Result<Overview, String> {
     control.context.source.catch_up().await;
-    let (board, mut changes) = (&control.context.board, control.context.board.changes());
+    let board = &control.context.board;
+    let mut changes = control.context.board.changes();
     // A daemon that has just started is worth a short wait.
     let listed = async {
         while !board.is_listed() {

@@ -41,7 +41,8 @@ pub async fn save_status(control: &Control) -> usize {
     if !control.context.board.is_listed() {
         return 0;
     }
-    let (status, settings) = (control.status(), control.context.settings.clone());
+    let status = control.status();
+    let settings = control.context.settings.clone();
     let items = status.items.len();
     // The store reports a directory that cannot be written.
     control

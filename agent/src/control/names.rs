@@ -41,7 +41,8 @@ impl Overview {
             Ok(report) => return Ok(vec![report]),
             Err(unknown) => unknown,
         };
-        let (path, root) = (Path::new(name), Path::new(&self.manifests_dir));
+        let path = Path::new(name);
+        let root = Path::new(&self.manifests_dir);
         let real_root = path.is_absolute().then(|| root.canonicalize().ok()).flatten();
         let below =
             path.strip_prefix(root).ok().or_else(|| path.strip_prefix(real_root?).ok()).unwrap_or(path);

@@ -83,7 +83,8 @@ async fn converse(control: Control, mut stream: UnixStream) -> io::Result<()> {
         return Ok(());
     }
     let (reader, mut writer) = stream.split();
-    let (mut reader, mut line) = (BufReader::new(reader.take(LONGEST_REQUEST)), Vec::new());
+    let mut reader = BufReader::new(reader.take(LONGEST_REQUEST));
+    let mut line = Vec::new();
     reader.read_until(b'\n', &mut line).await?;
     let (replies, mut outbox) = mpsc::channel(1);
     let work = async move {

@@ -27,7 +27,8 @@ pub(super) async fn suspend(
     name: Option<String>,
     terms: Option<Suspension>,
 ) -> Result<Reply, String> {
-    let (status, context) = (current(control).await?, &control.context);
+    let status = current(control).await?;
+    let context = &control.context;
     // The command has read this node's clock, and any server may be the one to resume.
     let terms = terms.map(|terms| Suspension {
         until: terms.until.map(|until| context.cluster.in_server_time(until)),
@@ -78,7 +79,8 @@ pub(super) async fn suspend(
         done.push(subject);
     }
     // So that a `status` or `wait` that follows does not see the state from before.
-    let (board, mut changes) = (&context.board, context.board.changes());
+    let board = &context.board;
+    let mut changes = context.board.changes();
     let lags = |subject| {
         board.get(subject).is_some_and(|report| {
             report.state != State::Unmanaged && (report.state == State::Suspended) != terms.is_some()

@@ -113,12 +113,15 @@ pub(super) async fn until_settled(
     mut is_final: impl FnMut(&Overview) -> bool,
     progress: &Sender<Reply>,
 ) -> Result<Overview, String> {
-    let (board, mut changes) = (&control.context.board, control.context.board.changes());
+    let board = &control.context.board;
+    let mut changes = control.context.board.changes();
     let has_settled = |status: &Overview| status.items.iter().all(|report| board.has_settled(report));
     let mut shown = None;
     loop {
-        let (started, pass_ended) = (Instant::now(), control.context.queue.next_change());
-        let (is_connected, all) = (control.context.cluster.link().outage.is_none(), control.status());
+        let started = Instant::now();
+        let pass_ended = control.context.queue.next_change();
+        let is_connected = control.context.cluster.link().outage.is_none();
+        let all = control.status();
         let is_working = is_connected && all.is_complete;
         let mut status = match look(all).transpose()? {
             Some(status) if is_working && has_settled(&status) && is_final(&status) => return Ok(status),
@@ -147,9 +150,11 @@ pub(super) async fn until_settled(
 
 /// Sends the status whenever it has changed, until the client goes.
 pub(super) async fn watch(control: &Control, progress: &Sender<Reply>) -> Result<Reply, String> {
-    let (mut changes, mut shown) = (control.context.board.changes(), None);
+    let mut changes = control.context.board.changes();
+    let mut shown = None;
     loop {
-        let (started, status) = (Instant::now(), Overview { time: Default::default(), ..control.status() });
+        let started = Instant::now();
+        let status = Overview { time: Default::default(), ..control.status() };
         let rest = started.elapsed() * REST;
         if shown.as_ref() != Some(&status) {
             progress.send(Reply::Progress(status.clone())).await.map_err(|gone| gone.to_string())?;

@@ -155,7 +155,8 @@ impl Holder {
         }
         self.cluster.connected_after(0).await;
         // Others count from when they see the write, which is later than this.
-        let (mut peers, sent) = (self.peers.changes(), Instant::now());
+        let mut peers = self.peers.changes();
+        let sent = Instant::now();
         let current = match progress.ours.take() {
             Some(lease) => Ok(Some(lease)),
             None => self.cluster.get(&self.path()).await,

@@ -208,7 +208,8 @@ impl Peers {
                 false
             }
             WatchEvent::Listed => {
-                let (known, epoch) = (inner.leases.len(), self.cluster.link().epoch);
+                let known = inner.leases.len();
+                let epoch = self.cluster.link().epoch;
                 inner.leases.retain(|_, seen| seen.listed);
                 inner.is_listing = false;
                 let reconnected = std::mem::replace(&mut inner.epoch, epoch) != epoch;

@@ -63,7 +63,7 @@ pub fn is_handed_back(live: &Value) -> bool {
 /// The name of the k3s Addon whose marks `live` carries.
 pub fn k3s_owner(live: &Value) -> Option<&str> {
     let mark = |key| fields::annotation(live, &format!("{K3S_MARKS}owner-{key}"));
-    mark("name").filter(|_| mark("gvk") == Some(K3S_OWNER_KIND))
+    if mark("gvk") == Some(K3S_OWNER_KIND) { mark("name") } else { None }
 }
 
 pub fn adoption(live: &Value) -> Adoption {
@@ -112,7 +112,9 @@ pub fn inheritance(live: &Value, declared: &Value, api_version: &str, heir: &Sig
         is_predecessor(*entry)
             || ([MANAGER, marks::HELM].contains(&entry.manager()) && entry.subresource().is_none())
     };
-    let (mut narrowed, mut left, applied) = (live.clone(), Vec::new(), applied_by_k3s(live));
+    let mut narrowed = live.clone();
+    let mut left = Vec::new();
+    let applied = applied_by_k3s(live);
     let entries = narrowed["metadata"]["managedFields"].as_array_mut().into_iter().flatten();
     for entry in entries.filter(|entry| is_k3s(Managed(entry))) {
         let others = split_off_unset(&mut entry["fieldsV1"], &[&applied, declared], false);

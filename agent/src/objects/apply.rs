@@ -140,7 +140,7 @@ impl Apply<'_> {
             ..Entry::default()
         };
         let generation = live.as_ref().and_then(fields::generation);
-        let sides = live.filter(|_| is_dry_run).map(|after| Box::new((before, after)));
+        let sides = if is_dry_run { live.map(|after| Box::new((before, after))) } else { None };
         ObjectChange { entry: Some(entry), generation, sides, ..ObjectChange::new(id, effect) }
     }
 

@@ -70,7 +70,8 @@ pub async fn goes_first(
     crds: &[ObjectId],
     doomed: &[&ObjectId],
 ) -> Result<GoesFirst, ApiError> {
-    let (cluster, mut first) = (writer.cluster, GoesFirst::default());
+    let cluster = writer.cluster;
+    let mut first = GoesFirst::default();
     let going = writer.objects.index().going_dependents(writer.owner);
     for (owner, id, entry) in going {
         let Some(resource) = discovery::resolve_any_version(cluster, &entry.api_version, &id.kind).await?

@@ -65,7 +65,9 @@ impl<'a> Sets<'a> {
 
 impl Overlay {
     pub fn of(live: &Value, body: &Value, manager: &str) -> Self {
-        let (mut ours, mut others, mut extras) = (json!({}), json!({}), Vec::new());
+        let mut ours = json!({});
+        let mut others = json!({});
+        let mut extras = Vec::new();
         for entry in Managed::all(live) {
             let is_ours = entry.manager() == manager && entry.is_apply();
             fields::unite(if is_ours { &mut ours } else { &mut others }, entry.fields());

@@ -126,7 +126,8 @@ impl Pruner {
     ) -> Vec<(ObjectId, Verdict)> {
         let mut known: Vec<_> = self.facts.iter().collect();
         known.sort_by_key(|(id, facts)| (facts.exists, Reverse(Stage::of(id)), *id));
-        let (mut staying, mut verdicts) = (inventory.clone(), Vec::new());
+        let mut staying = inventory.clone();
+        let mut verdicts = Vec::new();
         for (id, facts) in known {
             let Some(entry) = inventory.0.get(id) else { continue };
             let verdict = self.decide(writer, (id, entry), facts, policy, &staying);
@@ -242,7 +243,8 @@ impl Pruner {
         changes: &[ObjectChange],
         requeue: &mut Requeue,
     ) -> Pruning {
-        let (mut pruning, mut awaits_turn) = (Pruning::default(), false);
+        let mut pruning = Pruning::default();
+        let mut awaits_turn = false;
         for change @ ObjectChange { id, effect, .. } in changes {
             match effect {
                 _ if change.is_gone() => {

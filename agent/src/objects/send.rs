@@ -27,7 +27,9 @@ pub async fn send(
     body: &Value,
     live: Option<&Value>,
 ) -> Result<Value, Obstacle> {
-    let (path, manager, mut body) = (target.path(), writer.signature.manager(), body.clone());
+    let path = target.path();
+    let manager = writer.signature.manager();
+    let mut body = body.clone();
     check_owners(cluster, target, &body).await?;
     let fetched = if live.is_none() && needs_live(target, &body) { cluster.get(&path).await? } else { None };
     let live = live.or(fetched.as_ref());
@@ -146,7 +148,8 @@ pub async fn check_owners(cluster: &Cluster, target: &ApplyTarget<'_>, body: &Va
         let [api_version, kind, name] =
             ["apiVersion", "kind", "name"].map(|key| owner[key].as_str().unwrap_or_default());
         let Some(resource) = discovery::resolve(cluster, api_version, kind).await? else { return Ok(()) };
-        let path = resource.path(target.id.namespace.as_deref().filter(|_| resource.namespaced), name);
+        let namespace = if resource.namespaced { target.id.namespace.as_deref() } else { None };
+        let path = resource.path(namespace, name);
         if cluster.metadata_only().get(&path).await?.is_some_and(|live| owner["uid"] == fields::uid(&live)) {
             return Ok(());
         }

@@ -97,7 +97,8 @@ pub async fn yield_to_others(
         yielded.push((REPLICAS.into(), REPLICAS.into()));
     }
     let pin = |(pointer, theirs): (String, String)| {
-        let (declared, live) = (body.pointer(&pointer).cloned(), live.pointer(&theirs)?.clone());
+        let declared = body.pointer(&pointer).cloned();
+        let live = live.pointer(&theirs)?.clone();
         (declared.as_ref() != Some(&live)).then_some(Pin { pointer, declared, live })
     };
     let pins: Vec<_> = yielded.into_iter().filter_map(pin).collect();

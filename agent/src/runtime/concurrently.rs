@@ -7,7 +7,8 @@ const AT_ONCE: usize = 12;
 
 /// Runs `work` on a few items at a time, and returns the results in the order of the items.
 pub async fn concurrently<'a, T, F: Future>(items: &'a [T], work: impl Fn(&'a T) -> F) -> Vec<F::Output> {
-    let (mut running, mut results) = (FuturesUnordered::new(), Vec::new());
+    let mut running = FuturesUnordered::new();
+    let mut results = Vec::new();
     for (index, item) in items.iter().enumerate() {
         if running.len() == AT_ONCE {
             results.extend(running.next().await);

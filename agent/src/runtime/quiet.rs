@@ -24,7 +24,8 @@ struct Deploy {
 impl Quiet {
     /// The start counts as a change, as one may be under way.
     pub fn new(delay: Duration) -> Self {
-        let (delay, now) = (delay.min(LONGEST_WAIT), Instant::now());
+        let delay = delay.min(LONGEST_WAIT);
+        let now = Instant::now();
         Self { delay, deploy: Arc::new(Mutex::new(Deploy { began: now, ends: now + delay })) }
     }
 

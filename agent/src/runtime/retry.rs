@@ -32,7 +32,8 @@ impl Backoff {
         let same = earlier.filter(|earlier| earlier.inputs == inputs && earlier.pace == pace);
         let attempts = same.map_or(0, |earlier| earlier.attempts);
         let delay = pace.delay(attempts);
-        let (due, next_retry) = (Instant::now() + delay, clock.now() + delay);
+        let due = Instant::now() + delay;
+        let next_retry = clock.now() + delay;
         Self { failure, due, next_retry, inputs, pace, attempts: attempts.saturating_add(1) }
     }
 
@@ -43,7 +44,8 @@ impl Backoff {
 
     /// Something has changed that may help.
     pub fn reset(&mut self) {
-        (self.attempts, self.due) = (0, Instant::now());
+        self.attempts = 0;
+        self.due = Instant::now();
     }
 }
 

@@ -33,7 +33,9 @@ pub async fn work(
         let turn = queue.next(priority).await;
         // Charts mostly wait for helm, which has limits of its own.
         let place = (!turn.owner.is_chart()).then_some(place);
-        let (owner, queue, shutdown) = (turn.owner.clone(), queue.clone(), shutdown.clone());
+        let owner = turn.owner.clone();
+        let queue = queue.clone();
+        let shutdown = shutdown.clone();
         let pass = AssertUnwindSafe(pass(turn)).catch_unwind();
         tasks.spawn(async move {
             let give_up = async {

@@ -91,7 +91,8 @@ impl Reports {
 
     /// Whether `subject` waits for something that has failed for good.
     pub(super) fn waits_in_vain(&self, subject: &Subject) -> bool {
-        let (mut seen, mut next) = (BTreeSet::new(), self.needs(subject));
+        let mut seen = BTreeSet::new();
+        let mut next = self.needs(subject);
         while let Some(need) = next.pop() {
             match self.current(&need) {
                 Some(report) if report.state == State::Failed && report.permanent && !report.busy => {

@@ -131,7 +131,8 @@ impl Applier<'_, '_> {
             let Some(Ok(Some(resource))) = kinds.get(&(&*object.api_version, &*object.kind)) else {
                 continue;
             };
-            let (id, tracker) = (resource.id_of(object), self.writer.tracker);
+            let id = resource.id_of(object);
+            let tracker = self.writer.tracker;
             let entry = self.draft.ledger.objects.0.get(&id);
             let is_applied =
                 entry.is_some_and(|it| it.digest == Some(object.digest) && !it.pending && !it.is_dropped());

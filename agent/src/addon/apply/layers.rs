@@ -45,7 +45,8 @@ pub fn add_to(outcome: &mut Outcome, file: &File, view: &View, board: &Board, re
         let advice = format!("has changed since {} shadowed it; compare the two, and edit yours", view.path);
         outcome.notes.push(Note::new(crate::text::printable(&shadowed.file.to_string_lossy()), advice));
     }
-    let (mut faults, mut is_unsure) = (Vec::new(), false);
+    let mut faults = Vec::new();
+    let mut is_unsure = false;
     for finding @ PatchFinding { patch, lapse, remarks, .. } in file.findings.iter() {
         let in_chart = lapse_in_chart(finding, board, requeue);
         match lapse.as_ref().or(in_chart.as_ref()) {
@@ -77,9 +78,13 @@ pub fn add_to(outcome: &mut Outcome, file: &File, view: &View, board: &Board, re
 
 /// Only the node that runs Helm can tell whether a chart's patch fits.
 fn lapse_in_chart(finding: &PatchFinding, board: &Board, requeue: &mut Requeue) -> Option<String> {
-    let chart = finding.patch.chart.as_ref().filter(|_| finding.lapse.is_none())?.subject();
+    if finding.lapse.is_some() {
+        return None;
+    }
+    let chart = finding.patch.chart.as_ref()?.subject();
     requeue.on(Topic::Status(chart.clone()));
-    let (report, label) = (board.get(&chart)?, finding.patch.label());
+    let report = board.get(&chart)?;
+    let label = finding.patch.label();
     if report.state == State::Unmanaged && !report.busy {
         return Some(format!(
             "has no effect, as {chart} is left to another controller; use a HelmChartConfig"

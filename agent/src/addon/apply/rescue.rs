@@ -45,8 +45,9 @@ pub async fn rescue_webhooks(
         .0
         .iter_mut()
         .for_each(|(id, entry)| entry.clone_from(addon_state.unsaved.get(id).unwrap_or(&entry.clone())));
-    let (owner, signature, tracker) =
-        ((&view.path).into(), Signature::Addon(view.record.name.clone()), DriftTracker::blind());
+    let owner = (&view.path).into();
+    let signature = Signature::Addon(view.record.name.clone());
+    let tracker = DriftTracker::blind();
     let writer = Writer {
         drift: here.settings.drift,
         ..context.objects.writer(cluster, &owner, &signature, &tracker)

@@ -147,7 +147,9 @@ pub async fn supervise(
 
 /// Turns the outcome of applying the earlier content into that of the addon.
 pub fn describe(outcome: Outcome, rollback: &Rollback, view: &View) -> Outcome {
-    let (path, name, why) = (&view.path, &view.record.name, &rollback.why);
+    let path = &view.path;
+    let name = &view.record.name;
+    let why = &rollback.why;
     let way_out = format!("change the file, or try it again with `manifestd resume {name}`");
     let earlier = match view.earlier.as_deref() {
         Some(Ok(earlier)) => earlier,

@@ -15,7 +15,9 @@ const ATTEMPTS: usize = 5;
 
 /// The oldest first.
 pub async fn history(addons: &Addons, name: &str) -> Result<Vec<Listed>, CommandError> {
-    let (engine, path, mut listed) = (&addons.0, path_of(addons, name)?, Vec::new());
+    let engine = &addons.0;
+    let path = path_of(addons, name)?;
+    let mut listed = Vec::new();
     let in_force = engine
         .registry
         .catalog
@@ -50,11 +52,12 @@ fn summary(revision: &Revision, before: Option<&Revision>) -> String {
         all.map(|it| (crate::manifest::ObjectId::as_written(it), it.digest))
             .collect::<std::collections::BTreeMap<_, _>>()
     };
-    let (new, old) = (documents(revision), before.map(documents));
+    let new = documents(revision);
+    let old = before.map(documents);
     let changes = old.iter().flat_map(|old| {
         let changed = new.iter().filter(|(id, digest)| old.get(id).is_some_and(|it| it != *digest));
-        let (added, dropped) =
-            (new.keys().filter(|id| !old.contains_key(id)), old.keys().filter(|id| !new.contains_key(id)));
+        let added = new.keys().filter(|id| !old.contains_key(id));
+        let dropped = old.keys().filter(|id| !new.contains_key(id));
         [
             ("changes", some_of(changed.map(|(id, _)| id), 3)),
             ("adds", some_of(added, 3)),
@@ -67,8 +70,10 @@ fn summary(revision: &Revision, before: Option<&Revision>) -> String {
 
 /// Without `to`, it goes to the content before the one in force. Returns that number.
 pub async fn roll_back(addons: &Addons, name: &str, to: Option<u64>) -> Result<u64, CommandError> {
-    let (engine, path) = (&addons.0, path_of(addons, name)?);
-    let (me, refused) = (&engine.context.settings.node_name, CommandError::Refused);
+    let engine = &addons.0;
+    let path = path_of(addons, name)?;
+    let me = &engine.context.settings.node_name;
+    let refused = CommandError::Refused;
     if let Some(why) = addons.standing(&path).hold {
         return Err(refused(format!("{name} cannot be rolled back while {why}")));
     }
@@ -135,7 +140,8 @@ async fn amend(
     path: &RelPath,
     change: impl Fn(&mut Ledger) -> Result<(), String>,
 ) -> Result<(), CommandError> {
-    let (engine, context) = (&addons.0, &addons.0.context);
+    let engine = &addons.0;
+    let context = &addons.0.context;
     for _ in 0..ATTEMPTS {
         let Some(before) = engine.registry.catalog.lock().record(path).cloned() else { break };
         let mut record = Record::clone(&before);

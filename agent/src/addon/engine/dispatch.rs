@@ -108,15 +108,17 @@ fn take_view(engine: &Engine, path: &RelPath) -> Option<View> {
     engine.name(&mut catalog, std::slice::from_ref(path));
     // Which nodes are alive may have changed.
     engine.registry.publish_claims(&catalog, path);
-    let (layout, record) = (catalog.layout.clone(), catalog.record(path).cloned());
+    let layout = catalog.layout.clone();
+    let record = catalog.record(path).cloned();
     let slot = catalog.slots.get_mut(path)?;
     let Some(name) = &slot.name else {
         forget(engine, &mut catalog, path);
         return None;
     };
     let disabled_by = disabled_by(&engine.context.settings.disable, path, name).map(String::from);
-    if let Some(file) =
-        slot.file.as_ref().filter(|_| disabled_by.is_none() && layout.skipped_by(path).is_none())
+    if let Some(file) = &slot.file
+        && disabled_by.is_none()
+        && layout.skipped_by(path).is_none()
         && slot.logged.replace((file.since, file.condition.clone())) != slot.logged
     {
         log_findings(name, path, file, &engine.context.metrics);
@@ -170,7 +172,9 @@ fn publish_result(
     result: Result<Option<Report>, Stop>,
     (tracker, addon_state): (DriftTracker, AddonState),
 ) {
-    let (path, name, board) = (&view.path, &view.record.name, &engine.context.board);
+    let path = &view.path;
+    let name = &view.record.name;
+    let board = &engine.context.board;
     let backoffs = addon_state.backoffs.values().chain(addon_state.backoff.as_deref());
     let next_retry = backoffs.map(|backoff| backoff.next_retry).min();
     let mut catalog = engine.registry.catalog.lock();

@@ -13,7 +13,8 @@ use crate::runtime::RetryClass;
 
 /// Writes the Addons that intents stand for. Goes before any pass.
 pub async fn redeem_all(engine: &Engine) {
-    let (context, mut failures) = (&engine.context, 0);
+    let context = &engine.context;
+    let mut failures = 0;
     let intents = loop {
         match write_addons(engine).await {
             Ok(intents) => break intents,
@@ -41,18 +42,18 @@ pub async fn redeem_all(engine: &Engine) {
 }
 
 async fn write_addons(engine: &Engine) -> Result<Vec<Value>, ApiError> {
-    let (cluster, schemas) = (&engine.context.cluster, engine.context.crds.installed().await);
+    let cluster = &engine.context.cluster;
+    let schemas = engine.context.crds.installed().await;
     let mut intents = cluster
         .list(&config_maps(), &Filter { labels: Some("manifestd.io/intent".into()), ..Filter::default() })
         .await?;
     intents.sort_by_key(|intent| std::cmp::Reverse(fields::created(intent)));
     let promised: Vec<_> = intents.iter().filter_map(|intent| intent["data"].as_object()).flatten().collect();
     for (name, ledger) in promised {
-        let origin = ledger.as_str().and_then(Origin::decode);
-        let Some(origin) = origin.filter(|_| !engine.registry.catalog.lock().records.contains_key(name))
-        else {
+        let Some(origin) = ledger.as_str().and_then(Origin::decode) else { continue };
+        if engine.registry.catalog.lock().records.contains_key(name) {
             continue;
-        };
+        }
         let record = Record::unstored(name, origin);
         let written = match repository::save(cluster, &record, record.clone(), schemas).await {
             Err(error) if error.is_conflict() => repository::fetch(cluster, name).await?.map(Arc::new),

@@ -57,7 +57,8 @@ impl ServerAddons {
 
     pub async fn tell_site(&mut self, engine: &Engine) {
         if std::mem::take(&mut self.is_news) {
-            let (stage, paths) = (engine.stage.clone(), self.by_name.values().cloned().collect());
+            let stage = engine.stage.clone();
+            let paths = self.by_name.values().cloned().collect();
             engine.context.threads().blocking(move || stage.set_server_addons(paths)).await.ok();
         }
     }
@@ -73,7 +74,8 @@ pub async fn bring_up_to_date(engine: &Arc<Engine>, path: &RelPath, requeue: &mu
     let (pin, is_quiet) = {
         let mut catalog = engine.registry.catalog.lock();
         let Some(slot) = catalog.slots.get_mut(path) else { return };
-        let waiting = slot.changed.filter(|_| slot.file.as_ref().is_some_and(|file| file.awaits_quiet));
+        let awaits_quiet = slot.file.as_ref().is_some_and(|file| file.awaits_quiet);
+        let waiting = if awaits_quiet { slot.changed } else { None };
         let end = waiting.and_then(|since| engine.context.source.quiet.pending(since));
         if let Some(end) = end {
             requeue.at(end);
@@ -83,7 +85,8 @@ pub async fn bring_up_to_date(engine: &Arc<Engine>, path: &RelPath, requeue: &mu
         (is_news.then_some(pin), waiting.is_some() && end.is_none())
     };
     if pin.is_some() || is_quiet {
-        let (stage, path) = (engine.stage.clone(), path.clone());
+        let stage = engine.stage.clone();
+        let path = path.clone();
         let tell = move || {
             pin.into_iter().for_each(|pin| stage.pin(&path, pin));
             if is_quiet {
@@ -132,8 +135,11 @@ async fn frozen(
         )
     };
     let has_changed = known.is_none() && current.as_ref().map(|it| &*it.checksum) != checksum;
-    let then = match checksum.filter(|_| has_changed).and_then(|checksum| engine.history.find(name, checksum))
-    {
+    let entry = match checksum {
+        Some(checksum) if has_changed => engine.history.find(name, checksum),
+        _ => None,
+    };
+    let then = match entry {
         Some(entry) => load(engine, name, &entry, path).await.ok().map(|revision| revision.original),
         None => None,
     };
@@ -198,7 +204,10 @@ pub async fn load(
     path: &RelPath,
 ) -> Result<Revision, String> {
     let threads = engine.context.threads();
-    let (engine, name, entry, path) = (engine.clone(), name.to_owned(), entry.clone(), path.clone());
+    let engine = engine.clone();
+    let name = name.to_owned();
+    let entry = entry.clone();
+    let path = path.clone();
     let load = move || engine.history.load(&name, &entry, &path, &engine.stage.reading);
     threads.blocking(load).await.map_err(|error| error.to_string())?
 }

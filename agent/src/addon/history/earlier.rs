@@ -27,7 +27,8 @@ impl Earlier {
         current: &[Object],
         tracked: &Inventory,
     ) -> Result<Self, ApiError> {
-        let (mut objects, mut spared) = (revision.objects.to_vec(), Vec::new());
+        let mut objects = revision.objects.to_vec();
+        let mut spared = Vec::new();
         for object in &mut objects {
             let id = ObjectId::as_written(object);
             if id.is_protected() {

@@ -89,8 +89,8 @@ impl History {
     /// Blocks. A full disk costs only the entry.
     pub fn add(&self, addon: &str, path: &RelPath, revision: &Revision) {
         let Some(checksum) = Checksum::from_hex(&revision.checksum) else { return };
-        let (key, bytes) =
-            (Digest::of(addon), serde_json::to_vec(&Recipe::of(path, revision)).unwrap_or_default());
+        let key = Digest::of(addon);
+        let bytes = serde_json::to_vec(&Recipe::of(path, revision)).unwrap_or_default();
         let mut is_failing = self.is_failing.lock();
         let number = self.of(addon).last().map_or(1, |last| last.number + 1);
         let entry =
@@ -156,7 +156,8 @@ impl HistoryEntry {
 }
 
 fn entry_of(disk: &Disk, file: &Path) -> Option<(Digest, HistoryEntry)> {
-    let (name, metadata) = (file.file_name()?, disk.metadata(file).ok()?);
+    let name = file.file_name()?;
+    let metadata = disk.metadata(file).ok()?;
     let [addon, number, checksum] = name.to_str()?.strip_suffix(".json")?.split('-').collect::<Vec<_>>()[..]
     else {
         return None;

@@ -87,8 +87,12 @@ pub async fn pass(
     let schemas = crds.installed().await;
     moves::follow(&Mover { here, cluster, registry, objects }, view, &ledger, schemas).await?;
     forget_nodes(here, view, &mut ledger).await?;
-    let (status, applied_sha256) = (saved.status.clone(), saved.checksum.clone());
-    let source = view.file.as_ref().filter(|_| view.has_file()).map(|file| file.layer.file(&view.path));
+    let status = saved.status.clone();
+    let applied_sha256 = saved.checksum.clone();
+    let source = match &view.file {
+        Some(file) if view.has_file() => Some(file.layer.file(&view.path)),
+        _ => None,
+    };
     let mut unsaved = std::mem::take(&mut addon_state.unsaved);
     let mut draft = Draft {
         here,
@@ -295,7 +299,8 @@ fn hangs_on_undecided_node(draft: &Draft<'_>, role: Option<&Role>) -> bool {
 
 /// Whether the Addon has no file anywhere and no objects.
 fn is_spent(draft: &Draft<'_>, role: Option<&Role>) -> bool {
-    let (is_empty, is_stored) = (draft.ledger.objects.0.is_empty(), draft.saved.stored.is_some());
+    let is_empty = draft.ledger.objects.0.is_empty();
+    let is_stored = draft.saved.stored.is_some();
     let me = draft.here.name();
     let is_servers = draft.here.settings.beside_dir.is_some()
         && draft.ledger.copies.nodes.get(me).is_some_and(|copy| copy.layer == LayerId::Server);

@@ -130,10 +130,10 @@ impl Copies {
         let mine = self.nodes.get(me).cloned().unwrap_or_default();
         let winner_is_held =
             self.nodes.iter().any(|(node, copy)| self.holds_winner(copy) && liveness(node) != Liveness::Gone);
-        if let Some(checksum) = mine
-            .checksum
-            .as_deref()
-            .filter(|_| mine.candidate && mine.stance == Stance::Wanted && !winner_is_held)
+        if let Some(checksum) = mine.checksum.as_deref()
+            && mine.candidate
+            && mine.stance == Stance::Wanted
+            && !winner_is_held
         {
             self.crown(me, checksum);
         }
@@ -169,14 +169,15 @@ impl Copies {
 
     fn record(&mut self, me: &str, local: Local<'_>) {
         let copy = self.nodes.entry(me.into()).or_default();
-        let (doubt_before, confirmed_before) = (copy.doubt.take(), std::mem::take(&mut copy.confirmed));
+        let doubt_before = copy.doubt.take();
+        let confirmed_before = std::mem::take(&mut copy.confirmed);
         copy.broken = false;
         match local {
             Local::Skipped => copy.stance = Stance::Skipped,
             Local::Disabled { .. } => copy.stance = Stance::Disabled,
             Local::Absent { prune, doubt, confirmed } => {
                 copy.confirmed = confirmed || confirmed_before;
-                copy.doubt = doubt_before.or(doubt).filter(|_| !copy.confirmed);
+                copy.doubt = if copy.confirmed { None } else { doubt_before.or(doubt) };
                 copy.stance = if copy.confirmed || (prune && copy.doubt.is_none()) {
                     Stance::Removed
                 } else {

@@ -153,7 +153,8 @@ impl Origin {
             other => other.err().map(|error| crate::text::brief(&error.to_string(), 200)).unwrap_or_default(),
         };
         let header: Value = serde_json::from_str(ledger).ok()?;
-        let (path, driver) = (header["path"].as_str()?.into(), header["driver"].as_str().map(String::from));
+        let path = header["path"].as_str()?.into();
+        let driver = header["driver"].as_str().map(String::from);
         Some(Self::Unusable(if header["format"].as_u64() > Some(FORMAT.into()) {
             let message = "a newer manifestd wrote this Addon, so it is left alone; upgrade this node";
             Unusable { path, driver: None, failure: Failure::invalid(StatusReason::NewerFormat, message) }
@@ -335,7 +336,8 @@ pub struct Rollback {
 
 impl Rollback {
     pub fn new(from: &Revision, to: &HistoryEntry, why: &str) -> Self {
-        let (file, to) = (from.original.checksum.clone(), to.checksum.hex());
+        let file = from.original.checksum.clone();
+        let to = to.checksum.hex();
         Self { from: from.checksum.clone(), file, to, why: brief(why, 700), ..Self::default() }
     }
 

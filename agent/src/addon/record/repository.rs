@@ -53,7 +53,8 @@ pub async fn load(cluster: &Cluster, addon: &Value) -> Record {
         match load_shard(cluster, shard).await {
             Ok(part) => Arc::make_mut(&mut ledger.objects).0.extend(part.0),
             Err(cause) => {
-                let (path, driver) = (ledger.path.clone(), ledger.copies.driver.clone());
+                let path = ledger.path.clone();
+                let driver = ledger.copies.driver.clone();
                 let message = format!(
                     "{path}: cannot fetch its inventory from the ConfigMap {SYSTEM_NAMESPACE}/{shard}, so its objects are left alone: {cause}"
                 );

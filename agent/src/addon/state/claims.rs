@@ -27,11 +27,12 @@ pub fn claims(
     liveness: impl Fn(&str) -> Liveness,
 ) -> Claims {
     let Some(slot) = catalog.slots.get(path) else { return Claims::none() };
-    let (me, ledger) = (&settings.node_name, catalog.ledger(path));
+    let me = &settings.node_name;
+    let ledger = catalog.ledger(path);
     let is_disabled =
         disabled_by(&settings.disable, path, slot.name.as_deref().unwrap_or_default()).is_some();
     let is_skipped = catalog.layout.skipped_by(path).is_some();
-    let file = slot.file.as_ref().filter(|_| !is_disabled);
+    let file = if is_disabled { None } else { slot.file.as_ref() };
     let revision = file.and_then(|file| file.revision.as_ref());
     let copies = ledger.map(|ledger| &ledger.copies);
     let is_superseded = |copy: &NodeCopy| {
@@ -212,7 +213,10 @@ pub fn holds_to_publish(
     me: &str,
     role: Option<&Role>,
 ) -> Option<BTreeSet<Arc<str>>> {
-    let file = view.file.as_ref().filter(|_| view.disabled_by.is_none())?;
+    if view.disabled_by.is_some() {
+        return None;
+    }
+    let file = view.file.as_ref()?;
     let doubt = doubt_of_file(file, view.layout.skipped_by(&view.path).is_some());
     if file.condition == Condition::Unfinished {
         return ledger.copies.nodes.get(me).map(|copy| copy.holds.clone());

@@ -87,7 +87,8 @@ impl Draft<'_> {
         {
             return Ok(false);
         }
-        let (checksum, origin) = (self.applied_sha256.clone(), Origin::Ours(self.ledger.clone()));
+        let checksum = self.applied_sha256.clone();
+        let origin = Origin::Ours(self.ledger.clone());
         let record = Record { source, checksum, origin, status: self.status.clone(), ..Record::clone(saved) };
         self.saved = match repository::save(self.cluster, saved, record, self.schemas).await {
             Err(error) if error.is_conflict() || (error.is_not_found() && saved.stored.is_some()) => {

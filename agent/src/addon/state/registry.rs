@@ -66,7 +66,8 @@ impl Registry {
             self.board.publish(if self.stays_aside(catalog, path, &report) {
                 Report { busy: true, ..report }
             } else {
-                let (reason, message) = (StatusReason::Applying, "being checked".into());
+                let reason = StatusReason::Applying;
+                let message = "being checked".into();
                 Report {
                     state: State::Pending,
                     reason,

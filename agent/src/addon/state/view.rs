@@ -81,7 +81,8 @@ impl View {
 
     /// Why what that layer shows may not be meant.
     pub fn layer_doubt(&self, ledger: &Ledger, me: &str) -> Option<String> {
-        let (layer, copy) = (self.layer(ledger, me), ledger.copies.nodes.get(me));
+        let layer = self.layer(ledger, me);
+        let copy = ledger.copies.nodes.get(me);
         let device = copy.and_then(|copy| copy.device).filter(|device| *device != NO_DEVICE);
         self.layout.doubt(&layer, &self.path, device)
     }
@@ -144,10 +145,12 @@ impl View {
         } else {
             let layer = self.layer(ledger, me);
             // An upgrade may empty a lower layer on its way, so doubt about that ends when it is back.
-            if let Some(copy) = ledger.copies.nodes.get_mut(me).filter(|_| !layer.is_operators()) {
+            if !layer.is_operators()
+                && let Some(copy) = ledger.copies.nodes.get_mut(me)
+            {
                 copy.doubt = None;
             }
-            let latched = self.doubt.clone().filter(|_| layer.is_operators());
+            let latched = if layer.is_operators() { self.doubt.clone() } else { None };
             Local::Absent {
                 prune: layer.is_vendors() || here.settings.on_file_removal == FileRemoval::Prune,
                 doubt: latched.or_else(|| self.layer_doubt(ledger, me)),
@@ -156,7 +159,9 @@ impl View {
         };
         let role = ledger.copies.arbitrate(me, local, |node| here.peers.liveness(node));
         let (layer, revision) = (self.layer(ledger, me), self.revision(ledger, me));
-        if let Some(copy) = ledger.copies.nodes.get_mut(me).filter(|_| self.file.is_some()) {
+        if self.file.is_some()
+            && let Some(copy) = ledger.copies.nodes.get_mut(me)
+        {
             let has_moved = std::mem::replace(&mut copy.layer, layer) != copy.layer;
             if has_moved || (self.has_file() && (copy.device.is_none() || self.orders.prune.is_some())) {
                 copy.device = self.device();

@@ -22,7 +22,9 @@ pub async fn await_established(cluster: &Cluster, crd: &Value) {
     };
     let versions =
         spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
-    let (started, mut pause, mut look_after) = (Instant::now(), MISS_HOLDS, LOOK_AT_CRD);
+    let started = Instant::now();
+    let mut pause = MISS_HOLDS;
+    let mut look_after = LOOK_AT_CRD;
     for version in versions.filter_map(|version| version["name"].as_str()) {
         let api_version = format!("{group}/{version}");
         while !matches!(resolve(cluster, &api_version, kind).await, Ok(Some(_))) {

@@ -65,7 +65,10 @@ pub async fn guard(
 fn checks<'a>(new: &'a Value, live: &'a Value, is_bundled: bool) -> Vec<(&'a Value, Check<'a>)> {
     let schema = |version: &'a Value| &version["schema"]["openAPIV3Schema"];
     // A CRD without a stored version is the server's to refuse.
-    let Some(stored) = readable(live).filter(|_| !storage(new).is_null()) else { return Vec::new() };
+    if storage(new).is_null() {
+        return Vec::new();
+    }
+    let Some(stored) = readable(live) else { return Vec::new() };
     let mut pairs: Vec<_> =
         versions(new).iter().filter_map(|next| Some((served(live, &next["name"])?, next))).collect();
     // Without a webhook, the fields move to the next stored version as they are.

@@ -20,7 +20,8 @@ pub fn lacks_stored_version(error: &ApiError) -> bool {
 
 /// Rewrites every resource in the version that `new` stores, and returns the CRD. If it is cut short, it starts anew.
 pub async fn migrate(cluster: &Cluster, manager: &str, new: &Value, live: &Value) -> Result<Value, ApiError> {
-    let (next, path) = (storage(new), Resource::crds().path(None, fields::name(live)));
+    let next = storage(new);
+    let path = Resource::crds().path(None, fields::name(live));
     let mut both = versions(live).to_vec();
     both.retain(|version| version["name"] != next["name"]);
     both.iter_mut().for_each(|version| version["storage"] = false.into());
@@ -37,7 +38,8 @@ pub async fn migrate(cluster: &Cluster, manager: &str, new: &Value, live: &Value
         }
         tokio::time::sleep(SWITCHING).await;
         let all = cluster.list(&kind.collection(None), &Filter::metadata()).await?;
-        let (writing, nothing) = (cluster.metadata_only(), json!({}));
+        let writing = cluster.metadata_only();
+        let nothing = json!({});
         let paths: Vec<_> = all.iter().map(|object| kind.path_of(&kind.id_of_live(object))).collect();
         for (before, after) in
             all.iter().zip(concurrently(&paths, |path| writing.patch(path, manager, &nothing)).await)

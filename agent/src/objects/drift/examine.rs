@@ -54,7 +54,8 @@ async fn compare(
     body: &Value,
     live: &Value,
 ) -> Result<Examination, Obstacle> {
-    let (manager, ignore) = (writer.signature.manager(), writer.ignored(target.object));
+    let manager = writer.signature.manager();
+    let ignore = writer.ignored(target.object);
     let print = Fingerprint::of(live, manager);
     let others = || {
         Managed::all(live).filter(|entry| entry.manager() != manager && entry.subresource() != Some("status"))
@@ -89,7 +90,8 @@ async fn compare(
     };
     // Such as a repeated item, which only a client-side apply keeps.
     let is_as_declared = |pointer: &String| {
-        let (found, wanted) = (live.pointer(pointer), remedy.pointer(pointer));
+        let found = live.pointer(pointer);
+        let wanted = remedy.pointer(pointer);
         found.is_some_and(Value::is_array)
             && found.zip(wanted).is_some_and(|(found, wanted)| contains(found, wanted))
     };
@@ -108,7 +110,9 @@ async fn compare(
     };
     let writers = holders.map(name).collect();
     // Values copied from the live object must not go back once they are stale. Otherwise only identity matters.
-    if let Some(metadata) = remedy["metadata"].as_object_mut().filter(|_| !pinned) {
+    if let Some(metadata) = remedy["metadata"].as_object_mut()
+        && !pinned
+    {
         metadata.remove("resourceVersion");
         metadata.insert("uid".into(), fields::uid(live).into());
     }

@@ -36,7 +36,9 @@ pub async fn inspect<'a>(
                 continue;
             }
         };
-        let (id, mode, mut effect) = (target.id.clone(), writer.drift_mode(target.object), Effect::Unchanged);
+        let id = target.id.clone();
+        let mode = writer.drift_mode(target.object);
+        let mut effect = Effect::Unchanged;
         match finding.map(|finding| (writer.tracker.respond(&id, &finding, mode), finding)) {
             Some((Response::Repair, finding)) => {
                 let target = ApplyTarget { entry: entry.clone(), ..target };
@@ -62,7 +64,9 @@ async fn look(
     writer: &Writer<'_>,
     target: &ApplyTarget<'_>,
 ) -> Result<(Entry, Option<DriftFinding>), Obstacle> {
-    let (tracker, id, mut entry) = (writer.tracker, &target.id, target.entry.clone());
+    let tracker = writer.tracker;
+    let id = &target.id;
+    let mut entry = target.entry.clone();
     let was_cut_short = tracker.suspicion(id) == Suspicion::Missing { unfinished: true };
     tracker.begin(id);
     let mut live = writer.cluster.get(&target.path()).await?;
@@ -132,7 +136,8 @@ async fn repair_one(writer: &Writer<'_>, Repair { target, finding }: &Repair<'_>
     match send(writer, writer.cluster, target, &finding.remedy, None).await {
         Ok(live) => {
             writer.tracker.accept_repaired(&target.id, &live);
-            let (api_version, uid) = (target.object.api_version.clone(), Some(fields::uid(&live).into()));
+            let api_version = target.object.api_version.clone();
+            let uid = Some(fields::uid(&live).into());
             let entry = Some(Entry { api_version, uid, ..target.entry.clone() });
             let effect = Effect::Repaired(finding.to_string());
             ObjectChange {

@@ -50,7 +50,8 @@ impl Boot {
         // The time of a start is cut to the second, like the uptime.
         let uptime = system_files::uptime(disk)? + Duration::from_secs(2);
         self.time = cluster.clock().now().checked_sub(uptime).unwrap_or_default();
-        let (nodes, all) = (Resource::global("v1", "Node", "nodes").collection(None), Filter::default());
+        let nodes = Resource::global("v1", "Node", "nodes").collection(None);
+        let all = Filter::default();
         let leases = Resource::namespaced("coordination.k8s.io/v1", "Lease", "leases")
             .collection(Some("kube-node-lease"));
         let (nodes, leases) = futures::try_join!(cluster.list(&nodes, &all), cluster.list(&leases, &all))?;
@@ -62,7 +63,8 @@ impl Boot {
         let only = |key: &str, ours: &str| {
             let mut fitting = nodes.iter().filter(|node| node["status"]["nodeInfo"][key] == ours);
             // Machines made from one image can share their ID.
-            fitting.next().filter(|_| fitting.next().is_none())
+            let first = fitting.next()?;
+            if fitting.next().is_none() { Some(first) } else { None }
         };
         let named = nodes.iter().find(|node| fields::name(node) == name);
         let own = named.or_else(|| only("bootID", &self.id)).or_else(|| only("machineID", machine?));
@@ -73,7 +75,8 @@ impl Boot {
         self.node = own.map(|node| fields::name(node).into());
         self.ready_since = has_reported.then(|| self.ready_since.unwrap_or_else(Instant::now));
         for lease in leases {
-            let (node, version) = (fields::name(lease).to_owned(), fields::version(lease));
+            let node = fields::name(lease).to_owned();
+            let version = fields::version(lease);
             let is_renewed = fields::time(&lease["spec"]["renewTime"]).is_none_or(|time| time >= self.time)
                 || self.silent.get(&node).is_some_and(|first| first != version);
             if is_renewed || self.heard.contains(&node) {

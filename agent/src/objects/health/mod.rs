@@ -148,11 +148,12 @@ impl Look<'_> {
         live: &Value,
         trust: Trust<'_>,
     ) -> Result<Option<String>, ApiError> {
-        let (all, now) = (self.pods(id, live).await?, self.cluster.clock().now());
+        let all = self.pods(id, live).await?;
+        let now = self.cluster.clock().now();
         let running: Vec<_> = all.iter().filter(|pod| pods::is_active(pod)).collect();
         if let Trust::SinceBoot(boot) = trust {
-            let (ready, wanted) =
-                (running.iter().filter(|pod| pods::is_ready(pod)).count(), pods::wanted(live));
+            let ready = running.iter().filter(|pod| pods::is_ready(pod)).count();
+            let wanted = pods::wanted(live);
             if ready < wanted && (boot.is_a_node() || !all.is_empty()) {
                 let cause = self.cause(id, live).await?.map(|cause| format!(": {}", brief(&cause, 350)));
                 return Ok(Some(format!("{ready} of {wanted} pods are ready{}", cause.unwrap_or_default())));

@@ -92,7 +92,8 @@ fn ending(terminated: &Value) -> Option<String> {
 /// What has gone wrong with a pod.
 pub fn trouble(pod: &Value) -> Option<String> {
     let of_container = |container: &Value| {
-        let (state, last) = (&container["state"], &container["lastState"]["terminated"]);
+        let state = &container["state"];
+        let last = &container["lastState"]["terminated"];
         let has_failed = state["terminated"]["exitCode"].as_i64().is_some_and(|code| code != 0);
         let is_restarted = container["restartCount"].as_i64() > Some(0) && is_active(pod);
         let crash_loop =
@@ -129,7 +130,8 @@ pub fn progress(pod: &Value) -> Option<String> {
 /// For how much longer a ready pod has to stay up before that counts, and why.
 pub fn unproven(pod: &Value, now: Timestamp) -> Option<(Duration, String)> {
     let of_container = |container: &Value| {
-        let (name, last) = (text(&container["name"]), &container["lastState"]["terminated"]);
+        let name = text(&container["name"]);
+        let last = &container["lastState"]["terminated"];
         let is_probed = |spec: &Value| spec["name"] == name && spec["readinessProbe"].is_object();
         let ran =
             || Some(fields::time(&last["finishedAt"])?.duration_since(fields::time(&last["startedAt"])?));

@@ -85,9 +85,10 @@ impl DriftTracker {
     pub fn watch(&self, resource: &Resource, id: &ObjectId, stored: Option<Seen>) {
         let mut inner = self.inner.lock();
         let is_watched = inner.tracked.get(id).is_some_and(|known| known.watched.resource == *resource);
-        let Some(watches) = self.watches.as_ref().filter(|_| resource.watchable && !is_watched) else {
+        let Some(watches) = &self.watches else { return };
+        if !resource.watchable || is_watched {
             return;
-        };
+        }
         let observed = if stored.is_some() { Observed::Awaited } else { Observed::NoNews };
         let state = InterestState {
             observed,
@@ -173,7 +174,10 @@ impl DriftTracker {
     /// Also wakes the owner at any change among `related`, in place of those named before for `id`.
     pub fn follow_related(&self, id: &ObjectId, related: Vec<(Resource, Filter)>) {
         let mut inner = self.inner.lock();
-        let Some(watches) = self.watches.as_ref().filter(|_| inner.tracked.contains_key(id)) else { return };
+        let Some(watches) = &self.watches else { return };
+        if !inner.tracked.contains_key(id) {
+            return;
+        }
         let mut running = inner.related.remove(id).unwrap_or_default();
         running.retain(|(known, _)| related.contains(known));
         for wanted in related {
@@ -232,7 +236,8 @@ impl DriftTracker {
 
     /// Decides on a finding. Unless that is `Repair`, the object is left until it changes again or a repair is due.
     pub fn respond(&self, id: &ObjectId, finding: &DriftFinding, mode: DriftMode) -> Response {
-        let (text, excuse) = (finding.to_string(), self.excuse(id, finding, mode));
+        let text = finding.to_string();
+        let excuse = self.excuse(id, finding, mode);
         let mut inner = self.inner.lock();
         let is_news = if mode == DriftMode::Correct && !finding.is_waived && !inner.spared.contains(id) {
             let fight = inner.fights.entry(id.clone()).or_insert_with(Fight::new);

@@ -139,7 +139,8 @@ impl Watches {
         if let Some(watched) = kinds.get(resource).and_then(std::sync::Weak::upgrade) {
             return watched;
         }
-        let (kind, stop) = (Arc::new(Kind::default()), self.shutdown.child_token());
+        let kind = Arc::new(Kind::default());
+        let stop = self.shutdown.child_token();
         tokio::spawn(
             stop.clone()
                 .run_until_cancelled_owned(kind.clone().follow(self.cluster.clone(), resource.clone())),

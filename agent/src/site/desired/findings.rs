@@ -101,7 +101,7 @@ impl PatchFinding {
 
     /// The lapse, if it makes the patch's file fail.
     pub fn fault(&self) -> Option<&str> {
-        self.lapse.as_deref().filter(|_| !self.patch.is_optional)
+        if self.patch.is_optional { None } else { self.lapse.as_deref() }
     }
 
     /// Whether it has lost what it was for.

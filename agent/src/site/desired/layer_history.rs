@@ -59,7 +59,8 @@ impl LayerHistory {
             Arc::make_mut(&mut directory).skips.extend(hidden.into_iter().cloned());
         }
         if !is_blind && (directory.has_entries || self.has_seen(layer)) {
-            let (device, skips) = (directory.devices.get("").copied(), directory.skips.clone());
+            let device = directory.devices.get("").copied();
+            let skips = directory.skips.clone();
             let seen = LastSeen { layer: layer.clone(), device, inode: directory.inode, skips };
             match self.layers.iter_mut().find(|seen| seen.layer == *layer) {
                 Some(known) => *known = seen,

@@ -45,8 +45,8 @@ impl Original {
         let text = || manifest::text(bytes, vars);
         let mut unfilled_variable = None;
         if let Some((object, variable)) = objects.iter().find_map(|it| Some((it, unfilled(it)?))) {
-            let (position, name) =
-                (locate(&text(), object, variable), variable.trim_matches(['%', '{', '}']));
+            let position = locate(&text(), object, variable);
+            let name = variable.trim_matches(['%', '{', '}']);
             let message = format!("nothing fills {variable}; pass --var {name}=value");
             if layer.is_vendors() {
                 return Err(ParseError { position: Some(position), message });
@@ -95,7 +95,8 @@ impl Original {
 type Refusal = (Box<Object>, Invalid);
 
 fn patches(documents: Vec<Object>, path: &RelPath) -> Result<Vec<(Arc<Patch>, Object)>, Refusal> {
-    let (mut names, limit) = (HashSet::new(), patch::MOST_IN_A_FILE);
+    let mut names = HashSet::new();
+    let limit = patch::MOST_IN_A_FILE;
     if let Some(surplus) = documents.get(limit) {
         let why = format!("the file holds more than the limit of {limit} patches; split it");
         return Err((surplus.clone().into(), Invalid::new(why)));

@@ -50,7 +50,8 @@ impl Offered {
 
     /// Whether it may be for `object`. Labels are left aside, as another patch can change them.
     pub fn names(&self, object: &Object) -> bool {
-        let (patch, namespace) = (self.patch(), object.namespace_or_default());
+        let patch = self.patch();
+        let namespace = object.namespace_or_default();
         match &patch.chart {
             Some(chart) => {
                 object.is(kinds::HELM_CHART) && *chart.name == *object.name && chart.namespace == namespace
@@ -61,7 +62,8 @@ impl Offered {
 
     /// `None` if it does not match.
     fn apply(&self, object: &Object) -> Option<Result<Object, String>> {
-        let (patch, mut value) = (self.patch(), object.value());
+        let patch = self.patch();
+        let mut value = object.value();
         let edited = match patch.chart {
             Some(_) => patch.attach_to(&mut value),
             None if patch.matches(&value, "default") => patch.apply(&mut value),
@@ -98,7 +100,8 @@ pub struct Trial {
 impl Trial {
     /// `None` if no patch matches.
     pub fn run<'a>(original: &Original, patches: impl IntoIterator<Item = &'a Offered>) -> Option<Self> {
-        let (mut objects, mut hits) = (std::borrow::Cow::Borrowed(&*original.objects), Vec::new());
+        let mut objects = std::borrow::Cow::Borrowed(&*original.objects);
+        let mut hits = Vec::new();
         let mut counts = std::collections::HashMap::<usize, usize>::new();
         for by in patches {
             for (place, _) in original.objects.iter().enumerate().filter(|(_, object)| by.names(object)) {

@@ -44,7 +44,8 @@ impl Site {
     pub fn new(layers: Vec<Layer>, is_disabled: impl Fn(&RelPath) -> bool + Send + Sync + 'static) -> Self {
         let (layer_history, stacks, patch_files, findings, suspects, unread, involved, dirty, unsaved) =
             Default::default();
-        let (layout, is_disabled) = (Arc::new(Layout::new(layers)), Arc::new(is_disabled));
+        let layout = Arc::new(Layout::new(layers));
+        let is_disabled = Arc::new(is_disabled);
         Self {
             layout,
             is_disabled,
@@ -150,8 +151,10 @@ impl Site {
     /// Works out what has changed. With `is_quiet`, a patch or a shadowing file that is gone stops counting.
     pub fn settle(&mut self, is_quiet: bool) -> Update {
         let mut dirty = std::mem::take(&mut self.dirty);
-        let (suspects, was_complete) = (self.suspects.clone(), self.unread.is_empty());
-        let (mut moved, mut concerns_patches) = (Vec::new(), false);
+        let suspects = self.suspects.clone();
+        let was_complete = self.unread.is_empty();
+        let mut moved = Vec::new();
+        let mut concerns_patches = false;
         for path in &dirty {
             concerns_patches |= self.choose(path, &mut moved);
         }
@@ -177,7 +180,8 @@ impl Site {
             let due = self.stacks.iter().filter(|(_, stack)| suspects != self.suspects || is_due(stack));
             dirty.extend(due.map(|(path, _)| path.clone()));
         }
-        let (findings, suspects) = (self.findings.clone(), self.suspects.clone());
+        let findings = self.findings.clone();
+        let suspects = self.suspects.clone();
         let patches = Patches {
             findings: (findings.iter())
                 .map(|(path, of_file)| (path, of_file.iter().map(|it| (&*it.patch.name, it)).collect()))

@@ -184,8 +184,9 @@ fn read_next(shared: &Mutex<State>) -> Option<()> {
     let ((rank, path), content) = state.waiting.pop_first()?;
     let since =
         |state: &State| state.site.texts(&path).iter().find(|(at, _)| *at == rank).map(|(_, it)| it.since);
-    let (began, layer, reading) =
-        (since(&state), state.site.layout().0[rank].0.clone(), state.reading.clone());
+    let began = since(&state);
+    let layer = state.site.layout().0[rank].0.clone();
+    let reading = state.reading.clone();
     let text = MutexGuard::unlocked(&mut state, || Text::read(content, &path, &layer.id, &reading));
     if since(&state) == began {
         state.set_text(rank, &path, Some(text));
@@ -206,7 +207,8 @@ impl State {
     /// Tells the site the last good revisions of the run before, where it has none. Says whether the store has files
     /// of the operator's.
     fn load(&mut self) -> bool {
-        let (mut parsed, keys) = (HashMap::new(), self.reading.key_version());
+        let mut parsed = HashMap::new();
+        let keys = self.reading.key_version();
         // For each file that cannot be decrypted, those that it had a part in.
         let mut sealed = BTreeMap::<_, Vec<_>>::new();
         let mut stored: BTreeMap<_, _> =

@@ -47,7 +47,8 @@ impl Rules {
 pub(super) fn ignores(rules: &[Rules], path: &str, is_folder: bool) -> bool {
     let deciding = rules.iter().rev().find_map(|Rules { prefix, patterns }| {
         let path = path.get(*prefix..)?;
-        let (name, mode) = (path.rfind('/').map(|slash| slash + 1), Mode::NO_MATCH_SLASH_LITERAL);
+        let name = path.rfind('/').map(|slash| slash + 1);
+        let mode = Mode::NO_MATCH_SLASH_LITERAL;
         patterns.iter().rfind(|it| {
             it.matches_repo_relative_path(path.into(), name, Some(is_folder), Case::Sensitive, mode)
         })

@@ -73,7 +73,8 @@ impl Layer {
             |id, dir: &PathBuf| Self { id, manifests: dir.join("manifests"), archives: dir.join("static") };
         let vendors = settings.vendor_dirs.iter().enumerate();
         let vendors = vendors.filter(|(place, dir)| !settings.vendor_dirs[place + 1..].contains(dir));
-        let (manifests, archives) = (settings.manifests_dir.clone(), settings.static_dir.clone());
+        let manifests = settings.manifests_dir.clone();
+        let archives = settings.static_dir.clone();
         (settings.beside_dir.iter().map(|dir| below(LayerId::Server, dir)))
             .chain(vendors.map(|(_, dir)| below(LayerId::Vendor(dir.to_string_lossy().into()), dir)))
             .chain([Self { id: LayerId::Operator, manifests, archives }])

@@ -96,7 +96,8 @@ pub fn mark_dropped(objects: &[Object], inventory: &mut Inventory) {
 
 /// One step for each object. An exact repetition gets none.
 pub fn plan<'a>(objects: &[&'a Object], facts: &Facts<'_>) -> Vec<Step<'a>> {
-    let (mut first, mut steps) = (HashMap::new(), Vec::new());
+    let mut first = HashMap::new();
+    let mut steps = Vec::new();
     for &object in objects {
         let served = facts.kinds.get(&(&*object.api_version, &*object.kind)).unwrap_or(&Ok(None));
         let Ok(Some(resource)) = served else {
@@ -167,7 +168,8 @@ fn claim<'a>(
             return Err(Action::Clash { may_forget, failure }.into());
         }
     };
-    let (api_version, pinned) = (object.api_version.clone(), object.directives.prune == Some(false));
+    let api_version = object.api_version.clone();
+    let pinned = object.directives.prune == Some(false);
     let entry = Entry { api_version, pinned, state: State::Declared, ..entry };
     Ok(ApplyTarget { object, resource: resource.clone(), id: id.clone(), entry, inherits })
 }
@@ -175,7 +177,8 @@ fn claim<'a>(
 fn act<'a>(target: ApplyTarget<'a>, facts: &Facts<'_>) -> Action<'a> {
     let ApplyTarget { object, id, entry, .. } = &target;
     let is_applied = entry.digest == Some(object.digest) && !entry.pending;
-    let (suspicion, backoff) = ((facts.suspicion)(id), facts.backoffs.get(id));
+    let suspicion = (facts.suspicion)(id);
+    let backoff = facts.backoffs.get(id);
     // A change to the live object can be the way out.
     let has_changed = suspicion.is_some_and(|suspicion| suspicion != Suspicion::None);
     let changes_a_chart =

@@ -111,14 +111,15 @@ async fn return_object(
     let Some(resource) = discovery::resolve_any_version(cluster, &entry.api_version, &id.kind).await? else {
         return Ok(());
     };
-    let (path, manager) = (resource.path_of(id), marks::manager(node));
+    let path = resource.path_of(id);
+    let manager = marks::manager(node);
     let signature = Signature::Addon(addon.into());
     for attempt in 1.. {
         let Some(live) = cluster.get(&path).await?.filter(|live| signature.is_on(live)) else { break };
         // With the server's marks, an object that its file lacks would be pruned, whatever its kind.
-        let mut patch = match shipped.filter(|_| !entry.borrowed) {
-            Some(shipped) => marks::returning(&live, shipped, addon, &manager),
-            None => crate::objects::adopt::release(&live, &signature),
+        let mut patch = match shipped {
+            Some(shipped) if !entry.borrowed => marks::returning(&live, shipped, addon, &manager),
+            _ => crate::objects::adopt::release(&live, &signature),
         };
         if id.is(kinds::HELM_CHART) && !fields::is_terminating(&live) {
             patch["metadata"]["annotations"][crate::objects::marks::HANDED_BACK] = "true".into();
