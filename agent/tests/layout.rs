@@ -14,8 +14,6 @@ const TOP_LEVEL: &str = "machine redact keyring store settings runtime site clus
                          suspension helm context holds host addon chart preview control agent service cli";
 /// Imports that the order would allow, and the design does not.
 const FORBIDDEN: [(&str, &str); 3] = [("cluster", "site"), ("objects", "site"), ("chart", "addon")];
-/// Folders that still have circles inside.
-const NOT_CHECKED: [&str; 2] = ["chart", "helm::values"];
 
 /// The segments of a path, from the root of its crate.
 type Name = Vec<String>;
@@ -182,7 +180,6 @@ fn imports_of_main_crate() -> Graph {
 #[test]
 fn no_modules_import_each_other() {
     let mut found = circles(&imports_of_main_crate());
-    found.retain(|import| !NOT_CHECKED.iter().any(|folder| import.contains(&format!("{folder}::"))));
     for folder in ["manifest/src", "ownership/src"] {
         found.extend(circles(&imports(&sources_of(folder))).iter().map(|it| format!("{folder}: {it}")));
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Charts;
+use super::controller::Charts;
 use super::inputs::{Declared, Reader};
 use super::status::ChartStatus;
 use crate::context::Context;

@@ -7,6 +7,7 @@ mod controller;
 mod executor;
 mod follow;
 pub mod inputs;
+mod job_entry;
 pub mod k3s;
 pub mod live_secrets;
 mod pass;
@@ -16,7 +17,7 @@ mod status;
 use serde_json::{Value, json};
 
 pub use self::controller::Charts;
-pub use self::executor::job::job_entry;
+pub use self::job_entry::job_entry;
 use self::k3s::{claim, crd_compat};
 pub use self::pass::prune::policy_of;
 pub use self::pass::uninstall::Ending;

@@ -8,8 +8,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::chart::follow::Follows;
-use crate::chart::k3s::takeover;
 use crate::chart::pass::inquiry::Searches;
+use crate::chart::pass::k3s::takeover;
 use crate::chart::pass::state::ChartState;
 use crate::chart::pass::uninstall::{self, Ending};
 use crate::chart::status::reporter::Outlets;
@@ -35,7 +35,7 @@ pub(super) struct Known {
 
 /// The running chart controller.
 pub struct Charts {
-    pub(in crate::chart) context: Context,
+    pub(crate) context: Context,
     pub(super) releases: Releases,
     pub(super) known: Mutex<HashMap<ChartName, Known>>,
     pub(super) follows: Follows,

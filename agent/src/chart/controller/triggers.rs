@@ -8,8 +8,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::charts::Known;
-use crate::chart::Charts;
+use super::charts::{Charts, Known};
 use crate::chart::k3s::claim;
 use crate::cluster::{Filter, WatchEvent, fields, watch};
 use crate::helm::helmchart::{configs, name_of};

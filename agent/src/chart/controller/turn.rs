@@ -9,12 +9,13 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, debug, info, info_span, warn};
 
-use crate::chart::Charts;
+use super::charts::Charts;
 use crate::chart::follow::Followed;
 use crate::chart::inputs::{Declared, Reader, sources_of_values};
 use crate::chart::k3s::claim::{self, Claim, Scene};
-use crate::chart::k3s::{crd_compat, helm_controller};
+use crate::chart::k3s::crd_compat;
 use crate::chart::pass::context::{PassContext, unless_outage};
+use crate::chart::pass::k3s::helm_controller;
 use crate::chart::pass::state::{ChartState, Next};
 use crate::chart::pass::{prune, reconcile, target, uninstall};
 use crate::chart::status::ChartStatus;

@@ -1,7 +1,5 @@
-//! What serves k3s and helm-controller: sharing charts with it, taking them over, and its CRDs and syntax.
+//! What serves k3s and helm-controller: who has a chart, and its CRDs and syntax. `pass/k3s` has the steps.
 
 pub mod claim;
 pub mod crd_compat;
-pub mod helm_controller;
 pub mod syntax;
-pub mod takeover;

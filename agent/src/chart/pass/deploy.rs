@@ -14,7 +14,7 @@ use crate::chart::executor::Executor;
 use crate::chart::executor::converge::converge;
 use crate::chart::executor::job::{Jobs, Verb};
 use crate::chart::inputs::{Declared, Reader};
-use crate::chart::k3s::takeover;
+use crate::chart::pass::k3s::takeover;
 use crate::chart::status::reporter::{Outlets, Reporter};
 use crate::chart::status::upgraded;
 use crate::digest::Digest;

@@ -8,6 +8,7 @@ pub mod context;
 pub mod deploy;
 pub mod hook_watch;
 pub mod inquiry;
+pub mod k3s;
 pub mod observe;
 pub mod prune;
 pub mod reconcile;

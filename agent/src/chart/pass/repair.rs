@@ -3,7 +3,7 @@
 use super::deploy::Attempted;
 use super::observe::Observed;
 use super::state::Tracking;
-use crate::chart::k3s::takeover;
+use crate::chart::pass::k3s::takeover;
 use crate::chart::status::reporter::Reporter;
 use crate::cluster::discovery;
 use crate::helm::execute;

@@ -76,7 +76,7 @@ impl Archive {
     pub fn prepared_for(&self, values: &Values, file: Option<(String, String)>) -> io::Result<Vec<u8>> {
         let mut added = Vec::new();
         // Gzip streams can be joined, and helm ignores the name of the top folder.
-        for (path, text) in retyping_template(values).into_iter().chain(file) {
+        for (path, text) in retyping_template(values.integers()).into_iter().chain(file) {
             let mut header = tar::Header::new_ustar();
             header.set_path(format!("c/{path}"))?;
             header.set_size(text.len() as u64);

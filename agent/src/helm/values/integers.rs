@@ -6,13 +6,12 @@
 
 use serde_json::Value;
 
-use super::Values;
-use super::set::Step;
+use super::set::{Path, Step};
 
 /// The path in the chart and the text of that template, if one is needed.
-pub fn retyping_template(values: &Values) -> Option<(String, String)> {
+pub fn retyping_template<'a>(integers: impl Iterator<Item = (&'a Path, i64)>) -> Option<(String, String)> {
     let (mut local, mut global) = (String::new(), String::new());
-    for (path, number) in values.integers() {
+    for (path, number) in integers {
         let is_global = matches!(path.steps().first(), Some(Step::Key(key)) if key == "global");
         let text = if is_global { &mut global } else { &mut local };
         text.push_str(&assignment(path.steps(), format!("(int64 \"{number}\")")));

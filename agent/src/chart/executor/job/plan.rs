@@ -7,8 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::jobs::{CHART_LABEL, FINGERPRINT, FOUND_REVISION, Jobs, MADE_FOR, Verb, jobs};
 use super::network::ApiAddress;
-use super::{CHART_LABEL, FINGERPRINT, FOUND_REVISION, Jobs, MADE_FOR, Verb};
 use crate::digest::Digest;
 use crate::helm::access::{proxy_variables, registry_config};
 use crate::helm::execute::Removal;
@@ -45,7 +45,7 @@ pub struct Extras {
     pub prune_protected: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub needs_proof: bool,
-    /// A failure up to this revision came before the Job, which is the next try.
+    /// A failure up to this revision came before the Job, which is the next try. Only the agent sets it.
     pub found_revision: Option<u64>,
 }
 
@@ -260,7 +260,7 @@ impl<'a> Plan<'a> {
                 },
             }),
         ];
-        let named = self.jobs.helpers().into_iter().chain([(super::jobs(), self.jobs.name(self.verb))]);
+        let named = self.jobs.helpers().into_iter().chain([(jobs(), self.jobs.name(self.verb))]);
         let objects = named.zip(bodies).map(|((resource, name), mut object)| {
             let metadata = json!({"name": name, "annotations": {MADE_FOR: self.jobs.mark()}});
             merge(

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tracing::info;
 
-use super::claim::{self, Scene};
 use crate::chart::executor::job::{Jobs, Verb};
 use crate::chart::follow::Followed;
 use crate::chart::inputs::{Declared, Reader};
+use crate::chart::k3s::claim::{self, Scene};
 use crate::chart::pass::context::PassContext;
 use crate::chart::pass::state::Next;
 use crate::chart::pass::target;

@@ -9,9 +9,11 @@ use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::plan::{EXTRAS, Extras, HOME, PATCHED, PATCHES_FILE, PROVENANCE_FILE, UNKNOWN_FLAG};
 use crate::chart::executor::Executor;
 use crate::chart::executor::converge::{Supervisor, converge};
+use crate::chart::executor::job::plan::{
+    EXTRAS, Extras, HOME, PATCHED, PATCHES_FILE, PROVENANCE_FILE, UNKNOWN_FLAG,
+};
 use crate::cluster::{Cluster, Kubeconfig, keep_connected};
 use crate::helm::access::Access;
 use crate::helm::execute::{self, Removal};
@@ -114,8 +116,8 @@ async fn run(args: &[String]) -> Result<Vec<Note>> {
             inventory.set_contents(&contents);
             let history =
                 converge(&release, &mut wanted, &mut inventory, &mut Executor::Local, &mut notes).await?;
-            // The agent prunes once it is healthy.
-            if history.deployed().is_some_and(|deployed| deployed.revision.is_unproven()) {
+            // An agent that has started the Job does the pruning, as only it knows the other owners and the trials.
+            if extras.found_revision.is_some() {
                 return Ok(notes.0);
             }
             inventory.set_contents(&release.all_contents(&history).await?);

@@ -1,0 +1,4 @@
+//! The steps that serve helm-controller: following its charts, and taking them over.
+
+pub mod helm_controller;
+pub mod takeover;
