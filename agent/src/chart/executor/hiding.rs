@@ -22,11 +22,14 @@ pub fn keep_undeletable(
     knows_no_rules: bool,
 ) -> Result<()> {
     let (owner, is_quiet) = (inventory.owner(), inventory.objects().is_quiet());
-    let policy = &PrunePolicy {
-        trials: holds::trials_of_chart(inventory.objects(), board, &inventory.name, &mut Requeue::default()),
-        includes_protected: wanted.prune_protected,
-        ..PrunePolicy::default()
+    // The agent's own image leaves pruning to the agent, and a trial may end in a rollback to the whole record.
+    let trials = if knows_no_rules {
+        holds::trials_of_chart(inventory.objects(), board, &inventory.name, &mut Requeue::default())
+    } else {
+        Vec::new()
     };
+    let policy =
+        &PrunePolicy { trials, includes_protected: wanted.prune_protected, ..PrunePolicy::default() };
     // The Job deletes only once its revision is deployed.
     let mut index = inventory.objects().index().clone();
     if let Some(ticket) = index.ticket(&inventory.name) {
