@@ -208,6 +208,7 @@ fn failures_are_masked_by_a_server_that_has_neither_the_files_nor_the_key() {
     assert_eq!(cluster.field("HelmChart default/app", "/status/node"), with_helm.name.as_str());
     with_files.stop();
     with_helm.restart(&[]);
+    with_helm.wait_listening();
     with_helm.cli(&["reconcile", "helmchart/default/app"]);
     wait_trouble(with_helm, "app", &["metadata.finalizers", "[redacted]"]);
     with_helm.stop();

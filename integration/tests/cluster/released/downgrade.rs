@@ -80,7 +80,7 @@ fn layers_patches_rollbacks_and_suspensions_outlast_a_downgrade() {
     let _repo = layered::deploy(&node);
     for binary in [released, agent_binary()] {
         node.set_binary(binary);
-        layered::assert_changes_only_the_decrypted_mark(&node, || {
+        layered::assert_changes_only_new_annotations(&node, || {
             node.start(&[]);
             layered::settle(&node);
             layered::assert_in_force(&node);

@@ -234,10 +234,13 @@ pub fn assert_in_force(node: &Node) {
     assert!(timed["suspendedUntil"].is_string() && timed.to_string().contains("disk full"), "{timed}");
 }
 
-/// As [`assert_changes_nothing`], but for one write. The HelmChart with an encrypted patch has the annotation
-/// `manifestd.io/decrypted`, which keeps the patch out of messages and which 199f3be does not set.
+/// The charts that are not deployed at their inputs.
+const UNDEPLOYED: [&str; 2] = ["frozen", "rejected"];
+
+/// As [`assert_changes_nothing`], but for the annotations that 199f3be does not set. The HelmChart with an encrypted
+/// patch gets `manifestd.io/decrypted`, and the [`UNDEPLOYED`] record their attempt once the directory is quiet.
 #[track_caller]
-pub fn assert_changes_only_the_decrypted_mark(node: &Node, action: impl FnOnce()) {
+pub fn assert_changes_only_new_annotations(node: &Node, action: impl FnOnce()) {
     let charts = || {
         let mut all = Vec::new();
         for chart in node.cluster.list("HelmChart default") {
@@ -246,6 +249,10 @@ pub fn assert_changes_only_the_decrypted_mark(node: &Node, action: impl FnOnce()
                 annotations.remove("manifestd.io/decrypted");
                 annotations.remove("manifestd.io/checksum");
             }
+            if UNDEPLOYED.iter().any(|name| chart["metadata"]["name"] == *name) {
+                annotations.remove("manifestd.io/failed-attempt");
+                annotations.remove("manifestd.io/awaits");
+            }
             all.push(json!([chart["metadata"]["uid"], chart["spec"], annotations]));
         }
         all
@@ -253,10 +260,13 @@ pub fn assert_changes_only_the_decrypted_mark(node: &Node, action: impl FnOnce()
     let before = charts();
     let mut writes = changes_during(node, action);
     let is_to = |write: &Audited, chart: &str| write.resource == "helmcharts" && write.name == chart;
+    let is_annotation =
+        |write: &Audited| write.uri.ends_with("=manifestd-helm") && !write.uri.contains("/status");
+    writes.retain(|write| !(UNDEPLOYED.iter().any(|name| is_to(write, name)) && is_annotation(write)));
     if let Some(mark) = writes.iter().position(|write| is_to(write, "bundled")) {
         writes.remove(mark);
         // Until that chart has been looked at again, the inventory of `leftover` may wait for it.
-        writes.retain(|write| !(is_to(write, "inventory") && write.uri.ends_with("=manifestd-helm")));
+        writes.retain(|write| !(is_to(write, "inventory") && is_annotation(write)));
     }
     assert!(writes.is_empty(), "{writes:#?}");
     assert_eq!(charts(), before);

@@ -98,7 +98,7 @@ fn layers_patches_rollbacks_and_suspensions_stay_in_force() {
     let node = fixture::load(&RELEASE_199F3BE, "layered");
     let repo = layered::configure(&node);
     assert_eq!(states(&node.cli(&["status", "-o", "json"]).exits(1).json()), layered::STATES);
-    layered::assert_changes_only_the_decrypted_mark(&node, || {
+    layered::assert_changes_only_new_annotations(&node, || {
         node.start(&[]);
         layered::settle(&node);
         // This compares every object, whatever the store remembers of it.
