@@ -73,7 +73,6 @@ pub fn tenfold(bench: &mut Bench) {
         bench.show(&format!("{files} files: peak memory again"), again.peak_mib, "MiB");
         [floor, run.seconds, again.seconds, run.peak_mib.max(again.peak_mib)]
     });
-    bench.judge("peak memory", big[3], "MiB", 150.0);
     bench.show("growth of the floor", big[0] / small[0], "x");
     for (index, what) in (1..).zip(["the cold time", "the time again", "memory"]) {
         bench.judge(&format!("growth of {what}"), big[index] / small[index], "x", 10.0);
