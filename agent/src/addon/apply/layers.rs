@@ -66,7 +66,7 @@ pub fn add_to(outcome: &mut Outcome, file: &File, view: &View, board: &Board, re
     } else if outcome.state == State::Ready && is_unsure {
         (outcome.state, outcome.reason) = (State::Pending, StatusReason::Applying);
         outcome.message = "a file that its patches may be for is still being read".into();
-    } else if outcome.state != State::Failed && file.awaits_quiet {
+    } else if outcome.state != State::Failed && file.awaits_commit {
         (outcome.state, outcome.reason) = (State::Pending, StatusReason::Applying);
         outcome.message =
             "a patch or a shadowing file is gone, and stops counting once the directory is quiet, or \

@@ -21,12 +21,12 @@ use crate::cluster::Event;
 use crate::machine::Threads;
 use crate::manifest::{Object, ObjectId};
 use crate::runtime::{Note, Requeue, RetryClass, StatusReason, Topic};
-use crate::site::desired::{Condition, Revision};
+use crate::site::desired::{Condition, FileRevision};
 use crate::status::{Board, Report, State};
 
 /// The charts of `revision` that are not Ready. The addon gets another pass when any of its charts has news.
 fn lagging_charts<'a>(
-    revision: &'a Revision,
+    revision: &'a FileRevision,
     board: &Board,
     requeue: &mut Requeue,
 ) -> Vec<(&'a Object, Report)> {
@@ -50,7 +50,7 @@ pub async fn remember(
     report: &Report,
     requeue: &mut Requeue,
 ) {
-    let file = view.file.as_ref().filter(|file| file.condition == Condition::Good && !file.awaits_quiet);
+    let file = view.file.as_ref().filter(|file| file.condition == Condition::Good && !file.awaits_commit);
     let Some(revision) = file.and_then(|file| file.revision.clone()) else { return };
 
     let history = history.clone();
@@ -66,7 +66,7 @@ pub async fn remember(
 }
 
 /// Whether `revision` asks for a rollback if it fails, and has not been Ready yet.
-pub fn is_unproven(revision: &Revision, draft: &Draft<'_>, history: &History) -> bool {
+pub fn is_unproven(revision: &FileRevision, draft: &Draft<'_>, history: &History) -> bool {
     revision.objects.iter().any(|object| object.directives.rolls_back)
         && Rollback::in_force(&draft.ledger).is_none()
         && !history.ends_with(&draft.saved.name, &revision.checksum)
@@ -75,7 +75,7 @@ pub fn is_unproven(revision: &Revision, draft: &Draft<'_>, history: &History) ->
 /// Watches over a change that has `on-failure: rollback`, and ends the pass if it rolls that back. True while the
 /// change has yet to prove itself.
 pub async fn supervise(
-    revision: &Revision,
+    revision: &FileRevision,
     tally: &Tally,
     context: &ApplyContext<'_>,
     draft: &mut Draft<'_>,

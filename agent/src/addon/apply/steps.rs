@@ -24,7 +24,7 @@ use crate::objects::unique::{self, is_rival};
 use crate::objects::{Effect, ObjectChange, Signature, Writer};
 use crate::ownership::{Hold, Inventory, PruneGate, Purpose, Verdict};
 use crate::runtime::{Requeue, RetryClass};
-use crate::site::desired::{Condition, Revision};
+use crate::site::desired::{Condition, FileRevision};
 use crate::text::some_of;
 
 /// The work of the node in charge: applies the file and prunes what it has dropped, or retires the addon.
@@ -76,7 +76,7 @@ pub async fn apply_and_prune(
 }
 
 async fn apply(
-    revision: &Revision,
+    revision: &FileRevision,
     writer: &Writer<'_>,
     context: &ApplyContext<'_>,
     draft: &mut Draft<'_>,
@@ -143,7 +143,7 @@ async fn apply(
 }
 
 /// A HelmChart's own `depends-on` is its release's.
-fn dependencies(revision: &Revision) -> BTreeSet<String> {
+fn dependencies(revision: &FileRevision) -> BTreeSet<String> {
     let plain = revision.objects.iter().filter(|object| !object.is(kinds::HELM_CHART));
     plain.flat_map(|object| &object.directives.depends_on).map(ToString::to_string).collect()
 }

@@ -7,7 +7,7 @@ use crate::addon::record::status::{Outcome, summarize};
 use crate::addon::state::view::View;
 use crate::objects::Stage;
 use crate::runtime::{Failure, Note, RetryClass, StatusReason};
-use crate::site::desired::Revision;
+use crate::site::desired::FileRevision;
 use crate::status::{Blocked, State};
 use crate::text::count;
 
@@ -31,7 +31,7 @@ impl Tally {
         self.waits.iter().any(|wait| *wait > Wait::Dependency)
     }
 
-    pub fn outcome(mut self, view: &View, revision: &Revision) -> Outcome {
+    pub fn outcome(mut self, view: &View, revision: &FileRevision) -> Outcome {
         // What cannot succeed goes first: it needs the operator.
         self.faults.sort_by_key(|(failure, _)| {
             (!failure.is_permanent(), failure.retry_class == RetryClass::Waiting)

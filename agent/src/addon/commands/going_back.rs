@@ -7,7 +7,7 @@ use crate::addon::history::{HistoryEntry, Listed};
 use crate::addon::record::{Ledger, Origin, Record, Rollback, repository};
 use crate::addon::state::draft::refresh;
 use crate::manifest::RelPath;
-use crate::site::desired::Revision;
+use crate::site::desired::FileRevision;
 use crate::text::{count, some_of};
 
 /// Other nodes write to the Addon too.
@@ -24,7 +24,7 @@ pub async fn history(addons: &Addons, name: &str) -> Result<Vec<Listed>, Command
         .lock()
         .ledger(&path)
         .and_then(|ledger| checksum_in_force(ledger).map(String::from));
-    let mut before = None::<Revision>;
+    let mut before = None::<FileRevision>;
     for entry in engine.history.of(name) {
         let revision = pins::load(engine, name, &entry, &path).await;
         listed.push(Listed {
@@ -46,8 +46,8 @@ fn checksum_in_force(ledger: &Ledger) -> Option<&str> {
 }
 
 /// Names objects, and never values.
-fn summary(revision: &Revision, before: Option<&Revision>) -> String {
-    let documents = |it: &Revision| {
+fn summary(revision: &FileRevision, before: Option<&FileRevision>) -> String {
+    let documents = |it: &FileRevision| {
         let all = it.objects.iter().chain(it.original.patches.iter().map(|(_, document)| document));
         all.map(|it| (crate::manifest::ObjectId::as_written(it), it.digest))
             .collect::<std::collections::BTreeMap<_, _>>()

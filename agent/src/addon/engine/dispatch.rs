@@ -227,7 +227,7 @@ fn publish_result(
     let suspended_until = view.record.suspended.as_ref().and_then(|terms| terms.until);
     let charts = objects.filter_map(chart_of).map(|chart| chart.to_string()).collect();
     let layer = catalog.ledger(path).map(|ledger| view.layer(ledger, me).kind());
-    let busy = report.busy || view.file.as_ref().is_some_and(|file| file.awaits_quiet);
+    let busy = report.busy || view.file.as_ref().is_some_and(|file| file.awaits_commit);
     let report =
         layers::complete(Report { layer, busy, suspended_until, ..report }, path, view.file.as_ref());
     board.publish(Report { file: Some(path.to_string()), charts, configured, next_retry, ..report });

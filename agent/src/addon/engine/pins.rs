@@ -10,7 +10,7 @@ use crate::addon::history::earlier::Earlier;
 use crate::addon::record::{Ledger, Record, Rollback};
 use crate::manifest::RelPath;
 use crate::runtime::{Priority, Requeue, RetryClass, Topic};
-use crate::site::desired::{Original, Pin, Revision};
+use crate::site::desired::{FileRevision, Original, Pin};
 use crate::site::source::LayerId;
 
 /// Goes before the first passes, since a pin on one file decides what the others are.
@@ -74,8 +74,8 @@ pub async fn bring_up_to_date(engine: &Arc<Engine>, path: &RelPath, requeue: &mu
     let (pin, is_quiet) = {
         let mut catalog = engine.registry.catalog.lock();
         let Some(slot) = catalog.slots.get_mut(path) else { return };
-        let awaits_quiet = slot.file.as_ref().is_some_and(|file| file.awaits_quiet);
-        let waiting = if awaits_quiet { slot.changed } else { None };
+        let awaits_commit = slot.file.as_ref().is_some_and(|file| file.awaits_commit);
+        let waiting = if awaits_commit { slot.changed } else { None };
         let end = waiting.and_then(|since| engine.context.source.quiet.pending(since));
         if let Some(end) = end {
             requeue.at(end);
@@ -184,7 +184,7 @@ async fn prepare(
     path: &RelPath,
     record: &Record,
     rollback: &Rollback,
-    current: Option<&Revision>,
+    current: Option<&FileRevision>,
     requeue: &mut Requeue,
 ) -> Result<Earlier, String> {
     let entry = engine.history.find(&record.name, &rollback.to).ok_or("its history does not have it")?;
@@ -202,7 +202,7 @@ pub async fn load(
     name: &str,
     entry: &HistoryEntry,
     path: &RelPath,
-) -> Result<Revision, String> {
+) -> Result<FileRevision, String> {
     let threads = engine.context.threads();
     let engine = engine.clone();
     let name = name.to_owned();

@@ -8,13 +8,13 @@ use crate::manifest::{self, Object, ObjectId, kinds};
 use crate::objects::crd::narrows;
 use crate::ownership::Inventory;
 use crate::runtime::Note;
-use crate::site::desired::Revision;
+use crate::site::desired::FileRevision;
 
 /// What a rollback applies.
 #[derive(Debug)]
 pub struct Earlier {
     pub entry: HistoryEntry,
-    pub revision: Revision,
+    pub revision: FileRevision,
     /// What does not go back.
     pub spared: Vec<Note>,
 }
@@ -23,7 +23,7 @@ impl Earlier {
     /// Nothing that holds data goes back in a way that could lose some. `current` is what is set aside.
     pub async fn prepare(
         cluster: &Cluster,
-        (entry, mut revision): (HistoryEntry, Revision),
+        (entry, mut revision): (HistoryEntry, FileRevision),
         current: &[Object],
         tracked: &Inventory,
     ) -> Result<Self, ApiError> {

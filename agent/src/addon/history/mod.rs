@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::digest::{Checksum, Digest};
 use crate::machine::{Disk, Durability, Machine, PARTIAL_PREFIX};
 use crate::manifest::RelPath;
-use crate::site::desired::{Original, Reading, Recipe, Revision};
+use crate::site::desired::{FileRevision, Original, Reading, Recipe};
 
 const KEPT: usize = 10;
 /// For all addons together.
@@ -87,7 +87,7 @@ impl History {
     }
 
     /// Blocks. A full disk costs only the entry.
-    pub fn add(&self, addon: &str, path: &RelPath, revision: &Revision) {
+    pub fn add(&self, addon: &str, path: &RelPath, revision: &FileRevision) {
         let Some(checksum) = Checksum::from_hex(&revision.checksum) else { return };
         let key = Digest::of(addon);
         let bytes = serde_json::to_vec(&Recipe::of(path, revision)).unwrap_or_default();
@@ -116,7 +116,7 @@ impl History {
         entry: &HistoryEntry,
         path: &RelPath,
         reading: &Reading,
-    ) -> Result<Revision, String> {
+    ) -> Result<FileRevision, String> {
         let bytes = self
             .machine
             .disk

@@ -20,7 +20,7 @@ use crate::manifest::{ObjectId, RelPath};
 use crate::objects::marks;
 use crate::ownership::{Inventory, Unknown, is_false};
 use crate::runtime::{Failure, StatusReason};
-use crate::site::desired::Revision;
+use crate::site::desired::FileRevision;
 use crate::site::source::{Layer, LayerId, Layout};
 use crate::suspension::Suspension;
 use crate::text::brief;
@@ -335,7 +335,7 @@ pub struct Rollback {
 }
 
 impl Rollback {
-    pub fn new(from: &Revision, to: &HistoryEntry, why: &str) -> Self {
+    pub fn new(from: &FileRevision, to: &HistoryEntry, why: &str) -> Self {
         let file = from.original.checksum.clone();
         let to = to.checksum.hex();
         Self { from: from.checksum.clone(), file, to, why: brief(why, 700), ..Self::default() }

@@ -12,7 +12,7 @@ use crate::addon::record::{Ledger, Record, Rollback};
 use crate::manifest::{RelPath, kinds};
 use crate::ownership::{Order, Ordered, PruneGate, PrunePolicy, Purpose};
 use crate::settings::FileRemoval;
-use crate::site::desired::{Condition, File, Revision};
+use crate::site::desired::{Condition, File, FileRevision};
 use crate::site::source::{LayerId, Layout};
 
 /// Recorded for a file of a lower layer. An older agent, which sees no such layer, then doubts that the file is gone.
@@ -56,14 +56,14 @@ impl View {
     }
 
     /// What is to be applied: this node's content, or what that is rolled back to.
-    pub fn in_force(&self, ledger: &Ledger, me: &str) -> Option<&Revision> {
+    pub fn in_force(&self, ledger: &Ledger, me: &str) -> Option<&FileRevision> {
         let Some(rollback) = Rollback::in_force(ledger) else { return self.revision(ledger, me) };
         let earlier = self.earlier.as_deref()?.as_ref().ok()?;
         earlier.entry.is_of(&rollback.to).then_some(&earlier.revision)
     }
 
     /// This node's content.
-    pub fn revision(&self, ledger: &Ledger, me: &str) -> Option<&Revision> {
+    pub fn revision(&self, ledger: &Ledger, me: &str) -> Option<&FileRevision> {
         let recorded = ledger.copies.nodes.get(me).and_then(|copy| copy.checksum.as_ref());
         // The store can be behind the cluster, and must not roll it back.
         self.file
@@ -170,7 +170,7 @@ impl View {
                 .layout
                 .directory(&LayerId::Operator)
                 .is_some_and(|it| it.skipped_by(&self.path).is_some());
-            let is_patched = revision.map_or(copy.overridden, Revision::is_operators_work);
+            let is_patched = revision.map_or(copy.overridden, FileRevision::is_operators_work);
             copy.overridden = !copy.layer.is_operators() && (is_skipped || is_patched);
         }
         self.store_order(ledger, me, &role);

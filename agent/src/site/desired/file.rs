@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use super::file_revision::FileRevision;
 use super::findings::PatchFinding;
-use super::revision::Revision;
 use crate::manifest::{Mentions, ParseError, RelPath};
 use crate::runtime::Note;
 use crate::site::source::{Layer, Layout};
@@ -32,7 +32,7 @@ pub struct File {
     pub condition: Condition,
     pub layer: Arc<Layer>,
     /// The last good content. It stays in force in every condition but `Empty`.
-    pub revision: Option<Arc<Revision>>,
+    pub revision: Option<Arc<FileRevision>>,
     /// The names in a text that is not in force: one that is broken, unfinished, held or skipped.
     pub mentions: Option<Arc<Mentions>>,
     /// Since when it has been as it is.
@@ -40,7 +40,7 @@ pub struct File {
     /// Until then it may be only the first part of what is being written.
     pub settles_at: Instant,
     /// A patch or a shadowing file is gone. It stays in force until the deploy is over, as it may be back by then.
-    pub awaits_quiet: bool,
+    pub awaits_commit: bool,
     /// It was taken from the server, which no longer skips it. `revision` is then without patches.
     pub is_wanted_back: bool,
     pub shadows: Option<Shadowed>,

@@ -1,9 +1,10 @@
 //! From bytes to what each addon should be. Knows no cluster.
 //!
 //! A `Text` is what one layer has at a path, and an `Original` is its good content. The `Site` picks the highest
-//! text of each path and patches it into a `Revision`. The `Stage` feeds the site, and stores what it must not forget.
+//! text of each path and patches it into a `FileRevision`. The `Stage` feeds the site, and stores what it must not forget.
 
 mod file;
+mod file_revision;
 mod findings;
 mod layer_history;
 mod original;
@@ -11,7 +12,6 @@ mod packed;
 mod patching;
 mod reading;
 mod recipe;
-mod revision;
 mod site;
 mod stack;
 mod stage;
@@ -20,11 +20,11 @@ mod tests;
 mod text;
 
 pub use self::file::{Condition, File, Shadowed, Update};
+pub use self::file_revision::FileRevision;
 pub use self::findings::PatchFinding;
 pub use self::original::Original;
 pub use self::reading::{Locked, Reading};
 pub use self::recipe::Recipe;
-pub use self::revision::Revision;
 pub use self::site::Site;
 pub use self::stack::Pin;
 pub use self::stage::Stage;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::packed::Packed;
 use super::patching::{Offered, Trial};
-use super::{Original, Revision};
+use super::{FileRevision, Original};
 use crate::manifest::RelPath;
 use crate::site::source::LayerId;
 
@@ -26,7 +26,7 @@ struct Part {
 }
 
 impl Recipe {
-    pub fn of(path: &RelPath, revision: &Revision) -> Self {
+    pub fn of(path: &RelPath, revision: &FileRevision) -> Self {
         let mut originals = vec![(path, &revision.original)];
         let patches = revision.patches().map(|by| {
             let (path, name) = by.identity();
@@ -54,7 +54,7 @@ impl Recipe {
     pub fn follow(
         &self,
         mut read: impl FnMut(&[u8], &RelPath, &LayerId) -> Result<Arc<Original>, String>,
-    ) -> Result<Revision, String> {
+    ) -> Result<FileRevision, String> {
         const DAMAGED: &str = "what was stored of it is damaged";
         let originals =
             self.parts.iter().map(|it| read(&it.bytes.unpack().ok_or(DAMAGED)?, &it.path, &it.layer));
@@ -67,7 +67,7 @@ impl Recipe {
         let trial = Trial::run(original, &patches);
         match trial.as_ref().and_then(Trial::fault) {
             Some(hit) => Err(format!("{} no longer fits it", hit.by.label())),
-            None => Ok(Revision::new(original.clone(), trial.as_ref())),
+            None => Ok(FileRevision::new(original.clone(), trial.as_ref())),
         }
     }
 }

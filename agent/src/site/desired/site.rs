@@ -12,7 +12,7 @@ use super::findings::Treatment;
 use super::layer_history::LayerHistory;
 use super::patching::{Offered, Trial};
 use super::stack::{Choice, Custody, Patches, Stack};
-use super::{Condition, File, Original, PatchFinding, Pin, Revision, Shadowed, Text, Update};
+use super::{Condition, File, FileRevision, Original, PatchFinding, Pin, Shadowed, Text, Update};
 use crate::manifest::{Mentions, RelPath};
 use crate::runtime::Note;
 use crate::site::source::{Directory, Layer, LayerId, Layout};
@@ -79,7 +79,7 @@ impl Site {
         self.stacks.get(path).map_or(&[], |stack| &stack.texts)
     }
 
-    pub(super) fn last_good(&self, path: &RelPath) -> Option<&Arc<Revision>> {
+    pub(super) fn last_good(&self, path: &RelPath) -> Option<&Arc<FileRevision>> {
         self.stacks.get(path)?.last_good.as_ref()
     }
 
@@ -107,8 +107,8 @@ impl Site {
     }
 
     /// From an earlier run.
-    pub(super) fn set_last_good(&mut self, path: &RelPath, revision: Revision) {
-        self.stack(path).last_good = Some(Arc::new(Revision { is_from_store: true, ..revision }));
+    pub(super) fn set_last_good(&mut self, path: &RelPath, revision: FileRevision) {
+        self.stack(path).last_good = Some(Arc::new(FileRevision { is_from_store: true, ..revision }));
     }
 
     /// Says that `file` had patches for the files `targets` in an earlier run.
@@ -175,7 +175,7 @@ impl Site {
             self.findings = self.judge(&offered);
             dirty.extend(self.involved.iter().chain(self.findings.keys()).cloned());
         }
-        let is_due = |stack: &Stack| is_quiet && stack.file.as_ref().is_some_and(|file| file.awaits_quiet);
+        let is_due = |stack: &Stack| is_quiet && stack.file.as_ref().is_some_and(|file| file.awaits_commit);
         if is_quiet || suspects != self.suspects {
             let due = self.stacks.iter().filter(|(_, stack)| suspects != self.suspects || is_due(stack));
             dirty.extend(due.map(|(path, _)| path.clone()));
@@ -273,7 +273,7 @@ impl Site {
             _ => stack.decide(patches, &self.layout, is_quiet),
         };
         // A patched file that is gone may come back in a form that its patches no longer fit.
-        let is_awaited = |last: &Arc<Revision>| last.patches().any(|by| patches.finding(by).is_some());
+        let is_awaited = |last: &Arc<FileRevision>| last.patches().any(|by| patches.finding(by).is_some());
         let last_good =
             choice.revision.clone().or(stack.last_good.clone().filter(is_awaited)).filter(|_| !is_left);
         if !are_alike(&stack.last_good, &last_good) {
@@ -304,7 +304,7 @@ impl Site {
         let below = stack.texts.iter().rfind(is_shadowed);
         let has_changed =
             self.layer_history.has_shadowed_changed(path, stack.top.as_ref(), below, &self.layout);
-        let ((rank, text), Choice { revision, obstacle, awaits_quiet }) = (stack.top.as_ref()?, choice);
+        let ((rank, text), Choice { revision, obstacle, awaits_commit }) = (stack.top.as_ref()?, choice);
         let held = text.original.as_ref().filter(|new| {
             obstacle.is_some() && revision.as_ref().is_none_or(|it| it.original.checksum != new.checksum)
         });
@@ -324,7 +324,7 @@ impl Site {
             Note::new(crate::text::printable(&self.server_mark(path).to_string_lossy()), why)
         });
         Some(File {
-            is_wanted_back: custody == Custody::Returning && !awaits_quiet,
+            is_wanted_back: custody == Custody::Returning && !awaits_commit,
             condition: obstacle
                 .clone()
                 .filter(|_| held.is_some())
@@ -342,12 +342,12 @@ impl Site {
                 .chain(rivalry)
                 .collect(),
             revision,
-            awaits_quiet,
+            awaits_commit,
         })
     }
 }
 
-fn are_alike(a: &Option<Arc<Revision>>, b: &Option<Arc<Revision>>) -> bool {
+fn are_alike(a: &Option<Arc<FileRevision>>, b: &Option<Arc<FileRevision>>) -> bool {
     a.as_ref().zip(b.as_ref()).map_or(a.is_some() == b.is_some(), |(a, b)| a.is_like(b))
 }
 
@@ -356,7 +356,7 @@ fn differs(old: &File, new: &File) -> bool {
     let from_store = |file: &File| file.revision.as_ref().map(|revision| revision.is_from_store);
     (old.settles_at > Instant::now() && old.settles_at != new.settles_at)
         || !are_alike(&old.revision, &new.revision)
-        || (old.since, old.awaits_quiet, from_store(old)) != (new.since, new.awaits_quiet, from_store(new))
+        || (old.since, old.awaits_commit, from_store(old)) != (new.since, new.awaits_commit, from_store(new))
         || (&old.condition, &old.layer, &old.shadows) != (&new.condition, &new.layer, &new.shadows)
         || old.is_wanted_back != new.is_wanted_back
         || (&old.findings, &old.notes) != (&new.findings, &new.notes)

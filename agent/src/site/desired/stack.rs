@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::patching::{Hit, Offered, Trial};
-use super::{Condition, File, Original, PatchFinding, Revision, Text};
+use super::{Condition, File, FileRevision, Original, PatchFinding, Text};
 use crate::manifest::{Mentions, RelPath, kinds};
 use crate::patch;
 use crate::site::source::{LayerId, Layout};
@@ -39,7 +39,7 @@ pub(super) struct Stack {
     pub top: Option<(usize, Text)>,
     /// What all patches make of `base`, if any matches.
     pub trial: Option<Trial>,
-    pub last_good: Option<Arc<Revision>>,
+    pub last_good: Option<Arc<FileRevision>>,
     /// The kinds and names of what its patches were for in an earlier run, if that cannot be decrypted now.
     pub was_for: Option<Arc<Mentions>>,
     /// As it was last handed on.
@@ -68,10 +68,10 @@ pub(super) enum Custody {
 
 /// The revision that is to be in force.
 pub(super) struct Choice {
-    pub revision: Option<Arc<Revision>>,
+    pub revision: Option<Arc<FileRevision>>,
     /// Why it is not simply the file with all patches.
     pub obstacle: Option<String>,
-    pub awaits_quiet: bool,
+    pub awaits_commit: bool,
 }
 
 impl Stack {
@@ -128,14 +128,14 @@ impl Stack {
     /// With `is_quiet`, what is no longer there is let go.
     pub fn decide(&self, patches: &Patches<'_>, layout: &Layout, is_quiet: bool) -> Choice {
         let Some(base) = self.base() else {
-            return Choice { revision: None, obstacle: None, awaits_quiet: false };
+            return Choice { revision: None, obstacle: None, awaits_commit: false };
         };
         let last = self.last_good.as_ref();
         let unchanged = last.filter(|last| last.original.checksum == base.checksum);
         let is_read = self.top.as_ref().is_some_and(|(_, text)| text.original.is_some());
         let fresh = |trial: Option<&Trial>| {
             let is_from_store = !is_read && last.is_some_and(|last| last.is_from_store);
-            Arc::new(Revision { is_from_store, ..Revision::new(base.clone(), trial) })
+            Arc::new(FileRevision { is_from_store, ..FileRevision::new(base.clone(), trial) })
         };
         let obstacle = self.obstacle(patches, base, unchanged.is_some());
         let revision = match unchanged {
@@ -145,14 +145,14 @@ impl Stack {
             }
             None => last.cloned(),
         };
-        let rank = |revision: &Revision| layout.rank(&revision.original.layer);
-        let awaits_quiet = last.zip(revision.as_ref()).is_some_and(|(last, next)| {
+        let rank = |revision: &FileRevision| layout.rank(&revision.original.layer);
+        let awaits_commit = last.zip(revision.as_ref()).is_some_and(|(last, next)| {
             let is_withdrawn = |by: &Offered| patches.finding(by).is_none();
             !is_quiet
                 && last.checksum != next.checksum
                 && (rank(last) > rank(next) || last.patches().any(is_withdrawn))
         });
-        Choice { revision: if awaits_quiet { last.cloned() } else { revision }, obstacle, awaits_quiet }
+        Choice { revision: if awaits_commit { last.cloned() } else { revision }, obstacle, awaits_commit }
     }
 
     fn obstacle(&self, patches: &Patches<'_>, base: &Original, is_unchanged: bool) -> Option<String> {
@@ -185,7 +185,7 @@ impl Stack {
 
     /// For content that has not changed: each patch that lapses gives way to the version of it that was in force.
     /// `None` if that leads nowhere.
-    fn with_working_versions(&self, last: &Revision, patches: &Patches<'_>) -> Option<Option<Trial>> {
+    fn with_working_versions(&self, last: &FileRevision, patches: &Patches<'_>) -> Option<Option<Trial>> {
         let lapses = |by: &Offered| patches.finding(by).map(|it| it.fault().is_some());
         if last.patches().any(|by| lapses(by).is_none() && patches.stand_in(by).is_some()) {
             return None;
@@ -229,15 +229,15 @@ impl Stack {
     pub fn without_patches(&self, is_quiet: bool) -> Choice {
         let shadow = self.last_good.as_ref().filter(|last| last.original.layer != LayerId::Server);
         if !is_quiet && let Some(shadow) = shadow {
-            return Choice { revision: Some(shadow.clone()), obstacle: None, awaits_quiet: true };
+            return Choice { revision: Some(shadow.clone()), obstacle: None, awaits_commit: true };
         }
-        let revision = self.base().map(|base| Arc::new(Revision::new(base.clone(), None)));
-        Choice { revision, obstacle: None, awaits_quiet: false }
+        let revision = self.base().map(|base| Arc::new(FileRevision::new(base.clone(), None)));
+        Choice { revision, obstacle: None, awaits_commit: false }
     }
 
     /// Whether the server has removed or emptied its file, which `by` was applied to.
     pub fn was_turned_off_under(&self, by: &Offered) -> bool {
-        let was_patched = |last: &Arc<Revision>| {
+        let was_patched = |last: &Arc<FileRevision>| {
             last.original.layer == LayerId::Server && last.patches().any(|applied| applied.is_same_as(by))
         };
         self.last_good.as_ref().is_some_and(was_patched)

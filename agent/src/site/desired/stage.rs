@@ -8,7 +8,7 @@ use tokio::sync::mpsc::{Sender, channel};
 
 use super::layer_history::LayerHistory;
 use super::reading::KeyVersion;
-use super::{Condition, Original, Pin, Reading, Recipe, Revision, Site, Text, Update};
+use super::{Condition, FileRevision, Original, Pin, Reading, Recipe, Site, Text, Update};
 use crate::digest::sha256;
 use crate::machine::Threads;
 use crate::manifest::{self, Encrypted, RelPath};
@@ -244,7 +244,7 @@ impl State {
             };
             let revision = match entry {
                 Ok(recipe) => recipe.follow(read),
-                Err(bytes) => read(&bytes, &path, &LayerId::Operator).map(|it| Revision::new(it, None)),
+                Err(bytes) => read(&bytes, &path, &LayerId::Operator).map(|it| FileRevision::new(it, None)),
             };
             match (revision, obstacle.filter(|_| !self.site.texts(&path).is_empty())) {
                 (Ok(revision), _) => self.site.set_last_good(&path, revision),

@@ -9,7 +9,7 @@ use crate::manifest::Object;
 use crate::runtime::Note;
 
 #[derive(Debug, Clone)]
-pub struct Revision {
+pub struct FileRevision {
     pub original: Arc<Original>,
     pub objects: Arc<[Object]>,
     /// What nodes compare: that of the original, unless a patch changed an object.
@@ -20,7 +20,7 @@ pub struct Revision {
     pub(super) hits: Vec<Hit>,
 }
 
-impl Revision {
+impl FileRevision {
     pub(super) fn new(original: Arc<Original>, trial: Option<&Trial>) -> Self {
         let objects = trial.map_or(&original.objects, |trial| &trial.objects).clone();
         let patched = trial.into_iter().flat_map(|_| objects.iter().zip(original.objects.iter()));
