@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::DriftMode;
 use crate::digest::Checksum;
-use crate::subject::Subject;
+use crate::subject::Dependency;
 
 const PREFIX: &str = "manifestd.io/";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
@@ -40,7 +40,7 @@ pub struct Directives {
     pub drift_ignore: Vec<String>,
     pub create_only: bool,
     pub chart_digest: Option<Checksum>,
-    pub depends_on: BTreeSet<Subject>,
+    pub depends_on: BTreeSet<Dependency>,
     pub wait: bool,
     /// How long what has `wait` may take to become healthy, before a rollback.
     pub timeout: Option<Duration>,
@@ -117,7 +117,7 @@ impl Directives {
             ("depends-on", _) => {
                 let subjects: Result<_, _> = list().map(str::parse).collect();
                 self.depends_on =
-                    subjects.map_err(|_| "addon/NAME or helmchart/NAMESPACE/NAME, separated by commas")?;
+                    subjects.map_err(|_| "addon/NAME, helmchart/NAMESPACE/NAME or a path such as db.yaml or infra/, separated by commas")?;
             }
             ("set-syntax", value) if !matches!(value, "plain" | "helm-controller") => {
                 return Err("plain or helm-controller");

@@ -18,6 +18,22 @@ impl RelPath {
         self.0.rsplit('/').next().unwrap_or_default()
     }
 
+    /// Without the extension of a manifest. The path of a kustomize folder has none.
+    pub fn without_extension(&self) -> &str {
+        let is_known = |extension: &str| ["yaml", "yml", "json"].contains(&&*extension.to_ascii_lowercase());
+        self.0.rsplit_once('.').filter(|(_, extension)| is_known(extension)).map_or(&self.0, |(rest, _)| rest)
+    }
+
+    /// The file's name without its extension.
+    pub fn stem(&self) -> &str {
+        self.without_extension().rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Whether this is `other`, or lies in the folder `other`.
+    pub fn is_within(&self, other: &Self) -> bool {
+        self == other || self.folders().any(|folder| folder == other.as_str())
+    }
+
     /// The folders that hold this path, nearest first, without the root.
     pub fn folders(&self) -> impl Iterator<Item = &str> {
         self.0.rmatch_indices('/').map(|(end, _)| &self.0[..end])

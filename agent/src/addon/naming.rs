@@ -20,6 +20,11 @@ pub fn other_name(path: &RelPath, is_free: impl Fn(&str) -> bool) -> String {
     readable.into_iter().chain(unique).find(|name| !name.is_empty() && is_free(name)).unwrap_or_default()
 }
 
+/// How a command can name the addon `name` at `path`. A bare name goes by files first.
+pub fn in_commands(name: &str, path: &RelPath) -> String {
+    if path.stem() == name { name.into() } else { format!("addon/{name}") }
+}
+
 /// The entry of `disable` that covers this addon: its name, its path, its file's stem or one of its folders.
 pub fn disabled_by<'a>(disable: &'a [String], path: &RelPath, name: &str) -> Option<&'a str> {
     let own = [name, path.as_str(), without_extension(path.as_str()), without_extension(path.file_name())];

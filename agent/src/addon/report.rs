@@ -76,7 +76,7 @@ pub fn log_findings(addon: &str, path: &RelPath, file: &File, metrics: &Metrics)
 
 /// The outcome for a node that does not act. No role means that the addon is suspended.
 pub fn standing_by(role: Option<&Role>, draft: &Draft<'_>, view: &View) -> Outcome {
-    let name = &draft.saved.name;
+    let name = view.command_name();
     let path = &view.path;
     let me = draft.here.name();
     let driver = draft.ledger.copies.driver.as_deref().unwrap_or("none");
@@ -124,7 +124,7 @@ pub fn standing_by(role: Option<&Role>, draft: &Draft<'_>, view: &View) -> Outco
 
 fn suspended(draft: &Draft<'_>, view: &View) -> Outcome {
     let copies = &draft.ledger.copies;
-    let own = |terms| format!("{terms}; continue with `manifestd resume {}`", draft.saved.name);
+    let own = |terms| format!("{terms}; continue with `manifestd resume {}`", view.command_name());
     let message = draft.saved.suspended.as_ref().map(own).or_else(|| draft.here.global_suspend.message());
     let recorded = copies.nodes.get(draft.here.name()).and_then(|copy| copy.checksum.as_ref());
     let present = view.file.as_ref().and_then(|file| file.revision.as_ref()).map(|it| &it.checksum);
@@ -142,7 +142,7 @@ fn suspended(draft: &Draft<'_>, view: &View) -> Outcome {
 
 /// The outcome for the node in charge of an addon that is disabled or has no file.
 pub fn retiring(role: &Role, draft: &Draft<'_>, view: &View) -> Outcome {
-    let name = &draft.saved.name;
+    let name = view.command_name();
     let left = count(draft.ledger.objects.0.len(), "object");
     let doubt = draft.ledger.copies.nodes.get(draft.here.name()).and_then(|copy| copy.doubt.as_ref());
     let is_servers = view.layer(&draft.ledger, draft.here.name()) == LayerId::Server;

@@ -61,7 +61,10 @@ async fn answer(control: &Control, request: Request, progress: &Sender<Reply>) -
             let note =
                 |fate: preview::PlannedChange| Note::new(fate.object, fate.message.unwrap_or_default());
             let addon = match &subjects[..] {
-                [Subject::Addon(only)] => only.clone(),
+                // The command asks again by this name.
+                [Subject::Addon(only)] if control.status().find(only).is_ok_and(|it| it.name == *only) => {
+                    only.clone()
+                }
                 [only] => only.to_string(),
                 _ => name,
             };

@@ -5,30 +5,43 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Overview;
+use crate::manifest::RelPath;
 use crate::status::{Kind, Report};
 
+/// A name that stands for nothing else.
+fn exact_name(report: &Report) -> String {
+    match report.file.as_deref() {
+        Some(file) if RelPath::from(file).stem() == file => format!("{file}/"),
+        Some(file) => file.into(),
+        None => report.subject().to_string(),
+    }
+}
+
 impl Overview {
-    /// What `name` stands for: a subject, an addon's name or file, or a chart's name, in that order.
+    /// What `name` stands for: a subject, a path, a file's name without its extension, an Addon's name or a chart's,
+    /// in that order. Files go before Addons, whose names depend on which file came first.
     pub fn find(&self, name: &str) -> Result<&Arc<Report>, String> {
-        let fits = |report: &Report, way| match (way, report.kind) {
-            (0, _) => name.contains('/') && report.subject().to_string() == name,
-            (1, Kind::Addon) => report.name == name,
-            (2, Kind::Addon) => report.file.as_deref() == Some(name),
-            (3, Kind::HelmChart) => {
-                report.name == name || name.split_once('/') == Some((&report.namespace, &report.name))
-            }
-            _ => false,
-        };
-        for way in 0..4 {
-            match self.items.iter().filter(|report| fits(report, way)).collect::<Vec<_>>()[..] {
+        let has_stem = |file: &str| file.contains(name) && RelPath::from(file).stem() == name;
+        let is_bare = !name.contains('/');
+        let ways: [&dyn Fn(&Report) -> bool; 5] = [
+            &|it| !is_bare && it.subject().to_string() == name,
+            // The path of a kustomize folder can be a bare name too.
+            &|it| it.file.as_deref() == Some(name) && !has_stem(name),
+            &|it| it.file.as_deref().is_some_and(has_stem),
+            &|it| it.kind == Kind::Addon && it.name == name,
+            &|it| {
+                it.kind == Kind::HelmChart
+                    && (it.name == name || name.split_once('/') == Some((&it.namespace, &it.name)))
+            },
+        ];
+        for fits in ways {
+            match &self.items.iter().filter(|report| fits(report)).collect::<Vec<_>>()[..] {
                 [] => {}
-                [only] => return Ok(only),
-                [first, second, ..] => {
-                    return Err(format!(
-                        "{name} is ambiguous; write {} or {}",
-                        first.subject(),
-                        second.subject()
-                    ));
+                [only] => return Ok(*only),
+                several => {
+                    let mut choices: Vec<_> = several.iter().map(|report| exact_name(report)).collect();
+                    choices.sort();
+                    return Err(format!("{name} is ambiguous; write {}", choices.join(" or ")));
                 }
             }
         }
@@ -41,7 +54,11 @@ impl Overview {
             Ok(report) => return Ok(vec![report]),
             Err(unknown) => unknown,
         };
-        let path = Path::new(name);
+        let is_stem = |file: &str| RelPath::from(file).stem() == name;
+        if self.items.iter().any(|report| report.file.as_deref().is_some_and(is_stem)) {
+            return Err(unknown);
+        }
+        let path = Path::new(name.trim_start_matches("./"));
         let root = Path::new(&self.manifests_dir);
         let real_root = path.is_absolute().then(|| root.canonicalize().ok()).flatten();
         let below =
@@ -51,7 +68,7 @@ impl Overview {
                 file.as_ref().is_some_and(|it| Path::new(it).starts_with(start))
             };
             let is_in_any_layer = path.is_absolute() && starts(&report.source, path);
-            is_in_any_layer || (!name.is_empty() && starts(&report.file, below))
+            is_in_any_layer || (!path.as_os_str().is_empty() && starts(&report.file, below))
         };
         Some(Vec::from_iter(self.items.iter().filter(is_covered)))
             .filter(|found| !found.is_empty())
@@ -77,8 +94,9 @@ impl Overview {
             .select(names)?
             .into_iter()
             .filter(|_| !names.is_empty())
-            .flat_map(|it| it.patched_files.clone());
-        let names = &Vec::from_iter(names.iter().cloned().chain(patched.filter(|it| self.find(it).is_ok())));
+            .flat_map(|it| it.patched_files.clone())
+            .filter_map(|file| self.items.iter().find(|it| it.file.as_ref() == Some(&file)));
+        let names = &Vec::from_iter(names.iter().cloned().chain(patched.map(|it| it.subject().to_string())));
         let selected = self.select(names)?;
         let configured = selected.iter().flat_map(|it| &it.configured).filter(|it| self.find(it).is_ok());
         if names.is_empty() {
@@ -92,6 +110,40 @@ impl Overview {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_bare_name_means_the_file_whatever_its_addon_is_called() {
+        let addon = |(name, file): (&str, &str)| {
+            Arc::new(Report { name: name.into(), file: Some(file.into()), ..Report::default() })
+        };
+        let addons = [
+            ("pos", "pos.sops.yaml"),
+            ("pos-1", "pos.yaml"),
+            ("ns", "b/ns.yaml"),
+            ("a-ns", "a/ns.yml"),
+            ("inside", "ns/inside.yaml"),
+            ("db", "db.sops.yaml"),
+            ("shop", "shop"),
+            ("shop-1", "shop.yaml"),
+        ];
+        let status = Overview { items: addons.map(addon).into(), ..Overview::default() };
+        for (name, expected) in [
+            ("pos", "pos.yaml"),
+            ("pos.sops", "pos.sops.yaml"),
+            ("addon/pos", "pos.sops.yaml"),
+            ("pos-1", "pos.yaml"),
+            ("./pos.yaml", "pos.yaml"),
+            ("db", "db.sops.yaml"),
+            ("ns", "ns is ambiguous; write a/ns.yml or b/ns.yaml"),
+            ("ns/", "ns/inside.yaml"),
+            ("shop", "shop is ambiguous; write shop.yaml or shop/"),
+            ("shop/", "shop"),
+        ] {
+            let found =
+                status.find_all(name).map(|found| found.iter().flat_map(|it| it.file.clone()).collect());
+            assert_eq!(found.unwrap_or_else(|error| error), expected);
+        }
+    }
 
     #[test]
     fn a_name_finds_an_addon_before_a_chart() {

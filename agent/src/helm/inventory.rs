@@ -16,7 +16,7 @@ use crate::objects::prune::{Pruner, Pruning};
 use crate::objects::{Effect, ObjectChange, Objects, Writer, prune_mark};
 use crate::ownership::{Claims, Entry, Inventory, Owner, PrunePolicy, State, Verdict, Wants};
 use crate::runtime::{Note, Requeue, Result};
-use crate::subject::{ChartName, Subject};
+use crate::subject::{ChartName, Dependency};
 
 const KEY: &str = "manifestd.io/objects";
 /// Carries `manifestd prune` to the node that runs Helm.
@@ -34,7 +34,7 @@ pub struct ReleaseInventory {
     pub declared: Arc<[Object]>,
     pub recorded: Inventory,
     pub inputs: Vec<ObjectId>,
-    depends_on: BTreeSet<Subject>,
+    depends_on: BTreeSet<Dependency>,
     /// The release is being uninstalled.
     pub is_ending: bool,
 }

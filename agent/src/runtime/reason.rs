@@ -64,6 +64,7 @@ status_reasons! {
     Skipped,
     Disabled,
     Superseded,
+    PatchNotApplied,
     InventoryUnavailable,
     UnclearLedger,
     NewerFormat,

@@ -19,7 +19,7 @@ use reports::Reports;
 
 use crate::machine::Clock;
 use crate::runtime::{Priority, Queue, Topic};
-use crate::subject::{ChartName, Subject};
+use crate::subject::{ChartName, Dependency, Subject};
 
 #[derive(Clone)]
 pub struct Board {
@@ -49,7 +49,10 @@ impl Board {
         if is_new_step && matches!(report.state, State::Pending | State::Ready) {
             inner.steps.insert(subject.clone(), Instant::now());
         }
-        inner.reports.insert(subject.clone(), report.into());
+        if report.is_set_aside() {
+            self.wake(&inner, inner.dependents_of_folders(&report));
+        }
+        inner.insert(report);
         if inner.current(&subject).is_some_and(|current| current.satisfies_dependents()) {
             self.wake(&inner, &inner.dependents(&subject));
         }
@@ -64,7 +67,8 @@ impl Board {
         inner.dependencies.remove(subject);
         inner.steps.remove(subject);
         self.queue.notify(Topic::Status(subject.clone()));
-        if inner.reports.remove(subject).is_some() {
+        if let Some(report) = inner.remove(subject) {
+            self.wake(&inner, inner.dependents_of_folders(&report));
             self.changed.send_replace(());
         }
     }
@@ -167,7 +171,7 @@ impl Board {
     }
 
     /// Records what `subject` depends on, and says what keeps it waiting.
-    pub fn check_dependencies(&self, subject: &Subject, on: &BTreeSet<Subject>) -> Result<(), Blocked> {
+    pub fn check_dependencies(&self, subject: &Subject, on: &BTreeSet<Dependency>) -> Result<(), Blocked> {
         let mut inner = self.inner.lock();
         let before = if on.is_empty() {
             inner.dependencies.remove(subject)
@@ -179,6 +183,11 @@ impl Board {
             self.wake(&inner, inner.dependencies.keys().filter(|other| *other != subject));
         }
         inner.blocked(subject).map_or(Ok(()), Err)
+    }
+
+    /// Whether `subject` cannot start before `other` is Ready.
+    pub fn depends_on(&self, subject: &Subject, other: &Subject) -> bool {
+        self.inner.lock().depends_on(subject, other)
     }
 
     fn wake<'a>(&self, reports: &Reports, subjects: impl IntoIterator<Item = &'a Subject>) {

@@ -118,6 +118,11 @@ impl Report {
         self.state == State::Ready || self.is_ready_elsewhere
     }
 
+    /// Whether nothing of it is meant to be applied.
+    pub fn is_set_aside(&self) -> bool {
+        matches!(self.state, State::NoFile | State::Skipped | State::Disabled)
+    }
+
     pub fn subject(&self) -> Subject {
         match self.kind {
             Kind::Addon => Subject::Addon(self.name.clone()),

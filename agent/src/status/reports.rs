@@ -6,8 +6,9 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::{Report, State};
+use crate::manifest::RelPath;
 use crate::runtime::StatusReason;
-use crate::subject::Subject;
+use crate::subject::{Dependency, Subject};
 
 /// Why a subject cannot start.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -15,7 +16,7 @@ pub enum Blocked {
     #[error("waiting for {0}, which is not Ready")]
     NotReady(Subject),
     #[error("waiting for {0}, which does not exist; add it, or correct manifestd.io/depends-on")]
-    Unknown(Subject),
+    Unknown(Dependency),
     #[error("dependency cycle: {}; remove one manifestd.io/depends-on", .0.iter().map(Subject::to_string).collect::<Vec<_>>().join(" -> "))]
     Cycle(Vec<Subject>),
 }
@@ -27,7 +28,9 @@ pub(super) struct Reports {
     pub applied_charts: BTreeMap<Subject, i64>,
     /// The same for the checksum of its annotations, with the time at which that was known to be in the cluster.
     pub annotations: BTreeMap<Subject, (String, Instant)>,
-    pub dependencies: BTreeMap<Subject, BTreeSet<Subject>>,
+    pub dependencies: BTreeMap<Subject, BTreeSet<Dependency>>,
+    /// The addon at each path.
+    files: BTreeMap<RelPath, Subject>,
     /// When each subject last became Ready, or began some work.
     pub steps: BTreeMap<Subject, tokio::time::Instant>,
     pub addons_listed: bool,
@@ -35,6 +38,23 @@ pub(super) struct Reports {
 }
 
 impl Reports {
+    pub fn insert(&mut self, report: Report) {
+        let subject = report.subject();
+        self.remove(&subject);
+        self.files.extend(report.file.as_deref().map(|file| (file.into(), subject.clone())));
+        self.reports.insert(subject, report.into());
+    }
+
+    pub fn remove(&mut self, subject: &Subject) -> Option<Arc<Report>> {
+        let report = self.reports.remove(subject)?;
+        if let Some(path) = report.file.as_deref().map(RelPath::from)
+            && self.files.get(&path) == Some(subject)
+        {
+            self.files.remove(&path);
+        }
+        Some(report)
+    }
+
     pub fn subjects(&self) -> impl Iterator<Item = &Subject> {
         self.reports
             .keys()
@@ -67,26 +87,69 @@ impl Reports {
             && (!report.state.is_finding() || report.permanent || self.waits_in_vain(&report.subject()))
     }
 
+    /// The addon at `path`, or those in that folder that are in use, but for `asker` and the file that declares it.
+    fn addons_at(&self, path: &RelPath, asker: &Subject) -> Vec<Subject> {
+        if let Some(addon) = self.files.get(path) {
+            return vec![addon.clone()];
+        }
+        let (first, name) = (RelPath::from(&*format!("{path}/")), asker.to_string());
+        let within = self.files.range(first..).take_while(|(file, _)| file.is_within(path));
+        let counts = |addon: &&Subject| {
+            *addon != asker
+                && self.reports.get(addon).is_some_and(|it| !it.is_set_aside() && !it.charts.contains(&name))
+        };
+        within.map(|(_, addon)| addon).filter(counts).cloned().collect()
+    }
+
+    fn named_by(&self, subject: &Subject) -> Vec<Subject> {
+        let resolve = |dependency: &Dependency| match dependency {
+            Dependency::Subject(other) => vec![other.clone()],
+            Dependency::Path(path) => self.addons_at(path, subject),
+        };
+        self.dependencies.get(subject).into_iter().flatten().flat_map(resolve).collect()
+    }
+
     /// What `subject` names, and the charts of the addons among those: such an addon is done once they are.
     fn needs(&self, subject: &Subject) -> Vec<Subject> {
-        let named = self.dependencies.get(subject).into_iter().flatten();
-        let reports = named.clone().filter_map(|other| self.reports.get(other));
+        let named = self.named_by(subject);
+        let reports = named.iter().filter_map(|other| self.reports.get(other));
         let charts = reports.flat_map(|report| &report.charts).filter_map(|chart| chart.parse().ok());
         let is_ours =
             |chart: &Subject| self.reports.get(chart).is_none_or(|report| report.state != State::Unmanaged);
-        named.cloned().chain(charts.filter(|chart| chart != subject && is_ours(chart))).collect()
+        named.iter().cloned().chain(charts.filter(|chart| chart != subject && is_ours(chart))).collect()
     }
 
     pub(super) fn dependents(&self, subject: &Subject) -> Vec<Subject> {
         self.dependencies.keys().filter(|other| self.needs(other).contains(subject)).cloned().collect()
     }
 
+    /// Those that depend on a folder with the file of `report`.
+    pub(super) fn dependents_of_folders(&self, report: &Report) -> impl Iterator<Item = &Subject> + use<'_> {
+        let file = report.file.as_deref().map(RelPath::from);
+        let has_it = move |dependency: &Dependency| matches!((dependency, &file), (Dependency::Path(folder), Some(file)) if file != folder && file.is_within(folder));
+        self.dependencies.iter().filter(move |(_, on)| on.iter().any(&has_it)).map(|(subject, _)| subject)
+    }
+
+    /// Also by way of others.
+    pub(super) fn depends_on(&self, subject: &Subject, other: &Subject) -> bool {
+        let mut seen = BTreeSet::new();
+        let mut next = self.needs(subject);
+        while let Some(need) = next.pop() {
+            if seen.insert(need.clone()) {
+                next.extend(self.needs(&need));
+            }
+        }
+        seen.contains(other)
+    }
+
     pub(super) fn blocked(&self, subject: &Subject) -> Option<Blocked> {
+        let is_dangling = |it: &&Dependency| matches!(it, Dependency::Path(path) if self.addons_at(path, subject).is_empty());
+        let dangling = self.dependencies.get(subject)?.iter().find(is_dangling);
         let unmet = self.needs(subject).into_iter().find_map(|need| match self.current(&need) {
             Some(report) => (!report.satisfies_dependents()).then_some(Blocked::NotReady(need)),
-            None => Some(Blocked::Unknown(need)),
+            None => Some(Blocked::Unknown(Dependency::Subject(need))),
         });
-        self.cycle_through(subject).map(Blocked::Cycle).or(unmet)
+        self.cycle_through(subject).map(Blocked::Cycle).or(dangling.cloned().map(Blocked::Unknown)).or(unmet)
     }
 
     /// Whether `subject` waits for something that has failed for good.
@@ -132,8 +195,9 @@ impl Reports {
     fn waiting_file_of(&self, chart: &Subject, start: &Subject) -> Option<Subject> {
         let name = chart.to_string();
         let declares = |addon| self.reports.get(addon).is_some_and(|report| report.charts.contains(&name));
-        let waiting = self.dependencies.iter().find(|(addon, on)| declares(*addon) && !on.contains(chart));
-        waiting.filter(|_| chart != start).map(|(addon, _)| addon.clone())
+        let waiting =
+            self.dependencies.keys().find(|addon| declares(*addon) && !self.named_by(addon).contains(chart));
+        waiting.filter(|_| chart != start).cloned()
     }
 }
 
@@ -147,14 +211,17 @@ mod tests {
     }
 
     fn depend(board: &Board, from: &str, on: &str) -> Result<(), Blocked> {
-        board.check_dependencies(&subject(from), &[subject(on)].into())
+        board.check_dependencies(&subject(from), &[on.parse().unwrap()].into())
     }
 
     #[test]
     fn an_addon_is_done_when_its_charts_are() {
         let queue = crate::runtime::Queue::default();
         let board = Board::new(queue.clone(), Default::default());
-        assert_eq!(depend(&board, "addon/app", "addon/db"), Err(Blocked::Unknown(subject("addon/db"))));
+        assert_eq!(
+            depend(&board, "addon/app", "addon/db"),
+            Err(Blocked::Unknown("addon/db".parse().unwrap()))
+        );
         let charts = vec!["helmchart/ns/db".into()];
         board.publish(Report { name: "db".into(), state: State::Ready, charts, ..Report::default() });
         board.expect_chart(crate::subject::ChartName::new("ns", "db"), 2);
@@ -170,6 +237,29 @@ mod tests {
         board.publish(Report { state: State::Ready, generation: Some(2), ..chart });
         assert_eq!(queue.busy(), [crate::ownership::Owner::File("app.yaml".into())].into());
         assert_eq!(depend(&board, "addon/app", "addon/db"), Ok(()));
+    }
+
+    #[test]
+    fn a_path_stands_for_its_addon_and_a_folder_for_those_in_use() {
+        let board = Board::new(Default::default(), Default::default());
+        let publish = |name: &str, file: &str, state| {
+            board.publish(Report { name: name.into(), file: Some(file.into()), state, ..Report::default() })
+        };
+        publish("db", "infra/db.sops.yaml", State::Ready);
+        publish("infra-db", "infra/db.yaml", State::Pending);
+        publish("app", "infra/app.yaml", State::Pending);
+        publish("near", "infra-2/db.yaml", State::Pending);
+        assert_eq!(depend(&board, "addon/app", "infra/db.sops.yaml"), Ok(()));
+        for on in ["infra/db.yaml", "infra/"] {
+            assert_eq!(depend(&board, "addon/app", on), Err(Blocked::NotReady(subject("addon/infra-db"))));
+        }
+        publish("infra-db", "infra/db.yaml", State::Disabled);
+        assert_eq!(depend(&board, "addon/app", "infra/"), Ok(()));
+        assert!(board.depends_on(&subject("addon/app"), &subject("addon/db")));
+        board.remove(&subject("addon/db"));
+        for on in ["infra/db.sops.yaml", "infra/", "inf/"] {
+            assert_eq!(depend(&board, "addon/app", on), Err(Blocked::Unknown(on.parse().unwrap())));
+        }
     }
 
     #[test]

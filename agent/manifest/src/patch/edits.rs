@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::fields::{Fields, Invalid};
+use super::remarks::Remark;
 use super::strategic;
 use crate::text::brief;
 
@@ -45,9 +46,10 @@ impl Edits {
         })
     }
 
-    pub fn apply(&self, object: &mut Value) -> Result<(), String> {
+    pub fn apply(&self, object: &mut Value) -> Result<Vec<Remark>, String> {
+        let mut remarks = Vec::new();
         if let Some(merge) = &self.merge {
-            strategic::merge(object, merge).map_err(|why| format!("spec.merge: {why}"))?;
+            remarks = strategic::merge(object, merge).map_err(|why| format!("spec.merge: {why}"))?;
         }
         for (index, operation) in self.json.iter().enumerate() {
             json_patch::patch_unsafe(object, std::slice::from_ref(operation))
@@ -58,7 +60,7 @@ impl Edits {
         for (index, edit) in self.text.iter().enumerate() {
             edit.apply(object).map_err(|why| format!("spec.text[{index}]: {why}"))?;
         }
-        check_bounds(object)
+        check_bounds(object).map(|()| remarks)
     }
 }
 

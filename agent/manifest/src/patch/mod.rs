@@ -1,7 +1,10 @@
 //! The `Patch` document: which objects it is for, and what it does to one. Pure.
 
 mod edits;
+mod env;
 mod fields;
+mod identity;
+mod remarks;
 mod selector;
 mod strategic;
 mod target;
@@ -16,6 +19,7 @@ use serde_json::Value;
 use self::edits::Edits;
 use self::fields::Fields;
 pub use self::fields::Invalid;
+pub use self::remarks::Remark;
 pub use self::target::PatchTarget;
 use crate::digest::Digest;
 use crate::subject::ChartName;
@@ -109,8 +113,12 @@ impl Patch {
 
     /// Makes all edits or none. The error has the cause and the way out, and quotes no value.
     pub fn apply(&self, object: &mut Value) -> Result<(), String> {
+        self.apply_with_remarks(object).map(drop)
+    }
+
+    pub fn apply_with_remarks(&self, object: &mut Value) -> Result<Vec<Remark>, String> {
         let mut edited = object.clone();
-        self.edits.apply(&mut edited)?;
+        let remarks = self.edits.apply(&mut edited)?;
         let identity = |object: &Value| {
             let group = object["apiVersion"].as_str().map(|version| crate::group_of(version).into());
             let metadata = &object["metadata"];
@@ -123,7 +131,7 @@ impl Patch {
                 .into());
         }
         *object = edited;
-        Ok(())
+        Ok(remarks)
     }
 
     /// Adds itself to the patches that a HelmChart carries to whichever node runs Helm.

@@ -1,7 +1,11 @@
-//! What `kubectl patch` does: a strategic merge for built-in kinds, and a JSON merge for the rest.
+//! A strategic merge for built-in kinds, and a JSON merge for the rest. Unlike `kubectl patch`, it tells ports apart by
+//! their protocol too, and keeps the order of a list.
 
 use serde_json::{Map, Value};
 
+use super::env::put_definitions_first;
+use super::identity::ListKey;
+use super::remarks::{Remark, find_drops};
 use crate::group_of;
 use crate::text::brief;
 
@@ -32,45 +36,49 @@ fn is_built_in(group: &str) -> bool {
         || group.strip_suffix(".k8s.io").is_some_and(|name| BELOW_K8S_IO.contains(&name))
 }
 
-/// By what the entries of a list are told apart, where it is merged and not replaced. An entry that is its own
-/// key has the empty one. These are the `x-kubernetes-patch-merge-key`s of the server's `/openapi/v3`.
-fn merge_key(kind: &str, path: &[&str]) -> Option<&'static str> {
+/// `None` for a list that is replaced and not merged. These are the `x-kubernetes-patch-merge-key`s of the server's
+/// `/openapi/v3`.
+fn merge_key(kind: &str, path: &[&str]) -> Option<ListKey> {
+    use ListKey::{Field, Itself, Port, Topology};
     const CONTAINERS: [&str; 3] = ["containers", "initContainers", "ephemeralContainers"];
     Some(match (kind, path) {
-        (_, [.., "metadata", "finalizers"]) | ("Node", ["spec", "podCIDRs"]) => "",
-        (_, [.., "metadata", "ownerReferences"]) => "uid",
+        (_, [.., "metadata", "finalizers"]) | ("Node", ["spec", "podCIDRs"]) => Itself,
+        (_, [.., "metadata", "ownerReferences"]) => Field("uid"),
         (_, [.., parent, field]) if CONTAINERS.contains(parent) => match *field {
-            "env" => "name",
-            "ports" => "containerPort",
-            "volumeDevices" => "devicePath",
-            "volumeMounts" => "mountPath",
+            "env" => Field("name"),
+            "ports" => Port("containerPort"),
+            "volumeDevices" => Field("devicePath"),
+            "volumeMounts" => Field("mountPath"),
             _ => return None,
         },
         ("Pod", ["spec", field]) | (_, [.., "template", "spec", field]) => match *field {
-            "imagePullSecrets" | "resourceClaims" | "schedulingGates" | "volumes" => "name",
-            "hostAliases" => "ip",
-            "topologySpreadConstraints" => "topologyKey",
-            _ => return CONTAINERS.contains(field).then_some("name"),
+            "imagePullSecrets" | "resourceClaims" | "schedulingGates" | "volumes" => Field("name"),
+            "hostAliases" => Field("ip"),
+            "topologySpreadConstraints" => Topology,
+            _ => return CONTAINERS.contains(field).then_some(Field("name")),
         },
-        ("Service", ["spec", "ports"]) => "port",
+        ("Service", ["spec", "ports"]) => Port("port"),
         ("ServiceAccount", ["secrets"])
         | ("CSINode", ["spec", "drivers"])
         | ("ValidatingAdmissionPolicy", ["spec", "variables"])
-        | (_, ["webhooks"] | ["webhooks" | "spec", "matchConditions"]) => "name",
+        | (_, ["webhooks"] | ["webhooks" | "spec", "matchConditions"]) => Field("name"),
         _ => return None,
     })
 }
 
-pub fn merge(object: &mut Value, patch: &Value) -> Result<(), String> {
+pub fn merge(object: &mut Value, patch: &Value) -> Result<Vec<Remark>, String> {
     let text = |key: &str| object[key].as_str().unwrap_or_default().to_owned();
     let (kind, api_version) = (text("kind"), text("apiVersion"));
+    let mut remarks = Vec::new();
     if is_built_in(group_of(&api_version)) {
-        return FieldLocation { kind: &kind, path: Vec::new() }.merge(object, patch);
+        FieldLocation { kind: &kind, path: Vec::new() }.merge(object, patch, &mut remarks)?;
     } else if has_directive(patch) {
         return Err(format!("{DIRECTIVE} and its like work only on built-in kinds; use null, or spec.json"));
+    } else {
+        find_drops(object, patch, "", &mut remarks);
+        json_patch::merge(object, patch);
     }
-    json_patch::merge(object, patch);
-    Ok(())
+    Ok(remarks)
 }
 
 fn is_directive(key: &str) -> bool {
@@ -105,10 +113,6 @@ fn on_its_own(patch: &Value) -> Value {
     }
 }
 
-fn key_of<'v>(entry: &'v Value, key: &str) -> &'v Value {
-    if key.is_empty() { entry } else { &entry[key] }
-}
-
 struct FieldLocation<'a> {
     kind: &'a str,
     /// The keys that lead here. Entries of lists add nothing.
@@ -121,15 +125,19 @@ impl<'a> FieldLocation<'a> {
     }
 
     fn fault(&self, what: &str) -> String {
-        format!("{} {what}", brief(&format!(".{}", self.path.join(".")), 200))
+        format!("{} {what}", brief(&self.place(), 200))
     }
 
-    fn merge(&self, original: &mut Value, patch: &'a Value) -> Result<(), String> {
+    fn place(&self) -> String {
+        format!(".{}", self.path.join("."))
+    }
+
+    fn merge(&self, original: &mut Value, patch: &'a Value, remarks: &mut Vec<Remark>) -> Result<(), String> {
         let is_replaced = (self.kind, &self.path[..]) == ("PodDisruptionBudget", &["spec", "selector"]);
         match (&mut *original, patch, merge_key(self.kind, &self.path)) {
             (Value::Object(map), Value::Object(changes), _) if !is_replaced => {
                 match changes.get(DIRECTIVE).map(Value::as_str) {
-                    None => return self.merge_maps(map, changes),
+                    None => return self.merge_maps(map, changes, remarks),
                     Some(Some("delete")) => map.clear(),
                     Some(Some("replace")) => {
                         *map = on_its_own(patch).as_object().cloned().unwrap_or_default()
@@ -137,11 +145,18 @@ impl<'a> FieldLocation<'a> {
                     Some(_) => return Err(self.fault("has an unknown $patch; write delete or replace")),
                 }
             }
-            (Value::Array(list), Value::Array(changes), Some(key)) => self.merge_lists(list, changes, key)?,
+            (Value::Array(list), Value::Array(changes), Some(key)) => {
+                self.merge_lists(list, changes, key, remarks)?
+            }
             (_, Value::Array(changes), None) if changes.iter().any(|entry| entry[DIRECTIVE] == "delete") => {
                 return Err(self.fault("is replaced whole, so $patch: delete does not work; use spec.json"));
             }
-            _ => *original = on_its_own(patch),
+            _ => {
+                if !has_directive(patch) {
+                    find_drops(original, patch, &self.place(), remarks);
+                }
+                *original = on_its_own(patch);
+            }
         }
         Ok(())
     }
@@ -150,6 +165,7 @@ impl<'a> FieldLocation<'a> {
         &self,
         map: &mut Map<String, Value>,
         changes: &'a Map<String, Value>,
+        remarks: &mut Vec<Remark>,
     ) -> Result<(), String> {
         let listed = |prefix: &'static str| {
             let lists = changes.iter().filter_map(|(key, value)| Some((key, value.as_array()?)));
@@ -162,7 +178,7 @@ impl<'a> FieldLocation<'a> {
             listed(ORDER).map(|(key, _)| map.get(key).cloned().unwrap_or_default()).collect();
         for (key, change) in changes.iter().filter(|(key, _)| !is_directive(key)) {
             let value = map.entry(key).or_insert(Value::Null);
-            self.below(key).merge(value, change)?;
+            self.below(key).merge(value, change, remarks)?;
             if value.is_null() {
                 map.remove(key);
             }
@@ -181,34 +197,47 @@ impl<'a> FieldLocation<'a> {
         Ok(())
     }
 
-    fn merge_lists(&self, list: &mut Vec<Value>, changes: &'a [Value], key: &str) -> Result<(), String> {
+    fn merge_lists(
+        &self,
+        list: &mut Vec<Value>,
+        changes: &'a [Value],
+        key: ListKey,
+        remarks: &mut Vec<Remark>,
+    ) -> Result<(), String> {
         let (special, plain): (Vec<_>, Vec<_>) = changes.iter().partition(|it| it.get(DIRECTIVE).is_some());
-        let lacks_key = |entry: &Value| key_of(entry, key).is_null() && entry[DIRECTIVE] != "replace";
         if special.iter().any(|entry| entry[DIRECTIVE] == "replace") {
             *list = plain.into_iter().map(on_its_own).collect();
             return Ok(());
-        } else if changes.iter().any(lacks_key) {
-            return Err(self.fault(&format!("is merged by {key}, which an entry lacks; add it")));
+        } else if changes.iter().any(|entry| key.of(entry).is_null()) {
+            let field = key.field().unwrap_or("value");
+            return Err(self.fault(&format!("is merged by {field}, which an entry lacks; add it")));
         } else if special.iter().any(|entry| entry[DIRECTIVE] != "delete") {
             return Err(self.fault("has an unknown $patch; write delete or replace"));
         }
-        list.retain(|entry| special.iter().all(|deleted| key_of(deleted, key) != key_of(entry, key)));
-        let before = list.clone();
-        for change in &plain {
-            match list.iter_mut().find(|entry| key_of(entry, key) == key_of(change, key)) {
-                Some(entry) => self.merge(entry, change)?,
+        for deleted in special {
+            if let Some(at) = key.find(list, deleted, changes) {
+                list.remove(at);
+            }
+        }
+        let added_from = list.len();
+        for change in plain {
+            match key.find(list, change, changes) {
+                Some(at) => self.merge(&mut list[at], change, remarks)?,
                 None => list.push(on_its_own(change)),
             }
         }
-        arrange(list, &plain.into_iter().cloned().collect::<Vec<_>>(), &before, key);
+        if self.path.last() == Some(&"env") {
+            put_definitions_first(list, added_from, changes, remarks);
+        }
         Ok(())
     }
 }
 
 /// The entries that `order` names come in that order. Any other stays ahead of those that it was ahead of `before`.
-fn arrange(list: &mut Vec<Value>, order: &[Value], before: &[Value], key: &str) {
-    let rank =
-        |among: &[Value], entry: &Value| among.iter().position(|it| key_of(it, key) == key_of(entry, key));
+fn arrange(list: &mut Vec<Value>, order: &[Value], before: &[Value], key: ListKey) {
+    let rank = |among: &[Value], entry: &Value| {
+        key.find(among, entry, &[]).or_else(|| among.iter().position(|it| key.of(it) == key.of(entry)))
+    };
     let (mut named, mut others): (Vec<_>, Vec<_>) = list.drain(..).partition(|it| rank(order, it).is_some());
     named.sort_by_cached_key(|entry| rank(order, entry));
     others.sort_by_cached_key(|entry| rank(before, entry));

@@ -22,7 +22,7 @@ fn edit(mut spec: Value) -> Result<Value, String> {
     let mut object = map();
     let outcome = read(spec).unwrap().apply(&mut object);
     assert!(outcome.is_ok() || object == map(), "a failed patch changes nothing");
-    outcome.map(|()| object)
+    outcome.map(|_| object)
 }
 
 #[test]
@@ -125,4 +125,115 @@ fn a_chart_carries_its_patches_once() {
     patch.attach_to(&mut chart).unwrap();
     let carried: Vec<_> = of_chart(&chart).unwrap().iter().map(|it| (it.to_string(), it.digest)).collect();
     assert_eq!(carried, [("Patch p (p.yaml)".to_owned(), patch.digest)]);
+}
+
+/// The `spec` of an object of `kind` after a merge into it, with the remarks.
+fn merged(kind: &str, spec: Value, change: Value) -> (Value, Vec<String>) {
+    let api_version = if kind == "Gadget" { "example.test/v1" } else { "v1" };
+    let mut object =
+        json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}, "spec": spec});
+    let patch = read(json!({"target": {"kind": kind}, "merge": {"spec": change}})).unwrap();
+    let remarks = patch.apply_with_remarks(&mut object).unwrap();
+    (object["spec"].take(), remarks.iter().map(|it| it.describe(|name| name == "hunter2")).collect())
+}
+
+#[test]
+fn ports_are_told_apart_by_number_and_protocol() {
+    let udp = json!({"name": "dns", "port": 53, "protocol": "UDP"});
+    let tcp = json!({"name": "dns-tcp", "port": 53, "protocol": "TCP"});
+    let bare = json!({"name": "dns-tcp", "port": 53});
+    let aimed = |port: &Value| {
+        let mut port = port.clone();
+        port["targetPort"] = 5353.into();
+        port
+    };
+    for (ports, change, expected) in [
+        (json!([tcp]), json!([udp]), json!([tcp, udp])),
+        (json!([bare]), json!([udp]), json!([bare, udp])),
+        (json!([udp]), json!([bare]), json!([udp, bare])),
+        (json!([]), json!([udp, {"port": 53}]), json!([udp, {"port": 53}])),
+        (json!([udp, tcp]), json!([aimed(&tcp), aimed(&udp)]), json!([aimed(&udp), aimed(&tcp)])),
+        (json!([udp, bare]), json!([aimed(&tcp)]), json!([udp, aimed(&tcp)])),
+        (json!([udp, tcp]), json!([{"port": 53, "targetPort": 5353}]), json!([udp, aimed(&tcp)])),
+        (
+            json!([udp, tcp]),
+            json!([{"port": 53, "name": "dns", "targetPort": 5353}]),
+            json!([aimed(&udp), tcp]),
+        ),
+        (json!([udp]), json!([{"port": 53, "targetPort": 5353}]), json!([aimed(&udp)])),
+        (json!([udp, tcp]), json!([{"port": 53, "protocol": "UDP", "$patch": "delete"}]), json!([tcp])),
+        (json!([udp, tcp]), json!([{"port": 53, "$patch": "delete"}]), json!([udp])),
+        (json!([tcp]), json!([{"port": 53, "protocol": "UDP", "$patch": "delete"}]), json!([tcp])),
+    ] {
+        let (spec, _) = merged("Service", json!({"ports": ports}), json!({"ports": change}));
+        assert_eq!(spec["ports"], expected, "{change} on {ports}");
+        let in_pod = |ports: &Value| {
+            let ports: Value =
+                serde_json::from_str(&ports.to_string().replace(r#""port""#, r#""containerPort""#)).unwrap();
+            json!({"containers": [{"name": "c", "ports": ports}]})
+        };
+        assert_eq!(merged("Pod", in_pod(&ports), in_pod(&change)).0, in_pod(&expected));
+    }
+}
+
+#[test]
+fn spread_constraints_that_share_a_topology_stay_apart() {
+    let spread =
+        |when: &str, skew: u8| json!({"topologyKey": "zone", "whenUnsatisfiable": when, "maxSkew": skew});
+    let pod = |all: &[Value]| json!({"topologySpreadConstraints": all});
+    let both = pod(&[spread("DoNotSchedule", 1), spread("ScheduleAnyway", 1)]);
+    let (spec, _) = merged("Pod", both, pod(&[spread("ScheduleAnyway", 2)]));
+    assert_eq!(spec, pod(&[spread("DoNotSchedule", 1), spread("ScheduleAnyway", 2)]));
+    let (spec, _) = merged("Pod", pod(&[spread("DoNotSchedule", 1)]), pod(&[spread("ScheduleAnyway", 1)]));
+    assert_eq!(spec, pod(&[spread("ScheduleAnyway", 1)]));
+}
+
+#[test]
+fn a_merge_keeps_the_order_and_lets_variables_expand() {
+    let pod = |env: &str| {
+        let pairs = env.split(' ').filter_map(|pair| pair.split_once('='));
+        let env: Value = pairs.map(|(name, value)| json!({"name": name, "value": value})).collect();
+        json!({"containers": [{"name": "c", "env": env}]})
+    };
+    for (env, change, expected, remarks) in [
+        ("A=1 B=2", "C=$(A)", "A=1 B=2 C=$(A)", 0),
+        ("A=1 B=$(A)", "D=4 B=$(A)x C=3 A=0", "A=0 B=$(A)x D=4 C=3", 0),
+        ("A=1 B=2", "C=3 D=$(C) B=$(D)", "A=1 C=3 D=$(C) B=$(D)", 0),
+        ("A=$(C)", "C=3", "A=$(C) C=3", 0),
+        ("A=1", "A=$$(C) C=3", "A=$$(C) C=3", 0),
+        ("A=1 B=2", "A=$(B)", "A=$(B) B=2", 1),
+    ] {
+        let (spec, said) = merged("Pod", pod(env), pod(change));
+        assert_eq!((spec, said.len()), (pod(expected), remarks), "{change} on {env}");
+    }
+    let named = |names: &str| names.chars().map(|name| json!({"name": name})).collect::<Value>();
+    let init = json!({"initContainers": named("ab")});
+    assert_eq!(
+        merged("Pod", init.clone(), json!({"initContainers": named("c")})).0["initContainers"],
+        named("abc")
+    );
+    let first = json!({"initContainers": named("c"), "$setElementOrder/initContainers": named("cab")});
+    assert_eq!(merged("Pod", init, first).0["initContainers"], named("cab"));
+}
+
+#[test]
+fn a_replaced_list_says_which_named_entries_it_drops() {
+    let app = json!({"name": "app", "env": [{"name": "A"}, {"name": "B"}], "args": ["x"]});
+    let spec = json!({"items": [app, {"name": "side"}, {"name": "hunter2"}]});
+    for (kind, change, expected) in [
+        ("Gadget", json!([app]), vec![".spec.items is replaced whole, which drops side, [redacted];"]),
+        ("Pod", json!([app]), vec![".spec.items is replaced whole, which drops side, [redacted];"]),
+        (
+            "Gadget",
+            json!([{"name": "app", "env": [{"name": "B"}]}]),
+            vec!["items[].env is replaced whole, which drops A;", "side"],
+        ),
+        ("Gadget", json!([{"name": "hunter2"}, {"name": "side", "x": 1}, app, {"name": "new"}]), vec![]),
+        ("Gadget", json!(null), vec![]),
+        ("Pod", json!([{"$patch": "replace"}, app]), vec![]),
+    ] {
+        let (_, said) = merged(kind, spec.clone(), json!({"items": change}));
+        assert_eq!(said.len(), expected.len(), "{said:?}");
+        assert!(said.iter().zip(expected).all(|(said, part)| said.contains(part)), "{said:?}");
+    }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use manifestd_manifest::subject::Subject;
+use manifestd_manifest::subject::Dependency;
 use manifestd_manifest::{Object, ObjectId};
 
 use crate::{Inventory, Owner, Wants};
@@ -30,7 +30,7 @@ pub struct Claims {
     pub is_vendors: bool,
     /// The name of the file's Addon.
     pub addon: Option<String>,
-    pub depends_on: BTreeSet<Subject>,
+    pub depends_on: BTreeSet<Dependency>,
     /// The objects that a chart reads its values from.
     pub inputs: Vec<ObjectId>,
 }

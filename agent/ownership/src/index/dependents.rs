@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use manifestd_manifest::subject::Subject;
+use manifestd_manifest::subject::{Dependency, Subject};
 use manifestd_manifest::{ObjectId, kinds};
 
 use super::{Claims, Index, OtherClaims};
@@ -55,15 +55,20 @@ impl Index {
     }
 
     /// What `depends-on` may call `owner`. An addon counts with its charts.
-    fn names_of(&self, owner: &Owner) -> BTreeSet<Subject> {
-        let addon = |file: &Owner| self.claims(file)?.addon.clone().map(Subject::Addon);
-        match owner {
-            Owner::File(_) => addon(owner).into_iter().collect(),
-            Owner::Chart(chart) => {
-                let files = self.holders(&ObjectId::of_chart(chart)).filter_map(|(file, _)| addon(file));
-                files.chain([chart.subject()]).collect()
-            }
+    fn names_of(&self, owner: &Owner) -> BTreeSet<Dependency> {
+        let mut names = BTreeSet::new();
+        let mut files = vec![owner];
+        if let Owner::Chart(chart) = owner {
+            names.insert(Dependency::Subject(chart.subject()));
+            files.extend(self.holders(&ObjectId::of_chart(chart)).map(|(file, _)| file));
         }
+        for file in files {
+            let Owner::File(path) = file else { continue };
+            let addon = self.claims(file).and_then(|claims| claims.addon.clone());
+            names.extend(addon.map(|name| Dependency::Subject(Subject::Addon(name))));
+            names.extend(path.folders().chain([path.as_str()]).map(|it| Dependency::Path(it.into())));
+        }
+        names
     }
 
     /// Whether `who` depends on `other`, also by way of others. In such a cycle, neither waits.

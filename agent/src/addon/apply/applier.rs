@@ -22,7 +22,7 @@ use crate::objects::{ApplyTarget, Effect, ObjectChange, Stage, Writer, apply};
 use crate::runtime::{Backoff, Failure, Note, Requeue, RetryClass, StatusReason, Topic};
 use crate::settings::HelmExecutor;
 use crate::status::{Report, State};
-use crate::subject::{ChartName, Subject};
+use crate::subject::{ChartName, Dependency, Subject};
 
 pub struct Applier<'a, 'e> {
     pub writer: &'a Writer<'a>,
@@ -55,7 +55,10 @@ impl Applier<'_, '_> {
         let on: BTreeSet<_> = others.flat_map(|object| &object.directives.depends_on).cloned().collect();
         self.tally.blocked = self.context.board.check_dependencies(&self.draft.subject(), &on).err();
         // A file that depends on its own chart cannot wait as a whole.
-        let waits_whole = !objects.iter().filter_map(chart_of).any(|chart| on.contains(&chart.subject()));
+        let waits_whole = !objects
+            .iter()
+            .filter_map(chart_of)
+            .any(|chart| on.contains(&Dependency::Subject(chart.subject())));
         let (foundations, rest): (Vec<_>, Vec<_>) =
             objects.iter().partition(|it| Stage::of_object(it) == Stage::Foundations);
         let mut planned = self.apply_batch(&foundations, waits_whole).await?;

@@ -1,5 +1,6 @@
 //! What layers and patches add to a pass: when a prune has to wait, and what the status says of them.
 
+use crate::addon::naming::in_commands;
 use crate::addon::record::Ledger;
 use crate::addon::record::status::{Outcome, summarize};
 use crate::addon::state::addon_state::AddonState;
@@ -31,7 +32,7 @@ pub fn trials(
             None => patch.target.names_id(id),
         };
         if ledger.objects.dropped().any(|(id, _)| is_for(id)) {
-            trials.push(Trial::Patch { patch: patch.to_string(), addon: addon.into() });
+            trials.push(Trial::Patch { patch: patch.to_string(), addon: in_commands(addon, &ledger.path) });
         }
     }
     trials.extend(holds::trials(board, &Subject::Addon(addon.into()), &[origin], requeue));
@@ -140,7 +141,7 @@ pub fn lacks_the_operators_part(
              is with `manifestd reconcile --take {}`",
             view.path,
             draft.here.settings.manifests_dir.display(),
-            draft.saved.name
+            view.command_name()
         );
         return Some(Outcome::failed_for_good(StatusReason::ReadManifestFailed, message));
     }

@@ -4,6 +4,7 @@ pub mod applier;
 pub mod context;
 pub mod layers;
 pub mod plan;
+mod reach;
 pub mod rescue;
 pub mod rollback;
 pub mod steps;

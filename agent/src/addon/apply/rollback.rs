@@ -148,7 +148,7 @@ pub async fn supervise(
 /// Turns the outcome of applying the earlier content into that of the addon.
 pub fn describe(outcome: Outcome, rollback: &Rollback, view: &View) -> Outcome {
     let path = &view.path;
-    let name = &view.record.name;
+    let name = view.command_name();
     let why = &rollback.why;
     let way_out = format!("change the file, or try it again with `manifestd resume {name}`");
     let earlier = match view.earlier.as_deref() {

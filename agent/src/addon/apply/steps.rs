@@ -7,7 +7,7 @@ use super::applier::Applier;
 use super::context::ApplyContext;
 use super::plan::{self, Wait};
 use super::tally::Tally;
-use super::{layers, rollback};
+use super::{layers, reach, rollback};
 use crate::addon::record::Rollback;
 use crate::addon::record::arbiter::Role;
 use crate::addon::record::status::Outcome;
@@ -58,6 +58,7 @@ pub async fn apply_and_prune(
         && let Some(file) = view.file.as_ref()
     {
         layers::add_to(&mut outcome, file, view, context.board, requeue);
+        reach::judge(&mut outcome, draft, view, context, requeue);
     }
     if *role == Role::Apply
         && let Some(rollback) = Rollback::in_force(&draft.ledger)
@@ -122,7 +123,7 @@ async fn apply(
     let closed = match (view.condition(), doubt) {
         (Some(Condition::Good), None) if is_clean => None,
         (Some(Condition::Good), Some(why)) if is_clean => {
-            Some(PruneGate::Closed(Hold::FolderInDoubt { why, addon: draft.saved.name.clone() }))
+            Some(PruneGate::Closed(Hold::FolderInDoubt { why, addon: view.command_name() }))
         }
         (Some(Condition::Good), _) if tally.is_deferring() => Some(PruneGate::Soon),
         (Some(Condition::Good), _) => Some(PruneGate::Closed(Hold::FileNotApplied)),

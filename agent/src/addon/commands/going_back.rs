@@ -85,6 +85,7 @@ pub async fn roll_back(addons: &Addons, name: &str, to: Option<u64>) -> Result<u
         return Err(refused(format!("this node has no good copy of {path}; put one there")));
     };
     let entry = choose(&engine.history.of(name), checksum_in_force(ledger), to).map_err(|why| {
+        let name = crate::addon::naming::in_commands(name, &path);
         refused(format!("{name} {why}; `manifestd history {name}` lists what this node has"))
     })?;
     if let Err(why) = pins::load(engine, name, &entry, &path).await {

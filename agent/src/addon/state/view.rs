@@ -39,6 +39,11 @@ pub struct View {
 }
 
 impl View {
+    /// What to call it in a command that the operator is advised to run.
+    pub fn command_name(&self) -> String {
+        crate::addon::naming::in_commands(&self.record.name, &self.path)
+    }
+
     pub fn condition(&self) -> Option<&Condition> {
         self.file.as_ref().map(|file| &file.condition)
     }

@@ -1,5 +1,7 @@
 //! A pass over a chart that is wanted: observe, deploy, repair, prune.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::attempts::Attempts;
@@ -50,7 +52,7 @@ pub async fn reconcile(
         state.recorded.clone_from(&inventory.recorded);
     }
     let Some(deployed) = history.deployed() else { return attempted.outcome.map(drop) };
-    reporter.status.patches = patch_effects(deployed, &attempted);
+    report_patches(deployed, &attempted, reporter);
 
     let tracking = state.tracking.insert(track(earlier_tracking, deployed, &chart.directives, inventory));
     let (owner, signature) = (inventory.owner(), release.signature());
@@ -117,15 +119,25 @@ async fn take_claim(
     Ok(())
 }
 
-/// What each patch did to `deployed`, under its present name: it can have moved to another file since.
-fn patch_effects(deployed: &Record, attempted: &Attempted) -> Vec<Note> {
-    let mut effects = deployed.body.patched().effects;
-    if let Ok(wanted) = &attempted.outcome {
-        for (effect, patch) in effects.iter_mut().zip(&wanted.patches) {
-            effect.object = patch.to_string();
+/// Says what each patch did to `deployed`, under its present name: it can have moved to another file since.
+fn report_patches(deployed: &Record, attempted: &Attempted, reporter: &mut Reporter<'_>) {
+    let mut present = attempted.outcome.iter().flat_map(|wanted| &wanted.patches);
+    let mut names = BTreeMap::<String, String>::new();
+    let (mut effects, mut remarks) = (Vec::new(), Vec::new());
+    for Note { object, message, .. } in deployed.body.patched().effects {
+        if let Some(name) = names.get(&object) {
+            remarks.push(Note::new(name, message));
+        } else {
+            let name = present.next().map_or_else(|| object.clone(), ToString::to_string);
+            effects.push(Note::new(&name, message));
+            names.insert(object, name);
         }
     }
-    effects
+    reporter.status.patches = effects;
+    if !remarks.is_empty() {
+        let redactor = attempted.secrets.redactor(&[deployed]);
+        reporter.note(remarks.iter().map(|it| Note::new(&it.object, redactor.redact(&it.message))).collect());
+    }
 }
 
 /// Forgets the failures before this revision.

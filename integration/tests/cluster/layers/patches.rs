@@ -109,3 +109,32 @@ fn a_suspended_patch_file_keeps_its_patches_on_every_server() {
     nodes[1].cli(&["resume", "tuning"]).success();
     cluster.wait_field(&cm("dns"), "/data/key", "cache 600");
 }
+
+#[test]
+fn a_patch_is_ready_only_once_the_server_has_taken_its_result() {
+    let cluster = Cluster::start();
+    let node = cluster.node();
+    node.start(&[]);
+    for (via, name) in [(Via::File, "plain"), (Via::Chart, "charted")] {
+        let tuning = format!("{name}-tuning");
+        let adding = |key: &str| {
+            let chart = (via == Via::Chart).then(|| format!("default/{name}"));
+            let target = json!({"kind": "ConfigMap", "name": name});
+            [patch("p", json!({"target": target, "chart": chart, "merge": {"data": {key: "v"}}}))]
+        };
+        put(&node, name, &via.wrap(name, &[map(name, "1")]));
+        write(&node, &tuning, &adding("not a key"));
+        wait_trouble(&node, &tuning, &["Failed PatchNotApplied", "Patch p", "a valid config key"]);
+        let addon = format!("Addon kube-system/{tuning}");
+        cluster.wait_field(&addon, "/status/state", "Failed");
+        put(&node, &tuning, &adding("key-2"));
+        assert_eq!(cluster.field(&cm(name), "/data/key-2"), "v");
+    }
+
+    // Two files that patch each other, of which one also waits for the other.
+    let waiting = annotated(map("b", "1"), "manifestd.io/depends-on", "a.yaml");
+    write(&node, "b", &[waiting, replacing("a", "1", "2")]);
+    write(&node, "a", &[map("a", "1"), replacing("b", "1", "2")]);
+    node.settle();
+    assert_eq!([value(&cluster, "a"), value(&cluster, "b")], ["2", "2"]);
+}

@@ -1,0 +1,111 @@
+//! Whether the patches of a file have reached the cluster. Other addons and charts carry them there.
+
+use super::context::ApplyContext;
+use crate::addon::record::status::{Outcome, summarize};
+use crate::addon::state::draft::Draft;
+use crate::addon::state::view::View;
+use crate::manifest::{ObjectId, RelPath};
+use crate::patch::Patch;
+use crate::runtime::{Note, Requeue, StatusReason, Topic};
+use crate::status::{Board, Report, State};
+use crate::subject::Subject;
+
+/// A patch that the cluster does not have.
+struct Lag {
+    note: Note,
+    /// Of the addon or chart that is to carry it there.
+    carrier: Report,
+}
+
+/// Takes Ready away from `outcome` unless the cluster has what the file's patches make of their targets.
+pub fn judge(
+    outcome: &mut Outcome,
+    draft: &Draft<'_>,
+    view: &View,
+    ApplyContext { board, .. }: &ApplyContext<'_>,
+    requeue: &mut Requeue,
+) {
+    let saved = &draft.saved.status;
+    let was_ready =
+        saved.state == State::Ready && Some(&saved.content) == draft.ledger.copies.winner.as_ref();
+    let mut lags = Vec::new();
+    for finding in view.file.iter().flat_map(|file| file.findings.iter()).filter(|it| it.fault().is_none()) {
+        let patch = &finding.patch;
+        let before = lags.len();
+        for (path, object) in finding.matches.iter().filter(|(path, _)| *path != view.path) {
+            lags.extend(lag_in_file(patch, path, object, draft, board, requeue));
+        }
+        let Some(chart) = patch.chart.as_ref().and_then(|chart| board.get(&chart.subject())) else {
+            continue;
+        };
+        let label = patch.label();
+        let remarks = chart.notes.iter().filter(|note| note.object == label);
+        outcome.notes.extend(remarks.map(|note| Note::new(patch, &note.message)));
+        // What fails a chart later leaves its last revision in force, and this patch with it.
+        let is_deployed = was_ready && chart.patches.iter().any(|effect| effect.object == label);
+        if lags.len() == before && !is_deployed {
+            lags.extend(lag_in_chart(patch, chart));
+        }
+    }
+    // A carrier that is merely being looked at is no news, and one that waits for this addon cannot go first.
+    let me = draft.subject();
+    lags.retain(|Lag { carrier, .. }| {
+        let is_look = was_ready && carrier.state == State::Pending && is_at_work(carrier);
+        carrier.state == State::Failed || !(is_look || board.depends_on(&carrier.subject(), &me))
+    });
+    lags.sort_by_key(|lag| lag.carrier.state != State::Failed);
+    let Some(Lag { carrier: worst, .. }) = lags.first().filter(|_| outcome.state == State::Ready) else {
+        return;
+    };
+    outcome.state = worst.state;
+    outcome.reason = if is_at_work(worst) { StatusReason::Applying } else { StatusReason::PatchNotApplied };
+    outcome.permanent = lags.iter().all(|lag| board.has_settled(&lag.carrier));
+    let is_failed = outcome.state == State::Failed;
+    let notes: Vec<_> = lags.into_iter().map(|lag| lag.note).collect();
+    outcome.message = summarize(&notes);
+    if is_failed {
+        outcome.problems.extend(notes);
+    }
+}
+
+fn is_at_work(carrier: &Report) -> bool {
+    use StatusReason::{Applying, Installing, JobRunning, Pending, Upgrading};
+    carrier.state == State::Pending
+        && matches!(carrier.reason, Applying | Installing | JobRunning | Pending | Upgrading)
+}
+
+/// `object` is as the file at `path` writes it.
+fn lag_in_file(
+    patch: &Patch,
+    path: &RelPath,
+    object: &ObjectId,
+    draft: &Draft<'_>,
+    board: &Board,
+    requeue: &mut Requeue,
+) -> Option<Lag> {
+    let catalog = draft.registry.catalog.lock();
+    let addon = Subject::Addon(catalog.slots.get(path)?.name.clone()?);
+    requeue.on(Topic::Status(addon.clone()));
+    let carrier = board.get(&addon).filter(|report| report.state.is_finding())?;
+    let mut declared = catalog.file(path)?.revision.as_ref()?.objects.iter();
+    let patched = declared.find(|it| it.name == object.name && ObjectId::as_written(it) == *object)?;
+    let ids = ObjectId::in_either_scope(patched);
+    let entry = catalog.ledger(path).and_then(|ledger| ids.iter().find_map(|id| ledger.objects.0.get(id)));
+    if entry.is_some_and(|entry| entry.digest == Some(patched.digest) && !entry.pending) {
+        return None;
+    }
+    let problem = carrier.problems.iter().find(|note| ids.iter().any(|id| id.to_string() == note.object));
+    let why = problem.filter(|_| !is_at_work(&carrier)).map_or(&carrier.message, |note| &note.message);
+    Some(Lag { note: Note::new(patch, format!("is not applied to {object} in {path}: {why}")), carrier })
+}
+
+fn lag_in_chart(patch: &Patch, chart: Report) -> Option<Lag> {
+    use StatusReason::{PruneFailed, Pruning, RepairFailed, Unhealthy};
+    let is_deployed =
+        !chart.state.is_finding() || matches!(chart.reason, PruneFailed | Pruning | RepairFailed | Unhealthy);
+    if is_deployed {
+        return None;
+    }
+    let note = Note::new(patch, format!("is not deployed in {}: {}", chart.subject(), chart.message));
+    Some(Lag { note, carrier: chart })
+}
