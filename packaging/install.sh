@@ -49,7 +49,9 @@ find bin lib share -path lib/systemd/system -prune -o -type f -print | while rea
 done
 put 755 uninstall.sh "$root$prefix/lib/manifestd/uninstall.sh"
 with_prefix lib/manifestd/greenboot-check.sh | put 755 /dev/stdin "$root$prefix/lib/manifestd/greenboot-check.sh"
-[ -e lib/manifestd/helm ] || rm -f "$root$prefix/lib/manifestd/helm"
+for tool in helm kustomize; do
+    [ -e lib/manifestd/$tool ] || rm -f "$root$prefix/lib/manifestd/$tool"
+done
 for file in lib/systemd/system/*; do
     unit=$root$units/${file##*/}
     if [ "$prefix" = /usr ]; then

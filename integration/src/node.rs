@@ -121,13 +121,14 @@ impl Node {
         );
     }
 
-    /// `manifestd ARGS`, with a clean environment and the pinned helm on `PATH`. `run` gets this node's
+    /// `manifestd ARGS`, with a clean environment and the pinned helm and kustomize on `PATH`. `run` gets this node's
     /// folders, kubeconfig and name, and the daemon's clients its state directory, unless `args` has them.
     pub fn command(&self, args: &[&str]) -> Command {
         show_on_failure(&self.log_path());
         let mut command = Command::new(self.binary.lock().as_deref().unwrap_or_else(|| agent_binary()));
+        let [helm, kustomize] = [tools::helm(), tools::kustomize()].map(|program| program.with_file_name(""));
         let path =
-            format!("{}:{}", tools::helm().with_file_name("").display(), programs::basic_folder().display());
+            format!("{}:{}:{}", helm.display(), kustomize.display(), programs::basic_folder().display());
         command.env_clear().env("PATH", path).env("HOME", self.dir.join("home")).current_dir(&*self.dir);
         command.env("KUBECONFIG", &self.kubeconfig).envs(self.env.lock().iter().cloned()).args(args);
         let defaults = [

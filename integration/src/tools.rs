@@ -15,6 +15,7 @@ pub const HELM_4: &str = "4.2.0";
 /// It differs from 4.2 in how it cuts a template into documents.
 pub const HELM_4_1: &str = "4.1.3";
 pub const HELM_3: &str = "3.19.0";
+const KUSTOMIZE: &str = "5.8.1";
 const SOPS: &str = "3.13.1";
 const AGE: &str = "1.3.1";
 const ETCD: &str = "3.4.16";
@@ -55,6 +56,15 @@ pub fn helm_is_forced_to(prefix: &str) -> bool {
 /// The helm that goes into the packages. `platform` is conda's name for another machine, such as `linux-aarch64`.
 pub fn bundled_helm(platform: Option<&str>) -> PathBuf {
     find_for(platform, "kubernetes-helm", HELM_4, "helm")
+}
+
+pub fn kustomize() -> PathBuf {
+    bundled_kustomize(None)
+}
+
+/// The kustomize that goes into the packages. `platform` is as for helm.
+pub fn bundled_kustomize(platform: Option<&str>) -> PathBuf {
+    find_for(platform, "kustomize", KUSTOMIZE, "kustomize")
 }
 
 pub fn etcd() -> PathBuf {
@@ -107,7 +117,7 @@ fn find_for(platform: Option<&str>, package: &str, version: &str, program: &str)
     if !is_installed(&prefix) {
         let Some(client) = conda_client() else {
             return programs::find(program).unwrap_or_else(|| {
-                panic!("{program} is missing: install micromamba, or put etcd, kube-apiserver, kube-controller-manager, kubectl, helm, sops, age-keygen, rsync and openssl on PATH")
+                panic!("{program} is missing: install micromamba, or put etcd, kube-apiserver, kube-controller-manager, kubectl, helm, kustomize, sops, age-keygen, rsync and openssl on PATH")
             });
         };
         install(&client, platform, package, version, &prefix);

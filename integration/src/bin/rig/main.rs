@@ -21,9 +21,13 @@ fn main() -> ExitCode {
         ["helm-path", platform @ ..] => {
             println!("{}", tools::bundled_helm(platform.first().copied()).display())
         }
+        ["kustomize-path", platform @ ..] => {
+            println!("{}", tools::bundled_kustomize(platform.first().copied()).display())
+        }
         _ => {
             eprintln!(
-                "usage: rig demo [--exit] | bench [ARG...] | install-tools | test-path | helm-path [PLATFORM]"
+                "usage: rig demo [--exit] | bench [ARG...] | install-tools | test-path | helm-path [PLATFORM] | \
+                 kustomize-path [PLATFORM]"
             );
             return ExitCode::from(2);
         }
@@ -42,6 +46,7 @@ fn install_tools() {
     tools::age_keygen();
     tools::rsync();
     tools::openssl();
+    tools::kustomize();
     tools::helm();
     tools::helm_at(tools::HELM_3);
 }
