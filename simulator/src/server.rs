@@ -57,6 +57,8 @@ pub struct Server {
     service: Arc<Mutex<Option<Service>>>,
     /// Ends a time of being down early.
     revive: Arc<tokio::sync::Notify>,
+    /// As the lock on the state directory, which lets one agent run at a time.
+    state_lock: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Server {
@@ -89,6 +91,7 @@ impl Server {
             trace: trace.clone(),
             service: Arc::default(),
             revive: Arc::default(),
+            state_lock: Arc::default(),
         };
         server.disk.make_mount(Path::new(MANIFESTS), 2);
         server.disk.make_mount(&Path::new(MANIFESTS).join(crate::site::MOUNTED_FOLDER), 3);
@@ -126,6 +129,7 @@ impl Server {
 
     /// As `run --once`, while the service is stopped. Returns the status if it converged.
     pub async fn run_once(&self, limit: Duration) -> Option<Value> {
+        let _running = self.state_lock.try_lock().ok()?;
         let life = self.new_life();
         let agent = self.start_agent(&life);
         let work = async {
@@ -140,6 +144,7 @@ impl Server {
     }
 
     async fn supervise(self, mut inbox: mpsc::UnboundedReceiver<Order>) {
+        let _running = self.state_lock.lock().await;
         loop {
             let life = self.new_life();
             let has_stopped =

@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
+use super::archive_copies::{ArchiveCopies, checksum_of};
 use super::k3s::{crd_compat, syntax};
 use crate::cluster::{Cluster, Resource, fields};
 use crate::helm::access::Access;
@@ -128,11 +129,15 @@ impl<'a> Reader<'a> {
 
         // The published CRD fills in `reinstall` on every config, so there it says nothing.
         let overriding = config.failure_policy.filter(|policy| *policy != FailurePolicy::Reinstall);
+        let mut winner = None;
+        let mut static_archive = None;
+        if let Source::Static(path) = &source {
+            let copies = ArchiveCopies::on(chart.object, path).unwrap_or_default();
+            static_archive = Some(copies.usable(&settings.node_name, Source::read_static(settings, path)));
+            winner = copies.copies.winner;
+        }
         let mut wanted = Wanted {
-            static_archive: match &source {
-                Source::Static(path) => Some(Source::read_static(settings, path)),
-                _ => None,
-            },
+            static_archive,
             access: match source {
                 Source::Content(_) | Source::Static(_) => Access::default(),
                 _ => self.access(spec).await?,
@@ -167,6 +172,14 @@ impl<'a> Reader<'a> {
             undo_foreign_revisions: chart.drift_mode(settings) == DriftMode::Correct,
         };
         wanted.seal(&self.tracked);
+        match (&wanted.static_archive, winner) {
+            (Some(Err(_)), Some(winner)) => wanted.hash = format!("{}-{winner}", wanted.hash),
+            (Some(Ok(own)), Some(winner)) if checksum_of(own) != winner => {
+                let why = "this node's static archive has changed, and counts once its directories are quiet";
+                wanted.staleness = Some(why.into());
+            }
+            _ => {}
+        }
         Ok(wanted)
     }
 

@@ -3,6 +3,7 @@
 //! The `controller` queues a `pass` for each chart that something touched. `inputs` turns the chart into a `Wanted`
 //! release, the `executor` brings the release there, and `status` says how it went. `k3s` serves helm-controller.
 
+mod archive_copies;
 mod controller;
 mod executor;
 mod follow;

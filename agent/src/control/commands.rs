@@ -224,30 +224,14 @@ async fn prune(
     until_settled(control, look, |_| true, progress).await
 }
 
-async fn check_is_addon(control: &Control, name: &str) -> Result<(), String> {
-    let status = current(control).await?;
-    let Some(report) = status.find_all(name)?.into_iter().find(|report| report.kind != Kind::Addon) else {
-        return Ok(());
-    };
-    let chart = report.subject().to_string();
-    Err(match status.items.iter().find(|addon| addon.charts.contains(&chart)) {
-        Some(addon) => {
-            format!("{chart} is a chart, and this takes an addon; its addon is {}", addon.name)
-        }
-        None => format!("{chart} is a chart, and this takes an addon; no file here declares it"),
-    })
-}
-
 async fn reconcile(control: &Control, name: String, take: bool) -> Result<Reply, String> {
-    if take {
-        check_is_addon(control, &name).await?;
-    }
     let subjects: Vec<_> = current(control).await?.select(&[name])?.iter().map(|it| it.subject()).collect();
     for subject in &subjects {
         match subject {
             Subject::Addon(addon) => {
                 commands::reconcile(&control.addons, addon, take).map_err(|error| error.to_string())?
             }
+            Subject::Chart(chart) if take => control.charts.take(chart),
             Subject::Chart(chart) => control.charts.reconcile(chart),
         }
     }

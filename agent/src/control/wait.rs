@@ -78,7 +78,7 @@ fn is_under_way(report: &Report) -> bool {
 }
 
 pub(super) async fn end_deploy(control: &Control) {
-    control.context.source.catch_up().await;
+    control.context.objects.catch_up().await;
     control.context.source.quiet.end_deploy();
     control.context.queue.notify(Topic::Quiet);
 }

@@ -41,7 +41,7 @@ pub struct Policy {
 
 pub struct Wanted {
     pub source: Source,
-    /// The content of a static archive, or why this node does not have it.
+    /// The content of a static archive, or why this node does not have the one in force.
     pub static_archive: Option<Result<Bytes>>,
     pub access: Access,
     /// The digest that the archive must have.
@@ -92,7 +92,7 @@ impl Wanted {
         }
     }
 
-    /// A node that lacks a static archive accepts a release made from any.
+    /// A node that lacks a static archive, and knows of none in force, accepts a release made from any.
     pub fn has_hash(&self, hash: &str) -> bool {
         hash == self.hash || (matches!(self.static_archive, Some(Err(_))) && hash.starts_with(&self.hash))
     }

@@ -33,6 +33,8 @@ enum Standing {
     /// Another agent with this node's name renews it.
     Duplicate,
     In(CancellationToken),
+    /// The term has ended, and the Lease is to go to this node.
+    Leaving(String),
 }
 
 /// Whether this node holds a Lease. Each term has a token, cancelled before another node can start its own.
@@ -50,6 +52,23 @@ impl Leadership {
 
     pub fn is_duplicate(&self) -> bool {
         matches!(*self.0.borrow(), Standing::Duplicate)
+    }
+
+    /// Ends the term, and gives the Lease to `node`. Call it when no work is under way.
+    pub fn hand_over(&self, node: &str) {
+        if self.term().is_some() {
+            self.set(Standing::Leaving(node.into()));
+        }
+    }
+
+    async fn successor(&self) -> String {
+        let mut standing = self.0.subscribe();
+        loop {
+            if let Standing::Leaving(node) = &*standing.borrow_and_update() {
+                return node.clone();
+            }
+            standing.changed().await.ok();
+        }
     }
 
     /// Fires when any of the above changes.
@@ -136,6 +155,11 @@ impl Holder {
         loop {
             tokio::select! {
                 biased;
+                node = self.leadership.successor() => {
+                    info!("handing the Lease {} over to node {node}", self.lease);
+                    progress.ours = None;
+                    self.give_up(Some(&node)).await;
+                }
                 () = sleep_until(progress.renewed + RENEW_DEADLINE), if self.leadership.term().is_some() => {
                     self.step_down("it could not be renewed");
                 }
@@ -248,11 +272,20 @@ impl Holder {
 
     /// Lets another node take over at once. Call it when all work under the Lease has stopped.
     pub async fn release(&self) {
+        self.give_up(None).await;
+    }
+
+    /// A node takes a Lease that names it at once, as after a restart.
+    async fn give_up(&self, successor: Option<&str>) {
         self.leadership.set(Standing::Out);
+        let change = match successor {
+            Some(node) => json!({"op": "replace", "path": "/spec/holderIdentity", "value": node}),
+            None => json!({"op": "remove", "path": "/spec/holderIdentity"}),
+        };
         let patch = json!([
             {"op": "test", "path": "/spec/holderIdentity", "value": &*self.node},
             {"op": "test", "path": fields::below("/metadata/annotations", INSTANCE), "value": self.instance},
-            {"op": "remove", "path": "/spec/holderIdentity"},
+            change,
         ]);
         if let Err(error) = self.cluster.patch(&self.path(), crate::cluster::MANAGER, &patch).await {
             debug!("the Lease {} was not released: {error}", self.lease);

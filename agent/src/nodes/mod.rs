@@ -1,5 +1,6 @@
-//! Which nodes are alive, and which of them runs Helm. Expiry is judged on this node's monotonic clock alone.
+//! Which nodes are alive, which of them runs Helm, and whose copy wins. Expiry is judged on this node's monotonic clock alone.
 
+pub mod arbiter;
 mod holder;
 mod lease;
 mod peers;

@@ -96,6 +96,13 @@ impl Peers {
         Ok(self.cluster.get(&leases().path(Some(SYSTEM_NAMESPACE), &lease)).await?.is_none())
     }
 
+    /// Whether no other node has a Lease, alive or not. It asks the API server, as the watch may not have begun.
+    pub async fn is_alone(&self) -> Result<bool, ApiError> {
+        let filter = Filter { labels: Some(LABEL.into()), ..Filter::metadata() };
+        let all = self.cluster.list(&leases().collection(Some(SYSTEM_NAMESPACE)), &filter).await?;
+        Ok(all.iter().map(fields::name).all(|name| name == HELM_LEASE || name == &*self.own_lease))
+    }
+
     /// Deletes the expired Leases of nodes that are not coming back.
     async fn collect(&self) {
         let is_abandoned = |name: &str, seen: &Sighting| {

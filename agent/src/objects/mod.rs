@@ -33,7 +33,7 @@ pub use self::live::prune_mark;
 pub use self::marks::Signature;
 pub use self::quirks::without_dumps;
 pub use self::replace::IMMUTABLE;
-pub use self::shared::{Objects, ReadDirectories};
+pub use self::shared::{Objects, ReadDirectories, WatchedArchive};
 pub use self::stage::Stage;
 pub use self::target::ApplyTarget;
 pub use self::writer::Writer;

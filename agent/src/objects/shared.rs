@@ -1,6 +1,7 @@
 //! What all owners share: the index of claims, the watches, and whether a deploy is under way.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,8 +16,13 @@ use crate::ownership::{Claims, Index, Owner};
 use crate::runtime::{Priority, Queue, Quiet, Topic};
 use crate::subject::ChartName;
 
-/// Says whether a chart's static archive is no longer the one that was read. No watch reports that.
-type HasChanged = Box<dyn Fn() -> bool + Send>;
+/// A chart's static archive. No watch reports a change to it.
+pub struct WatchedArchive {
+    pub path: PathBuf,
+    /// Its checksum, as the last pass found it. `None` if it was missing.
+    pub read: Option<String>,
+    pub read_again: Box<dyn Fn() -> Option<String> + Send>,
+}
 
 /// Returns once the index knows of every change to this node's manifests.
 pub type ReadDirectories = Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
@@ -25,7 +31,7 @@ pub type ReadDirectories = Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>
 #[derive(Clone)]
 pub struct Objects {
     pub(super) index: Arc<Mutex<Index>>,
-    archives: Arc<Mutex<BTreeMap<ChartName, HasChanged>>>,
+    archives: Arc<Mutex<BTreeMap<ChartName, WatchedArchive>>>,
     watches: Watches,
     queue: Queue,
     pub(super) quiet: Quiet,
@@ -67,19 +73,26 @@ impl Objects {
         self.quiet.pending(self.quiet.began()).is_none()
     }
 
-    pub fn watch_archive(&self, chart: &ChartName, has_changed: HasChanged) {
-        self.archives.lock().insert(chart.clone(), has_changed);
+    /// An archive that has changed is part of a deploy, as a file is.
+    pub fn watch_archive(&self, chart: &ChartName, archive: WatchedArchive) {
+        let mut archives = self.archives.lock();
+        if archives.get(chart).is_some_and(|last| last.path == archive.path && last.read != archive.read) {
+            self.quiet.disturb();
+        }
+        archives.insert(chart.clone(), archive);
     }
 
     pub fn forget_archive(&self, chart: &ChartName) {
         self.archives.lock().remove(chart);
     }
 
-    /// Goes before a deletion. Returns once the index knows of all that has changed on this node's disk.
+    /// Goes before a deletion, and before a deploy is declared over. Returns once the index knows of all that has changed on this node's disk.
     pub async fn catch_up(&self) {
         (self.read_directories)().await;
-        let changed: Vec<_> = self.archives.lock().extract_if(.., |_, has_changed| has_changed()).collect();
+        let changed: Vec<_> =
+            self.archives.lock().extract_if(.., |_, it| (it.read_again)() != it.read).collect();
         for (chart, _) in changed {
+            self.quiet.disturb();
             self.update_index(|index| index.note_change(&chart));
             self.queue.add(&chart, Priority::Fresh);
         }

@@ -99,9 +99,16 @@ async fn copy(disk: &ModelDisk, tree: Tree, manner: &Manner, random: &mut Rng) {
         _ if content.is_none() || (**path == rules && present.contains_key(&rules)) => 2,
         _ => 0,
     });
+    let ignored = [present.get(&rules), tree.get(&rules)]
+        .map(|text| String::from_utf8_lossy(text.map_or(&[], |it| &it[..])));
+    let is_ignored = |path: &Path| {
+        let mut lines = ignored.iter().flat_map(|text| text.lines());
+        lines.any(|line| path == Path::new(MANIFESTS).join(line.trim_start_matches('/')))
+    };
     for (place, (path, content)) in steps.into_iter().enumerate() {
         let is_manifest = path.extension().is_some_and(|extension| extension == "yaml");
-        if place > 0 && is_manifest {
+        // An ignored file is no part of the site, so its change does not carry the deploy on.
+        if place > 0 && is_manifest && !is_ignored(path) {
             sleep(manner.gap).await;
         }
         match content {

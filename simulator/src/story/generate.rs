@@ -63,7 +63,6 @@ impl Feature {
     /// Each of these mixes leads to one of the failures in `simulator/known`.
     pub const KNOWN_TO_FAIL: &[&[Self]] = &[
         &[Self::ZeroBytes],
-        &[Self::StaticArchives],
         &[Self::AutomaticRollback],
         &[Self::Vendor, Self::UnhealthyFiles],
         &[Self::LostMounts, Self::Shadows],
@@ -75,8 +74,6 @@ impl Feature {
         &[Self::BrokenFiles, Self::Patches],
         &[Self::Rollback, Self::Suspend],
         &[Self::DependsOn, Self::FailingFiles],
-        &[Self::Servers, Self::Shadows],
-        &[Self::Servers, Self::Patches],
     ];
 }
 

@@ -12,7 +12,6 @@ use super::apply::context::ApplyContext;
 use super::apply::{layers, steps};
 use super::k3s::hand_back::{self, Phase};
 use super::k3s::takeover;
-use super::record::arbiter::{NodeCopy, Role};
 use super::record::status::{AddonStatus, Outcome};
 use super::record::{Ledger, Origin, Record, repository};
 use super::report;
@@ -25,9 +24,11 @@ use super::state::this_node::ThisNode;
 use super::state::view::View;
 use crate::cluster::{Cluster, Events};
 use crate::digest::Digest;
+use crate::holds;
 use crate::nodes::Liveness;
+use crate::nodes::arbiter::{NodeCopy, Role};
 use crate::objects::drift::DriftTracker;
-use crate::runtime::{Requeue, StatusReason, Topic};
+use crate::runtime::{Quiet, Requeue, StatusReason, Topic};
 use crate::schemas::Crds;
 use crate::site::desired::{Condition, Stage};
 use crate::site::source::LayerId;
@@ -148,7 +149,8 @@ async fn act_in_role(
         }
         return Ok(Some(report::local(draft, outcome)));
     }
-    let role = (!draft.here.is_suspended(&draft.saved)).then(|| view.arbitrate(&mut draft.ledger, here));
+    let role =
+        if here.is_suspended(&draft.saved) { None } else { Some(take_role(draft, view, quiet, requeue)) };
     let is_undecided = hangs_on_undecided_node(draft, role.as_ref());
     let is_working = draft.is_driver() && matches!(role, Some(Role::Apply | Role::Keep | Role::Remove));
     if is_working {
@@ -224,6 +226,26 @@ async fn act_in_role(
     Ok(Some(Report { busy: report.busy || is_undecided || awaits_driver, ..report }))
 }
 
+/// Records this node's copy. One that was superseded wins only when its deploy is over.
+fn take_role(draft: &mut Draft<'_>, view: &View, quiet: &Quiet, requeue: &mut Requeue) -> Role {
+    let here = draft.here;
+    let role = view.arbitrate(&mut draft.ledger, here);
+    // The commit may be of a content that this pass has not seen.
+    let is_latest = || {
+        let catalog = draft.registry.catalog.lock();
+        let is_whole = view.condition() != Some(&Condition::Unfinished);
+        is_whole && catalog.slots.get(&view.path).is_some_and(|slot| slot.revision == view.serial)
+    };
+    if !draft.ledger.copies.is_bidding(here.name())
+        || !holds::is_committed(quiet, view.changed, requeue)
+        || !is_latest()
+    {
+        return role;
+    }
+    draft.ledger.copies.accept_bid(here.name());
+    view.arbitrate(&mut draft.ledger, here)
+}
+
 /// For an Addon whose ledger cannot be used. Nothing of it is touched.
 async fn report_unusable(
     here: &ThisNode,
@@ -281,13 +303,14 @@ async fn forget_nodes(here: &ThisNode, view: &View, ledger: &mut Ledger) -> Resu
     Ok(())
 }
 
-/// Whether this node stands by for one that may turn out to be gone. `run --once` must wait for that.
+/// Whether this node stands by for one that may turn out to be gone, or until it commits. `run --once` must wait for that.
 fn hangs_on_undecided_node(draft: &Draft<'_>, role: Option<&Role>) -> bool {
     let copies = &draft.ledger.copies;
     let here = draft.here;
     let me = &here.settings.node_name;
     let is_undecided = |node: &String| node != me && here.peers.is_undecided(node);
     match role {
+        Some(Role::Superseded) if copies.is_bidding(me) => true,
         Some(Role::Outvoted(node)) => is_undecided(node),
         Some(Role::Follow) => copies.driver.as_ref().is_some_and(is_undecided),
         Some(Role::Superseded) if copies.nodes.get(me).is_some_and(|copy| copy.candidate) => {

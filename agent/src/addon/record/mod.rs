@@ -1,6 +1,5 @@
 //! An Addon object, decoded.
 
-pub mod arbiter;
 pub mod repository;
 pub mod status;
 
@@ -11,12 +10,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use self::arbiter::Copies;
 use self::status::AddonStatus;
 use super::history::HistoryEntry;
 use crate::cluster::{Regarding, Resource, SYSTEM_NAMESPACE, fields};
 use crate::digest::Digest;
 use crate::manifest::{ObjectId, RelPath};
+pub use crate::nodes::arbiter;
+use crate::nodes::arbiter::Copies;
 use crate::objects::marks;
 use crate::ownership::{Inventory, Unknown, is_false};
 use crate::runtime::{Failure, StatusReason};

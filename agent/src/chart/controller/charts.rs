@@ -27,6 +27,8 @@ pub(super) struct Known {
     pub(super) held_by_helm_controller: bool,
     /// The operator asked for another try.
     pub(super) retry_now: bool,
+    /// The operator wants this node's static archive to win.
+    pub(super) take: bool,
     /// Cancelled when the chart is deleted.
     pub(super) deleted: CancellationToken,
     /// Out while a pass runs.
@@ -49,6 +51,12 @@ impl Charts {
     pub fn reconcile(&self, chart: &ChartName) {
         self.known.lock().entry(chart.clone()).and_modify(|known| known.retry_now = true);
         self.context.queue.add(chart, Priority::Fresh);
+    }
+
+    /// Makes this node's copy of its static archive win.
+    pub fn take(&self, chart: &ChartName) {
+        self.known.lock().entry(chart.clone()).and_modify(|known| known.take = true);
+        self.reconcile(chart);
     }
 
     /// Has every chart read its inputs again. For one who just wrote a config or a Secret, and cannot wait for

@@ -96,6 +96,7 @@ fn remember(charts: &Charts, chart: &Value) -> bool {
             version: None,
             held_by_helm_controller: held,
             retry_now: false,
+            take: false,
             deleted: CancellationToken::new(),
             chart_state: None,
         }

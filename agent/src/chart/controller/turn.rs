@@ -17,7 +17,7 @@ use crate::chart::k3s::crd_compat;
 use crate::chart::pass::context::{PassContext, unless_outage};
 use crate::chart::pass::k3s::helm_controller;
 use crate::chart::pass::state::{ChartState, Next};
-use crate::chart::pass::{prune, reconcile, target, uninstall};
+use crate::chart::pass::{prune, reconcile, static_archive, target, uninstall};
 use crate::chart::status::ChartStatus;
 use crate::chart::status::attempt::AttemptLog;
 use crate::chart::status::reporter::Reporter;
@@ -26,11 +26,10 @@ use crate::context::Context;
 use crate::helm::helmchart::{WRITER, path_of};
 use crate::helm::inventory::ReleaseInventory;
 use crate::helm::provenance::Provenance;
-use crate::helm::source::Source;
 use crate::manifest::Directives;
-use crate::ownership::{Attempt, Claims, Listing, Reading};
+use crate::ownership::{Attempt, Claims, Listing, Owner, Reading};
 use crate::runtime::{Failure, Note, Priority, Requeue, Result, RetryClass, StatusReason, Topic};
-use crate::settings::{HelmExecutor, Settings};
+use crate::settings::HelmExecutor;
 use crate::status::{Report, State};
 use crate::subject::ChartName;
 
@@ -48,13 +47,16 @@ pub async fn take_turn(charts: Arc<Charts>, name: ChartName, retry_now: bool) ->
         next.requeue.on(Topic::Claims);
         return next.requeue;
     }
-    let taken =
-        charts.known.lock().get_mut(&name).map(|known| {
-            (known.chart_state.take(), std::mem::take(&mut known.retry_now), known.deleted.clone())
-        });
-    let Some((earlier, is_ordered, deleted)) = taken else { return look_for_unknown(&charts, &name).await };
+    let taken = charts.known.lock().get_mut(&name).map(|known| {
+        let is_ordered = std::mem::take(&mut known.retry_now);
+        (known.chart_state.take(), is_ordered, std::mem::take(&mut known.take), known.deleted.clone())
+    });
+    let Some((earlier, is_ordered, take, deleted)) = taken else {
+        return look_for_unknown(&charts, &name).await;
+    };
     let mut chart_state = earlier.unwrap_or_default();
     chart_state.attempts.retry_now |= is_ordered;
+    chart_state.archive.take |= take;
     if retry_now && let Some(backoff) = &mut chart_state.attempts.backoff {
         backoff.due = began;
     }
@@ -147,7 +149,7 @@ async fn pass(
 ) -> Result<()> {
     let (context, name) = (&charts.context, pass_context.name);
     let asked = Instant::now();
-    let Some(chart) = pass_context.read_chart().await? else {
+    let Some(mut chart) = pass_context.read_chart().await? else {
         return Ok(());
     };
     let attempt = pass_context.attempt_log(&chart);
@@ -171,12 +173,14 @@ async fn pass(
     let request = fields::annotation(&chart, RETRY_REQUEST).map(String::from);
     if chart_state.uid != fields::uid(&chart) {
         let retry_now = chart_state.attempts.retry_now;
+        let take = chart_state.archive.take;
         *chart_state = ChartState {
             uid: fields::uid(&chart).into(),
             retry_request: request.clone(),
             ..ChartState::default()
         };
         chart_state.attempts.retry_now = retry_now;
+        chart_state.archive.take = take;
     }
     if is_leader && request != chart_state.retry_request {
         chart_state.attempts.retry_now = true;
@@ -192,6 +196,18 @@ async fn pass(
     }
     if let Some(driver) = ChartStatus::of(&chart).release_driver.filter(|_| claim == Claim::Ours) {
         charts.follows.await_listing(Followed::Records(driver)).await;
+    }
+    if claim == Claim::Ours || (scene.executor_is_none && runs_elsewhere(context, &chart, scene)) {
+        let (peers, quiet) = (&context.peers, &context.source.quiet);
+        static_archive::arbitrate(
+            pass_context,
+            peers,
+            quiet,
+            &mut chart,
+            &mut chart_state.archive,
+            &mut next.requeue,
+        )
+        .await?;
     }
     let stand_by = |state, reason: StatusReason, message| Report {
         state,
@@ -244,8 +260,22 @@ async fn pass(
             .await
         }
         Claim::Ours => {
-            follow(context, pass_context, &chart, chart_state).await?;
-            read_release(pass_context, &chart, attempt, next).await
+            let report = follow(context, pass_context, &chart, chart_state).await?;
+            let is_behind = read_release(pass_context, &chart, attempt, next).await?;
+            // A new archive changes no generation, so the status does not show that it is out of date.
+            context.board.publish(if is_behind && report.state == State::Ready {
+                let message = "the release is yet to be upgraded to its static archive".into();
+                Report {
+                    state: State::Pending,
+                    reason: StatusReason::Pending,
+                    message,
+                    since: None,
+                    ..report
+                }
+            } else {
+                report
+            });
+            Ok(())
         }
     }
 }
@@ -257,13 +287,13 @@ fn runs_elsewhere(context: &Context, chart: &Value, scene: Scene) -> bool {
     is_agents && (claim::holder(chart) == Some(claim::US) || context.peers.helm_leader().is_some())
 }
 
-/// Reports on a chart that another node runs.
+/// The report on a chart that another node runs.
 async fn follow(
     context: &Context,
     pass_context: &PassContext<'_>,
     chart: &Value,
     chart_state: &mut ChartState,
-) -> Result<()> {
+) -> Result<Report> {
     let status = ChartStatus::of(chart);
     // With nobody else at work, the status may predate the inputs.
     let is_tended = context.peers.helm_leader().is_some_and(|node| node != context.settings.node_name);
@@ -273,18 +303,19 @@ async fn follow(
     }
     let is_current = status.is_about(chart) && !fields::is_terminating(chart);
     let mut report = Report { busy: !is_tended || !is_current, ..status.report(pass_context.name) };
-    report.notes.extend(lacking_archive(chart, &context.settings));
-    context.board.publish(report);
-    Ok(())
+    // This node would need it if it took over.
+    report.notes.extend(static_archive::lack(pass_context, chart).map(|why| Note::new("spec.chart", why)));
+    Ok(report)
 }
 
-/// On a node that does not run Helm. Its files need to know what the release has and wants all the same.
+/// On a node that does not run Helm. Its files need to know what the release has and wants all the same. True if
+/// the chart has a static archive, and the release is not deployed at its inputs.
 async fn read_release(
     pass_context: &PassContext<'_>,
     chart: &Value,
     mut attempt: AttemptLog<'_>,
     next: &mut Next,
-) -> Result<()> {
+) -> Result<bool> {
     let name = pass_context.name;
     let status = ChartStatus::of(chart);
     let release = target::of_status(&pass_context.releases, chart, &status);
@@ -300,7 +331,7 @@ async fn read_release(
     inventory.publish();
     if fields::is_terminating(chart) {
         attempt.publish(Reading::Ending);
-        return Ok(());
+        return Ok(false);
     }
     let mut reader = Reader::new(pass_context.cluster, &name.namespace);
     let wanted = async { reader.read(&Declared::read(chart)?, config.as_ref(), pass_context.settings).await };
@@ -312,7 +343,7 @@ async fn read_release(
     }
     let is_deployed = wanted.as_ref().is_some_and(|wanted| history.is_deployed_at(wanted));
     attempt.follow(wanted.as_ref(), is_deployed, &mut next.requeue);
-    Ok(())
+    Ok(!is_deployed && wanted.is_some_and(|wanted| wanted.static_archive.is_some()))
 }
 
 async fn lead(
@@ -324,7 +355,7 @@ async fn lead(
 ) -> Result<()> {
     let is_ending = fields::is_terminating(&reporter.chart);
     let namesakes = charts.namesakes(pass_context.name);
-    let outcome = if is_ending {
+    let mut outcome = if is_ending {
         match uninstall::finalize(pass_context, &namesakes, &mut reporter, chart_state, next).await {
             Ok(()) => {
                 reporter.attempt.publish(Reading::Ending);
@@ -336,6 +367,15 @@ async fn lead(
         reconcile::reconcile(pass_context, &namesakes, &charts.searches, &mut reporter, chart_state, next)
             .await
     };
+    let Context { source, peers, settings, .. } = &charts.context;
+    let mut successor = None;
+    if outcome.as_ref().is_err_and(|failure| failure.reason == StatusReason::StaticArchiveMissing) {
+        successor = static_archive::successor(&reporter.chart, &settings.node_name, peers);
+    }
+    if let Some(node) = &successor {
+        let message = format!("waiting for node {node}, which has its static archive, to take Helm over");
+        outcome = Err(Failure::waiting(StatusReason::Pending, message));
+    }
     match outcome {
         _ if pass_context.stop.is_cancelled() => return Ok(()),
         Err(failure) if failure.retry_class == RetryClass::Outage => return Err(failure),
@@ -352,7 +392,6 @@ async fn lead(
         reporter.attempt.publish(Reading::Ending);
     } else {
         let reason = reporter.status.summary().0.clone();
-        let Context { source, peers, .. } = &charts.context;
         reporter
             .attempt
             .conclude(&reason, &source.quiet, peers, &mut chart_state.undeployed_since, &mut next.requeue)
@@ -362,7 +401,30 @@ async fn lead(
         )?;
     }
     reporter.attempt.record_awaits().await?;
-    reporter.write().await
+    reporter.write().await?;
+    if let Some(node) = successor {
+        hand_helm_over(&charts.context, &node, &reporter, chart_state, &mut next.requeue);
+    }
+    Ok(())
+}
+
+/// Waits for a moment at which no other chart has a pass, as the end of the term would stop its helm.
+fn hand_helm_over(
+    context: &Context,
+    node: &str,
+    reporter: &Reporter<'_>,
+    chart_state: &mut ChartState,
+    requeue: &mut Requeue,
+) {
+    let is_another = |owner: &Owner| owner.chart().is_some_and(|chart| chart != reporter.name);
+    if let Some(due) = chart_state.archive.next_handover(&reporter.chart) {
+        requeue.at(due);
+    } else if context.queue.busy().iter().any(is_another) {
+        requeue.after(RetryClass::Retry.delay(1));
+    } else {
+        chart_state.archive.note_handover(&reporter.chart);
+        context.leadership.hand_over(node);
+    }
 }
 
 /// Returns the time of the next attempt, if one is planned.
@@ -401,12 +463,6 @@ fn schedule_retry(
         }
     }
     None
-}
-
-/// This node would need it if it took over.
-fn lacking_archive(chart: &Value, settings: &Settings) -> Option<Note> {
-    let Source::Static(path) = Source::of(&Declared::read(chart).ok()?.spec).ok()? else { return None };
-    Source::read_static(settings, &path).err().map(|why| Note::new("spec.chart", why))
 }
 
 async fn scene(charts: &Charts, name: &ChartName) -> Scene {

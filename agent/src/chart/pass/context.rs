@@ -49,7 +49,7 @@ impl<'a> PassContext<'a> {
     }
 
     pub fn attempt_log(&self, chart: &Value) -> AttemptLog<'a> {
-        AttemptLog::new(self.cluster, self.objects, self.settings, self.name, chart, self.ticket)
+        AttemptLog::new(self.cluster, self.objects, self.name, chart, self.ticket)
     }
 
     pub fn jobs(&self) -> Jobs<'a> {

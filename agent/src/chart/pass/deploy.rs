@@ -125,7 +125,8 @@ async fn read_inputs(
     reporter.status.notes.extend(reader.notes);
     reporter.status.value_layers = reader.layers;
 
-    let mut wanted = Wanted { staleness, ..wanted? };
+    let mut wanted = wanted?;
+    wanted.staleness = staleness.or(wanted.staleness);
     secrecy::distrust_unmarked(&mut wanted, objects, chart.object, config);
     if let Some(archive) = &wanted.static_archive {
         reporter.status.notes.extend(archive.as_ref().err().map(|missing| Note::new("spec.chart", missing)));

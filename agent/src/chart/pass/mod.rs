@@ -14,6 +14,7 @@ pub mod prune;
 pub mod reconcile;
 pub mod repair;
 pub mod state;
+pub mod static_archive;
 pub mod suspended;
 pub mod target;
 pub mod trial;

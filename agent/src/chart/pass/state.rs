@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::attempts::Attempts;
 use super::inquiry::Inquiry;
+use super::static_archive::ArchiveState;
 use super::trial;
 use crate::chart::follow::Followed;
 use crate::chart::status::attempt;
@@ -25,6 +26,7 @@ pub struct ChartState {
     pub uid: String,
     pub retry_request: Option<String>,
     pub attempts: Attempts,
+    pub archive: ArchiveState,
     /// Passes in a row that waited for what no watch reports, or for the API server.
     pub polls: u32,
     pub outages: u32,

@@ -4,7 +4,6 @@
 //! so it writes that down, and marks it once all the changes that the chart holds have recorded the failure.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,7 +13,6 @@ use tokio::time::Instant;
 use crate::cluster::{Cluster, fields};
 use crate::digest::Digest;
 use crate::helm::helmchart::{WRITER, path_of};
-use crate::helm::source::Source;
 use crate::helm::wanted::Wanted;
 use crate::holds;
 use crate::manifest::Directives;
@@ -22,7 +20,6 @@ use crate::nodes::Peers;
 use crate::objects::Objects;
 use crate::ownership::{Attempt, Owner, Reading, Ticket, is_false};
 use crate::runtime::{Quiet, Requeue, Result, StatusReason};
-use crate::settings::Settings;
 use crate::subject::ChartName;
 
 const ATTEMPT: &str = "manifestd.io/failed-attempt";
@@ -49,7 +46,6 @@ pub type Since = Option<(Digest, Instant)>;
 pub struct AttemptLog<'a> {
     cluster: &'a Cluster,
     objects: &'a Objects,
-    settings: &'a Arc<Settings>,
     name: &'a ChartName,
     uid: String,
     ticket: Ticket,
@@ -70,7 +66,6 @@ impl<'a> AttemptLog<'a> {
     pub fn new(
         cluster: &'a Cluster,
         objects: &'a Objects,
-        settings: &'a Arc<Settings>,
         name: &'a ChartName,
         chart: &Value,
         ticket: Ticket,
@@ -80,7 +75,6 @@ impl<'a> AttemptLog<'a> {
         let mut log = Self {
             cluster,
             objects,
-            settings,
             name,
             uid: fields::uid(chart).into(),
             ticket,
@@ -107,13 +101,6 @@ impl<'a> AttemptLog<'a> {
 
     pub fn note_wanted(&mut self, wanted: &Wanted) {
         self.hash.clone_from(&wanted.hash);
-        let (objects, settings) = (self.objects, self.settings.clone());
-        let (Source::Static(path), Some(archive)) = (&wanted.source, &wanted.static_archive) else {
-            return objects.forget_archive(self.name);
-        };
-        let (path, read) = (path.clone(), archive.as_ref().ok().map(Digest::of));
-        let has_changed = move || Source::read_static(&settings, &path).ok().map(Digest::of) != read;
-        objects.watch_archive(self.name, Box::new(has_changed));
     }
 
     /// The index has to have the release's objects by now.
@@ -199,8 +186,10 @@ impl<'a> AttemptLog<'a> {
             None if !holds::is_committed(quiet, *since, requeue) => return Ok(()),
             None => {
                 *since = now;
-                let blocked =
-                    matches!(reason, DependencyNotReady | NamespaceMissing | AwaitingFile | Suspended);
+                let blocked = matches!(
+                    reason,
+                    DependencyNotReady | NamespaceMissing | AwaitingFile | Suspended | Pending
+                );
                 FailedAttempt { inputs: self.inputs, hash: self.hash.clone(), blocked, marked: false }
             }
         };

@@ -3,6 +3,7 @@
 mod distribution;
 mod preflight;
 mod rollback;
+mod servers;
 
 use manifestd_integration::*;
 

@@ -1,11 +1,11 @@
-//! Which copy of a file is in force when several nodes have one, and which node acts on it. Pure.
+//! Which copy of a file or a static archive is in force when several nodes have one, and which node acts on it. Pure.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::nodes::Liveness;
+use super::Liveness;
 use crate::ownership::{Order, Unknown, is_false};
 use crate::site::source::LayerId;
 
@@ -38,6 +38,15 @@ pub struct NodeCopy {
     /// Content that came with a new node and was never seen before.
     #[serde(skip_serializing_if = "is_false")]
     pub candidate: bool,
+    /// It changed while it was superseded, and wins once that node commits. A later bid has a higher number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bid: Option<u32>,
+    /// The file is rolled back to a content that this node does not have.
+    #[serde(skip_serializing_if = "is_false")]
+    pub lacks_earlier: bool,
+    /// This copy is superseded, but the node has the content that the file is rolled back to.
+    #[serde(skip_serializing_if = "is_false")]
+    pub stands_in: bool,
     #[serde(skip_serializing_if = "is_false")]
     pub broken: bool,
     #[serde(skip_serializing_if = "LayerId::is_operators")]
@@ -145,6 +154,7 @@ impl Copies {
         };
         let doubter = || self.nodes.iter().find(doubts).map(|(node, _)| node);
         match (mine.stance, self.wanted_by(&liveness).next().or_else(doubter)) {
+            (Stance::Wanted, _) if mine.stands_in && self.driver.as_deref() == Some(me) => Role::Apply,
             (Stance::Wanted, _) if !self.holds_winner(&mine) => Role::Superseded,
             (Stance::Wanted, _) if self.driver.as_deref() == Some(me) => Role::Apply,
             (Stance::Wanted, _) => Role::Follow,
@@ -167,10 +177,36 @@ impl Copies {
         copy.stance == Stance::Wanted && copy.checksum == self.winner
     }
 
+    pub fn is_bidding(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|copy| copy.bid.is_some())
+    }
+
+    /// For a node that has committed. A later bid of another node stands.
+    pub fn accept_bid(&mut self, me: &str) {
+        let Some(NodeCopy { bid: Some(own), checksum: Some(checksum), .. }) = self.nodes.get(me).cloned()
+        else {
+            return;
+        };
+        let is_later = |copy: &NodeCopy| copy.bid > Some(own) && copy.checksum.as_ref() != Some(&checksum);
+        let later: Vec<_> = self
+            .nodes
+            .iter()
+            .filter(|(_, copy)| is_later(copy))
+            .map(|(node, copy)| (node.clone(), copy.bid))
+            .collect();
+        self.crown(me, &checksum);
+        for (node, bid) in later {
+            self.nodes.entry(node).and_modify(|copy| copy.bid = bid);
+        }
+    }
+
     fn record(&mut self, me: &str, local: Local<'_>) {
+        let is_contested = self.nodes.iter().any(|(node, copy)| node != me && self.holds_winner(copy));
+        let next_bid = self.nodes.values().filter_map(|copy| copy.bid).max().unwrap_or(0).saturating_add(1);
         let copy = self.nodes.entry(me.into()).or_default();
         let doubt_before = copy.doubt.take();
         let confirmed_before = std::mem::take(&mut copy.confirmed);
+        let bid_before = copy.bid.take();
         copy.broken = false;
         match local {
             Local::Skipped => copy.stance = Stance::Skipped,
@@ -186,21 +222,36 @@ impl Copies {
             }
             Local::File { checksum, broken, arrived_later, take } => {
                 (copy.stance, copy.broken) = (Stance::Wanted, broken);
+                copy.bid = bid_before;
                 let Some(checksum) = checksum else { return };
                 let before = copy.checksum.replace(checksum.into());
                 let is_unseen = self.winner.as_deref() != Some(checksum)
                     && !self.former_winners.iter().any(|former| checksum.starts_with(former));
                 copy.candidate |= before.is_none() && is_unseen;
+                // On its way to the winner, a node that is catching up can pass through contents that nobody meant.
+                let is_catching_up = is_contested && before != self.winner;
                 let was_changed = before.map_or(arrived_later && is_unseen, |before| before != checksum);
-                if was_changed || take || self.winner.is_none() {
+                if self.winner.as_deref() == Some(checksum) {
+                    copy.bid = None;
+                    copy.candidate = false;
+                    if take {
+                        self.crown(me, checksum);
+                    }
+                } else if take || self.winner.is_none() || (was_changed && !is_catching_up) {
                     self.crown(me, checksum);
+                } else if was_changed {
+                    copy.bid = Some(next_bid);
+                    copy.candidate = false;
                 }
             }
         }
     }
 
     fn crown(&mut self, me: &str, checksum: &str) {
-        self.nodes.values_mut().for_each(|copy| copy.candidate = false);
+        for copy in self.nodes.values_mut() {
+            copy.candidate = false;
+            copy.bid = None;
+        }
         if self.winner.as_deref() == Some(checksum) {
             return;
         }
@@ -212,7 +263,13 @@ impl Copies {
     }
 
     fn elect(&mut self, me: &str, liveness: &impl Fn(&str) -> Liveness) {
-        let rank = |node: &str| self.nodes.get(node).map(|copy| (self.holds_winner(copy), copy.stance));
+        let can_apply = |copy: &NodeCopy| {
+            (self.holds_winner(copy) && !copy.lacks_earlier)
+                || (copy.stance == Stance::Wanted && copy.stands_in)
+        };
+        let rank = |node: &str| {
+            self.nodes.get(node).map(|copy| (can_apply(copy), self.holds_winner(copy), copy.stance))
+        };
         let is_outranked =
             self.nodes.keys().any(|node| rank(node) > rank(me) && liveness(node) != Liveness::Gone);
         let is_vacant = self
@@ -229,7 +286,7 @@ impl Copies {
 mod tests {
     use super::*;
 
-    /// Each step is `NODE FINDS [-GONE_NODE | ~STOPPED_NODE] => ROLE`.
+    /// Each step is `NODE FINDS [commits] [-GONE_NODE | ~STOPPED_NODE] => ROLE`.
     fn play(steps: &[&str]) {
         let mut copies = Copies::default();
         for step in steps {
@@ -258,6 +315,10 @@ mod tests {
                     Some('~') => Liveness::JustStopped,
                     _ => Liveness::Live,
                 };
+            if words.contains(&"commits") {
+                copies.arbitrate(words[0], local.clone(), liveness);
+                copies.accept_bid(words[0]);
+            }
             assert_eq!(
                 format!("{:?}", copies.arbitrate(words[0], local, liveness)),
                 expected,
@@ -297,7 +358,47 @@ mod tests {
             "B v2 -A => Apply",
             "C v3 -A -B => Superseded",
         ]);
-        play(&["A v1 => Apply", "B v2:later => Apply", "C v1:later => Superseded"]);
+        play(&["A v1 => Apply", "B v2:later commits => Apply", "C v1:later commits => Superseded"]);
+    }
+
+    #[test]
+    fn a_superseded_node_wins_only_when_it_commits() {
+        let behind = ["A v1 => Apply", "B v1 => Follow", "C v1 => Follow", "A v2 => Apply"];
+        let then = |steps: &[&str]| play(&[&behind, steps].concat());
+        then(&["B half => Superseded", "A v2 => Apply", "B v2 commits => Follow", "A v2 => Apply"]);
+        then(&["B v3 => Superseded", "B v3 -A => Superseded", "B v3 commits => Apply", "A v2 => Superseded"]);
+        then(&["B v1 commits => Superseded", "B v3:take => Apply"]);
+        then(&["D v3:later => Superseded", "D v3:later -A => Superseded", "D v3 commits => Apply"]);
+        // The last change wins, whoever commits first.
+        then(&["B v3 => Superseded", "A v4 => Apply", "B v3 commits => Superseded"]);
+        then(&["B v3 => Superseded", "C v4 => Superseded", "B v3 commits => Apply", "C v4 commits => Apply"]);
+        then(&[
+            "B v3 => Superseded",
+            "C v4 => Superseded",
+            "C v4 commits => Apply",
+            "B v3 commits => Superseded",
+        ]);
+        then(&["B v3 => Superseded", "C v2 => Follow", "B v3 commits => Apply"]);
+        then(&["B v3 => Superseded", "B skip commits => Skipped", "A v2 => Apply"]);
+    }
+
+    #[test]
+    fn a_node_with_the_earlier_content_stands_in_for_one_without() {
+        let mut copies = Copies::default();
+        let file = |checksum| Local::File {
+            checksum: Some(checksum),
+            broken: false,
+            arrived_later: false,
+            take: false,
+        };
+        for (node, checksum) in [("A", "v1"), ("B", "v1"), ("A", "v2")] {
+            copies.arbitrate(node, file(checksum), |_| Liveness::Live);
+        }
+        copies.nodes.get_mut("B").unwrap().stands_in = true;
+        assert_eq!(copies.arbitrate("B", file("v1"), |_| Liveness::Live), Role::Superseded);
+        copies.nodes.get_mut("A").unwrap().lacks_earlier = true;
+        assert_eq!(copies.arbitrate("B", file("v1"), |_| Liveness::Live), Role::Apply);
+        assert_eq!(copies.arbitrate("A", file("v2"), |_| Liveness::Live), Role::Follow);
     }
 
     #[test]
