@@ -1,13 +1,4 @@
-# Servers: 1, with --on-file-removal prune
-#   1.   put map4 into c.yaml
-#   2.   put chart0 into vendor/site/w.yaml
-#   3. Deploy with rsync.
-#   4. Let all come to rest.
-#   5.   put chart0 into c.yaml
-#   6.   ignore c.yaml
-#   7.   put map2 into site/d.yaml
-#   8. Deploy with rsync, 5.024s between files.
-# DeletedWanted: chart0 is deleted, though site/w.yaml declares it
+# A chart moves into an ignored file, which wants nothing and extends no delay. So it is pruned.
 seed: 39
 servers: 1
 prunes-removed-files: true

@@ -1,15 +1,4 @@
-# 1.   put chart2 into a.yaml
-# 2.   put map0 into chart2
-# 3.   put map1 into c.yaml
-# 4. Deploy with rsync.
-# 5. Let all come to rest.
-# 6. Let 9s pass.
-# 7.   put map0 into c.yaml
-# 8.   drop chart0
-# 9.   put map2 into b.yaml
-# 10.   change map1
-# 11. Deploy with cp, 7s between files.
-# DeletedWanted: map0 is deleted, though chart2 renders it
+# An object moves from a static archive to a file, which is copied later.
 seed: 1
 servers: 1
 prunes-removed-files: true

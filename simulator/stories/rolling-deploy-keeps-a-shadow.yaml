@@ -1,10 +1,4 @@
-# Servers: 3, with --on-file-removal prune
-#   1.   put chart0 into vendor/v.yaml
-#   2. Deploy with rsync.
-#   3.   put map0 into chart0
-#   4.   shadow the vendor's v.yaml
-#   5. Deploy with cp, 1.434s between files, 1.761s between servers, shuffled.
-# Superseded: chart0 is written with the stamp 16 over Some(13), though that is not in force
+# A server gets the vendor's new file before its shadow, and must not send it.
 seed: 12
 servers: 3
 prunes-removed-files: true

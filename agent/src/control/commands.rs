@@ -18,7 +18,7 @@ use crate::ownership::Entry;
 use crate::preview::leftovers::{self, Leftovers};
 use crate::preview::{self, Action};
 use crate::runtime::{Note, Priority};
-use crate::status::{Kind, Report, State};
+use crate::status::{Report, State};
 use crate::subject::{ChartName, Subject};
 
 /// `progress` gets the replies before the last.
