@@ -30,7 +30,7 @@ pub async fn diff(settings: Settings, proposal: Proposal) -> Result<Vec<FileDiff
     timeout(READING, read_owners(&agent.control)).await.unwrap_or_else(|_| {
         Err("cannot list the Addons and HelmCharts; see that the kubeconfig allows it".into())
     })?;
-    Ok(preview::diff(context, addons, charts, Proposal { is_for_all_nodes: true, ..proposal }).await)
+    preview::diff(context, addons, charts, Proposal { is_for_all_nodes: true, ..proposal }).await
 }
 
 async fn connect(context: &Context, connector: Arc<dyn Connector>) -> Result<(), String> {

@@ -10,7 +10,9 @@ use tokio::time::{sleep, timeout};
 
 use super::Agent;
 use crate::control::{self, Overview};
+use crate::preview::Proposal;
 use crate::preview::preflight::{self, Preflight, Question};
+use crate::preview::shipped::Shipment;
 use crate::status::{Kind, Report, State};
 
 /// Between two looks at the status, which can change all the time.
@@ -147,10 +149,12 @@ impl Agent {
         };
         let kube_version = kube_version.map(preflight::kube_version).transpose().map_err(refuse)?;
         let dirs = vendor_dirs.to_vec();
-        let read = tokio::task::spawn_blocking(move || preflight::read_releases(&dirs)).await;
+        let read = tokio::task::spawn_blocking(move || Shipment::default().releases(&dirs)).await;
         let releases = read.map_err(|error| error.to_string()).flatten().map_err(RequestError)?;
-        let (question, (unheard, _)) =
-            (Question { releases, kube_version, adopt: false }, tokio::sync::mpsc::channel(1));
+        let (question, (unheard, _)) = (
+            Question { proposal: Proposal { releases, ..Proposal::default() }, kube_version, adopt: false },
+            tokio::sync::mpsc::channel(1),
+        );
         control::preflight(&self.control, question, &unheard).await.map_err(RequestError)
     }
 }

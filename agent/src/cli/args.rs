@@ -154,7 +154,7 @@ pub enum Command {
         #[command(flatten)]
         addon: TargetArgs,
     },
-    /// Tell what would break on this site under another release, or another Kubernetes
+    /// Tell what would break on this site under other files, another release or another Kubernetes
     ///
     /// Renders every chart with the site's values and patches, and changes nothing. Exits with 1 on a finding. What
     /// would be replaced or pruned is listed, and is no finding.
@@ -270,6 +270,15 @@ pub struct Scope {
 
 #[derive(Args)]
 pub struct PreflightOptions {
+    /// The whole new manifests directory. Only what it touches is checked, and only new findings count
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub tree: Option<PathBuf>,
+    /// Static archives or a bundle that would be copied into the static directory
+    #[arg(long = "static", value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub archives: Option<PathBuf>,
+    /// A variable that the daemon would have besides its own, or in place of one; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = super::options::variable)]
+    pub var: Vec<(String, String)>,
     /// The new release, in place of all the daemon's vendor directories; may be repeated
     // No variable or config key applies: those name the release that runs.
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]

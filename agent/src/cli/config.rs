@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::Exit;
 use super::args::{Cli, Command};
+use super::diff_options::Typed;
 use super::options::RunOptions;
 use crate::manifest;
 
@@ -21,7 +22,10 @@ type Setting = (String, Vec<String>);
 
 /// Exits by itself for `--help` and for a wrong flag.
 pub fn parse(arguments: Vec<OsString>) -> Result<Command, Exit> {
-    let mut command = parse_with_file(arguments)?;
+    let mut command = parse_with_file(arguments.clone())?;
+    if let Command::Diff(options) = &mut command {
+        options.typed = Typed::of(&Cli::command().get_matches_from(arguments))?;
+    }
     let is_run = matches!(command, Command::Run(_));
     let layers = match &mut command {
         Command::Run(options) => &mut options.layers,
@@ -41,9 +45,6 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Command, Exit> {
 
 fn parse_with_file(arguments: Vec<OsString>) -> Result<Command, Exit> {
     let Cli { config, command } = Cli::parse_from(&arguments);
-    if matches!(command, Command::Diff(_)) {
-        crate::cli::diff_options::refuse_idle_flags(&Cli::command().get_matches_from(&arguments))?;
-    }
     if matches!(command, Command::Completions { .. } | Command::Man) {
         return Ok(command);
     }

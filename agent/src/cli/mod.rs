@@ -19,6 +19,7 @@ mod options;
 mod orders;
 mod output;
 mod preflight;
+mod proposal;
 mod render;
 mod schema;
 mod status;

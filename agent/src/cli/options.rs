@@ -278,7 +278,7 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     full.parse().map_err(|_| "write it like 127.0.0.1:9464, [::1]:9464 or :9464")
 }
 
-fn variable(text: &str) -> Result<(String, String), &'static str> {
+pub fn variable(text: &str) -> Result<(String, String), &'static str> {
     let is_name =
         |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
     let (name, value) = text

@@ -1,31 +1,35 @@
-//! `manifestd preflight`: sends a release to the daemon, and prints what it would do to the site.
+//! `manifestd preflight`: sends a change to the daemon, and prints what it would do to the site.
 
-use std::time::Instant;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use super::args::PreflightOptions;
 use super::client::{Client, ClientError};
 use super::format::Format;
 use super::output::{Colour, paint, remark, say, say_json};
+use super::proposal::{self, Proposed};
 use super::{Exit, Outcome};
 use crate::control::{Reply, Request};
-use crate::preview::preflight::{Finding, Preflight, Question, read_releases};
+use crate::preview::preflight::{Finding, Preflight, Question};
 use crate::text::{count, printable};
 
 /// The rest are counted, and `-o json` has them all.
 const MOST_LISTED: usize = 20;
 
 pub fn preflight(options: &PreflightOptions) -> Outcome {
-    let releases = read_releases(&options.vendor_dir).map_err(Exit::Misuse)?;
-    let question = Question { releases, kube_version: options.kube_version.clone(), adopt: options.adopt };
-    let deadline = Instant::now() + options.timeout;
-    let mut client = Client::send(options.client.state_dir(), &Request::Preflight(question))?;
-    let answer = loop {
-        match client.receive(deadline)? {
-            Reply::Step(step) => remark(printable(&step)),
-            Reply::Preflight(answer) => break answer,
-            _ => return Err(ClientError::Garbled.into()),
-        }
+    let proposal = proposal::read(&Proposed {
+        tree: options.tree.as_deref(),
+        vendor_dirs: &options.vendor_dir,
+        archives: options.archives.as_deref(),
+        vars: options.var.iter().cloned().collect(),
+        ..Proposed::default()
+    })?;
+    let question = Question {
+        kube_version: options.kube_version.clone(),
+        adopt: options.adopt,
+        ..Question::about(proposal)
     };
+    let answer = ask(options.client.state_dir(), question, options.timeout)?;
     match options.client.format() {
         Format::Json => say_json(&answer),
         Format::Text => print(&answer),
@@ -33,12 +37,30 @@ pub fn preflight(options: &PreflightOptions) -> Outcome {
     if answer.findings.is_empty() { Ok(()) } else { Err(Exit::Finding) }
 }
 
-fn print(answer: &Preflight) {
+/// Asks the daemon, and shows its progress on stderr.
+pub fn ask(state_dir: &Path, question: Question, timeout: Duration) -> Result<Preflight, Exit> {
+    let deadline = Instant::now() + timeout;
+    let request = if question.proposal.tree.is_some() || question.proposal.changes_settings() {
+        Request::PreflightChange(question)
+    } else {
+        Request::Preflight(question)
+    };
+    let mut client = Client::send(state_dir, &request)?;
+    loop {
+        match client.receive(deadline)? {
+            Reply::Step(step) => remark(printable(&step)),
+            Reply::Preflight(answer) => return Ok(answer),
+            _ => return Err(ClientError::Garbled.into()),
+        }
+    }
+}
+
+pub fn print(answer: &Preflight) {
     let about = |subject: &str, object: &str| match object.is_empty() {
         true => subject.to_owned(),
         false => format!("{subject}, {object}"),
     };
-    for Finding { subject, object, reason, message } in &answer.findings {
+    for Finding { subject, object, reason, message, .. } in &answer.findings {
         say(format_args!(
             "{} {}",
             paint(&format!("{reason:?}"), Colour::Red),

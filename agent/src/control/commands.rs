@@ -50,7 +50,7 @@ async fn answer(control: &Control, request: Request, progress: &Sender<Reply>) -
         Request::Reconcile { name, take } => reconcile(control, name, take).await,
         Request::History { name } => super::upgrades::history(control, &name).await,
         Request::Rollback { name, to } => super::upgrades::rollback(control, &name, to, progress).await,
-        Request::Preflight(question) => {
+        Request::Preflight(question) | Request::PreflightChange(question) => {
             super::preflight(control, question, progress).await.map(Reply::Preflight)
         }
         Request::Leftovers { name } => {
@@ -78,9 +78,9 @@ async fn answer(control: &Control, request: Request, progress: &Sender<Reply>) -
             })
         }
         Request::Prune { name, order } => prune(control, &name, order, progress).await.map(Reply::Status),
-        Request::Diff(proposal) => {
+        Request::Diff(proposal) | Request::DiffChange(proposal) => {
             current(control).await?;
-            Ok(Reply::Diff(preview::diff(&control.context, &control.addons, &control.charts, proposal).await))
+            preview::diff(&control.context, &control.addons, &control.charts, proposal).await.map(Reply::Diff)
         }
     }
 }

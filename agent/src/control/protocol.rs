@@ -59,6 +59,8 @@ pub enum Request {
         to: Option<u64>,
     },
     Preflight(Question),
+    /// For more than other releases. An older daemon would pass over the rest, and find nothing.
+    PreflightChange(Question),
     Prune {
         name: String,
         /// From the `Leftovers` that the operator has confirmed. Without it, the daemon lists them now.
@@ -66,6 +68,8 @@ pub enum Request {
         order: Option<Orders>,
     },
     Diff(Proposal),
+    /// For more than files, for the same reason.
+    DiffChange(Proposal),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -108,20 +108,14 @@ pub enum RunKind {
     /// Renders against the cluster, for a chart with a template that yields invalid YAML, and prints each file whole.
     /// It looks up no kind. Helm 4 only.
     Files,
-    /// Prints the manifest without hooks, and looks up no kind.
-    Template {
-        kube_version: String,
-    },
 }
 
 impl Deploy<'_> {
     /// The reason to give if it fails.
     pub fn reason(&self) -> StatusReason {
-        match (self.step, &self.run) {
-            (Step::Upgrade { .. }, RunKind::Real | RunKind::DryRun | RunKind::Files) => {
-                StatusReason::UpgradeFailed
-            }
-            _ => StatusReason::InstallFailed,
+        match self.step {
+            Step::Upgrade { .. } => StatusReason::UpgradeFailed,
+            Step::Install { .. } => StatusReason::InstallFailed,
         }
     }
 }
@@ -133,7 +127,7 @@ pub struct Rollback<'a> {
     pub history_max: usize,
 }
 
-/// Renders with no access to the cluster: with hooks, and without tests or `crds/`.
+/// Renders without a release: with hooks, and without tests or `crds/`.
 pub struct Template<'a> {
     pub name: &'a str,
     pub namespace: &'a str,
@@ -145,6 +139,9 @@ pub struct Template<'a> {
     pub kube_version: Option<&'a str>,
     /// Besides the built-in ones.
     pub api_versions: &'a [String],
+    /// Secret. With it, `lookup` reads from that cluster, and Helm 4 takes the version and the APIs from there too.
+    /// The chart then has to have a template that yields invalid YAML, and each file is printed whole, tests too.
+    pub kubeconfig: Option<String>,
 }
 
 pub struct Pull<'a> {

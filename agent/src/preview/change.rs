@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::findings::Reason;
 use super::shown::Sides;
 use crate::runtime::{Concern, Failure, Note};
 use crate::site::desired::{Condition, File};
@@ -32,9 +33,12 @@ pub struct FileDiff {
 impl FileDiff {
     pub(super) fn with_patches(mut self, file: Option<&File>) -> Self {
         let Some(file) = file else { return self };
-        if let Condition::Held(why) = &file.condition {
-            self.error = Some(format!("it would be held, as {why}"));
-        }
+        self.error = match &file.condition {
+            Condition::Held(why) => Some(format!("it would be held, as {why}")),
+            Condition::Broken(error) => Some(error.to_string()),
+            Condition::Unreadable(cause) => Some(format!("it {cause}")),
+            _ => None,
+        };
         let lapses = file
             .findings
             .iter()
@@ -53,6 +57,9 @@ pub struct PlannedChange {
     pub message: Option<String>,
     #[serde(skip)]
     pub concern: Option<Concern>,
+    /// What `preflight` calls this failure, if it has a name of its own.
+    #[serde(skip)]
+    pub reason: Option<Reason>,
     pub before: Option<Value>,
     pub after: Option<Value>,
 }
@@ -80,6 +87,7 @@ impl PlannedChange {
             chart: None,
             message: None,
             concern: None,
+            reason: None,
             before: None,
             after: None,
         }

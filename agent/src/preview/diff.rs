@@ -1,79 +1,59 @@
-//! What dropping some files into the directory would do.
+//! What a proposal would create, change and delete.
 
-use parking_lot::Mutex;
+use indexmap::IndexSet;
 
-use super::change::{Action, FileDiff};
-use super::placing::{Placed, place};
+use super::change::FileDiff;
+use super::foresee::foresee;
+use super::future::Future;
+use super::placing::place;
 use super::proposal::Proposal;
-use super::scene::Scene;
-use super::{chart, file, release};
+use super::scene::{Premises, Scene};
 use crate::addon::Addons;
 use crate::chart::Charts;
 use crate::context::Context;
-use crate::manifest::kinds;
-use crate::ownership::{Attempt, Claims, Reading, Wants};
-use crate::settings::HelmExecutor;
+use crate::manifest::RelPath;
+use crate::site::desired::Condition;
 
-pub async fn diff(context: &Context, addons: &Addons, charts: &Charts, proposal: Proposal) -> Vec<FileDiff> {
-    let addons = addons.clone();
-    let placed = tokio::task::spawn_blocking(move || place(&addons, &proposal)).await.unwrap_or_default();
-    foresee(context, charts, &placed, Reading::Undeployed(Attempt::Failed)).await
-}
-
-pub async fn foresee(
+/// Each draft, and then the other files that would change or be gone.
+pub async fn diff(
     context: &Context,
+    addons: &Addons,
     charts: &Charts,
-    placed: &[Result<Placed, (String, String)>],
-    failing_chart: Reading,
-) -> Vec<FileDiff> {
-    let scene = Scene {
-        context,
-        cluster: context.cluster.dry_run(),
-        objects: context.objects.detached(),
-        drafts: placed.iter().flatten().collect(),
-        failing_chart,
-        plain_values: Mutex::default(),
+    proposal: Proposal,
+) -> Result<Vec<FileDiff>, String> {
+    let names: Vec<_> = proposal.drafts.iter().map(|draft| draft.name.clone()).collect();
+    let future = Future::of(context, addons, proposal).await?;
+    let Future { site, context, has_archives, .. } = &future;
+    let error_of = |path: &RelPath| match &site.file(path)?.condition {
+        Condition::Broken(error) => Some(error.to_string()),
+        _ => None,
     };
-    for Placed { path, objects, inventory, .. } in &scene.drafts {
-        let (declared, tracked) = (objects.clone(), inventory.clone());
-        scene.objects.claim(
-            &path.into(),
-            Claims {
-                wants: Wants::Known(declared),
-                tracked,
-                is_wanted: true,
-                applies_here: true,
-                ..Claims::default()
-            },
-        );
-    }
-    // Charts go first, as what they render decides what becomes of the objects of files.
-    let has_helm = context.settings.helm_executor != HelmExecutor::None;
-    let mut releases = if has_helm { chart::render_all(&scene, charts).await } else { Vec::new() };
-    let mut diffs = Vec::new();
-    for draft in placed {
-        diffs.push(match draft {
-            Err((file, error)) => {
-                FileDiff { file: file.clone(), error: Some(error.clone()), ..FileDiff::default() }
+    let mut paths: IndexSet<_> = future.drafts.iter().flatten().chain(&future.touched).cloned().collect();
+    let mut refused = Vec::new();
+    for (place, (name, draft)) in names.into_iter().zip(&future.drafts).enumerate() {
+        let error = match draft {
+            Err(error) => error.clone(),
+            Ok(path) => {
+                let Some(error) = error_of(path) else { continue };
+                paths.shift_remove(path);
+                error
             }
-            Ok(draft @ Placed { path, standing, .. }) => {
-                let (mut changes, dropped) = file::changes(&scene, draft).await;
-                for (_, release) in releases.extract_if(.., |(of, _)| *of == path).collect::<Vec<_>>() {
-                    changes.extend(release.changes(&scene).await);
-                }
-                for (id, fate) in dropped {
-                    let ends_release = has_helm && fate.action == Action::Prune && id.is(kinds::HELM_CHART);
-                    changes.push(fate);
-                    if ends_release {
-                        changes.extend(release::uninstall(&scene, charts, &id).await);
-                    }
-                }
-                let (file, addon, hold) = (path.to_string(), standing.addon.clone(), standing.hold.clone());
-                let (removed, from) = (draft.file.is_none(), draft.from.as_ref().map(ToString::to_string));
-                FileDiff { file, addon, hold, changes, removed, from, ..FileDiff::default() }
-                    .with_patches(draft.file.as_ref())
-            }
-        });
+        };
+        refused.push((place, FileDiff { file: name, error: Some(error), ..FileDiff::default() }));
     }
-    diffs
+    let mut drafts = place(addons, site, paths);
+    for draft in drafts.iter_mut().filter(|draft| draft.standing.hold.is_none()) {
+        if let (None, Some(directory)) = (&draft.file, &future.directory) {
+            draft.standing.hold = directory.doubt(&draft.path, None);
+        } else if future.keyless.contains(&draft.path) {
+            draft.standing.hold = Some("the daemon has no key for it".into());
+        }
+    }
+    let premises = Premises { context, addons, charts, site, has_archives: *has_archives, inspection: None };
+    let scene = Scene::new(premises, &drafts).await;
+    let mut diffs = Box::pin(foresee(&scene)).await.map_err(|failure| failure.message)?.files;
+    for (place, diff) in refused {
+        diffs.insert(place.min(diffs.len()), diff);
+    }
+    Ok(diffs)
 }

@@ -3,18 +3,16 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::placing::Placed;
-use super::scene::Scene;
+use super::scene::{CRD_CHANGES, Scene};
 use super::{Action, PlannedChange, shown};
 use crate::addon::apply::plan::{self, Facts};
 use crate::addon::discover;
-use crate::manifest::{DriftMode, Object, ObjectId, kinds};
+use crate::manifest::{DriftMode, Object, ObjectId};
 use crate::objects::adopt::Adoption;
 use crate::objects::drift::DriftTracker;
 use crate::objects::unique::is_rival;
-use crate::objects::{self, Effect, Signature, Writer, apply};
+use crate::objects::{self, ApplyTarget, Effect, Signature, Writer, apply};
 use crate::ownership::PrunePolicy;
 use crate::runtime::StatusReason;
 
@@ -58,10 +56,11 @@ pub async fn changes(
                 targets.push(target)
             }
             plan::Action::Fail(_)
-                if (is_the_agents(object) || scene.declared().any(|crd| defines(crd, object)))
+                if gets_its_kind(scene, object)
                     && !matches!(kinds[&(&*object.api_version, &*object.kind)], Ok(Some(_))) =>
             {
-                applied.push((object.position.line, unchecked(scene, &id, object, "CRD")));
+                let change = unchecked(scene, draft, &id, object, "its CRD does not exist yet");
+                applied.push((object.position.line, change));
             }
             plan::Action::Fail(failure) | plan::Action::Clash { failure, .. } => {
                 applied.push((object.position.line, PlannedChange::new(Action::Fail, id).because_of(failure)))
@@ -70,9 +69,15 @@ pub async fn changes(
         }
     }
     let dry_runs = apply::apply(writer, &mut targets, true).await;
-    applied.extend(targets.iter().zip(dry_runs).filter_map(|(target, change)| {
-        Some((target.object.position.line, shown_as(scene, draft, target.object, change)?))
-    }));
+    for (ApplyTarget { object, .. }, change) in targets.iter().zip(dry_runs) {
+        let shown = match &change.effect {
+            Effect::Failed(failure) if scene.may_come_to_accept(&change.id, failure).await => {
+                Some(unchecked(scene, draft, &change.id, object, CRD_CHANGES))
+            }
+            _ => shown_as(scene, draft, object, change),
+        };
+        applied.extend(shown.map(|change| (object.position.line, change)));
+    }
     applied.sort_by_key(|(line, _)| *line);
     let applied: Vec<_> = applied.into_iter().map(|(_, change)| change).collect();
 
@@ -103,14 +108,13 @@ fn shown_as(
     object: &Object,
     objects::ObjectChange { id, effect, sides, .. }: objects::ObjectChange,
 ) -> Option<PlannedChange> {
-    let is_its_namespace =
-        |other: &Object| other.is(kinds::NAMESPACE) && id.namespace.as_ref() == Some(&other.name);
+    let gets_its_namespace = || id.namespace.as_ref().is_some_and(|name| scene.provided.has_namespace(name));
     let (mut before, after) = sides.map(|sides| *sides).unwrap_or_default();
     let change = match effect {
         Effect::Failed(failure)
-            if failure.reason == StatusReason::NamespaceMissing && scene.declared().any(is_its_namespace) =>
+            if failure.reason == StatusReason::NamespaceMissing && gets_its_namespace() =>
         {
-            return Some(unchecked(scene, &id, object, "namespace"));
+            return Some(unchecked(scene, draft, &id, object, "its namespace does not exist yet"));
         }
         Effect::Failed(failure)
             if let Some((old, _)) = draft
@@ -145,19 +149,18 @@ fn shown_as(
         .then(|| change.showing(sides))
 }
 
-/// The agent installs their CRDs when it starts.
-fn is_the_agents(object: &Object) -> bool {
-    &*object.api_version == "helm.cattle.io/v1" && ObjectId::as_written(object).chart().is_some()
+/// Whether the cluster would serve the kind of `object` by then.
+fn gets_its_kind(scene: &Scene<'_>, object: &Object) -> bool {
+    let id = ObjectId::as_written(object);
+    // The agent installs these two when it starts.
+    let is_the_agents = &*object.api_version == "helm.cattle.io/v1" && id.chart().is_some();
+    is_the_agents || scene.provided.definition_of(&id).is_some_and(|crd| crd.serves(&object.api_version))
 }
 
-fn defines(crd: &Object, object: &Object) -> bool {
-    let defines =
-        |crd: Value| crd["spec"]["group"] == object.group() && crd["spec"]["names"]["kind"] == *object.kind;
-    crd.is(kinds::CRD) && crd.name.ends_with(object.group()) && defines(crd.value())
-}
-
-fn unchecked(scene: &Scene<'_>, id: &ObjectId, object: &Object, missing: &str) -> PlannedChange {
-    let change = PlannedChange::new(Action::Create, id)
-        .because(format!("not validated, as its {missing} does not exist yet"));
+fn unchecked(scene: &Scene<'_>, draft: &Placed, id: &ObjectId, object: &Object, why: &str) -> PlannedChange {
+    let has_it = |id: &ObjectId| draft.inventory.0.get(id).is_some_and(|entry| entry.uid.is_some());
+    let action =
+        if ObjectId::in_either_scope(object).iter().any(has_it) { Action::Change } else { Action::Create };
+    let change = PlannedChange::new(action, id).because(format!("not validated, as {why}"));
     change.showing(scene.sides(object, None, object.value()))
 }

@@ -6,30 +6,110 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::placing::Placed;
+use super::provided::Provided;
 use super::shown::{self, Sides};
+use crate::addon::Addons;
+use crate::chart::Charts;
 use crate::cluster::Cluster;
 use crate::context::Context;
+use crate::helm::package::Supply;
+use crate::helm::release::Releases;
 use crate::helm::secrecy::PlainValues;
 use crate::manifest::{Object, ObjectId};
 use crate::objects::Objects;
-use crate::ownership::Reading;
+use crate::ownership::{Claims, Wants};
+use crate::runtime::{Failure, RetryClass};
 use crate::settings::FileRemoval;
+use crate::site::desired::Site;
 use crate::subject::ChartName;
+
+/// Why an object is not validated.
+pub const CRD_CHANGES: &str = "its CRD changes too";
+
+/// What a scene is made of.
+#[derive(Clone, Copy)]
+pub struct Premises<'a> {
+    /// With the settings that the daemon would have.
+    pub context: &'a Context,
+    pub addons: &'a Addons,
+    pub charts: &'a Charts,
+    pub site: &'a Site,
+    /// The static archives are not those that the chart controller reads.
+    pub has_archives: bool,
+    /// `None` for a diff.
+    pub inspection: Option<Inspection<'a>>,
+}
+
+/// What `preflight` wants to know of charts. It shows no content, so nothing is probed for secrets.
+#[derive(Clone, Copy)]
+pub struct Inspection<'a> {
+    /// The version that is asked about.
+    pub kube_version: &'a str,
+    /// Also render the charts that would stay as they are.
+    pub covers_all: bool,
+    /// Also ask what taking over another controller's charts would change.
+    pub adopt: bool,
+    /// Hears of each chart that is done.
+    pub progress: &'a (dyn Fn(String) + Sync),
+}
 
 /// The cluster as if the drafts were in the directory. They are judged together: one may hold the CRD or the
 /// namespace of another, or an object that moves.
 pub struct Scene<'a> {
     pub context: &'a Context,
+    pub addons: &'a Addons,
+    pub charts: &'a Charts,
+    pub site: &'a Site,
+    pub inspection: Option<Inspection<'a>>,
     pub cluster: Cluster,
     pub objects: Objects,
+    pub releases: Releases,
     pub drafts: Vec<&'a Placed>,
-    /// What a chart that does not render counts as. If undeployed, it holds what the others drop.
-    pub failing_chart: Reading,
+    pub provided: Provided,
     /// Of the charts that were rendered.
     pub plain_values: Mutex<HashMap<ChartName, PlainValues>>,
 }
 
-impl Scene<'_> {
+impl<'a> Scene<'a> {
+    pub async fn new(premises: Premises<'a>, drafts: &'a [Placed]) -> Self {
+        let Premises { context, addons, charts, site, has_archives, inspection } = premises;
+        let mut releases = charts.releases();
+        if has_archives {
+            releases.supply = Supply::read_only(&context.settings).into();
+        }
+        let scene = Self {
+            context,
+            addons,
+            charts,
+            site,
+            inspection,
+            cluster: context.cluster.dry_run(),
+            objects: context.objects.detached(),
+            releases,
+            drafts: drafts.iter().collect(),
+            provided: Provided::default(),
+            plain_values: Mutex::default(),
+        };
+        for Placed { path, objects, inventory, .. } in drafts {
+            let claims = Claims {
+                wants: Wants::Known(objects.clone()),
+                tracked: inventory.clone(),
+                is_wanted: true,
+                applies_here: true,
+                ..Claims::default()
+            };
+            scene.objects.claim(&path.into(), claims);
+            scene.provided.add(&scene.cluster, objects, |object| !object.directives.create_only).await;
+        }
+        scene
+    }
+
+    /// Whether the server refuses `id` only by a schema that the same change replaces, for all that can be told.
+    pub async fn may_come_to_accept(&self, id: &ObjectId, failure: &Failure) -> bool {
+        let is_refusal = failure.concern.is_none() && failure.retry_class == RetryClass::Invalid;
+        is_refusal && self.provided.changes_schema_of(&self.cluster, id).await
+    }
+
     pub fn declared(&self) -> impl Iterator<Item = &Object> {
         self.drafts.iter().flat_map(|draft| draft.objects.iter())
     }

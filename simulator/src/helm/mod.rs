@@ -65,7 +65,7 @@ impl HelmProgram for ModelHelm {
 
     fn deploy<'a>(&'a self, verb: Deploy<'a>, stop: &'a CancellationToken) -> Run<'a, Exit> {
         async move {
-            if matches!(verb.run, RunKind::Template { .. } | RunKind::Files) {
+            if verb.run == RunKind::Files {
                 return exit("", render_only(verb));
             }
             let lead = match verb.step {
@@ -91,6 +91,9 @@ impl HelmProgram for ModelHelm {
     fn template<'a>(&'a self, verb: Template<'a>, _: &'a CancellationToken) -> Run<'a, Exit> {
         let print = move || {
             let chart = Chart::open(&verb.chart)?;
+            if verb.kubeconfig.is_some() {
+                return manifest::whole_files(&chart, verb.name, verb.namespace, &verb.values);
+            }
             Ok(Rendered::of(&chart, verb.name, verb.namespace, &verb.values, None)?.with_hooks())
         };
         async move { exit("", print()) }.boxed()
@@ -104,10 +107,7 @@ impl HelmProgram for ModelHelm {
 /// The model's templates read nothing from the cluster, so this sends no request.
 fn render_only(verb: Deploy<'_>) -> Result<String, Abort> {
     let (chart, Target { name, namespace, .. }) = (Chart::open(&verb.chart)?, verb.target);
-    if verb.run == RunKind::Files {
-        return manifest::whole_files(&chart, name, namespace, &verb.values);
-    }
-    Ok(Rendered::of(&chart, name, namespace, &verb.values, verb.post_renderer)?.manifest)
+    manifest::whole_files(&chart, name, namespace, &verb.values)
 }
 
 /// What the agent sees of a process that ended in `outcome`. Helm puts `lead` before an error.

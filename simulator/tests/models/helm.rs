@@ -386,6 +386,7 @@ fn rendering() {
                 check_values_schema: true,
                 kube_version: None,
                 api_versions: &[],
+                kubeconfig: None,
             };
             let printed = outcome(side.runtime.block_on(side.helm.template(verb, &CancellationToken::new())));
             side.note(
@@ -394,8 +395,6 @@ fn rendering() {
             );
         }
         let preview = |run| Deploy { run, ..verb(side, INSTALL, chart.clone()) };
-        let without_hooks = deploy(side, preview(RunKind::Template { kube_version: "v1.34.3".into() }));
-        side.note("without hooks", read(&without_hooks.unwrap()));
         let dry_run = deploy(side, preview(RunKind::DryRun)).unwrap();
         side.note("a dry run", summary(&serde_json::from_str(&dry_run).unwrap()));
         let stopped = archive("app", "1.0.0", &[("templates/_/manifestd-stop.yaml", "["), files[3]]);

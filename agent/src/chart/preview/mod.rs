@@ -1,4 +1,3 @@
 //! What a HelmChart would come to, for the commands that write nothing.
 
-pub mod forecast;
 pub mod standalone;

@@ -117,12 +117,18 @@ impl<'a> Standalone<'a> {
             );
         }
         let capabilities = &capabilities.with_crds(self.declared.iter().chain(&crds));
+        let name = &chart.name;
         let template =
-            Template { helm: &self.helm, name: &chart.name, namespace, capabilities, is_upgrade: false };
+            Template { helm: &self.helm, name, namespace, capabilities, is_upgrade: false, cluster: None };
         let prober = Prober { template, archive: &archive };
-        let printed = prober.render_or_mask(&wanted).await?;
-        let templates = objects_in("output", &patcher.edit_manifest(&printed)).map_err(mask)?;
-        patcher.check().map_err(mask)?;
+        let body = match template.revision(&archive, &wanted.values, patcher).await {
+            Ok(body) => body,
+            Err(failure) => return Err(prober.mask(&wanted, failure).await),
+        };
+        let mut templates = objects_in("output", &body.manifest()).map_err(mask)?;
+        for hook in body.hooks() {
+            templates.extend(objects_in(&hook.path, &hook.manifest).map_err(mask)?);
+        }
         let mut rendering = Rendering { namespace: namespace.into(), crds, templates, screen: None };
         if masks {
             let (screen, mut inputs) =

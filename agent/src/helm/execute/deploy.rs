@@ -2,7 +2,7 @@
 
 use super::author::Author;
 use super::corrections::{Pins, correct, diagnose};
-use super::crds::{apply_bundled, apply_templated, defines_missing, read_bundled};
+use super::crds::{apply_bundled, apply_templated, read_bundled};
 use super::credentials::take_holders;
 use super::invoke::{Rehearsal, Render};
 use super::operation::Operation;
@@ -13,8 +13,8 @@ use super::tidy::tidy;
 use crate::helm::inventory::ReleaseInventory;
 use crate::helm::release::archives::{keep, load};
 use crate::helm::release::cause::is_in_pre_upgrade_hook;
-use crate::helm::release::record::{Body, RevisionStatus};
-use crate::helm::release::{Action, HISTORY, History, Item, Release, contents};
+use crate::helm::release::record::RevisionStatus;
+use crate::helm::release::{Action, HISTORY, History, Release, contents};
 use crate::helm::wanted::Wanted;
 use crate::runtime::{Note, Result, RetryClass, StatusReason};
 
@@ -144,22 +144,6 @@ impl Operation<'_> {
                     return Err(failure);
                 }
                 self.rehearse().await
-            }
-        }
-    }
-
-    /// For a preview, which may apply no CRD. It counts on the chart's own, and on `crds`.
-    pub async fn render_assuming(&self, crds: &[Item]) -> Result<Body> {
-        match self.render().await? {
-            Render::Rehearsed(rehearsal) => Ok(rehearsal.body),
-            Render::LacksKind { manifest, failure } => {
-                let templates = contents::of(self.release, &manifest).await?;
-                if !templates.items.iter().chain(crds).any(|item| defines_missing(item, &failure.message)) {
-                    return Err(failure);
-                }
-                let mut body = Body::default();
-                body.set("manifest", manifest);
-                Ok(body)
             }
         }
     }

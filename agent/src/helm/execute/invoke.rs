@@ -10,8 +10,10 @@ use crate::helm::release::cause::explain;
 use crate::helm::release::record::{
     Body, DECLARED_IN_LABEL, HASH_LABEL, MADE_LABEL, TOOK_OVER_LABEL, TRIMMED_LABEL, UNPROVEN_LABEL, made,
 };
-use crate::helm::release::{HISTORY, values_lost};
+use crate::helm::release::{HISTORY, Release, values_lost};
+use crate::helm::render::files;
 use crate::helm::render::patching::{Patched, Patcher};
+use crate::helm::template::{Api, Capabilities, Template};
 use crate::objects::Pin;
 use crate::runtime::{Failure, Note, Result, StatusReason};
 
@@ -35,25 +37,33 @@ pub(super) enum Render {
 }
 
 impl Operation<'_> {
-    /// Renders the next revision, for the daemon and the previews alike. It changes nothing.
+    /// Renders the next revision. It changes nothing.
     pub(super) async fn render(&self) -> Result<Render> {
         match self.rehearse().await {
             Ok(rehearsal) => Ok(Render::Rehearsed(Box::new(rehearsal))),
-            Err(failure) if failure.reason == StatusReason::MissingKind => match self.template().await {
-                Ok(manifest) => Ok(Render::LacksKind { manifest, failure }),
+            Err(failure) if failure.reason == StatusReason::MissingKind => match self.template(&[]).await {
+                Ok(body) => Ok(Render::LacksKind { manifest: body.manifest(), failure }),
                 Err(_) => Err(failure),
             },
             Err(failure) => Err(failure),
         }
     }
 
-    /// Renders without looking up any kind.
-    async fn template(&self) -> Result<String> {
-        let kube_version = self.release.cluster.link().server.version;
-        let printed = self.release.helm.deploy(self.request(RunKind::Template { kube_version })?).await;
-        let mut patcher = self.patcher.clone();
-        let patched = patcher.edit_manifest(&String::from_utf8_lossy(&printed.map_err(explain)?));
-        patcher.check_edits().map(|()| patched)
+    /// Renders without looking up any kind, as if the cluster also served the APIs that are `coming`.
+    pub(super) async fn template(&self, coming: &[Api]) -> Result<Body> {
+        let Self { release: Release { helm, name, namespace, cluster, .. }, archive, wanted, .. } = *self;
+        let capabilities = &Capabilities::of(cluster, None).await?.with_apis(coming);
+        let template =
+            Template { helm, name, namespace, capabilities, is_upgrade: self.is_upgrade, cluster: None };
+        // With a cluster, Helm 4 takes the capabilities from there. So a chart that asks for both gets two tries.
+        if archive.hints.looks_up && coming.iter().any(|api| api.is_asked_for_by(archive)) {
+            let body = template.revision(archive, &wanted.values, self.patcher.clone()).await;
+            if body.is_ok() {
+                return body;
+            }
+        }
+        let template = Template { cluster: Some(cluster), ..template };
+        template.revision(archive, &wanted.values, self.patcher.clone()).await.map_err(explain)
     }
 
     /// A dry run of exactly what would be deployed, with the values that an earlier attempt has generated.
@@ -150,10 +160,10 @@ impl Operation<'_> {
         };
         // A patch may be there to replace an apiVersion that the cluster no longer serves.
         let mut request = self.request(RunKind::Files)?;
-        let stopper = plain::stopper(self.history.next_number());
+        let stopper = files::stopper(self.history.next_number());
         request.chart = self.archive.prepared_for(&self.wanted.values, Some(stopper))?;
         let printed = helm.deploy(request).await.map_err(explain)?;
-        plain::from_files(&String::from_utf8_lossy(&printed)).ok_or(failure)
+        files::from_files(&String::from_utf8_lossy(&printed)).ok_or(failure)
     }
 
     fn read_dry_run(&self, printed: &[u8]) -> Result<Body> {

@@ -8,6 +8,7 @@ mod corrections;
 mod crds;
 mod credentials;
 mod deploy;
+mod foresee;
 mod generated;
 mod invoke;
 mod operation;

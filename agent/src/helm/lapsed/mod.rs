@@ -68,12 +68,12 @@ pub async fn search(
     if !is_at_stake(old, &new.version(), wanted) {
         return Ok(None);
     }
-    let Release { helm, name, namespace, .. } = release;
-    let template = Template { helm, name, namespace, capabilities, is_upgrade: true };
-    let (mut search, old_values) = (Search::new(&template), wanted.values.with_tree(old.body.values()));
+    let Release { helm, name, namespace, cluster, .. } = release;
+    let template = Template { helm, name, namespace, capabilities, is_upgrade: true, cluster: Some(cluster) };
+    let (mut search, old_values) = (Search::start(), wanted.values.with_tree(old.body.values()));
     let outcome = async {
         let old = archive_for(release, old, wanted).await?;
-        search.run(Side::new(&old, &old_values), Side::new(new, &wanted.values)).await
+        search.run(Side::new(template, &old, &old_values), Side::new(template, new, &wanted.values)).await
     };
     let incomplete = match outcome.await {
         Err(failure) if matches!(failure.retry_class, RetryClass::Waiting | RetryClass::Outage) => {

@@ -20,6 +20,7 @@ const MOST_IN_A_PROBE: usize = 500;
 
 /// One version of a chart, with its values.
 pub struct Side<'a> {
+    template: Template<'a>,
     archive: &'a Archive,
     values: &'a Values,
     /// What it renders with those, each time that it was asked.
@@ -28,8 +29,8 @@ pub struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    pub fn new(archive: &'a Archive, values: &'a Values) -> Self {
-        Self { archive, values, bases: Vec::new(), text: String::new() }
+    pub fn new(template: Template<'a>, archive: &'a Archive, values: &'a Values) -> Self {
+        Self { template, archive, values, bases: Vec::new(), text: String::new() }
     }
 }
 
@@ -42,17 +43,16 @@ enum ValueChange<'a> {
     Revert(&'a Value),
 }
 
-pub struct Search<'a> {
-    template: &'a Template<'a>,
+pub struct Search {
     renders: usize,
     deadline: Instant,
     /// Keys in the syntax of `set`.
     pub lapsed: Vec<String>,
 }
 
-impl<'a> Search<'a> {
-    pub fn new(template: &'a Template<'a>) -> Self {
-        Self { template, renders: 0, deadline: Instant::now() + LONGEST, lapsed: Vec::new() }
+impl Search {
+    pub fn start() -> Self {
+        Self { renders: 0, deadline: Instant::now() + LONGEST, lapsed: Vec::new() }
     }
 
     /// After a failure, `lapsed` has those that were found until then.
@@ -62,6 +62,8 @@ impl<'a> Search<'a> {
         // Most of the rest mean nothing to either version, such as globals that all charts are given.
         let (old_defaults, new_defaults) = (old.archive.defaults(), new.archive.defaults());
         suspects.retain(|leaf| !(leaf.is_in(&old_defaults) && leaf.is_in(&new_defaults)));
+        let as_install = Template { is_upgrade: false, cluster: None, ..new.template };
+        let mut first_install = Side::new(as_install, new.archive, new.values);
         let mut groups = vec![&suspects[..]];
         while let Some(group) = groups.pop() {
             if group.is_empty() || !self.has_effect(&mut old, group, ValueChange::Remove).await? {
@@ -72,15 +74,28 @@ impl<'a> Search<'a> {
                 groups.extend([second, first]);
                 continue;
             };
-            let mut is_read = self.has_effect(&mut new, group, ValueChange::Remove).await?
-                || self.has_effect(&mut new, group, ValueChange::Vary).await?;
-            // It may equal the new default, and be one of a few words that the chart compares with.
-            if !is_read && !leaf.value.is_boolean() {
-                is_read = self.has_effect(&mut new, group, ValueChange::Revert(&old_defaults)).await?;
+            let mut is_read = self.reads(&mut new, leaf, &old_defaults).await?;
+            // A chart that prefers what it looks up still reads the value where it finds nothing.
+            if !is_read && new.archive.hints.looks_up {
+                is_read = self.reads(&mut first_install, leaf, &old_defaults).await.unwrap_or(false);
             }
-            self.lapsed.extend((!is_read).then(|| leaf.to_string()));
+            if !is_read {
+                self.lapsed.push(leaf.to_string());
+            }
         }
         Ok(())
+    }
+
+    async fn reads(&mut self, side: &mut Side<'_>, leaf: &Leaf, old_defaults: &Value) -> Result<bool> {
+        let alone = std::slice::from_ref(leaf);
+        if self.has_effect(side, alone, ValueChange::Remove).await?
+            || self.has_effect(side, alone, ValueChange::Vary).await?
+        {
+            return Ok(true);
+        }
+        // It may equal the new default, and be one of a few words that the chart compares with.
+        Ok(!leaf.value.is_boolean()
+            && self.has_effect(side, alone, ValueChange::Revert(old_defaults)).await?)
     }
 
     /// Takes from `suspects` those that `side` is proven to read.
@@ -92,7 +107,7 @@ impl<'a> Search<'a> {
             if count == 0 {
                 break;
             }
-            let error = self.render(side.archive, side.values, Some(file)).await?.err();
+            let error = self.render(side, side.values, Some(file)).await?.err();
             let (read, is_whole) = match probe::answer(&error.map(|it| it.message).unwrap_or_default(), count)
             {
                 Answer::Read(places) => (places, true),
@@ -133,7 +148,7 @@ impl<'a> Search<'a> {
             self.add_base(side).await?;
         }
         // To be refused is an effect.
-        let Ok(text) = self.render(side.archive, &side.values.with_tree(tree), None).await? else {
+        let Ok(text) = self.render(side, &side.values.with_tree(tree), None).await? else {
             return Ok(true);
         };
         // It may stand on a line that is random otherwise.
@@ -149,7 +164,7 @@ impl<'a> Search<'a> {
     }
 
     async fn add_base(&mut self, side: &mut Side<'_>) -> Result<()> {
-        let rendered = self.render(side.archive, side.values, None).await?;
+        let rendered = self.render(side, side.values, None).await?;
         side.text = rendered
             .map_err(|it| it.during(format!("version {} does not render", side.archive.version())))?;
         let lines = Lines::of(&side.text);
@@ -162,7 +177,7 @@ impl<'a> Search<'a> {
     /// The inner failure is the chart's.
     async fn render(
         &mut self,
-        archive: &Archive,
+        side: &Side<'_>,
         values: &Values,
         file: Option<(String, String)>,
     ) -> Result<Result<String>> {
@@ -172,7 +187,7 @@ impl<'a> Search<'a> {
                 format!("the search ends after {MOST_RENDERS} renders or {} seconds", LONGEST.as_secs());
             return Err(Failure::new(RetryClass::Invalid, StatusReason::ValueLapses, limit));
         }
-        self.template.attempt(archive, values, file, false).await
+        side.template.attempt(side.archive, values, file, false).await
     }
 }
 

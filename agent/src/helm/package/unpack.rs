@@ -1,6 +1,7 @@
 //! Streams through an archive and its packed subcharts, and keeps the little that the agent needs.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 
 use flate2::read::MultiGzDecoder;
@@ -22,6 +23,8 @@ const MOST_NAMED: usize = 64 << 10;
 const LONGEST_HEADERS: u64 = 16 << 10;
 const MOST_SUBCHARTS: usize = 1000;
 const DEEPEST: usize = 10;
+const MOST_ASKED_GROUPS: usize = 256;
+const LONGEST_GROUP: usize = 253;
 
 pub(super) fn unpack(mut packed: &[u8]) -> io::Result<(Chart, Hints)> {
     let (mut root, unpacked) = (Chart::default(), Cell::new(0));
@@ -179,11 +182,24 @@ pub struct Hints {
     pub outside_schema: bool,
     /// Helm 4 would lose the last line of a `values.yaml`.
     pub needs_newline: bool,
+    /// `lookup` is mentioned, so what it renders can depend on objects in the cluster.
+    pub looks_up: bool,
+    /// The API groups that are quoted on a line with `.Capabilities.APIVersions`, or with a helper named like it.
+    pub asked_groups: BTreeSet<String>,
 }
 
 impl Hints {
     pub fn add(&mut self, text: &str) {
         self.hooks += text.matches("helm.sh/hook").count();
         self.crds |= text.contains("CustomResourceDefinition");
+        self.looks_up |= text.contains("lookup") && text.contains("{{");
+        for line in text.lines().filter(|line| line.contains("APIVersions") || line.contains("apiVersions")) {
+            let quoted = line.split(['"', '`']).skip(1).step_by(2);
+            for (group, _) in quoted.filter_map(|api| api.split_once('/')) {
+                if self.asked_groups.len() < MOST_ASKED_GROUPS && group.len() <= LONGEST_GROUP {
+                    self.asked_groups.insert(group.into());
+                }
+            }
+        }
     }
 }

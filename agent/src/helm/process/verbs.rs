@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::filter::Filter;
 use super::limits::Awaits;
 use super::sandbox::Sandbox;
-use super::{HelmProcess, Run};
+use super::{HelmProcess, Output, Run};
 use crate::helm::program::{
     ApplyMethod, Deploy, Exit, HelmProgram, Pull, Rollback, RunKind, Step, Target, Template,
 };
@@ -63,7 +63,7 @@ impl HelmProgram for HelmProcess {
 async fn deploy(helm: &HelmProcess, verb: Deploy<'_>) -> Result<Exit> {
     let sandbox = helm.sandbox()?;
     let name = match (&verb.run, verb.step) {
-        (RunKind::Template { .. } | RunKind::Files, _) => "template",
+        (RunKind::Files, _) => "template",
         (_, Step::Install { .. }) => "install",
         (_, Step::Upgrade { .. }) => "upgrade",
     };
@@ -75,10 +75,6 @@ async fn deploy(helm: &HelmProcess, verb: Deploy<'_>) -> Result<Exit> {
     run.flag("disable-openapi-validation", !verb.check_objects);
     run.flag("take-ownership", verb.take_ownership);
     match (&verb.run, verb.step) {
-        (RunKind::Template { kube_version }, step) => {
-            run.flag("is-upgrade", matches!(step, Step::Upgrade { .. })).flag("no-hooks", true);
-            run.flag("kube-version", kube_version);
-        }
         (RunKind::Files, step) => {
             run.flag("is-upgrade", matches!(step, Step::Upgrade { .. }));
             run.flag("dry-run", "server").flag("debug", true);
@@ -114,9 +110,7 @@ async fn deploy(helm: &HelmProcess, verb: Deploy<'_>) -> Result<Exit> {
     tokio::select! {
         output = helm.output(&sandbox, run) => {
             let output = output?;
-            // Helm prints the files as it fails.
-            let has_files = verb.run == RunKind::Files && !output.stdout.is_empty();
-            Ok(if has_files { Exit::Printed(output.stdout) } else { output.into_exit() })
+            Ok(if verb.run == RunKind::Files { files_or_error(output) } else { output.into_exit() })
         }
         failed = filtering => failed,
     }
@@ -153,8 +147,18 @@ async fn template(helm: &HelmProcess, verb: Template<'_>) -> Result<Exit> {
     run.flag("values", sandbox.write("values.json", &verb.values)?);
     // The agent runs no tests.
     run.flag("skip-tests", true).flag("skip-schema-validation", !verb.check_values_schema);
+    if let Some(kubeconfig) = &verb.kubeconfig {
+        run.flag("kubeconfig", sandbox.write("kubeconfig", kubeconfig)?);
+        run.flag("dry-run", "server").flag("debug", true);
+    }
     run.operands(&[verb.name, &sandbox.write("chart.tgz", verb.chart)?]);
-    Ok(helm.output(&sandbox, run).await?.into_exit())
+    let output = helm.output(&sandbox, run).await?;
+    Ok(if verb.kubeconfig.is_some() { files_or_error(output) } else { output.into_exit() })
+}
+
+/// Helm prints the files as it fails on the one that is not YAML.
+fn files_or_error(output: Output) -> Exit {
+    if output.stdout.trim_ascii().is_empty() { output.into_exit() } else { Exit::Printed(output.stdout) }
 }
 
 /// A command on a release. It gets the cluster's credentials and no proxy.

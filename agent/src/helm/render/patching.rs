@@ -11,7 +11,7 @@ use crate::patch::Patch;
 use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 use crate::text::{brief, some_of};
 
-const HOOK: &str = "helm.sh/hook";
+pub const HOOK: &str = "helm.sh/hook";
 
 /// What a revision records of its patches.
 #[derive(Default, Serialize, Deserialize)]
@@ -54,7 +54,7 @@ pub struct Patcher<'a> {
 }
 
 /// The agent runs no tests.
-fn is_test(object: &Value) -> bool {
+pub fn is_test(object: &Value) -> bool {
     fields::annotation(object, HOOK)
         .is_some_and(|events| events.split(',').all(|event| event.trim().starts_with("test")))
 }

@@ -12,7 +12,7 @@ use crate::helm::release::{Record, Release};
 use crate::helm::template::{Capabilities, Template};
 use crate::helm::wanted::Wanted;
 use crate::redact::{QUOTES, Redactor, template_error_start};
-use crate::runtime::{Failure, Note, Result, RetryClass};
+use crate::runtime::{Failure, Note, RetryClass};
 
 /// Masks the failure of an operation at `wanted`. It runs helm only if the message quotes something.
 pub async fn mask_failure(release: &Release, wanted: &Wanted, failure: Failure) -> Failure {
@@ -66,6 +66,7 @@ async fn probe_and_mask(release: &Release, wanted: &Wanted, failure: Failure) ->
             namespace,
             capabilities: &capabilities,
             is_upgrade: history.ever_deployed(),
+            cluster: None,
         };
         probe = Prober { template, archive: &archive }.explain(wanted, &mut inputs, &mut actual, &said).await;
     }
@@ -76,17 +77,13 @@ async fn probe_and_mask(release: &Release, wanted: &Wanted, failure: Failure) ->
 }
 
 impl Prober<'_> {
-    /// What the chart renders at `wanted`, secrets and all. Only a failure is masked.
-    pub async fn render_or_mask(&self, wanted: &Wanted) -> Result<String> {
-        let failure = match self.template.render(self.archive, &wanted.values).await {
-            Ok(manifest) => return Ok(manifest),
-            Err(failure) => failure,
-        };
+    /// Masks the failure to render the chart at `wanted`.
+    pub async fn mask(&self, wanted: &Wanted, failure: Failure) -> Failure {
         let (mut inputs, mut probe) = (SecretInputs::of(wanted), Probe::Impossible);
         if inputs.reach_templates() && template_error_start(&failure.message).is_some() {
             probe = self.probe(&mut inputs, &[], |_| false).await;
         }
-        Err(failure.redacted(&inputs.redactor_for(&[], &probe, &[])))
+        failure.redacted(&inputs.redactor_for(&[], &probe, &[]))
     }
 
     /// The probe for a failure that `said` this. Fills in `actual` if the operation left no record of its objects.

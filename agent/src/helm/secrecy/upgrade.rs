@@ -6,8 +6,8 @@ use super::rendered::objects_of;
 use super::screen::Screen;
 use crate::helm::package::Archive;
 use crate::helm::release::archives::{archive_for, archive_of};
-use crate::helm::release::{Body, History, Item, Release};
-use crate::helm::template::{Capabilities, Template};
+use crate::helm::release::{Body, History, Release};
+use crate::helm::template::{Api, Capabilities, Template};
 use crate::helm::wanted::Wanted;
 use crate::runtime::Result;
 
@@ -21,7 +21,7 @@ pub struct Upgrade<'a> {
     pub archive: &'a Archive,
     pub rendered: &'a Body,
     /// These would be there by then.
-    pub crds: &'a [Item],
+    pub coming: &'a [Api],
 }
 
 impl Upgrade<'_> {
@@ -31,10 +31,10 @@ impl Upgrade<'_> {
 
     pub async fn screen(&self) -> Result<Screen> {
         let Self { release, history, live, wanted, archive, .. } = *self;
-        let crds: Vec<_> = self.crds.iter().filter_map(Item::declared).collect();
-        let capabilities = &Capabilities::of(&release.cluster, None).await?.with_crds(&crds);
+        let capabilities = &Capabilities::of(&release.cluster, None).await?.with_apis(self.coming);
         let Release { helm, name, namespace, .. } = release;
-        let template = |is_upgrade| Template { helm, name, namespace, capabilities, is_upgrade };
+        let template =
+            |is_upgrade| Template { helm, name, namespace, capabilities, is_upgrade, cluster: None };
 
         let mut screen = Screen::default();
         let live_inputs = SecretInputs::of(live);

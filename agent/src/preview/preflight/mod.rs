@@ -1,35 +1,133 @@
-//! What would happen to this site under another release of its distribution, and another Kubernetes.
+//! What would break on this site under other files, another release of its distribution, or another Kubernetes.
 
-mod answer;
-mod charts;
-mod release;
+mod crds;
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::answer::{Finding, Preflight, Reason, Remark};
-pub use self::release::{VendorRelease, read_releases};
-use super::diff::foresee;
-use super::placing::Placed;
-use super::{Action, FileDiff};
+use super::change::{Action, PlannedChange};
+pub use super::findings::{Finding, Preflight, Reason, Remark};
+use super::foresee::{Foreseen, foresee};
+use super::future::Future;
+use super::placing::place;
+use super::proposal::Proposal;
+use super::scene::{Inspection, Premises, Scene};
 use crate::addon::Addons;
 use crate::chart::Charts;
 use crate::context::Context;
-use crate::manifest::{RelPath, kinds, minor_of};
-use crate::ownership::Reading;
-use crate::runtime::{Concern, Note};
+use crate::manifest::{RelPath, minor_of};
+use crate::runtime::Concern;
 use crate::site::desired::{Condition, File};
 use crate::subject::Subject;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Question {
-    /// In place of the vendor layers. With none, they stay.
-    pub releases: Vec<VendorRelease>,
+    /// With a tree, only what that touches is checked, and only the findings that it brings count.
+    #[serde(flatten)]
+    pub proposal: Proposal,
     /// By default, the cluster's.
     pub kube_version: Option<String>,
     /// Also ask what taking over another controller's charts would change.
     pub adopt: bool,
+}
+
+impl Question {
+    pub fn about(proposal: Proposal) -> Self {
+        Self { proposal, kube_version: None, adopt: false }
+    }
+}
+
+/// `progress` hears of each chart that is done.
+pub async fn preflight(
+    context: &Context,
+    addons: &Addons,
+    charts: &Charts,
+    Question { proposal, kube_version, adopt }: Question,
+    progress: &(dyn Fn(String) + Sync),
+) -> Result<Preflight, String> {
+    let is_change = proposal.tree.is_some();
+    // Another Kubernetes touches everything.
+    let covers_all = !is_change || kube_version.is_some() || adopt;
+    let future = Future::of(context, addons, proposal).await?;
+    if let Some(error) = future.drafts.iter().find_map(|draft| draft.as_ref().err()) {
+        return Err(error.clone());
+    }
+    let running = context.cluster.link().server.version;
+    let kube_version = kube_version.as_ref().unwrap_or(&running);
+    let then = Premises {
+        context: &future.context,
+        addons,
+        charts,
+        site: &future.site,
+        has_archives: future.has_archives,
+        inspection: Some(Inspection { kube_version, covers_all, adopt, progress }),
+    };
+    let mut answer = examine(then, &future.touched).await?;
+    if is_change && !answer.findings.is_empty() {
+        let inspection = Inspection { kube_version: &running, covers_all, adopt: false, progress: &|_| {} };
+        let now = Premises {
+            context,
+            site: &future.present,
+            has_archives: false,
+            inspection: Some(inspection),
+            ..then
+        };
+        let mut paths = future.touched.clone();
+        paths.retain(|path| future.present.file(path).is_some());
+        answer.set_aside(&examine(now, &paths).await?.findings);
+    }
+    Ok(answer)
+}
+
+/// Checks the files that are `touched`, or all if the inspection says so, and their charts.
+async fn examine(premises: Premises<'_>, touched: &BTreeSet<RelPath>) -> Result<Preflight, String> {
+    let Premises { context, addons, site, inspection, .. } = premises;
+    let Some(Inspection { kube_version, covers_all, .. }) = inspection else {
+        return Ok(Preflight::default());
+    };
+    let mut answer = Preflight { kube_version: kube_version.into(), ..Preflight::default() };
+    let mut paths = touched.clone();
+    if covers_all {
+        paths.extend(site.files().map(|(path, _)| path.clone()));
+    }
+    let mut to_plan = Vec::new();
+    for path in paths {
+        let subject = addons.subject_of(&path);
+        if let Some(why) = addons.hold_in(site.layout(), &path) {
+            if touched.contains(&path) {
+                answer.notes.push(Remark::new(&subject, &path, format!("is not checked, as {why}")));
+            }
+            continue;
+        }
+        if let Some(file) = site.file(&path) {
+            answer.look_at_file(&subject, &path, file);
+            answer.files += 1;
+        }
+        if touched.contains(&path) || context.board.get(&subject).is_some_and(|it| it.state.is_finding()) {
+            to_plan.push(path);
+        }
+    }
+    let drafts = place(addons, site, to_plan);
+    let scene = Scene::new(premises, &drafts).await;
+    let Foreseen { files, other_changes, found } =
+        Box::pin(foresee(&scene)).await.map_err(|it| it.message)?;
+    answer.charts = found.charts;
+    answer.include(found);
+    let is_same_server = minor_of(kube_version) <= minor_of(&context.cluster.link().server.version);
+    for diff in files {
+        let addon = diff.addon.map_or_else(|| addons.subject_of(&diff.file.as_str().into()), Subject::Addon);
+        for change in diff.changes {
+            answer.look_at_change(&addon.to_string(), change, is_same_server);
+        }
+    }
+    for change in other_changes {
+        answer.look_at_change(&change.object.clone(), change, is_same_server);
+    }
+    crds::find_dropped(&scene, &mut answer).await.map_err(|failure| failure.message)?;
+    answer.findings.sort();
+    answer.findings.dedup();
+    Ok(answer)
 }
 
 impl Preflight {
@@ -50,7 +148,13 @@ impl Preflight {
         }
         for finding in file.findings.iter() {
             if let Some(why) = finding.fault() {
-                self.find(Reason::PatchLapses, subject, &finding.patch, why);
+                self.findings.push(Finding {
+                    subject: subject.to_string(),
+                    object: finding.patch.to_string(),
+                    reason: Reason::PatchLapses,
+                    message: why.into(),
+                    patch: Some(finding.patch.name.to_string()),
+                });
             }
         }
         if file.shadows.as_ref().is_some_and(|shadowed| shadowed.has_changed) {
@@ -61,87 +165,38 @@ impl Preflight {
         self.find_removed_apis(subject, file.revision.iter().flat_map(|revision| revision.objects.iter()));
     }
 
-    /// `is_same_server` is false where the dry run was made on an older Kubernetes than the one asked about.
-    fn look_at_changes(&mut self, addon: &Subject, diff: FileDiff, is_same_server: bool) {
-        for change in diff.changes {
-            let subject = change.chart.unwrap_or_else(|| addon.to_string());
-            let (object, message) = (change.object, change.message.unwrap_or_default());
-            let is_known = |it: &Finding| it.object == object || it.subject == object;
-            match change.action {
-                _ if change.concern == Some(Concern::DataLoss) => {
-                    self.find(Reason::CrdDataLoss, &subject, object, message)
-                }
-                Action::Replace => self.replaced.push(Remark::new(&subject, object, message)),
-                Action::Prune => self.pruned.push(Remark::new(&subject, object, message)),
-                Action::Fail if self.findings.iter().any(is_known) => {}
-                Action::Fail if is_same_server => self.find(Reason::RenderFailed, &subject, object, message),
-                Action::Fail => self.notes.push(Remark::new(
-                    &subject,
-                    object,
-                    format!("fails on today's Kubernetes: {message}"),
-                )),
-                _ => {}
+    /// `of` is its subject, unless a chart renders it. `is_same_server` is false where the dry run was made on an older
+    /// Kubernetes than the one asked about.
+    fn look_at_change(&mut self, of: &str, change: PlannedChange, is_same_server: bool) {
+        let subject = change.chart.unwrap_or_else(|| of.into());
+        let object = change.object;
+        let message = change.message.unwrap_or_default();
+        let is_known = |it: &Finding| it.object == object || it.subject == object;
+        match (change.action, change.reason) {
+            (_, Some(reason)) => self.find(reason, &subject, object, message),
+            _ if change.concern == Some(Concern::DataLoss) => {
+                self.find(Reason::CrdDataLoss, &subject, object, message)
             }
+            (Action::Replace, _) => self.replaced.push(Remark::new(&subject, object, message)),
+            (Action::Prune, _) => self.pruned.push(Remark::new(&subject, object, message)),
+            (Action::Fail, _) if self.findings.iter().any(is_known) => {}
+            (Action::Fail, _) if is_same_server => self.find(Reason::RenderFailed, &subject, object, message),
+            (Action::Fail, _) => self.notes.push(Remark::new(
+                &subject,
+                object,
+                format!("fails on today's Kubernetes: {message}"),
+            )),
+            _ => {}
         }
     }
-}
 
-/// `progress` hears of each chart that is done.
-pub async fn preflight(
-    context: &Context,
-    addons: &Addons,
-    charts: &Charts,
-    Question { releases, kube_version, adopt }: Question,
-    progress: &(dyn Fn(String) + Sync),
-) -> Result<Preflight, String> {
-    let (stage, settings) = (addons.stage().clone(), context.settings.clone());
-    let unpack = tokio::task::spawn_blocking(move || release::unpack(releases, &stage, &settings));
-    let future = unpack.await.map_err(|error| error.to_string())??;
-    let context = &Context { settings: Arc::new(future.settings.clone()), ..context.clone() };
-    let running = context.cluster.link().server.version;
-    let mut answer =
-        Preflight { kube_version: kube_version.unwrap_or_else(|| running.clone()), ..Preflight::default() };
-
-    let (mut placed, mut declared) = (Vec::new(), Vec::new());
-    let gone = future.changed.iter().filter(|path| future.site.file(path).is_none()).map(|path| (path, None));
-    for (path, file) in future.site.files().map(|(path, file)| (path, Some(file))).chain(gone) {
-        let (subject, is_changed) = (addons.subject_of(path), future.changed.contains(path));
-        if let Some(why) = addons.hold_in(future.site.layout(), path) {
-            let note = Note::new(path, format!("is not checked, as {why}"));
-            answer.notes.extend(is_changed.then(|| Remark::new(&subject, note.object, note.message)));
-            continue;
+    /// Makes a note of each finding that the site has already.
+    fn set_aside(&mut self, known: &[Finding]) {
+        let old = self.findings.extract_if(.., |finding| known.iter().any(|it| it.is_same_as(finding)));
+        for Finding { subject, object, message, .. } in old {
+            self.notes.push(Remark { subject, object, message: format!("as it is already: {message}") });
         }
-        let objects =
-            file.and_then(|file| file.revision.as_ref()).map(|it| it.objects.clone()).unwrap_or_default();
-        if let Some(file) = file {
-            answer.look_at_file(&subject, path, file);
-            answer.files += 1;
-        }
-        // A static archive can change under a file that does not.
-        let has_new_archive =
-            future.has_archives && objects.iter().any(|object| object.is(kinds::HELM_CHART));
-        if is_changed
-            || has_new_archive
-            || context.board.get(&subject).is_some_and(|it| it.state.is_finding())
-        {
-            placed.push(Ok(Placed::new(addons, path.clone(), file.cloned())));
-        }
-        declared.push(objects);
     }
-    let declared: Vec<_> = declared.iter().flat_map(|objects| objects.iter()).collect();
-    let leaving = placed.iter().flatten().flat_map(|it| it.inventory.dropped()).map(|(id, _)| id).collect();
-    let scope = charts::Scope { context, charts, declared: &declared, leaving, adopt, progress };
-    let is_same_server = minor_of(&answer.kube_version) <= minor_of(&running);
-    // A chart that fails is a finding of its own. It must not hide what is pruned once that is put right.
-    let diffs = foresee(context, charts, &placed, Reading::Current);
-    let (rendered, diffs) = futures::join!(scope.look_at_all(&mut answer), diffs);
-    rendered.map_err(|failure| failure.message)?;
-    for diff in diffs {
-        answer.look_at_changes(&addons.subject_of(&diff.file.as_str().into()), diff, is_same_server);
-    }
-    answer.findings.sort();
-    answer.findings.dedup();
-    Ok(answer)
 }
 
 /// As people and `k3s --version` write it: `1.33`, `v1.33.2+k3s1`.

@@ -55,7 +55,7 @@ fn a_tree_shows_removals_and_moves_as_they_then_happen() {
         .success()
         .says("new/moved.yaml (addon moved) moves here from old/moved.yaml")
         .says("gone.yaml (addon gone) is removed");
-    with_daemon(&["--var", "A=b"]).exits(2).says("--kubeconfig");
+    with_daemon(&["--disable", "a"]).exits(2).says("--kubeconfig");
 
     node.stop();
     let writes = node.writes_during(|| {

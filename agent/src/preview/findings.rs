@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::manifest::{Object, ObjectId, minor_of, removed_api};
 use crate::subject::Subject;
 
-/// What an upgrade would do to the site. It is the output of `preflight -o json`.
+/// What a change would do to the site. It is the output of `preflight -o json`.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -48,6 +48,10 @@ pub enum Reason {
     ShadowedChanged,
     /// Taking a chart over would upgrade it.
     TakeoverChanges,
+    /// Nothing would define a kind that the site uses, so a new site with the same files would never start.
+    CrdDropped,
+    /// A `depends-on` names nothing, or leads in a circle.
+    DependencyUnmet,
 }
 
 /// Something that would break.
@@ -62,6 +66,17 @@ pub struct Finding {
     pub reason: Reason,
     /// The cause and the way out.
     pub message: String,
+    /// The name of the Patch that it is about. `object` also has its line, which moves.
+    #[serde(skip)]
+    pub(super) patch: Option<String>,
+}
+
+impl Finding {
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        let is_same_patch = self.patch.is_some() && self.patch == other.patch;
+        (self.reason, &self.subject, &self.message) == (other.reason, &other.subject, &other.message)
+            && (is_same_patch || self.object == other.object)
+    }
 }
 
 /// Something that is worth knowing, and no finding.
@@ -91,7 +106,13 @@ impl Preflight {
         message: impl ToString,
     ) {
         let Remark { subject, object, message } = Remark::new(subject, object, message);
-        self.findings.push(Finding { subject, object, reason, message });
+        self.findings.push(Finding { subject, object, reason, message, patch: None });
+    }
+
+    /// Adds what was found in a part of the site.
+    pub(super) fn include(&mut self, part: Self) {
+        self.findings.extend(part.findings);
+        self.notes.extend(part.notes);
     }
 
     pub(super) fn find_removed_apis<'a>(
