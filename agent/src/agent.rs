@@ -28,6 +28,7 @@ use crate::ownership::Owner;
 use crate::runtime::{self, Priority, Queue, Topic, Turn, Vitals};
 use crate::schemas::Crds;
 use crate::settings::{HelmExecutor, Settings};
+use crate::site::revisions::OlderAgent;
 use crate::site::source::{Layer, Source};
 use crate::status::{Board, Metrics, Report, State};
 use crate::store::{StateDir, Store};
@@ -88,7 +89,7 @@ impl Agent {
     #[doc(hidden)]
     pub fn start_on(settings: Settings, host: Host) -> Result<Self, StartError> {
         let cluster = Cluster::new(host.machine.clock.clone());
-        let agent = Self::assemble(settings, host, cluster)?;
+        let agent = Self::assemble(settings, host, None, cluster)?;
         agent.connect();
         Ok(agent)
     }
@@ -114,13 +115,19 @@ impl Agent {
             helm: Arc::new(HelmProcess::new(&settings, settings.state_dir.join("helm"))),
             store: Arc::new(Store::open(&state_dir)),
         };
-        let mut agent = Self::assemble(settings, host, cluster)?;
+        let older_agent = OlderAgent::within(&settings.state_dir);
+        let mut agent = Self::assemble(settings, host, Some(older_agent), cluster)?;
         agent.state_dir = Some(state_dir);
         Ok(agent)
     }
 
     /// It reads its directories, and does nothing else until it is connected.
-    fn assemble(mut settings: Settings, host: Host, cluster: Cluster) -> Result<Self, StartError> {
+    fn assemble(
+        mut settings: Settings,
+        host: Host,
+        older_agent: Option<OlderAgent>,
+        cluster: Cluster,
+    ) -> Result<Self, StartError> {
         let Host { machine, connector, helm, store } = host;
         settings.machine = machine;
         let former_name =
@@ -166,7 +173,8 @@ impl Agent {
         };
         let mut leases = vec![node_lease];
         leases.extend((context.settings.helm_executor != HelmExecutor::None).then_some(helm_lease));
-        let addons = Addons::start(&context, unstarted, prepare_for_apply).map_err(StartError::from_cause)?;
+        let addons = Addons::start(&context, unstarted, older_agent, prepare_for_apply)
+            .map_err(StartError::from_cause)?;
         let charts = Charts::start(&context, Helm::new(helm));
         let control = Control { context, addons, charts };
         Ok(Self { control, connector, leases, disconnect: CancellationToken::new(), state_dir: None })

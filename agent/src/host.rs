@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 pub use crate::cluster::{Connector, Credentials};
+pub use crate::digest::Checksum;
 pub use crate::helm::access::Access;
 pub use crate::helm::process::HelmProcess;
 pub use crate::helm::program::{
@@ -15,7 +16,7 @@ pub use crate::machine::{
     OpenFile, Scheduler, Threads,
 };
 pub use crate::runtime::{Failure, StatusReason};
-pub use crate::store::{Storage, Table};
+pub use crate::store::{Packed, Storage, Table};
 
 /// All that an agent acts on. Randomness is not here: it comes from `fastrand`, which is seeded for each thread.
 pub struct Host {

@@ -11,7 +11,9 @@ use crate::nodes::Liveness;
 use crate::ownership::Inventory;
 use crate::runtime::{Priority, Requeue};
 use crate::settings::Settings;
+use crate::site::Committer;
 use crate::site::desired::{Reading, Site, Stage};
+use crate::site::revisions::{OlderAgent, Shelf, migrate};
 use crate::site::source::{Layer, LayerId, Layout, Unstarted};
 use crate::subject::Subject;
 
@@ -35,6 +37,7 @@ impl Addons {
     pub fn start(
         context: &Context,
         source: Unstarted,
+        older_agent: Option<OlderAgent>,
         prepare_for_apply: PrepareForApply,
     ) -> std::io::Result<Self> {
         let (receiver, settings) = (Arc::new(OnceLock::<Weak<Engine>>::new()), &context.settings);
@@ -46,20 +49,29 @@ impl Addons {
                 }
             }
         };
-        let stage = Stage::start(
-            site_of(settings),
-            Reading::of(settings),
-            context.store.clone(),
-            context.threads(),
-            deliver,
-        )?;
+        let shelf = Shelf::open(context.store.clone(), older_agent);
+        migrate(&shelf);
+        let surroundings = (&settings.machine, context.source.quiet.clone());
+        let stage = Stage::start(site_of(settings), Reading::of(settings), shelf, surroundings, deliver)?;
         let engine = Arc::new(Engine::new(context.clone(), stage, prepare_for_apply));
         receiver.get_or_init(|| Arc::downgrade(&engine));
         source.start(&settings.machine, |rank| engine.stage.reader(rank))?;
         context.spawn_vital("Addon watch", triggers::follow_addons(engine.clone()));
         context.spawn_vital("node watch", triggers::follow_nodes(engine.clone()));
         context.spawn_vital("addon CRD watch", triggers::follow_limits(engine.clone()));
-        Ok(Self(engine))
+        let addons = Self(engine);
+        context.spawn_vital("committer", addons.committer().keep_committing());
+        Ok(addons)
+    }
+
+    pub fn committer(&self) -> Committer {
+        let context = &self.0.context;
+        Committer {
+            source: context.source.clone(),
+            stage: self.0.stage.clone(),
+            threads: context.threads().clone(),
+            queue: context.queue.clone(),
+        }
     }
 
     pub fn pass(&self, path: RelPath, retry_now: bool) -> impl Future<Output = Requeue> + use<> {
@@ -150,4 +162,5 @@ pub fn site_of(settings: &Settings) -> Site {
     Site::new(Layer::all(settings), move |path| {
         naming::disabled_by(&disable, path, naming::k3s_name(path).unwrap_or_default()).is_some()
     })
+    .with_flags(settings.vars.clone(), settings.disable.iter().cloned().collect())
 }

@@ -10,9 +10,9 @@
 
 pub mod apply;
 pub mod commands;
+mod earlier;
 mod engine;
 mod handle;
-mod history;
 mod k3s;
 mod naming;
 mod pass;
@@ -21,6 +21,6 @@ mod report;
 mod state;
 
 pub use self::apply::applier::discover;
+pub use self::commands::going_back::Listed;
 pub use self::handle::{Addons, Standing};
-pub use self::history::Listed;
 pub use self::record::repository::path_of;

@@ -54,6 +54,11 @@ fn file_fault(path: &RelPath, condition: &Condition) -> Option<Outcome> {
         Condition::Held(why) => {
             Some(Outcome::failed_for_good(StatusReason::PatchLapses, format!("{path} is held, as {why}")))
         }
+        Condition::Uncommitted(why) => Some(Outcome::new(
+            State::Pending,
+            StatusReason::Applying,
+            format!("{path} waits until the directory is quiet, or for `manifestd wait`: {why}"),
+        )),
         Condition::Good | Condition::Empty | Condition::Unfinished => None,
     }
 }

@@ -94,7 +94,7 @@ fn checked(path: PathBuf, file: &File, text: &Text, is_sure: bool, has_vendor: b
         Condition::Unfinished => errors.push(unplaced("it is still being written".into())),
         Condition::Held(why) if is_sure => errors.push(unplaced(format!("it would be held, as {why}"))),
         Condition::Held(_) => objects = original.map(|original| original.objects.clone()),
-        Condition::Good | Condition::Empty | Condition::Dangling(_) => {}
+        Condition::Good | Condition::Empty | Condition::Dangling(_) | Condition::Uncommitted(_) => {}
     }
     for finding in file.findings.iter() {
         let position = Some(Position { line: finding.patch.line, column: 1 });

@@ -6,7 +6,7 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Control, Overview, Reply};
-use crate::runtime::{Concern, Priority, StatusReason, Topic};
+use crate::runtime::{Concern, Priority, StatusReason, Vouched};
 use crate::status::{Kind, Report, State};
 
 /// Obstacles change without a word from the board.
@@ -31,7 +31,7 @@ const UNDER_WAY: [StatusReason; 9] = [
 
 /// Declares the deploy complete, and waits for the outcome. No names means everything.
 pub async fn wait(control: &Control, names: &[String], progress: &Sender<Reply>) -> Result<Overview, String> {
-    end_deploy(control).await;
+    let _vouched = end_deploy(control).await;
     let mut clashing_since = None;
     let is_final = |awaited: &Overview| {
         let all = control.status().items;
@@ -77,10 +77,9 @@ fn is_under_way(report: &Report) -> bool {
     }
 }
 
-pub(super) async fn end_deploy(control: &Control) {
+pub(super) async fn end_deploy(control: &Control) -> Vouched {
     control.context.objects.catch_up().await;
-    control.context.source.quiet.end_deploy();
-    control.context.queue.notify(Topic::Quiet);
+    control.addons.committer().end_deploy().await
 }
 
 /// `None` while a file that is still being applied may yet declare one of `names`.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Liveness;
+use crate::manifest::RelPath;
 use crate::ownership::{Order, Unknown, is_false};
 use crate::site::source::LayerId;
 
@@ -54,6 +55,9 @@ pub struct NodeCopy {
     /// It is from a lower layer, and the operator's directory patches or skips it.
     #[serde(skip_serializing_if = "is_false")]
     pub overridden: bool,
+    /// The files whose patches it has.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub patched_by: BTreeSet<RelPath>,
     /// Of the file's folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub device: Option<u64>,

@@ -154,7 +154,7 @@ impl Pruner {
 
     /// `None` if the directory is quiet, or this object has waited for that long enough.
     fn quiet_at(&self, writer: &Writer<'_>, id: &ObjectId) -> Option<Instant> {
-        writer.objects.quiet.pending(self.waiting_since.get(id).copied().unwrap_or_else(Instant::now))
+        writer.objects.quiet.pending_drop(self.waiting_since.get(id).copied().unwrap_or_else(Instant::now))
     }
 
     /// Whether `judge` found anything to write.

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
@@ -48,7 +47,7 @@ impl Objects {
         let objects = Self::new(
             Watches::new(cluster.clone(), Default::default()),
             Queue::default(),
-            Quiet::new(Duration::ZERO),
+            Quiet::without_directories(),
             no_directories(),
         );
         *objects.index() = Index::complete();
@@ -62,7 +61,7 @@ impl Objects {
             index,
             archives: Arc::default(),
             queue: Queue::default(),
-            quiet: Quiet::new(Duration::ZERO),
+            quiet: Quiet::without_directories(),
             read_directories: no_directories(),
             ..self.clone()
         }
@@ -70,7 +69,7 @@ impl Objects {
 
     /// Whether no deploy is going on, or one has for too long.
     pub fn is_quiet(&self) -> bool {
-        self.quiet.pending(self.quiet.began()).is_none()
+        self.quiet.pending_drop(self.quiet.began()).is_none()
     }
 
     /// An archive that has changed is part of a deploy, as a file is.

@@ -13,7 +13,7 @@ use super::proposal::{Draft, Proposal, Tree};
 use super::shipped::{Shipped, VendorRelease};
 use crate::addon::Addons;
 use crate::context::Context;
-use crate::digest::sha256;
+use crate::digest::Checksum;
 use crate::keyring::Keyring;
 use crate::manifest::{Keys, ParseError, RelPath, kinds};
 use crate::settings::{FileRemoval, Settings};
@@ -201,7 +201,10 @@ impl Edit {
     ) {
         // Most files of a tree are as they were, and need no second reading.
         let known = self.site.texts(path).iter().find(|(at, _)| *at == rank);
-        if known.and_then(|(_, text)| text.original.as_ref()).is_some_and(|it| it.sha256 == sha256(&bytes)) {
+        if known
+            .and_then(|(_, text)| text.original.as_ref())
+            .is_some_and(|it| it.sha256 == Checksum::of(&bytes))
+        {
             return;
         }
         let mut text = self.read(rank, path, whole(bytes.clone()), &self.reading);
@@ -235,8 +238,7 @@ impl Edit {
         for path in &gone {
             self.site.set_text(top, path, None);
         }
-        // The tree stands for the content of the directory, and does not take its place.
-        self.site.set_directory(top, Directory { inode: None, ..tree.directory.clone() }.into());
+        self.site.set_directory(top, tree.directory.clone().into());
         gone
     }
 }

@@ -15,7 +15,7 @@ pub use self::concurrently::concurrently;
 pub use self::failure::{Failure, Result, RetryClass};
 pub use self::note::{Concern, Note};
 pub use self::queue::{Priority, Queue, Requeue, Topic, Turn};
-pub use self::quiet::{LONGEST_WAIT, Quiet};
+pub use self::quiet::{LONGEST_WAIT, Quiet, Vouched};
 pub use self::reason::StatusReason;
 pub use self::retry::Backoff;
 pub use self::shares::Shares;

@@ -1,6 +1,11 @@
 //! From the layers' directories to what each addon should be. Knows no cluster.
 //!
-//! `source` reads the bytes, and `desired` makes revisions of them.
+//! `source` reads the bytes, `desired` works out what they mean, and `revisions` keeps what they were. The
+//! `Committer` says when a deploy is over.
 
+mod committer;
 pub mod desired;
+pub mod revisions;
 pub mod source;
+
+pub use self::committer::Committer;

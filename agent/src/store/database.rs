@@ -208,13 +208,14 @@ impl Database {
         })
     }
 
-    /// Writes the value's file, if it needs one. That is not synced: after a power cut its checksum tells.
+    /// Writes and syncs the value's file, if it needs one.
     fn prepare<'a>(&self, key: &[u8], value: &'a [u8]) -> io::Result<Record<'a>> {
         let record =
             Record { checksum: checksum(key, value), inline: (value.len() <= INLINE_BYTES).then_some(value) };
         let file = self.file(record.checksum);
         if record.inline.is_none() && !fs::read(&file).is_ok_and(|present| present == value) {
             fs::write(&file, value).inspect_err(|_| drop(fs::remove_file(&file)))?;
+            fs::File::open(&file)?.sync_all()?;
         }
         Ok(record)
     }

@@ -1,7 +1,12 @@
-//! What the agent remembers between runs. It is a cache: any failure here costs a re-check and nothing more.
+//! What the agent remembers between runs: tables of small values, and the contents that those refer to.
+//!
+//! Nothing here is needed to apply the directory. A failure costs a re-check, and the way back to earlier contents.
 
+mod content_files;
 mod database;
+pub mod format_1;
 mod formats;
+mod packed;
 mod state_dir;
 #[cfg(test)]
 mod tests;
@@ -15,8 +20,11 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use tracing::{info, warn};
 
-use database::{Changes, Database, Fault};
-pub use state_dir::StateDir;
+use self::content_files::ContentFiles;
+use self::database::{Changes, Database, Fault};
+pub use self::packed::Packed;
+pub use self::state_dir::StateDir;
+use crate::digest::Checksum;
 
 /// Writes that arrive within this time share one flush.
 const BATCH: Duration = Duration::from_millis(200);
@@ -28,11 +36,15 @@ const BACKLOG_BYTES: usize = 16 << 20;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Table {
     Addons = 1,
-    /// The last good bytes of each of the operator's files.
-    Contents = 2,
-    /// The last good revision of each file that is patched, or from a lower layer.
-    Recipes = 3,
-    Layers = 4,
+    /// The list of each revision of the site, by its ID.
+    Revisions = 2,
+    /// The checksums of each file's last good content, by its path.
+    LastGood = 3,
+    /// Single records about the whole site, by name.
+    Site = 4,
+    /// The checksums of each content that was Ready, by addon and number.
+    History = 5,
+    Trial = 6,
 }
 
 impl Table {
@@ -50,6 +62,16 @@ pub trait Storage: Send + Sync {
     /// Reads see it at once. It is flushed shortly after, all or nothing with the changes around it.
     fn put(&self, table: Table, key: Vec<u8>, value: Vec<u8>);
     fn remove(&self, table: Table, key: Vec<u8>);
+    /// Blocks. The checksum and size of each content that has been flushed.
+    fn contents(&self) -> Vec<(Checksum, u64)>;
+    /// Blocks. A content that fails its checksum counts as absent.
+    fn content(&self, checksum: Checksum) -> Option<Vec<u8>>;
+    /// It reaches the disk before any later value does. A damaged copy is replaced.
+    fn put_content(&self, checksum: Checksum, content: Packed);
+    /// It leaves the disk after all earlier values have reached it.
+    fn remove_content(&self, checksum: Checksum);
+    /// Blocks until all changes so far are on the disk. False if it does not take them.
+    fn flush(&self) -> bool;
     /// Whether changes are waiting for the directory to become usable.
     fn is_degraded(&self) -> bool;
     /// Blocks until everything is flushed, or has failed to. Later changes are not stored.
@@ -67,6 +89,9 @@ struct Handle {
 
 struct Shared {
     root: PathBuf,
+    content_files: ContentFiles,
+    /// Held for a whole write, and locked first.
+    writing: Mutex<()>,
     /// `None` while the directory is unusable. Locked before `queue` when both are needed.
     database: Mutex<Option<Database>>,
     queue: Mutex<Queue>,
@@ -77,6 +102,8 @@ struct Shared {
 struct Queue {
     /// A change stays here until it is on disk, so that reads see it all along.
     changes: Changes,
+    /// `None` removes. These share their memory with the site's, so they do not count as backlog.
+    contents: BTreeMap<Checksum, Option<Packed>>,
     degraded: bool,
     closing: bool,
 }
@@ -86,11 +113,13 @@ impl Store {
     pub fn open(directory: &StateDir) -> Self {
         let shared = Arc::new(Shared {
             root: directory.path().into(),
+            content_files: ContentFiles::of_store(&formats::current(directory.path())),
+            writing: Mutex::default(),
             database: Mutex::default(),
             queue: Mutex::default(),
             wake: Condvar::new(),
         });
-        match formats::open(&shared.root, formats::MIGRATIONS) {
+        match formats::open(&shared.root) {
             Ok(database) => *shared.database.lock() = Some(database),
             Err(fault) => shared.degrade(&fault),
         }
@@ -104,6 +133,11 @@ impl Store {
 
     fn enqueue(&self, key: Vec<u8>, value: Option<Arc<Vec<u8>>>) {
         self.0.shared.queue.lock().changes.insert(key, value);
+        self.0.shared.wake.notify_one();
+    }
+
+    fn enqueue_content(&self, checksum: Checksum, content: Option<Packed>) {
+        self.0.shared.queue.lock().contents.insert(checksum, content);
         self.0.shared.wake.notify_one();
     }
 }
@@ -141,6 +175,31 @@ impl Storage for Store {
         self.enqueue(table.key(&key), None);
     }
 
+    fn contents(&self) -> Vec<(Checksum, u64)> {
+        self.0.shared.content_files.list()
+    }
+
+    fn content(&self, checksum: Checksum) -> Option<Vec<u8>> {
+        let queued = self.0.shared.queue.lock().contents.get(&checksum).cloned();
+        match queued {
+            Some(content) => content?.unpack().map(Vec::from),
+            None => self.0.shared.content_files.read(checksum),
+        }
+    }
+
+    fn put_content(&self, checksum: Checksum, content: Packed) {
+        self.enqueue_content(checksum, Some(content));
+    }
+
+    fn remove_content(&self, checksum: Checksum) {
+        self.enqueue_content(checksum, None);
+    }
+
+    fn flush(&self) -> bool {
+        let is_open = !self.0.shared.queue.lock().closing;
+        is_open && self.0.shared.flush()
+    }
+
     fn is_degraded(&self) -> bool {
         self.0.shared.queue.lock().degraded
     }
@@ -172,37 +231,67 @@ impl Shared {
         while !closing {
             let mut queue = self.queue.lock();
             self.wake.wait_while(&mut queue, |queue| {
-                queue.changes.is_empty() && !queue.degraded && !queue.closing
+                queue.changes.is_empty() && queue.contents.is_empty() && !queue.degraded && !queue.closing
             });
             let pause = if queue.degraded { RETRY } else { BATCH };
             self.wake.wait_while_for(&mut queue, |queue| !queue.closing, pause);
             closing = queue.closing;
-            let (changes, degraded) = (queue.changes.clone(), queue.degraded);
             drop(queue);
-            match self.write(&changes) {
-                Ok(()) if degraded => info!("the state directory {} is usable again", self.root.display()),
-                Ok(()) => {}
-                Err(fault) => self.degrade(&fault),
-            }
+            self.flush();
         }
         self.database.lock().take();
     }
 
-    fn write(&self, changes: &Changes) -> Result<(), Fault> {
-        let mut slot = self.database.lock();
-        // After an error sled stays broken until it is reopened, so a failure leaves the slot empty.
-        let mut database = match slot.take() {
-            Some(database) => database,
-            None => formats::reopen(&self.root, formats::MIGRATIONS)?,
-        };
-        database.commit(changes)?;
-        *slot = Some(database);
+    fn flush(&self) -> bool {
+        let _writing = self.writing.lock();
+        let was_degraded = self.queue.lock().degraded;
+        let outcome = self.write();
+        match &outcome {
+            Ok(()) if was_degraded => info!("the state directory {} is usable again", self.root.display()),
+            Ok(()) => {}
+            Err(fault) => self.degrade(fault),
+        }
+        outcome.is_ok()
+    }
+
+    /// New contents, then the values, then the removal of contents. So no value on the disk lacks its content.
+    fn write(&self) -> Result<(), Fault> {
+        let queue = self.queue.lock();
+        let changes = queue.changes.clone();
+        let contents = queue.contents.clone();
+        drop(queue);
+        if self.database.lock().is_none() {
+            let database = formats::reopen(&self.root)?;
+            *self.database.lock() = Some(database);
+        }
+        let added = contents.iter().filter_map(|(checksum, content)| Some((*checksum, content.as_ref()?)));
+        // The directory may have been replaced, so the database is opened anew too.
+        self.content_files.write(added).inspect_err(|_| drop(self.database.lock().take()))?;
+        self.commit(&changes)?;
+        for (checksum, _) in contents.iter().filter(|(_, content)| content.is_none()) {
+            self.content_files.remove(*checksum);
+        }
+
         let mut queue = self.queue.lock();
         queue.degraded = false;
         let identity = |value: &Option<Arc<Vec<u8>>>| value.as_ref().map(Arc::as_ptr);
         queue
             .changes
             .retain(|key, value| changes.get(key).is_none_or(|written| identity(written) != identity(value)));
+        queue.contents.retain(|checksum, queued| match (contents.get(checksum), queued) {
+            (Some(Some(written)), Some(queued)) => !written.is_same_copy(queued),
+            (Some(None), None) => false,
+            _ => true,
+        });
+        Ok(())
+    }
+
+    fn commit(&self, changes: &Changes) -> Result<(), Fault> {
+        let mut slot = self.database.lock();
+        // After an error sled stays broken until it is reopened, so a failure leaves the slot empty.
+        let mut database = slot.take().ok_or(Fault::Busy)?;
+        database.commit(changes)?;
+        *slot = Some(database);
         Ok(())
     }
 

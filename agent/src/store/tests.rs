@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use tempfile::tempdir;
 
-use super::formats::{KeyValue, MIGRATIONS, Migration, copy_tree};
+use super::format_1::{OldStore, OldTable};
+use super::formats::{FORMAT, copy_tree};
 use super::*;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stores");
@@ -15,7 +16,7 @@ fn open(root: &Path) -> Store {
 }
 
 /// Small values and ones that get a file.
-fn samples() -> Vec<KeyValue> {
+fn samples() -> Vec<(Vec<u8>, Vec<u8>)> {
     (0..40u8)
         .map(|n| (format!("key-{n:02}").into_bytes(), vec![n; if n % 10 == 0 { 5000 } else { 300 }]))
         .collect()
@@ -23,7 +24,7 @@ fn samples() -> Vec<KeyValue> {
 
 fn fill(root: &Path) {
     let store = open(root);
-    samples().into_iter().for_each(|(key, value)| store.put(Table::Contents, key, value));
+    samples().into_iter().for_each(|(key, value)| store.put(Table::LastGood, key, value));
 }
 
 fn files(path: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
@@ -45,12 +46,12 @@ fn changes_are_seen_at_once_and_after_a_restart() {
     fill(root.path());
     let store = open(root.path());
     store.put(Table::Addons, b"key-01".into(), b"other table".into());
-    store.put(Table::Contents, b"key-01".into(), vec![7; 64 << 20]);
-    store.remove(Table::Contents, b"key-00".into());
+    store.put(Table::LastGood, b"key-01".into(), vec![7; 64 << 20]);
+    store.remove(Table::LastGood, b"key-00".into());
     let check = |store: Store| {
-        assert_eq!(store.get(Table::Contents, b"key-00"), None);
-        assert_eq!(store.get(Table::Contents, b"key-01").unwrap().len(), 64 << 20);
-        assert_eq!(store.entries(Table::Contents)[1..], samples()[2..]);
+        assert_eq!(store.get(Table::LastGood, b"key-00"), None);
+        assert_eq!(store.get(Table::LastGood, b"key-01").unwrap().len(), 64 << 20);
+        assert_eq!(store.entries(Table::LastGood)[1..], samples()[2..]);
         assert_eq!(store.entries(Table::Addons), [(b"key-01".into(), b"other table".into())]);
     };
     check(store);
@@ -72,13 +73,13 @@ fn the_directory_is_private_and_has_one_holder() {
 fn damage_never_gives_a_wrong_or_partial_answer() {
     let pristine = tempdir().unwrap();
     for (key, value) in samples() {
-        open(pristine.path()).put(Table::Contents, key, value);
+        open(pristine.path()).put(Table::LastGood, key, value);
     }
     let (mut random, mut detected) = (fastrand::Rng::with_seed(1), 0);
     for round in 0..40 {
         let root = tempdir().unwrap();
         copy_tree(pristine.path(), root.path()).unwrap();
-        let victims = files(&root.path().join("store-1/sled"));
+        let victims = files(&root.path().join("store-2/sled"));
         let (path, mut bytes) = random.choice(victims).unwrap();
         let place = random.choice((0..bytes.len()).filter(|&i| bytes[i] != 0).collect::<Vec<_>>()).unwrap();
         match round % 3 {
@@ -89,10 +90,10 @@ fn damage_never_gives_a_wrong_or_partial_answer() {
         fs::write(path, bytes).unwrap();
 
         let store = open(root.path());
-        let is_set_aside = root.path().join("store-1.damaged").exists();
+        let is_set_aside = root.path().join("store-2.damaged").exists();
         detected += usize::from(is_set_aside);
         assert!(
-            store.entries(Table::Contents) == if is_set_aside { vec![] } else { samples() },
+            store.entries(Table::LastGood) == if is_set_aside { vec![] } else { samples() },
             "round {round}"
         );
         assert!(!store.is_degraded(), "round {round}");
@@ -104,12 +105,12 @@ fn damage_never_gives_a_wrong_or_partial_answer() {
 fn a_damaged_large_value_is_absent_until_it_is_put_again() {
     let root = tempdir().unwrap();
     fill(root.path());
-    for path in files(&root.path().join("store-1/values")).keys() {
+    for path in files(&root.path().join("store-2/values")).keys() {
         fs::write(path, "noise").unwrap();
     }
-    assert_eq!(open(root.path()).get(Table::Contents, b"key-10"), None);
+    assert_eq!(open(root.path()).get(Table::LastGood, b"key-10"), None);
     fill(root.path());
-    assert_eq!(open(root.path()).entries(Table::Contents), samples());
+    assert_eq!(open(root.path()).entries(Table::LastGood), samples());
 }
 
 #[test]
@@ -132,13 +133,13 @@ fn an_unusable_directory_degrades_the_store_until_it_returns() {
 #[test]
 fn ten_thousand_edits_do_not_grow_the_store() {
     let root = tempdir().unwrap();
-    let mut database = formats::open(root.path(), MIGRATIONS).unwrap();
+    let mut database = formats::open(root.path()).unwrap();
     let mut size_after = |edits: std::ops::Range<usize>| {
         for first in edits.step_by(10) {
             let value = |n: usize| {
                 format!("{n:05}").repeat(if n.is_multiple_of(50) { 2000 } else { 200 }).into_bytes()
             };
-            let edit = |n: usize| (Table::Contents.key(&[(n % 100) as u8]), Some(Arc::new(value(n))));
+            let edit = |n: usize| (Table::LastGood.key(&[(n % 100) as u8]), Some(Arc::new(value(n))));
             database.commit(&(first..first + 10).map(edit).collect()).unwrap();
         }
         files(root.path()).values().map(Vec::len).sum::<usize>()
@@ -148,48 +149,24 @@ fn ten_thousand_edits_do_not_grow_the_store() {
     assert!(late <= early + (3 << 19), "from {early} to {late} bytes");
 }
 
-const APPEND: Migration = |(key, value)| Ok(Some((key, [&value[..], b"+"].concat())));
-const KEEP_LARGE: Migration = |(key, value)| Ok((value.len() == 5001).then_some((key, value)));
-
 #[test]
-fn migrations_run_in_order_on_a_copy() {
+fn a_damaged_content_is_absent_until_it_is_put_again() {
     let root = tempdir().unwrap();
-    fill(root.path());
-    let before = files(&root.path().join("store-1"));
-    assert_eq!(formats::open(root.path(), &[APPEND, KEEP_LARGE]).unwrap().scan(&[]).count(), 4);
-    let later = formats::open(root.path(), &[APPEND, KEEP_LARGE, APPEND]).unwrap();
-    assert_eq!(later.scan(&[]).map(|(_, value)| value.len()).collect::<Vec<_>>(), [5002; 4]);
-    assert!(files(&root.path().join("store-1")) == before);
-}
-
-#[test]
-fn a_migration_that_is_killed_starts_over() {
-    use nix::sys::signal::{Signal, raise};
-    const VICTIMS_ROOT: &str = "MANIFESTD_TEST_MIGRATE";
-    if let Some(root) = std::env::var_os(VICTIMS_ROOT) {
-        let dies: Migration = |entry| {
-            entry.0.ends_with(b"30").then(|| raise(Signal::SIGKILL));
-            Ok(Some(entry))
-        };
-        return drop(formats::open(root.as_ref(), &[dies]));
+    let bytes = b"kind: ConfigMap\n".repeat(1000);
+    let checksum = Checksum::of(&bytes);
+    let file = root.path().join("store-2/contents").join(checksum.hex());
+    let store = open(root.path());
+    for damage in [vec![0; bytes.len()], Vec::new(), bytes[1..].to_vec()] {
+        store.put_content(checksum, Packed::of(&bytes));
+        assert_eq!(store.content(checksum).as_ref(), Some(&bytes));
+        assert!(store.flush());
+        assert_eq!(fs::read(&file).unwrap(), bytes);
+        assert_eq!(store.contents(), [(checksum, bytes.len() as u64)]);
+        fs::write(&file, damage).unwrap();
+        assert_eq!(store.content(checksum), None);
     }
-    let root = tempdir().unwrap();
-    fill(root.path());
-    let mut victim = std::process::Command::new(std::env::current_exe().unwrap());
-    let end =
-        victim.arg("a_migration_that_is_killed").env(VICTIMS_ROOT, root.path()).output().unwrap().status;
-    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&end), Some(Signal::SIGKILL as i32));
-    assert!(root.path().join("store-2.migrating").exists() && !root.path().join("store-2").exists());
-    assert_eq!(formats::open(root.path(), &[APPEND]).unwrap().scan(&[]).count(), samples().len());
-    assert!(!root.path().join("store-2.migrating").exists());
-}
-
-#[test]
-fn a_failed_migration_keeps_the_old_store_and_starts_empty() {
-    let root = tempdir().unwrap();
-    fill(root.path());
-    assert_eq!(formats::open(root.path(), &[|_| Err("no".into())]).unwrap().scan(&[]).count(), 0);
-    assert_eq!(open(root.path()).entries(Table::Contents), samples());
+    store.remove_content(checksum);
+    assert!(store.flush() && !file.exists());
 }
 
 #[test]
@@ -197,9 +174,9 @@ fn a_newer_store_is_left_untouched() {
     let root = tempdir().unwrap();
     fill(root.path());
     let newer = root.path().join("store-99");
-    fs::rename(root.path().join("store-1"), &newer).unwrap();
+    fs::rename(root.path().join("store-2"), &newer).unwrap();
     let before = files(&newer);
-    assert_eq!(open(root.path()).entries(Table::Contents), []);
+    assert_eq!(open(root.path()).entries(Table::LastGood), []);
     fill(root.path());
     assert!(files(&newer) == before);
 }
@@ -211,29 +188,38 @@ fn unpack(fixture: &str) -> tempfile::TempDir {
     root
 }
 
-/// That agent wrote this store when it made the fixture `layered` of the cluster tests.
 #[test]
-fn every_table_of_199f3be_opens() {
-    let root = unpack("199f3be");
-    let store = open(root.path());
-    for (table, key, part) in [
-        (Table::Addons, "dns.yaml", r#""name":"dns""#),
-        (Table::Contents, "shadowed.yaml", "the operator's"),
-        (Table::Contents, "sealed.yaml", "ENC[AES256_GCM"),
-        (Table::Recipes, "dns.yaml", r#""path":"patches.yaml""#),
-        (Table::Layers, "", r#""shadowed.yaml""#),
-    ] {
-        let value = String::from_utf8(store.get(table, key.as_bytes()).unwrap_or_default()).unwrap();
-        assert!(value.contains(part), "{table:?} has under {key:?}: {value}");
-    }
+fn the_fixture_of_format_1_is_read_whole_and_left_as_it_is() {
+    let root = unpack("format-1");
+    let before = files(root.path());
+    let mut entries = Vec::new();
+    OldStore::within(root.path())
+        .read(|entry| entries.push((entry.table, (entry.key, entry.value))))
+        .unwrap();
+    assert_eq!(entries, Vec::from_iter(samples().into_iter().map(|sample| (OldTable::Contents, sample))));
+    assert!(files(root.path()) == before);
 }
 
 #[test]
-fn the_fixture_of_every_format_opens() {
-    for format in 1..=MIGRATIONS.len() + 1 {
-        let root = unpack(&format!("format-{format}"));
-        assert_eq!(open(root.path()).entries(Table::Contents), samples(), "format {format}");
-    }
+fn what_is_erased_from_format_1_is_in_none_of_its_files() {
+    let root = unpack("format-1");
+    let old = OldStore::within(root.path());
+    let has =
+        |byte: u8| files(root.path()).values().any(|file| file.windows(300).any(|it| it == [byte; 300]));
+    assert!(has(10) && has(11));
+    old.erase(|entry| [10, 11].contains(&entry.value[0]));
+    assert!(!has(10) && !has(11) && has(12) && has(20));
+    let mut left = 0;
+    old.read(|_| left += 1).unwrap();
+    assert_eq!(left, samples().len() - 2);
+}
+
+#[test]
+fn the_fixture_of_this_format_opens() {
+    let root = unpack(&format!("format-{FORMAT}"));
+    let store = open(root.path());
+    assert_eq!(store.entries(Table::LastGood), samples());
+    assert_eq!(store.content(Checksum::of("a content")).unwrap(), b"a content");
 }
 
 #[test]
@@ -241,7 +227,8 @@ fn the_fixture_of_every_format_opens() {
 fn write_fixture() {
     let root = tempdir().unwrap();
     fill(root.path());
-    let file = fs::File::create_new(format!("{FIXTURES}/format-{}.tar.gz", MIGRATIONS.len() + 1)).unwrap();
+    open(root.path()).put_content(Checksum::of("a content"), Packed::of(b"a content"));
+    let file = fs::File::create_new(format!("{FIXTURES}/format-{FORMAT}.tar.gz")).unwrap();
     let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(file, flate2::Compression::best()));
     archive.mode(tar::HeaderMode::Deterministic);
     archive.sparse(false);

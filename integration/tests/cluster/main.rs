@@ -20,6 +20,7 @@ mod ownership;
 mod packages;
 mod reading;
 mod released;
+mod revisions;
 mod service;
 mod soak;
 mod upgrades;

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use crate::addon::history::History;
 use crate::manifest::ObjectId;
 use crate::objects::Objects;
 use crate::runtime::{Queue, Quiet};
+use crate::site::desired::History;
 use crate::status::{Board, Metrics};
 
 pub struct ApplyContext<'a> {

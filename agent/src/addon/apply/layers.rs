@@ -3,15 +3,13 @@
 use crate::addon::naming::in_commands;
 use crate::addon::record::Ledger;
 use crate::addon::record::status::{Outcome, summarize};
-use crate::addon::state::addon_state::AddonState;
-use crate::addon::state::draft::Draft;
 use crate::addon::state::registry::Registry;
 use crate::addon::state::view::View;
 use crate::holds::{self, Origin};
 use crate::manifest::ObjectId;
 use crate::ownership::Trial;
-use crate::runtime::{Note, Quiet, Requeue, StatusReason, Topic};
-use crate::site::desired::{File, PatchFinding, Stage};
+use crate::runtime::{Note, Requeue, StatusReason, Topic};
+use crate::site::desired::{File, PatchFinding};
 use crate::status::{Board, Report, State};
 use crate::subject::Subject;
 
@@ -70,9 +68,7 @@ pub fn add_to(outcome: &mut Outcome, file: &File, view: &View, board: &Board, re
     } else if outcome.state != State::Failed && file.awaits_commit {
         (outcome.state, outcome.reason) = (State::Pending, StatusReason::Applying);
         outcome.message =
-            "a patch or a shadowing file is gone, and stops counting once the directory is quiet, or \
-                           at `manifestd wait`"
-                .into();
+            "its patches or its layer change once the directory is quiet, or at `manifestd wait`".into();
     }
     outcome.problems.extend(faults);
 }
@@ -119,44 +115,4 @@ pub fn complete(report: Report, path: &crate::manifest::RelPath, file: Option<&F
         patched_files: targets,
         ..report
     }
-}
-
-/// The state directory may be missing along with the manifests, as when their disk is not mounted yet. Then only the
-/// ledger knows that the operator had changed a file of a lower layer.
-pub fn lacks_the_operators_part(
-    stage: &Stage,
-    quiet: &Quiet,
-    draft: &Draft<'_>,
-    view: &View,
-    addon_state: &mut AddonState,
-    requeue: &mut Requeue,
-) -> Option<Outcome> {
-    let copy = draft.ledger.copies.nodes.get(&draft.here.settings.node_name);
-    let had_part = copy.is_some_and(|it| it.overridden || (it.layer.is_operators() && it.checksum.is_some()));
-    let is_lower = view.file.as_ref().is_some_and(|file| !file.layer.id.is_operators());
-    let is_in_question = had_part && is_lower && !view.orders.take;
-    if is_in_question && stage.lacks_operators_layer() {
-        let message = format!(
-            "{} is left as it is: {} changed it, and is now missing or empty; restore that, or accept the file as it \
-             is with `manifestd reconcile --take {}`",
-            view.path,
-            draft.here.settings.manifests_dir.display(),
-            view.command_name()
-        );
-        return Some(Outcome::failed_for_good(StatusReason::ReadManifestFailed, message));
-    }
-    // The directory may be coming back file by file.
-    let is_early = is_in_question && !addon_state.has_begun && stage.began_blank();
-    if is_early && let Some(end) = quiet.pending(view.changed) {
-        requeue.at(end);
-        requeue.on(Topic::Quiet);
-        let message = format!(
-            "{} waits until {} is quiet, or for `manifestd wait`: that had changed it, and the state directory is new",
-            view.path,
-            draft.here.settings.manifests_dir.display()
-        );
-        return Some(Outcome::new(State::Pending, StatusReason::Applying, message));
-    }
-    addon_state.has_begun = true;
-    None
 }

@@ -10,7 +10,6 @@ use tokio::time::Instant;
 use super::applier::chart_of;
 use super::context::ApplyContext;
 use super::tally::Tally;
-use crate::addon::history::History;
 use crate::addon::record::Rollback;
 use crate::addon::record::status::{Outcome, summarize};
 use crate::addon::state::addon_state::AddonState;
@@ -21,6 +20,7 @@ use crate::cluster::Event;
 use crate::machine::Threads;
 use crate::manifest::{Object, ObjectId};
 use crate::runtime::{Note, Requeue, RetryClass, StatusReason, Topic};
+use crate::site::desired::History;
 use crate::site::desired::{Condition, FileRevision};
 use crate::status::{Board, Report, State};
 

@@ -111,7 +111,7 @@ async fn apply(
         rollback::supervise(revision, &tally, context, draft, view, addon_state, requeue).await?;
     let is_clean = tally.faults.is_empty() && tally.waits.is_empty();
     if is_clean {
-        draft.applied_sha256.clone_from(&revision.original.sha256);
+        draft.applied_sha256 = revision.original.sha256.hex();
     }
     // A rollback carries the trial on until the earlier content has applied.
     let is_going_back = draft.ledger.on_trial && Rollback::in_force(&draft.ledger).is_some();
@@ -127,6 +127,7 @@ async fn apply(
         }
         (Some(Condition::Good), _) if tally.is_deferring() => Some(PruneGate::Soon),
         (Some(Condition::Good), _) => Some(PruneGate::Closed(Hold::FileNotApplied)),
+        (Some(Condition::Uncommitted(_)), _) => Some(PruneGate::Soon),
         (Some(Condition::Unfinished), _) => Some(PruneGate::Closed(Hold::FileBeingWritten)),
         (Some(Condition::Held(_)), _) => Some(PruneGate::Closed(Hold::FileHeld)),
         _ => Some(PruneGate::Closed(Hold::FileBroken)),

@@ -1,17 +1,32 @@
 //! The operator's commands on an addon's history.
 
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
 use super::{CommandError, path_of};
 use crate::addon::Addons;
 use crate::addon::engine::pins;
-use crate::addon::history::{HistoryEntry, Listed};
 use crate::addon::record::{Ledger, Origin, Record, Rollback, repository};
 use crate::addon::state::draft::refresh;
 use crate::manifest::RelPath;
 use crate::site::desired::FileRevision;
+use crate::site::revisions::HistoryEntry;
 use crate::text::{count, some_of};
 
 /// Other nodes write to the Addon too.
 const ATTEMPTS: usize = 5;
+
+/// A line of `manifestd history`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Listed {
+    pub number: u64,
+    pub time: Timestamp,
+    pub checksum: String,
+    pub in_force: bool,
+    /// What it declares, or why it cannot be read.
+    pub summary: String,
+}
 
 /// The oldest first.
 pub async fn history(addons: &Addons, name: &str) -> Result<Vec<Listed>, CommandError> {

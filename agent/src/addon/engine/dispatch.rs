@@ -52,7 +52,6 @@ pub async fn run_pass(engine: Arc<Engine>, path: RelPath, retry_now: bool) -> Re
         crds: &context.crds,
         events: &context.events,
         store: &*context.store,
-        stage: &engine.stage,
         apply: ApplyContext {
             objects: &context.objects,
             board: &context.board,

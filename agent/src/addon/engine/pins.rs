@@ -1,16 +1,16 @@
 //! What an Addon says of its file, which the site cannot know: that it is suspended, rolled back, or taken from a
-//! server. Also tells the site when the deploy is over.
+//! server.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Engine;
-use crate::addon::history::HistoryEntry;
-use crate::addon::history::earlier::Earlier;
+use crate::addon::earlier::Earlier;
 use crate::addon::record::{Ledger, Record, Rollback};
 use crate::manifest::RelPath;
-use crate::runtime::{Priority, Requeue, RetryClass, Topic};
+use crate::runtime::{Priority, Requeue, RetryClass};
 use crate::site::desired::{FileRevision, Original, Pin};
+use crate::site::revisions::HistoryEntry;
 use crate::site::source::LayerId;
 
 /// Goes before the first passes, since a pin on one file decides what the others are.
@@ -71,29 +71,14 @@ pub async fn bring_up_to_date(engine: &Arc<Engine>, path: &RelPath, requeue: &mu
         Some((record, ledger)) => pin_of(engine, path, record, ledger, requeue).await,
         None => Pin::default(),
     };
-    let (pin, is_quiet) = {
-        let mut catalog = engine.registry.catalog.lock();
-        let Some(slot) = catalog.slots.get_mut(path) else { return };
-        let awaits_commit = slot.file.as_ref().is_some_and(|file| file.awaits_commit);
-        let waiting = if awaits_commit { slot.changed } else { None };
-        let end = waiting.and_then(|since| engine.context.source.quiet.pending(since));
-        if let Some(end) = end {
-            requeue.at(end);
-            requeue.on(Topic::Quiet);
-        }
-        let is_news = std::mem::replace(&mut slot.pin, pin.clone()) != pin;
-        (is_news.then_some(pin), waiting.is_some() && end.is_none())
+    let is_news = match engine.registry.catalog.lock().slots.get_mut(path) {
+        Some(slot) => std::mem::replace(&mut slot.pin, pin.clone()) != pin,
+        None => false,
     };
-    if pin.is_some() || is_quiet {
+    if is_news {
         let stage = engine.stage.clone();
         let path = path.clone();
-        let tell = move || {
-            pin.into_iter().for_each(|pin| stage.pin(&path, pin));
-            if is_quiet {
-                stage.let_go();
-            }
-        };
-        engine.context.threads().blocking(tell).await.ok();
+        engine.context.threads().blocking(move || stage.pin(&path, pin)).await.ok();
     }
 }
 
@@ -189,6 +174,10 @@ async fn prepare(
 ) -> Result<Earlier, String> {
     let entry = engine.history.find(&record.name, &rollback.to).ok_or("its history does not have it")?;
     let revision = load(engine, &record.name, &entry, path).await?;
+    let history = engine.history.clone();
+    let name = record.name.clone();
+    let in_force = entry.clone();
+    engine.context.threads().blocking(move || history.keep_in_force(&name, &in_force)).await.ok();
     let tracked = record.ledger().map(|ledger| ledger.objects.clone()).unwrap_or_default();
     let current = current.map_or(&[][..], |current| &current.objects);
     Earlier::prepare(&engine.context.cluster, (entry, revision), current, &tracked).await.map_err(|error| {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::addon::history::History;
 use crate::addon::state::addon_state::{AddonState, StoredAddon};
 use crate::addon::state::catalog::Catalog;
 use crate::addon::state::registry::Registry;
@@ -16,6 +15,7 @@ use crate::manifest::{ObjectId, RelPath};
 use crate::objects::drift::DriftTracker;
 use crate::ownership::Listing;
 use crate::runtime::{Priority, Topic};
+use crate::site::desired::History;
 use crate::site::desired::{self, Condition, File, Update};
 use crate::site::source::{LayerId, Layout};
 use crate::status::Kind;
@@ -42,8 +42,7 @@ pub struct Engine {
 impl Engine {
     /// Blocks while it reads the store.
     pub fn new(context: Context, stage: desired::Stage, prepare_for_apply: PrepareForApply) -> Self {
-        let history =
-            History::open(context.settings.machine.clone(), context.settings.state_dir.join("history"));
+        let history = stage.history();
         let stored_addons = Mutex::new(StoredAddon::load_all(&*context.store));
         let here = ThisNode {
             settings: context.settings.clone(),
@@ -71,7 +70,7 @@ impl Engine {
     }
 
     /// News from the layers.
-    pub fn deliver(&self, Update { files, layout }: Update) {
+    pub fn deliver(&self, Update { files, layout, .. }: Update) {
         let mut catalog = self.registry.catalog.lock();
         let is_member = catalog.listed_in > 0;
         let before = std::mem::replace(&mut catalog.layout, layout.clone());

@@ -1,6 +1,7 @@
 //! One pass over one addon: open a draft of its Addon, decide this node's role, act in it, and record the outcome.
 
 mod awaits;
+mod missing_parts;
 pub mod moves;
 
 use std::time::Duration;
@@ -9,7 +10,7 @@ use tracing::{info, warn};
 
 use self::moves::Mover;
 use super::apply::context::ApplyContext;
-use super::apply::{layers, steps};
+use super::apply::steps;
 use super::k3s::hand_back::{self, Phase};
 use super::k3s::takeover;
 use super::record::status::{AddonStatus, Outcome};
@@ -30,7 +31,7 @@ use crate::nodes::arbiter::{NodeCopy, Role};
 use crate::objects::drift::DriftTracker;
 use crate::runtime::{Quiet, Requeue, StatusReason, Topic};
 use crate::schemas::Crds;
-use crate::site::desired::{Condition, Stage};
+use crate::site::desired::Condition;
 use crate::site::source::LayerId;
 use crate::status::{Report, State};
 use crate::store::Storage;
@@ -49,7 +50,6 @@ pub struct PassContext<'a> {
     pub crds: &'a Crds,
     pub events: &'a Events,
     pub store: &'a dyn Storage,
-    pub stage: &'a Stage,
     pub apply: ApplyContext<'a>,
 }
 
@@ -140,9 +140,7 @@ async fn act_in_role(
         Phase::Restore => draft.ledger.rollback = None,
         Phase::Return => return Err(hand_back::hand_back(draft, view, tracker, queue).await),
     }
-    if let Some(outcome) =
-        layers::lacks_the_operators_part(context.stage, quiet, draft, view, addon_state, requeue)
-    {
+    if let Some(outcome) = missing_parts::hold(quiet, draft, view, requeue) {
         tracker.retain(|_| false);
         if addon_state.is_news(Digest::of(&outcome.message)) {
             warn!("{}", outcome.message);
@@ -202,7 +200,10 @@ async fn act_in_role(
     let is_unspoken = role.is_none()
         && draft.status.state != State::Suspended
         && !draft.ledger.copies.driver.as_ref().is_some_and(is_live);
-    let speaks = (draft.is_driver() || is_unspoken) && !is_unfinished && !is_undecided;
+    // After a restart without the store, it may well be the content that the Addon has.
+    let is_unjudged = matches!(view.condition(), Some(Condition::Uncommitted(_)))
+        && view.revision(&draft.ledger, me).is_none();
+    let speaks = (draft.is_driver() || is_unspoken) && !is_unfinished && !is_unjudged && !is_undecided;
     let before = draft.saved.status.clone();
     if speaks {
         draft.set_status(outcome.clone());

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::status::AddonStatus;
-use super::history::HistoryEntry;
 use crate::cluster::{Regarding, Resource, SYSTEM_NAMESPACE, fields};
 use crate::digest::Digest;
 use crate::manifest::{ObjectId, RelPath};
@@ -21,6 +20,7 @@ use crate::objects::marks;
 use crate::ownership::{Inventory, Unknown, is_false};
 use crate::runtime::{Failure, StatusReason};
 use crate::site::desired::FileRevision;
+use crate::site::revisions::HistoryEntry;
 use crate::site::source::{Layer, LayerId, Layout};
 use crate::suspension::Suspension;
 use crate::text::brief;

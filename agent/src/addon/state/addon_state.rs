@@ -50,8 +50,6 @@ pub struct AddonState {
     pub trial: Option<(String, Instant)>,
     /// Of the connection that all this was learned on.
     pub epoch: u64,
-    /// A pass of this run has found the file fit to act on.
-    pub has_begun: bool,
     said: Digest,
 }
 
@@ -66,8 +64,8 @@ impl AddonState {
 
     /// For when this node stops driving the addon.
     pub fn let_go(&mut self) {
-        let Self { stored, epoch, has_begun, said, .. } = *self;
-        *self = Self { stored, epoch, has_begun, said, ..Self::default() };
+        let Self { stored, epoch, said, .. } = *self;
+        *self = Self { stored, epoch, said, ..Self::default() };
     }
 
     /// Whether this differs from what was last logged.

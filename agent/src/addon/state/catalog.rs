@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::addon::history::earlier::Earlier;
+use crate::addon::earlier::Earlier;
 use crate::addon::naming::{disabled_by, k3s_name, other_name};
 use crate::addon::record::{Ledger, Origin, Record};
 use crate::manifest::RelPath;

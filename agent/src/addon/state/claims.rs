@@ -174,7 +174,7 @@ fn doubt_of_file(file: &File, is_skipped: bool) -> Option<Doubt> {
             FileTrouble::Skipped
         }
         Condition::Good => return None,
-        Condition::Unfinished => FileTrouble::HalfWritten,
+        Condition::Unfinished | Condition::Uncommitted(_) => FileTrouble::HalfWritten,
         Condition::Broken(_) => FileTrouble::Broken,
         Condition::Held(_) => FileTrouble::Held,
         Condition::Unreadable(_) | Condition::Dangling(_) => FileTrouble::Unreadable,

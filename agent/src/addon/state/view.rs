@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::catalog::Orders;
 use super::this_node::ThisNode;
-use crate::addon::history::earlier::Earlier;
+use crate::addon::earlier::Earlier;
 use crate::addon::record::arbiter::{Local, Role};
 use crate::addon::record::{Ledger, Record, Rollback};
 use crate::manifest::{RelPath, kinds};
@@ -86,6 +86,9 @@ impl View {
 
     /// Why what that layer shows may not be meant.
     pub fn layer_doubt(&self, ledger: &Ledger, me: &str) -> Option<String> {
+        if self.condition() == Some(&Condition::Empty) {
+            return Some("a full disk can leave a file empty (to empty one, leave a comment in it)".into());
+        }
         let layer = self.layer(ledger, me);
         let copy = ledger.copies.nodes.get(me);
         let device = copy.and_then(|copy| copy.device).filter(|device| *device != NO_DEVICE);
@@ -143,7 +146,10 @@ impl View {
         } else if self.has_file() {
             Local::File {
                 checksum: self.revision(ledger, me).map(|revision| revision.checksum.as_str()),
-                broken: !matches!(self.condition(), Some(Condition::Good | Condition::Unfinished)),
+                broken: !matches!(
+                    self.condition(),
+                    Some(Condition::Good | Condition::Unfinished | Condition::Uncommitted(_))
+                ),
                 arrived_later: self.arrived_later,
                 take: self.orders.take || is_wanted_back,
             }
@@ -162,6 +168,7 @@ impl View {
                 confirmed,
             }
         };
+        let checksum_before = ledger.copies.nodes.get(me).and_then(|copy| copy.checksum.clone());
         let role = ledger.copies.arbitrate(me, local, |node| here.peers.liveness(node));
         let (layer, revision) = (self.layer(ledger, me), self.revision(ledger, me));
         if self.file.is_some()
@@ -175,6 +182,12 @@ impl View {
                 .layout
                 .directory(&LayerId::Operator)
                 .is_some_and(|it| it.skipped_by(&self.path).is_some());
+            // An upgrade of the agent alone writes no Addon.
+            if let Some(revision) = revision
+                && (copy.checksum != checksum_before || !copy.patched_by.is_empty())
+            {
+                copy.patched_by = revision.patch_files();
+            }
             let is_patched = revision.map_or(copy.overridden, FileRevision::is_operators_work);
             copy.overridden = !copy.layer.is_operators() && (is_skipped || is_patched);
         }

@@ -144,7 +144,7 @@ impl Preflight {
             Condition::Held(_) => {
                 self.notes.push(Remark::new(subject, path, "would be held, and stay as it is"))
             }
-            Condition::Good | Condition::Empty | Condition::Dangling(_) => {}
+            Condition::Good | Condition::Empty | Condition::Dangling(_) | Condition::Uncommitted(_) => {}
         }
         for finding in file.findings.iter() {
             if let Some(why) = finding.fault() {

@@ -15,7 +15,7 @@ use crate::site::source::{Layer, Layout};
 #[derive(Debug, Clone, PartialEq)]
 pub enum Condition {
     Good,
-    /// No bytes, or only white space. It counts as removed.
+    /// No bytes, or only white space. It counts as missing, and that is in doubt.
     Empty,
     /// Still being written, or large and still being parsed.
     Unfinished,
@@ -25,6 +25,8 @@ pub enum Condition {
     Dangling(String),
     /// Its content is good, but would go without a patch that is meant for it.
     Held(String),
+    /// Its content is good, and comes into force at the commit. With the reason.
+    Uncommitted(&'static str),
 }
 
 #[derive(Debug, Clone)]
@@ -39,8 +41,10 @@ pub struct File {
     pub since: Instant,
     /// Until then it may be only the first part of what is being written.
     pub settles_at: Instant,
-    /// A patch or a shadowing file is gone. It stays in force until the deploy is over, as it may be back by then.
+    /// The commit is going to change what is in force: something that it has is gone, or something new waits.
     pub awaits_commit: bool,
+    /// The site has gone back to an earlier revision, which has another file at this path than the disk.
+    pub is_gone_back: bool,
     /// It was taken from the server, which no longer skips it. `revision` is then without patches.
     pub is_wanted_back: bool,
     pub shadows: Option<Shadowed>,
@@ -50,6 +54,17 @@ pub struct File {
 }
 
 impl File {
+    /// An edit of a patch file is no news to the files that it leaves as they were.
+    pub(super) fn differs_from(&self, old: &Self) -> bool {
+        let from_store = |file: &Self| file.revision.as_ref().map(|revision| revision.is_from_store);
+        let flags = |it: &Self| (it.awaits_commit, it.is_gone_back, it.is_wanted_back, from_store(it));
+        (old.settles_at > Instant::now() && old.settles_at != self.settles_at)
+            || !FileRevision::are_alike(&old.revision, &self.revision)
+            || (old.since, flags(old)) != (self.since, flags(self))
+            || (&old.condition, &old.layer, &old.shadows) != (&self.condition, &self.layer, &self.shadows)
+            || (&old.findings, &old.notes) != (&self.findings, &self.notes)
+    }
+
     /// Which patches touch its objects, and what its own patches match.
     pub fn account_of_patches(&self) -> Vec<Note> {
         const MOST: usize = 200;
@@ -76,4 +91,6 @@ pub struct Update {
     /// The files that changed, in order. `None` for one that is gone.
     pub files: Vec<(RelPath, Option<File>)>,
     pub layout: Arc<Layout>,
+    /// Some file has lost an object, or changed the inputs of a chart.
+    pub may_drop_objects: bool,
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::Original;
 use super::patching::{Hit, Offered, Trial};
 use crate::digest::sha256;
-use crate::manifest::Object;
+use crate::manifest::{Object, ObjectId, RelPath, kinds};
 use crate::runtime::Note;
+use std::collections::{BTreeSet, HashMap};
 
 #[derive(Debug, Clone)]
 pub struct FileRevision {
@@ -49,6 +50,34 @@ impl FileRevision {
         (&self.checksum, &self.original.layer) == (&other.checksum, &other.original.layer)
             && self.hits.len() == other.hits.len()
             && self.hits.iter().zip(&other.hits).all(is_same)
+    }
+
+    pub(super) fn are_alike(a: &Option<Arc<Self>>, b: &Option<Arc<Self>>) -> bool {
+        a.as_ref().zip(b.as_ref()).map_or(a.is_some() == b.is_some(), |(a, b)| a.is_like(b))
+    }
+
+    /// Whether going from `old` to this may drop an object, of the file or of a chart.
+    pub(super) fn may_drop_from(&self, old: &Self) -> bool {
+        const INPUTS: [kinds::GroupKind; 3] = [kinds::HELM_CHART, kinds::HELM_CHART_CONFIG, kinds::SECRET];
+        if self.checksum == old.checksum {
+            return false;
+        }
+        let mut before: HashMap<_, _> =
+            old.objects.iter().map(|it| (ObjectId::as_written(it), it.digest)).collect();
+        let changes_an_input = self.objects.iter().any(|object| {
+            let is_changed = before.remove(&ObjectId::as_written(object)) != Some(object.digest);
+            is_changed && INPUTS.iter().any(|kind| object.is(*kind))
+        });
+        changes_an_input || !before.is_empty()
+    }
+
+    pub(super) fn has_dependencies(&self) -> bool {
+        self.objects.iter().any(|object| !object.directives.depends_on.is_empty())
+    }
+
+    /// The files whose patches it has.
+    pub fn patch_files(&self) -> BTreeSet<RelPath> {
+        self.hits.iter().map(|hit| hit.by.identity().0.clone()).collect()
     }
 
     /// Which patch touched which object.

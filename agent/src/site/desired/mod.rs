@@ -1,20 +1,27 @@
 //! From bytes to what each addon should be. Knows no cluster.
 //!
 //! A `Text` is what one layer has at a path, and an `Original` is its good content. The `Site` picks the highest
-//! text of each path and patches it into a `FileRevision`. The `Stage` feeds the site, and stores what it must not forget.
+//! text of each path and patches it into a `FileRevision`. Between two commits nothing
+//! goes away: `stack` carries over shadows, `offers` patches, and `layer_history` marks. The `Stage` feeds the site and
+//! commits it, the `Keeper` stores it, and `Covers` lay another revision over the directories.
 
+mod commit;
+mod covers;
 mod file;
 mod file_revision;
 mod findings;
+mod history;
+mod keeper;
 mod layer_history;
+mod offers;
 mod original;
-mod packed;
 mod patching;
 mod reading;
 mod recipe;
 mod site;
 mod stack;
 mod stage;
+mod suspect;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -22,9 +29,9 @@ mod text;
 pub use self::file::{Condition, File, Shadowed, Update};
 pub use self::file_revision::FileRevision;
 pub use self::findings::PatchFinding;
+pub use self::history::History;
 pub use self::original::Original;
 pub use self::reading::{Locked, Reading};
-pub use self::recipe::Recipe;
 pub use self::site::Site;
 pub use self::stack::Pin;
 pub use self::stage::Stage;

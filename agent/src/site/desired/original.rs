@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::Reading;
-use super::packed::Packed;
-use crate::digest::sha256;
-use crate::manifest::{self, Directives, Object, ParseError, Position, RelPath, Warning};
+use crate::digest::{Checksum, sha256};
+use crate::manifest::{
+    self, Directives, Encrypted, Mentions, Object, ParseError, Position, RelPath, Warning,
+};
 use crate::patch::{self, Invalid, Patch};
+use crate::site::revisions::Part;
 use crate::site::source::LayerId;
+use crate::store::Packed;
 use crate::text::printable;
 
 /// The chart controller reads this one, in a chart's URL.
@@ -25,9 +28,12 @@ pub struct Original {
     /// The one of `warnings` about a `%{NAME}%` that has no value.
     pub unfilled_variable: Option<Warning>,
     /// Of the bytes on disk.
-    pub sha256: String,
+    pub sha256: Checksum,
     /// The same as `sha256`, unless variables were filled in.
     pub checksum: String,
+    /// The values of the variables that it names. `None` if it has no `%{` at all.
+    pub(super) filled_from: Option<BTreeMap<String, String>>,
+    pub is_encrypted: bool,
     /// It is encrypted, and was read without a key.
     pub is_outline: bool,
     pub(super) bytes: Packed,
@@ -68,9 +74,19 @@ impl Original {
                 position: Some(key.map_or(document.position, |key| locate(&text(), &document, &key))),
                 message: format!("{} {}: {message}", document.kind, printable(&document.name)),
             })?;
-        let on_disk = sha256(bytes);
-        let filled = (!vars.is_empty()).then(text);
-        let filled = filled.filter(|filled| *filled != manifest::text(bytes, &BTreeMap::new()));
+        let on_disk = Checksum::of(bytes);
+        let raw = manifest::text(bytes, &BTreeMap::new());
+        let mut filled_from = None;
+        let mut checksum = on_disk.hex();
+        if raw.contains("%{") {
+            let mut used = vars.clone();
+            used.retain(|name, _| raw.contains(&format!("%{{{name}}}%")));
+            filled_from = Some(used);
+            let filled = text();
+            if filled != raw {
+                checksum = sha256(filled);
+            }
+        }
         Ok(Self {
             layer: layer.clone(),
             objects: objects.into(),
@@ -78,10 +94,28 @@ impl Original {
             is_outline,
             warnings,
             unfilled_variable,
-            checksum: filled.map_or_else(|| on_disk.clone(), sha256),
+            checksum,
+            filled_from,
+            is_encrypted: Encrypted::seems(&raw),
             sha256: on_disk,
             bytes: Packed::of(bytes),
         })
+    }
+
+    /// Of its objects.
+    pub(super) fn names(&self) -> Arc<Mentions> {
+        let names: Vec<_> = self.objects.iter().map(|object| &*object.name).collect();
+        Mentions::of(&names.join(" ")).into()
+    }
+
+    pub(super) fn is_encrypted(bytes: &[u8]) -> bool {
+        Encrypted::seems(&manifest::text(bytes, &BTreeMap::new()))
+    }
+
+    /// Whether reading `part` would give the same again.
+    pub(super) fn is_of(&self, part: &Part) -> bool {
+        (self.sha256, &self.layer) == (part.content, &part.layer)
+            && (part.vars.is_none() || part.vars == self.filled_from)
     }
 
     /// Whether a file has nothing but white space, in any encoding.

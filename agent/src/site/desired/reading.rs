@@ -41,6 +41,11 @@ impl Reading {
         Self { vars, keyring: None, keys: Mutex::new((0, keys.into())), locked }
     }
 
+    /// With the same keys.
+    pub(super) fn with_vars(&self, vars: BTreeMap<String, String>) -> Self {
+        Self { vars, keyring: None, keys: Mutex::new(self.look_at_keys()), locked: self.locked }
+    }
+
     /// As of the last look at the key files.
     pub(super) fn key_version(&self) -> KeyVersion {
         self.keys.lock().0

@@ -8,13 +8,17 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use tokio::time::Instant;
 
+use super::commit::Committed;
 use super::findings::Treatment;
 use super::layer_history::LayerHistory;
+use super::offers::{Offers, PatchSource, Presence};
 use super::patching::{Offered, Trial};
 use super::stack::{Choice, Custody, Patches, Stack};
+use super::suspect::Suspect;
 use super::{Condition, File, FileRevision, Original, PatchFinding, Pin, Shadowed, Text, Update};
-use crate::manifest::{Mentions, RelPath};
+use crate::manifest::RelPath;
 use crate::runtime::Note;
+use crate::site::revisions::SiteRevision;
 use crate::site::source::{Directory, Layer, LayerId, Layout};
 
 type Disabled = dyn Fn(&RelPath) -> bool + Send + Sync;
@@ -25,10 +29,16 @@ pub struct Site {
     is_disabled: Arc<Disabled>,
     pub(super) layer_history: LayerHistory,
     stacks: BTreeMap<RelPath, Box<Stack>>,
-    /// The files whose patches are in force, by rank and path.
-    patch_files: BTreeMap<(usize, RelPath), Arc<Original>>,
+    pub(super) committed: Committed,
+    /// As they were found, by rank. The layout adds to them what is carried over.
+    directories: Vec<Arc<Directory>>,
+    /// The variables and `disable` of the flags, as a revision without files.
+    flags: Arc<SiteRevision>,
+    /// The paths at which the site has gone back.
+    gone_back: BTreeSet<RelPath>,
+    offers: Offers,
     findings: BTreeMap<RelPath, Arc<[PatchFinding]>>,
-    suspects: BTreeMap<RelPath, Arc<Mentions>>,
+    suspects: BTreeMap<RelPath, Arc<Suspect>>,
     /// Files that may yet turn out to have what a patch is for.
     unread: BTreeSet<RelPath>,
     /// The files that a patch matches, or has a part in.
@@ -36,30 +46,61 @@ pub struct Site {
     /// The server's files that have an Addon in the cluster.
     server_addons: BTreeSet<RelPath>,
     dirty: IndexSet<RelPath>,
-    /// Paths whose last good revision has changed.
-    pub(super) unsaved: BTreeSet<RelPath>,
+    /// Paths whose last good revision has changed, with the one before.
+    pub(super) unsaved: BTreeMap<RelPath, Option<Arc<FileRevision>>>,
 }
 
 impl Site {
     pub fn new(layers: Vec<Layer>, is_disabled: impl Fn(&RelPath) -> bool + Send + Sync + 'static) -> Self {
-        let (layer_history, stacks, patch_files, findings, suspects, unread, involved, dirty, unsaved) =
-            Default::default();
-        let layout = Arc::new(Layout::new(layers));
-        let is_disabled = Arc::new(is_disabled);
+        let layout = Layout::new(layers);
         Self {
-            layout,
-            is_disabled,
-            layer_history,
-            stacks,
-            patch_files,
-            findings,
-            suspects,
-            unread,
-            involved,
+            committed: Committed::new(&layout, SiteRevision::default()),
+            directories: layout.0.iter().map(|(_, directory)| directory.clone()).collect(),
+            layout: Arc::new(layout),
+            is_disabled: Arc::new(is_disabled),
+            layer_history: LayerHistory::default(),
+            stacks: BTreeMap::new(),
+            flags: Arc::default(),
+            gone_back: BTreeSet::new(),
+            offers: Offers::default(),
+            findings: BTreeMap::new(),
+            suspects: BTreeMap::new(),
+            unread: BTreeSet::new(),
+            involved: BTreeSet::new(),
             server_addons: BTreeSet::new(),
-            dirty,
-            unsaved,
+            dirty: IndexSet::new(),
+            unsaved: BTreeMap::new(),
         }
+    }
+
+    /// Says what the flags add to each revision.
+    pub fn with_flags(self, vars: BTreeMap<String, String>, disable: BTreeSet<String>) -> Self {
+        Self { flags: Arc::new(SiteRevision { vars, disable, ..SiteRevision::default() }), ..self }
+    }
+
+    /// As of the last commit.
+    pub fn revision(&self) -> &SiteRevision {
+        &self.committed.revision
+    }
+
+    /// The last commit, with today's flags.
+    pub(super) fn revision_with_flags(&self) -> SiteRevision {
+        SiteRevision {
+            vars: self.flags.vars.clone(),
+            disable: self.flags.disable.clone(),
+            ..self.revision().clone()
+        }
+    }
+
+    /// `vars` are in force in place of the flags', if the site has gone back to them.
+    pub(super) fn list_flags(&mut self, vars: Option<&BTreeMap<String, String>>) {
+        self.committed.revision.vars.clone_from(vars.unwrap_or(&self.flags.vars));
+        self.committed.revision.disable.clone_from(&self.flags.disable);
+    }
+
+    /// When the change was made that has waited longest for a commit.
+    pub(super) fn oldest_change(&self) -> Option<Instant> {
+        self.committed.waiting.values().copied().chain(self.committed.marks_waiting).min()
     }
 
     pub fn layout(&self) -> &Arc<Layout> {
@@ -79,31 +120,107 @@ impl Site {
         self.stacks.get(path).map_or(&[], |stack| &stack.texts)
     }
 
+    pub(super) fn all_texts(&self) -> impl Iterator<Item = ((usize, RelPath), &Text)> {
+        self.stacks
+            .iter()
+            .flat_map(|(path, it)| it.texts.iter().map(|(rank, text)| ((*rank, path.clone()), text)))
+    }
+
+    /// Every good content that it has.
+    pub(super) fn originals(&self) -> impl Iterator<Item = &Arc<Original>> {
+        self.stacks.values().flat_map(|stack| {
+            let present = stack.texts.iter().filter_map(|(_, text)| text.original.as_ref());
+            present.chain(stack.last_good.as_ref().map(|last| &last.original))
+        })
+    }
+
     pub(super) fn last_good(&self, path: &RelPath) -> Option<&Arc<FileRevision>> {
         self.stacks.get(path)?.last_good.as_ref()
     }
 
     /// `None` for a file that is gone.
     pub fn set_text(&mut self, rank: usize, path: &RelPath, text: Option<Text>) {
+        // A file that goes has the whole five minutes to come back, however long it has been changing.
+        if text.is_none() {
+            self.committed.waiting.remove(path);
+        }
+        self.committed.note_change(path);
         self.stack(path).set(rank, text);
+    }
+
+    pub(super) fn set_gone_back(&mut self, path: &RelPath, is_gone_back: bool) {
+        if is_gone_back {
+            self.gone_back.insert(path.clone())
+        } else {
+            self.gone_back.remove(path)
+        };
     }
 
     /// Takes every file out of one layer.
     pub fn clear(&mut self, rank: usize) {
-        for (path, stack) in
-            self.stacks.iter_mut().filter(|(_, it)| it.texts.iter().any(|(at, _)| *at == rank))
-        {
-            stack.set(rank, None);
-            self.dirty.insert(path.clone());
-        }
+        let paths: Vec<_> = self.all_texts().map(|(place, _)| place).filter(|(at, _)| *at == rank).collect();
+        paths.iter().for_each(|(_, path)| self.set_text(rank, path, None));
     }
 
     pub fn set_directory(&mut self, rank: usize, directory: Arc<Directory>) {
-        let directory = self.layer_history.complete(&self.layout.0[rank].0.id, directory);
-        if self.layout.0[rank].1 != directory {
-            Arc::make_mut(&mut self.layout).0[rank].1 = directory;
+        if self.directories[rank] != directory {
+            self.committed.marks_waiting.get_or_insert_with(Instant::now);
+        }
+        self.directories[rank] = directory;
+        self.complete_directory(rank, false);
+    }
+
+    fn complete_directory(&mut self, rank: usize, is_commit: bool) {
+        let lacks_a_file = |folder: &str| {
+            let mut listed = self.committed.revision.layers[rank].files.keys();
+            let is_missing = |path| self.stacks.get(path).is_none_or(|stack| stack.text_at(rank).is_none());
+            listed
+                .any(|path| (folder.is_empty() || path.folders().any(|it| it == folder)) && is_missing(path))
+        };
+        let found = Directory::clone(&self.directories[rank]);
+        let directory =
+            self.layer_history.complete(&self.layout.0[rank].0.id, found, is_commit, lacks_a_file);
+        if *self.layout.0[rank].1 != directory {
+            Arc::make_mut(&mut self.layout).0[rank].1 = directory.into();
+            // A doubt may have ended.
+            let paths: Vec<_> = self.stacks.keys().chain(self.committed.paths()).cloned().collect();
+            paths.iter().for_each(|path| self.committed.note_change(path));
             self.dirty.extend(self.stacks.keys().cloned());
         }
+    }
+
+    /// From an earlier run.
+    pub(super) fn set_last_commit(&mut self, revision: SiteRevision) {
+        self.committed = Committed::new(&self.layout, revision);
+    }
+
+    /// Goes on from the earlier run, once the layers have been listed and its last good contents set. What that run had
+    /// committed as gone stays so. What has gone since counts until the next commit.
+    pub(super) fn resume(&mut self) {
+        let committed = &self.committed;
+        let has_commit = committed.paths().next().is_some();
+        for (path, stack) in &mut self.stacks {
+            let rank = stack.carried().and_then(|original| self.layout.rank(&original.layer));
+            if has_commit && rank.is_none_or(|rank| committed.file(rank, path).is_none()) {
+                stack.let_go_if_gone(path, &self.layout);
+            }
+        }
+        // A file that is held can have a patch that was lifted long ago.
+        let was_on_offer = |by: &Offered, rank| {
+            let (file, _) = by.identity();
+            let last = self.stacks.get(file).and_then(|stack| stack.carried());
+            let has_had_it = last.is_some_and(|last| Offered::all(last).any(|own| own.is_same_as(by)));
+            let is_off = committed.was_skipped(file) || (self.is_disabled)(file);
+            !is_off && (has_had_it || committed.file(rank, file) == Some(by.from.sha256))
+        };
+        for by in self.stacks.values().flat_map(|stack| &stack.last_good).flat_map(|last| last.patches()) {
+            if let Some(rank) = self.layout.rank(&by.from.layer).filter(|rank| was_on_offer(by, *rank)) {
+                self.offers.recall(rank, by);
+                self.dirty.insert(by.identity().0.clone());
+            }
+        }
+        let paths: Vec<_> = self.dirty.iter().chain(self.committed.paths()).cloned().collect();
+        paths.iter().for_each(|path| self.committed.note_change(path));
     }
 
     /// From an earlier run.
@@ -113,18 +230,20 @@ impl Site {
 
     /// Says that `file` had patches for the files `targets` in an earlier run.
     pub(super) fn set_was_for(&mut self, file: &RelPath, targets: &[RelPath]) {
-        let originals =
-            targets.iter().flat_map(|path| self.texts(path)).filter_map(|(_, it)| it.original.as_ref());
-        let objects = originals.flat_map(|original| original.objects.iter());
-        let words: String = objects.flat_map(|it| [&it.kind, " ", &it.name, " "]).collect();
-        self.stack(file).was_for = Some(Mentions::of(&words).into());
+        let texts = targets.iter().flat_map(|path| self.texts(path));
+        let originals = texts.filter_map(|(_, text)| text.original.as_ref());
+        let suspect = Suspect::of_objects(originals.flat_map(|original| original.objects.iter()));
+        self.stack(file).was_for = Some(suspect.into());
     }
 
     /// False if nothing changes.
     pub fn set_pin(&mut self, path: &RelPath, pin: Pin) -> bool {
         let pin = (pin != Pin::default()).then(|| Box::new(pin));
         let is_news = self.stacks.get(path).and_then(|stack| stack.pin.as_ref()) != pin.as_ref();
-        is_news.then(|| self.stack(path).pin = pin).is_some()
+        if is_news {
+            self.stack(path).pin = pin;
+        }
+        is_news
     }
 
     /// Says which of the server's files have an Addon in the cluster.
@@ -148,21 +267,49 @@ impl Site {
         self.stacks.entry(path.clone()).or_default()
     }
 
-    /// Works out what has changed. With `is_quiet`, a patch or a shadowing file that is gone stops counting.
-    pub fn settle(&mut self, is_quiet: bool) -> Update {
+    /// Works out what has changed. With `is_commit`, what is gone stops counting, and what has waited comes into force.
+    pub fn settle(&mut self, is_commit: bool) -> Update {
+        if is_commit { self.commit_some(|_| true) } else { self.work_out(|_| false) }
+    }
+
+    /// Commits each change for whose time `is_due` holds.
+    pub(super) fn commit_some(&mut self, is_due: impl Fn(Instant) -> bool) -> Update {
+        let is_whole = is_due(Instant::now());
+        if self.committed.marks_waiting.take_if(|since| is_due(*since)).is_some() || is_whole {
+            for rank in 0..self.directories.len() {
+                self.complete_directory(rank, true);
+                self.committed.revision.layers[rank].skips.clone_from(&self.layout.0[rank].1.skips);
+            }
+        }
+        let due = self.committed.take_due(is_due);
+        for path in &due {
+            let stack = self.stacks.entry(path.clone()).or_default();
+            stack.let_go_if_gone(path, &self.layout);
+            self.committed.enter(path, stack, &self.layout);
+            self.dirty.insert(path.clone());
+        }
+        self.work_out(|path| is_whole || due.contains(path))
+    }
+
+    fn work_out(&mut self, is_committed: impl Fn(&RelPath) -> bool) -> Update {
         let mut dirty = std::mem::take(&mut self.dirty);
-        let suspects = self.suspects.clone();
+        let suspects_before = self.suspects.clone();
         let was_complete = self.unread.is_empty();
         let mut moved = Vec::new();
         let mut concerns_patches = false;
         for path in &dirty {
-            concerns_patches |= self.choose(path, &mut moved);
+            concerns_patches |= self.offers.has(path);
+            moved.extend(self.choose(path, is_committed(path)));
+            concerns_patches |= self.offers.has(path);
         }
-        let is_named =
-            |base: &Arc<Original>| base.objects.iter().any(|it| moved.iter().any(|by| by.names(it)));
-        let named = self.stacks.iter().filter(|(_, it)| !moved.is_empty() && it.base().is_some_and(is_named));
-        dirty.extend(named.map(|(path, _)| path.clone()));
-        let offered: Vec<_> = self.patch_files.values().flat_map(Offered::all).collect();
+        if !moved.is_empty() {
+            let is_named =
+                |base: &Arc<Original>| base.objects.iter().any(|it| moved.iter().any(|by| by.names(it)));
+            let named = self.stacks.iter().filter(|(_, stack)| stack.base().is_some_and(is_named));
+            dirty.extend(named.map(|(path, _)| path.clone()));
+        }
+        let on_offer = self.offers.all();
+        let offered: Vec<_> = on_offer.iter().map(|(by, _)| by.clone()).collect();
         for path in &dirty {
             let Some(stack) = self.stacks.get_mut(path) else { continue };
             stack.trial = stack.base().and_then(|base| Trial::run(base, &offered));
@@ -171,56 +318,65 @@ impl Site {
             }
             concerns_patches |= self.involved.contains(path);
         }
-        if concerns_patches || is_quiet || was_complete != self.unread.is_empty() {
+        if concerns_patches || was_complete != self.unread.is_empty() {
             self.findings = self.judge(&offered);
             dirty.extend(self.involved.iter().chain(self.findings.keys()).cloned());
         }
-        let is_due = |stack: &Stack| is_quiet && stack.file.as_ref().is_some_and(|file| file.awaits_commit);
-        if is_quiet || suspects != self.suspects {
-            let due = self.stacks.iter().filter(|(_, stack)| suspects != self.suspects || is_due(stack));
-            dirty.extend(due.map(|(path, _)| path.clone()));
+        if suspects_before != self.suspects {
+            dirty.extend(self.stacks.keys().cloned());
         }
+
         let findings = self.findings.clone();
         let suspects = self.suspects.clone();
-        let patches = Patches {
-            findings: (findings.iter())
-                .map(|(path, of_file)| (path, of_file.iter().map(|it| (&*it.patch.name, it)).collect()))
-                .collect(),
-            suspects: suspects.iter().map(|(path, words)| (path, &**words)).collect(),
-        };
-        let files = dirty.into_iter().filter_map(|path| self.conclude(path, &patches, is_quiet)).collect();
-        Update { files, layout: self.layout.clone() }
+        let mut patches = Patches::default();
+        for (path, of_file) in &findings {
+            patches.findings.insert(path, of_file.iter().map(|it| (&*it.patch.name, it)).collect());
+        }
+        for (by, _) in on_offer.iter().filter(|(_, presence)| *presence == Presence::Vanished) {
+            let (file, name) = by.identity();
+            patches.vanished.entry(file).or_default().insert(name);
+        }
+        patches.suspects.extend(suspects.iter().map(|(path, suspect)| (path, &**suspect)));
+        let mut update = Update { files: Vec::new(), layout: self.layout.clone(), may_drop_objects: false };
+        for path in dirty {
+            let is_commit = is_committed(&path);
+            self.conclude(path, &patches, is_commit, &mut update);
+        }
+        update
     }
 
-    /// Picks the text of `path`, and adds to `moved` each of its patches that is new, changed or gone. True if it
-    /// has or had patches.
-    fn choose(&mut self, path: &RelPath, moved: &mut Vec<Offered>) -> bool {
+    /// Picks the text of `path`, and puts its patches on offer. Returns each of them that is new, changed or gone.
+    fn choose(&mut self, path: &RelPath, is_commit: bool) -> Vec<Offered> {
         let is_off = self.layout.skipped_by(path).is_some() || (self.is_disabled)(path);
-        let Some(stack) = self.stacks.get_mut(path) else { return false };
-        stack.choose(&self.layout, |rank| self.layer_history.blindness(&self.layout, rank, path));
+        let stack = self.stacks.entry(path.clone()).or_default();
+        stack.choose(path, &self.layout);
         let counts = !is_off && stack.layer(&self.layout) != Some(&LayerId::Server);
-        match stack.suspicion().filter(|_| counts) {
-            Some(words) => self.suspects.insert(path.clone(), words.clone()),
-            None => self.suspects.remove(path),
+        match stack.suspicion() {
+            Some(suspect) if counts => self.suspects.insert(path.clone(), suspect.clone()),
+            _ => self.suspects.remove(path),
         };
-        let is_unread = stack.top.as_ref().is_some_and(|(_, text)| text.condition == Condition::Unfinished);
-        if is_unread {
-            self.unread.insert(path.clone())
+        if stack.top.as_ref().is_some_and(|(_, text)| text.condition == Condition::Unfinished) {
+            self.unread.insert(path.clone());
         } else {
-            self.unread.remove(path)
-        };
-        let key = |original: &Original| (self.layout.rank(&original.layer).unwrap_or(0), path.clone());
-        let old = (0..self.layout.0.len()).find_map(|rank| self.patch_files.remove(&(rank, path.clone())));
-        let new = stack.patch_source().filter(|it| counts && !it.patches.is_empty());
-        self.patch_files.extend(new.map(|new| (key(new), new.clone())));
-        let [before, after] =
-            [old.as_ref(), new].map(|it| it.into_iter().flat_map(Offered::all).collect::<Vec<_>>());
-        let is_same_layer = old.as_ref().map(|it| &it.layer) == new.map(|it| &it.layer);
-        let is_same = |(a, b): &(&Offered, &Offered)| is_same_layer && a.is_version(b);
-        let head = before.iter().zip(&after).take_while(is_same).count();
-        let tail = before[head..].iter().rev().zip(after[head..].iter().rev()).take_while(is_same).count();
-        moved.extend([&before, &after].into_iter().flat_map(|all| &all[head..all.len() - tail]).cloned());
-        old.is_some() || new.is_some()
+            self.unread.remove(path);
+        }
+        let original = if counts { stack.pinned().or(stack.base()) } else { None };
+        let source = original.map(|original| PatchSource {
+            rank: self.layout.rank(&original.layer).unwrap_or(0),
+            presence: if stack.presence == Some(Presence::InDoubt) {
+                Presence::InDoubt
+            } else {
+                Presence::Present
+            },
+            original,
+        });
+        // A rollback is no deploy, and brings nothing back later.
+        let is_rolled_back = stack.pinned().is_some();
+        let moved = self.offers.set(path, source, is_commit || is_rolled_back);
+        if self.offers.has_vanished(path) {
+            self.committed.note_change(path);
+        }
+        moved
     }
 
     fn treatment(&self, path: &RelPath, stack: &Stack) -> Treatment {
@@ -258,32 +414,36 @@ impl Site {
             .collect()
     }
 
-    /// `None` if the file is as it was handed on.
-    fn conclude(
-        &mut self,
-        path: RelPath,
-        patches: &Patches<'_>,
-        is_quiet: bool,
-    ) -> Option<(RelPath, Option<File>)> {
-        let mut stack = self.stacks.remove(&path)?;
+    /// Adds the file to `update`, unless it is as it was handed on.
+    fn conclude(&mut self, path: RelPath, patches: &Patches<'_>, is_commit: bool, update: &mut Update) {
+        let Some(mut stack) = self.stacks.remove(&path) else { return };
         let custody = self.custody(&path, &stack);
         let is_left = matches!(custody, Custody::Server | Custody::Nobody);
         let choice = match custody {
-            Custody::Returning => stack.without_patches(is_quiet),
-            _ => stack.decide(patches, &self.layout, is_quiet),
+            Custody::Returning => stack.without_patches(),
+            _ => stack.decide(patches, is_commit),
         };
+        if choice.waits.is_some() && !is_left {
+            self.committed.note_change(&path);
+        }
         // A patched file that is gone may come back in a form that its patches no longer fit.
         let is_awaited = |last: &Arc<FileRevision>| last.patches().any(|by| patches.finding(by).is_some());
-        let last_good =
-            choice.revision.clone().or(stack.last_good.clone().filter(is_awaited)).filter(|_| !is_left);
-        if !are_alike(&stack.last_good, &last_good) {
-            self.unsaved.insert(path.clone());
+        let is_kept = stack.carried().is_some() || stack.last_good.as_ref().is_some_and(is_awaited);
+        let last_good = match &choice.revision {
+            _ if is_left => None,
+            None if is_kept => stack.last_good.clone(),
+            revision => revision.clone(),
+        };
+        if !FileRevision::are_alike(&stack.last_good, &last_good) {
+            self.unsaved.entry(path.clone()).or_insert_with(|| stack.last_good.clone());
         }
-        let file = self.describe(&path, &stack, choice, custody).filter(|_| !is_left);
+        let described = self.describe(&path, &stack, choice, custody, patches);
+        let file = if is_left { None } else { described };
         let is_news = match (&stack.file, &file) {
-            (Some(old), Some(new)) => differs(old, new),
+            (Some(old), Some(new)) => new.differs_from(old),
             (old, new) => old.is_some() != new.is_some(),
         };
+        stack.let_go.take_if(|gone| last_good.as_ref().is_none_or(|last| !Arc::ptr_eq(gone, &last.original)));
         stack.last_good = last_good;
         if stack.trial.is_none() && stack.last_good.as_ref().is_none_or(|last| last.hits.is_empty()) {
             self.involved.remove(&path);
@@ -291,73 +451,78 @@ impl Site {
             self.involved.insert(path.clone());
         }
         if is_news {
+            if let Some(old) = &stack.file {
+                let revisions =
+                    old.revision.as_ref().zip(file.as_ref().and_then(|new| new.revision.as_ref()));
+                update.may_drop_objects |= revisions.is_none_or(|(old, new)| new.may_drop_from(old));
+            }
             stack.file.clone_from(&file);
+            update.files.push((path.clone(), file));
         }
         if !stack.texts.is_empty() || stack.last_good.is_some() || stack.pin.is_some() {
-            self.stacks.insert(path.clone(), stack);
+            self.stacks.insert(path, stack);
         }
-        is_news.then_some((path, file))
     }
 
-    fn describe(&mut self, path: &RelPath, stack: &Stack, choice: Choice, custody: Custody) -> Option<File> {
+    fn describe(
+        &mut self,
+        path: &RelPath,
+        stack: &Stack,
+        choice: Choice,
+        custody: Custody,
+        patches: &Patches<'_>,
+    ) -> Option<File> {
         let is_shadowed = |(rank, _): &&(usize, Text)| stack.top.as_ref().is_some_and(|(top, _)| rank < top);
         let below = stack.texts.iter().rfind(is_shadowed);
         let has_changed =
             self.layer_history.has_shadowed_changed(path, stack.top.as_ref(), below, &self.layout);
-        let ((rank, text), Choice { revision, obstacle, awaits_commit }) = (stack.top.as_ref()?, choice);
-        let held = text.original.as_ref().filter(|new| {
-            obstacle.is_some() && revision.as_ref().is_none_or(|it| it.original.checksum != new.checksum)
-        });
-        let names =
-            |new: &Arc<Original>| new.objects.iter().map(|it| &*it.name).collect::<Vec<_>>().join(" ");
+        let (rank, text) = stack.top.as_ref()?;
+        let Choice { revision, obstacle, waits, awaits_commit } = choice;
+        let mut condition = text.condition.clone();
+        let mut mentions = text.mentions.clone();
+        let mut notes = Vec::new();
+        let is_in_force =
+            |new: &&Arc<Original>| revision.as_ref().is_some_and(|it| it.original.checksum == new.checksum);
+        let withheld = text.original.as_ref().filter(|new| !is_in_force(new));
+        match (obstacle, waits, withheld) {
+            (Some(why), _, Some(new)) => (condition, mentions) = (Condition::Held(why), Some(new.names())),
+            (None, Some(why), Some(new)) => {
+                (condition, mentions) = (Condition::Uncommitted(why), Some(new.names()))
+            }
+            (Some(why), _, None) => notes.push(Note::new("stays as it was", why)),
+            (None, ..) => {}
+        }
+        let is_over_the_server =
+            |(lowest, _): &(usize, Text)| lowest < rank && self.layout.0[*lowest].0.id == LayerId::Server;
+        if stack.texts.first().is_some_and(is_over_the_server)
+            && stack.is_taken()
+            && !self.layout.server_skips(path)
+        {
+            let why = "is gone, so the server applies its own file too; create it again, or remove this file to hand \
+                       the addon back";
+            notes.push(Note::new(crate::text::printable(&self.server_mark(path).to_string_lossy()), why));
+        }
+        let mut findings = self.findings.get(path).cloned().unwrap_or_default();
+        if let Some(vanished) = patches.vanished.get(path) {
+            findings = findings.iter().filter(|it| !vanished.contains(&*it.patch.name)).cloned().collect();
+        }
         // A patch that was written in place may be only its first part, too.
         let patch_files =
             revision.iter().flat_map(|it| it.patches()).filter_map(|by| self.stacks.get(by.identity().0));
         let settling = patch_files.filter_map(|stack| stack.top.as_ref()).map(|(_, text)| text.settles_at);
-        let shadows_server = stack
-            .texts
-            .first()
-            .is_some_and(|(lowest, _)| lowest < rank && self.layout.0[*lowest].0.id == LayerId::Server);
-        let rivalry = (shadows_server && stack.is_taken() && !self.layout.server_skips(path)).then(|| {
-            let why = "is gone, so the server applies its own file too; create it again, or remove this file to hand \
-                       the addon back";
-            Note::new(crate::text::printable(&self.server_mark(path).to_string_lossy()), why)
-        });
         Some(File {
-            is_wanted_back: custody == Custody::Returning && !awaits_commit,
-            condition: obstacle
-                .clone()
-                .filter(|_| held.is_some())
-                .map_or(text.condition.clone(), Condition::Held),
-            mentions: held.map(|new| Mentions::of(&names(new)).into()).or(text.mentions.clone()),
+            is_wanted_back: custody == Custody::Returning,
+            is_gone_back: self.gone_back.contains(path),
             layer: self.layout.0[*rank].0.clone(),
             since: text.since,
             settles_at: settling.fold(text.settles_at, Instant::max),
             shadows: below.map(|(rank, _)| Shadowed { file: self.layout.0[*rank].0.file(path), has_changed }),
-            findings: self.findings.get(path).cloned().unwrap_or_default(),
-            notes: obstacle
-                .filter(|_| held.is_none())
-                .map(|why| Note::new("stays as it was", why))
-                .into_iter()
-                .chain(rivalry)
-                .collect(),
+            condition,
+            mentions,
+            findings,
+            notes,
             revision,
             awaits_commit,
         })
     }
-}
-
-fn are_alike(a: &Option<Arc<FileRevision>>, b: &Option<Arc<FileRevision>>) -> bool {
-    a.as_ref().zip(b.as_ref()).map_or(a.is_some() == b.is_some(), |(a, b)| a.is_like(b))
-}
-
-/// An edit of a patch file is no news to the files that it leaves as they were.
-fn differs(old: &File, new: &File) -> bool {
-    let from_store = |file: &File| file.revision.as_ref().map(|revision| revision.is_from_store);
-    (old.settles_at > Instant::now() && old.settles_at != new.settles_at)
-        || !are_alike(&old.revision, &new.revision)
-        || (old.since, old.awaits_commit, from_store(old)) != (new.since, new.awaits_commit, from_store(new))
-        || (&old.condition, &old.layer, &old.shadows) != (&new.condition, &new.layer, &new.shadows)
-        || old.is_wanted_back != new.is_wanted_back
-        || (&old.findings, &old.notes) != (&new.findings, &new.notes)
 }

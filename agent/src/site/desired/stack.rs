@@ -1,14 +1,15 @@
 //! One path through all layers: which text counts, and which revision that gives. Pure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::offers::Presence;
 use super::patching::{Hit, Offered, Trial};
+use super::suspect::Suspect;
 use super::{Condition, File, FileRevision, Original, PatchFinding, Text};
-use crate::manifest::{Mentions, RelPath, kinds};
-use crate::patch;
-use crate::site::source::{LayerId, Layout};
+use crate::manifest::RelPath;
+use crate::site::source::{Directory, LayerId, Layout};
 
 const NEVER: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
@@ -37,11 +38,15 @@ pub(super) struct Stack {
     pub pin: Option<Box<Pin>>,
     /// The text that counts, with its rank.
     pub top: Option<(usize, Text)>,
+    /// Whether that is there, or stands in for a file that is not.
+    pub presence: Option<Presence>,
     /// What all patches make of `base`, if any matches.
     pub trial: Option<Trial>,
     pub last_good: Option<Arc<FileRevision>>,
-    /// The kinds and names of what its patches were for in an earlier run, if that cannot be decrypted now.
-    pub was_for: Option<Arc<Mentions>>,
+    /// A commit has found this content gone from its layer, so it is not carried over.
+    pub let_go: Option<Arc<Original>>,
+    /// What its patches were for in an earlier run, if they cannot be decrypted now.
+    pub was_for: Option<Arc<Suspect>>,
     /// As it was last handed on.
     pub file: Option<File>,
 }
@@ -51,8 +56,10 @@ pub(super) struct Stack {
 pub(super) struct Patches<'a> {
     /// By file, and then by name.
     pub findings: BTreeMap<&'a RelPath, BTreeMap<&'a str, &'a PatchFinding>>,
-    /// Files that seem to hold patches, and have never been read.
-    pub suspects: Vec<(&'a RelPath, &'a Mentions)>,
+    /// Those that are gone, and count until the commit.
+    pub vanished: BTreeMap<&'a RelPath, BTreeSet<&'a str>>,
+    /// Files that seem to hold patches, and cannot be read.
+    pub suspects: Vec<(&'a RelPath, &'a Suspect)>,
 }
 
 /// Who applies a file. Only one in the server's layer can be another's than the agent's.
@@ -71,6 +78,8 @@ pub(super) struct Choice {
     pub revision: Option<Arc<FileRevision>>,
     /// Why it is not simply the file with all patches.
     pub obstacle: Option<String>,
+    /// Why a new content has to wait for the commit.
+    pub waits: Option<&'static str>,
     pub awaits_commit: bool,
 }
 
@@ -89,19 +98,66 @@ impl Stack {
         self.texts.insert(self.texts.partition_point(|(other, _)| *other < rank), (rank, text));
     }
 
-    /// `blindness` says why a layer cannot be trusted to lack the file.
-    pub fn choose(&mut self, layout: &Layout, blindness: impl Fn(usize) -> Option<String>) {
-        let highest = self.texts.last().cloned();
-        let lost = self.last_good.as_ref().and_then(|last| {
-            let rank = layout.rank(&last.original.layer)?;
-            let matters =
-                highest.as_ref().map_or(!last.original.patches.is_empty(), |(lower, _)| *lower < rank);
-            let cause = matters.then(|| blindness(rank)).flatten()?;
-            let condition = Condition::Unreadable(format!("stays as it was, since {cause}"));
-            let known = self.top.take().filter(|(_, known)| known.condition == condition);
-            Some(known.unwrap_or((rank, Text::bare(condition))))
-        });
-        self.top = lost.or(highest);
+    pub fn text_at(&self, rank: usize) -> Option<&Text> {
+        self.texts.iter().find(|(at, _)| *at == rank).map(|(_, text)| text)
+    }
+
+    /// The last good content, unless a commit has found it gone.
+    pub fn carried(&self) -> Option<&Arc<Original>> {
+        let original = &self.last_good.as_ref()?.original;
+        let is_let_go = self.let_go.as_ref().is_some_and(|gone| Arc::ptr_eq(gone, original));
+        (!is_let_go).then_some(original)
+    }
+
+    /// A commit. If the last good content is gone from its layer beyond doubt, it stops counting.
+    pub fn let_go_if_gone(&mut self, path: &RelPath, layout: &Layout) {
+        let is_gone = |original: &&Arc<Original>| match layout.rank(&original.layer) {
+            Some(rank) => self.text_at(rank).is_none() && layout.doubt(&original.layer, path, None).is_none(),
+            None => true,
+        };
+        if let Some(gone) = self.carried().filter(is_gone).cloned() {
+            self.let_go = Some(gone);
+        }
+    }
+
+    /// Picks the highest text, or what stands in for a file that is missing above it.
+    pub fn choose(&mut self, path: &RelPath, layout: &Layout) {
+        let before = self.top.take();
+        let Some((rank, text, presence)) = self.stand_in(path, layout) else {
+            self.top = self.texts.last().cloned();
+            self.presence = self.top.as_ref().map(|_| Presence::Present);
+            return;
+        };
+        // It has been as it is since it was first carried over, or was last there.
+        let is_unchanged = |(at, old): &(usize, Text)| *at == rank && old.condition == text.condition;
+        let since = before.filter(is_unchanged).map_or(text.since, |(_, old)| old.since);
+        self.top = Some((rank, Text { since, ..text }));
+        self.presence = Some(presence);
+    }
+
+    /// A missing file needs none if its absence changes no other file: its objects are kept in any case.
+    fn stand_in(&self, path: &RelPath, layout: &Layout) -> Option<(usize, Text, Presence)> {
+        let original = self.carried()?;
+        let rank = layout.rank(&original.layer)?;
+        let is_empty = self.text_at(rank).is_some_and(|text| text.condition == Condition::Empty);
+        if self.texts.iter().any(|(at, _)| *at > rank || (*at == rank && !is_empty)) {
+            return None;
+        }
+        let shadows = self.texts.iter().any(|(at, _)| *at < rank);
+        let doubt =
+            if is_empty { Some("it is empty".into()) } else { layout.doubt(&original.layer, path, None) };
+        let Some(doubt) = doubt else {
+            let good = Text { original: Some(original.clone()), ..Text::bare(Condition::Good) };
+            return shadows.then_some((rank, good, Presence::Vanished));
+        };
+        // No vendor ships an empty file, so that is a failed upgrade.
+        let is_damaged = is_empty && original.layer.is_vendors();
+        if !shadows && original.patches.is_empty() && !is_damaged {
+            return None;
+        }
+        let why = format!("stays as it was, since {doubt}; {}", way_out(path, &layout.0[rank].1));
+        let unread = Text { mentions: Some(original.names()), ..Text::bare(Condition::Unreadable(why)) };
+        Some((rank, unread, Presence::InDoubt))
     }
 
     /// The content that patches are tried on.
@@ -110,29 +166,28 @@ impl Stack {
         text.original.as_ref().or(self.last_good.as_ref().map(|last| &last.original))
     }
 
-    /// The content whose patches are in force.
-    pub fn patch_source(&self) -> Option<&Arc<Original>> {
-        let holds = |pin: &&Pin| {
-            pin.while_at.as_ref().is_none_or(|at| Some(at) == self.base().map(|it| &it.checksum))
-        };
-        self.pin.as_deref().filter(holds).and_then(|pin| pin.patches.as_ref()).or(self.base())
+    /// The content that a suspension or a rollback has put in the place of its own, as far as patches go.
+    pub fn pinned(&self) -> Option<&Arc<Original>> {
+        let pin = self.pin.as_deref()?;
+        let holds = pin.while_at.as_ref().is_none_or(|at| Some(at) == self.base().map(|it| &it.checksum));
+        if holds { pin.patches.as_ref() } else { None }
     }
 
-    /// Its words, if it seems to hold patches and has had no good content.
-    pub fn suspicion(&self) -> Option<&Arc<Mentions>> {
-        let (_, text) = self.top.as_ref().filter(|_| self.base().is_none())?;
-        let own = text.mentions.as_ref().filter(|it| it.has(patch::GROUP) && it.has("Patch"));
-        self.was_for.as_ref().filter(|_| text.condition != Condition::Empty).or(own)
+    /// What its patches might be for, if it cannot be read.
+    pub fn suspicion(&self) -> Option<&Arc<Suspect>> {
+        let (_, text) = self.top.as_ref()?;
+        let is_sealed = self.base().is_none() && text.condition != Condition::Empty;
+        let was_for = if is_sealed { self.was_for.as_ref() } else { None };
+        was_for.or(text.suspect.as_ref())
     }
 
-    /// With `is_quiet`, what is no longer there is let go.
-    pub fn decide(&self, patches: &Patches<'_>, layout: &Layout, is_quiet: bool) -> Choice {
-        let Some(base) = self.base() else {
-            return Choice { revision: None, obstacle: None, awaits_commit: false };
-        };
+    /// With `is_commit`, nothing waits for the commit any longer.
+    pub fn decide(&self, patches: &Patches<'_>, is_commit: bool) -> Choice {
+        let Some(base) = self.base() else { return Choice::plain(None) };
         let last = self.last_good.as_ref();
         let unchanged = last.filter(|last| last.original.checksum == base.checksum);
-        let is_read = self.top.as_ref().is_some_and(|(_, text)| text.original.is_some());
+        let is_read = self.presence == Some(Presence::Present)
+            && self.top.as_ref().is_some_and(|(_, text)| text.original.is_some());
         let fresh = |trial: Option<&Trial>| {
             let is_from_store = !is_read && last.is_some_and(|last| last.is_from_store);
             Arc::new(FileRevision { is_from_store, ..FileRevision::new(base.clone(), trial) })
@@ -145,14 +200,30 @@ impl Stack {
             }
             None => last.cloned(),
         };
-        let rank = |revision: &FileRevision| layout.rank(&revision.original.layer);
-        let awaits_commit = last.zip(revision.as_ref()).is_some_and(|(last, next)| {
-            let is_withdrawn = |by: &Offered| patches.finding(by).is_none();
-            !is_quiet
-                && last.checksum != next.checksum
-                && (rank(last) > rank(next) || last.patches().any(is_withdrawn))
-        });
-        Choice { revision: if awaits_commit { last.cloned() } else { revision }, obstacle, awaits_commit }
+
+        let hits = || self.trial.iter().flat_map(|trial| &trial.hits);
+        let mut involved = hits().map(|hit| &hit.by).chain(last.iter().flat_map(|last| last.patches()));
+        let has_vanished_patch = involved.any(|by| patches.has_vanished(by));
+        let is_new = |by: &Offered| last.is_some_and(|last| !last.patches().any(|old| old.is_same_as(by)));
+        let is_contested = |gone: &Hit| {
+            let mut others = hits().filter(|hit| hit.object == gone.object && !patches.has_vanished(&hit.by));
+            patches.has_vanished(&gone.by) && others.any(|hit| is_new(&hit.by))
+        };
+        let is_ordered_change = |next: &Arc<FileRevision>| {
+            last.is_none_or(|last| last.checksum != next.checksum) && next.has_dependencies()
+        };
+        let waits = if has_vanished_patch && (obstacle.is_some() || hits().any(is_contested)) {
+            Some("a Patch on it is gone, and may yet come back")
+        } else if !is_commit && revision.as_ref().is_some_and(is_ordered_change) {
+            Some("what it depends on may yet change")
+        } else {
+            None
+        };
+        if waits.is_some() {
+            return Choice { revision: last.cloned(), obstacle: None, waits, awaits_commit: true };
+        }
+        let awaits_commit = has_vanished_patch || self.presence == Some(Presence::Vanished);
+        Choice { revision, obstacle, waits, awaits_commit }
     }
 
     fn obstacle(&self, patches: &Patches<'_>, base: &Original, is_unchanged: bool) -> Option<String> {
@@ -171,11 +242,12 @@ impl Stack {
         let is_new = |by: &Offered| !applied().any(|old| old.is_version(by));
         let failing_elsewhere = || hits.find_map(|hit| lapse(finding(&hit.by)?).filter(|_| is_new(&hit.by)));
         let suspected = || {
-            let (file, _) = patches.suspects.iter().filter(|_| !is_unchanged).find(|(_, words)| {
-                base.objects
-                    .iter()
-                    .any(|it| words.has(&it.name) && (words.has(&it.kind) || it.is(kinds::HELM_CHART)))
-            })?;
+            // The last good patches of that file stand in for it, where it had any.
+            let has_none_from = |file: &RelPath| !applied().any(|by| by.identity().0 == file);
+            let mut suspects =
+                patches.suspects.iter().filter(|(file, _)| !is_unchanged && has_none_from(file));
+            let (file, _) =
+                suspects.find(|(_, suspect)| base.objects.iter().any(|it| suspect.may_match(it)))?;
             Some(format!(
                 "{file} cannot be read, and seems to have a Patch for it; correct or remove that file"
             ))
@@ -225,14 +297,9 @@ impl Stack {
         self.pin.as_ref().is_some_and(|pin| pin.is_taken)
     }
 
-    /// For a file that goes back to the server. A shadowing file that is gone counts until `is_quiet`.
-    pub fn without_patches(&self, is_quiet: bool) -> Choice {
-        let shadow = self.last_good.as_ref().filter(|last| last.original.layer != LayerId::Server);
-        if !is_quiet && let Some(shadow) = shadow {
-            return Choice { revision: Some(shadow.clone()), obstacle: None, awaits_commit: true };
-        }
-        let revision = self.base().map(|base| Arc::new(FileRevision::new(base.clone(), None)));
-        Choice { revision, obstacle: None, awaits_commit: false }
+    /// For a file that goes back to the server.
+    pub fn without_patches(&self) -> Choice {
+        Choice::plain(self.base().map(|base| Arc::new(FileRevision::new(base.clone(), None))))
     }
 
     /// Whether the server has removed or emptied its file, which `by` was applied to.
@@ -249,7 +316,29 @@ impl Stack {
     }
 }
 
+/// For a file that is carried over.
+fn way_out(path: &RelPath, directory: &Directory) -> &'static str {
+    if directory.ignores(path) {
+        "to withdraw it, stop ignoring it and remove it"
+    } else if !directory.has_entries {
+        "restore the directory, or if it is meant to be empty, put any file in it, such as .keep"
+    } else {
+        "restore it, or to withdraw it, write it with only a comment"
+    }
+}
+
+impl Choice {
+    fn plain(revision: Option<Arc<FileRevision>>) -> Self {
+        Self { revision, obstacle: None, waits: None, awaits_commit: false }
+    }
+}
+
 impl<'a> Patches<'a> {
+    fn has_vanished(&self, by: &Offered) -> bool {
+        let (file, name) = by.identity();
+        self.vanished.get(file).is_some_and(|names| names.contains(name))
+    }
+
     /// `None` for a patch that is no longer on offer, in any version.
     pub fn finding(&self, by: &Offered) -> Option<&'a PatchFinding> {
         let (file, name) = by.identity();

@@ -1,34 +1,51 @@
-//! Reads each changed file for the site, and keeps the site's memory in the store.
+//! Reads each changed file for the site, commits the site, and puts revisions in force.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc::{Sender, channel};
+use tokio::sync::watch;
+use tokio::time::Instant;
 
-use super::layer_history::LayerHistory;
+use super::covers::{Covers, Disks};
+use super::keeper::Keeper;
 use super::reading::KeyVersion;
-use super::{Condition, FileRevision, Original, Pin, Reading, Recipe, Site, Text, Update};
-use crate::digest::sha256;
-use crate::machine::Threads;
+use super::{Condition, History, Pin, Reading, Site, Text, Update};
+use crate::digest::Checksum;
+use crate::machine::Machine;
 use crate::manifest::{self, Encrypted, RelPath};
+use crate::runtime::{LONGEST_WAIT, Quiet};
+use crate::site::revisions::{Commit, Overlay, Record, RevisionId, Shelf, SiteRevision, Why};
 use crate::site::source::{Content, Directory, LayerId, Reader};
-use crate::store::{Storage, Table};
+use crate::store::Packed;
 
 /// Larger files take turns on a thread of their own, so that they delay no others and bound the memory.
 const LARGE_FILE: usize = 2 << 20;
 
+/// What the covers are for, to be read without the lock on the site.
+type InForce = Arc<Mutex<Option<(RevisionId, Why)>>>;
+
+/// Its calls block, unless they say otherwise.
 #[derive(Clone)]
 pub struct Stage {
     state: Arc<Mutex<State>>,
+    shelf: Arc<Shelf>,
+    in_force: InForce,
     pub reading: Arc<Reading>,
     large_is_waiting: Sender<()>,
 }
 
 struct State {
     site: Site,
-    store: Arc<dyn Storage>,
+    keeper: Keeper,
+    quiet: Quiet,
     reading: Arc<Reading>,
+    /// As they are on disk, by rank.
+    directories: Vec<Arc<Directory>>,
+    /// The revision that is in force in place of the directories.
+    covers: Option<Covers>,
+    in_force: InForce,
     /// Only the newest content of each large file, by rank and path.
     waiting: BTreeMap<(usize, RelPath), Content>,
     /// The files that other keys might open, with the keys that did not.
@@ -37,9 +54,6 @@ struct State {
     store_is_locked_to: Option<KeyVersion>,
     /// The ranks of the layers that have not been listed yet. Until then nothing is handed on.
     unlisted: Vec<usize>,
-    stored_layer_history: LayerHistory,
-    /// At start, the store knew nothing of the operator's directory.
-    began_blank: bool,
     deliver: Box<dyn FnMut(Update) + Send>,
 }
 
@@ -57,32 +71,40 @@ impl Stage {
     pub fn start(
         mut site: Site,
         reading: Reading,
-        store: Arc<dyn Storage>,
-        threads: &Threads,
+        shelf: Shelf,
+        (machine, quiet): (&Machine, Quiet),
         deliver: impl FnMut(Update) + Send + 'static,
     ) -> std::io::Result<Self> {
-        site.layer_history =
-            store.get(Table::Layers, &[]).and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
-        let (reading, (large_is_waiting, mut signals)) = (Arc::new(reading), channel(1));
+        let shelf = Arc::new(shelf);
+        let reading = Arc::new(reading);
+        let keeper = Keeper::open(shelf.clone(), machine.clock.clone(), &mut site);
+        let overlay = shelf.record::<Option<Overlay>>(Record::Overlay).flatten();
+        let covers = overlay.map(|overlay| Covers::load(overlay, site.layout(), &shelf, &reading));
+        covers.iter().for_each(|covers| covers.lay_over(&mut site));
+        let in_force = InForce::new(covers.as_ref().map(|covers| (covers.revision, covers.why)).into());
+        let layers = site.layout().0.len();
+        let (large_is_waiting, mut signals) = channel(1);
         let state = Arc::new(Mutex::new(State {
-            unlisted: (0..site.layout().0.len()).collect(),
-            stored_layer_history: site.layer_history.clone(),
-            began_blank: !site.layer_history.has_seen(&LayerId::Operator),
+            unlisted: (0..layers).collect(),
+            directories: vec![Arc::default(); layers],
             reading: reading.clone(),
             waiting: BTreeMap::new(),
             locked: BTreeMap::new(),
             store_is_locked_to: None,
             deliver: Box::new(deliver),
             site,
-            store,
+            keeper,
+            quiet,
+            covers,
+            in_force: in_force.clone(),
         }));
         let shared = state.clone();
-        threads.start_loop("parse", async move {
+        machine.threads.start_loop("parse", async move {
             while signals.recv().await.is_some() {
                 while read_next(&shared).is_some() {}
             }
         })?;
-        Ok(Self { state, reading, large_is_waiting })
+        Ok(Self { state, shelf, in_force, reading, large_is_waiting })
     }
 
     pub fn reader(&self, rank: usize) -> LayerReader {
@@ -90,41 +112,129 @@ impl Stage {
         LayerReader { stage: self.clone(), rank, layer, batch: Vec::new() }
     }
 
+    pub fn history(&self) -> History {
+        History { shelf: self.shelf.clone(), clock: self.state.lock().keeper.clock.clone() }
+    }
+
     /// A copy to try changes on.
     pub fn site(&self) -> Site {
         self.state.lock().site.clone()
     }
 
-    /// Says that the deploy is over. Blocks.
-    pub fn let_go(&self) {
-        self.state.lock().publish(true);
-    }
-
-    /// Blocks.
     pub fn pin(&self, path: &RelPath, pin: Pin) {
         let mut state = self.state.lock();
-        let concerns_patches = pin.patches.is_some();
         if state.site.set_pin(path, pin) {
-            state.publish(concerns_patches);
+            state.publish();
         }
     }
 
-    /// Says which of the server's files have an Addon in the cluster. Blocks.
+    /// Says which of the server's files have an Addon in the cluster.
     pub fn set_server_addons(&self, paths: BTreeSet<RelPath>) {
         let mut state = self.state.lock();
         state.site.set_server_addons(paths);
-        state.publish(false);
+        state.publish();
     }
 
-    /// Whether the operator's directory may hold what this node knows nothing of. Blocks.
-    pub fn lacks_operators_layer(&self) -> bool {
-        let State { site, began_blank, .. } = &*self.state.lock();
-        *began_blank && site.layer_history.lacks_operators_layer(site.layout())
+    /// Commits all that has been read.
+    pub fn commit(&self) {
+        self.state.lock().commit();
     }
 
-    /// Whether a file that is missing from the operator's directory would go unnoticed. Blocks.
-    pub fn began_blank(&self) -> bool {
-        self.state.lock().began_blank
+    /// Commits each change that has waited too long for the others. Says since when the next has waited.
+    pub fn commit_overdue(&self) -> Option<Instant> {
+        let mut state = self.state.lock();
+        let is_overdue = |since| since + LONGEST_WAIT <= Instant::now();
+        if state.unlisted.is_empty() && state.site.oldest_change().is_some_and(is_overdue) {
+            let update = state.site.commit_some(is_overdue);
+            state.hand_on(update);
+            state.save_commit();
+        }
+        state.site.oldest_change()
+    }
+
+    /// Changes whenever another revision is in force.
+    pub fn on_commit(&self) -> watch::Receiver<()> {
+        self.state.lock().keeper.commits.subscribe()
+    }
+
+    /// The oldest first. The last is in force. Does not block.
+    pub fn commits(&self) -> Vec<Commit> {
+        self.shelf.commits()
+    }
+
+    pub fn revision(&self, id: RevisionId) -> Option<SiteRevision> {
+        self.shelf.revision(id)
+    }
+
+    pub fn amend(&self, id: RevisionId, change: impl FnOnce(&mut Commit)) {
+        self.shelf.amend(id, change);
+    }
+
+    /// Stores the last commit with these files and marks as its operator's layer.
+    pub fn propose(&self, files: Vec<(RelPath, Vec<u8>)>, skips: BTreeSet<String>) -> RevisionId {
+        let mut revision = self.state.lock().site.revision_with_flags();
+        let stored: BTreeSet<_> =
+            revision.layers.iter().flat_map(|layer| layer.files.values().copied()).collect();
+        let mut listed = BTreeMap::new();
+        let mut contents = Vec::new();
+        for (path, bytes) in files {
+            let checksum = Checksum::of(&bytes);
+            listed.insert(path, checksum);
+            if !stored.contains(&checksum) {
+                contents.push((checksum, Packed::of(&bytes)));
+            }
+        }
+        if let Some(operators) = revision.layers.last_mut() {
+            operators.files = listed;
+            operators.skips = skips;
+        }
+        self.shelf.propose(&revision, contents.iter().map(|(checksum, bytes)| (*checksum, bytes)))
+    }
+
+    /// Stores a revision whose contents are all stored.
+    pub fn propose_revision(&self, revision: SiteRevision) -> RevisionId {
+        self.shelf.propose(&revision, [])
+    }
+
+    /// Puts a stored revision in force as a whole, and commits it. No manifest is written.
+    ///
+    /// A deploy is refused unless it can be stored, since a restart amid its copying would find a mix. Going back
+    /// is not.
+    pub fn put_in_force(&self, id: RevisionId, why: Why) -> Result<(), String> {
+        let revision = self.revision(id).ok_or_else(|| format!("revision {id} is no longer stored"))?;
+        let mut state = self.state.lock();
+        if !state.unlisted.is_empty() {
+            return Err("the directories have not been read yet".into());
+        }
+        state.keeper.mend(&state.site);
+        let layout = state.site.layout().clone();
+        let covers = Covers::plan(
+            (id, &revision),
+            why,
+            &state.disks(),
+            state.covers.as_ref(),
+            (&self.shelf, &self.reading),
+        )?;
+        self.shelf.propose(&revision, []);
+        self.shelf.set_record(Record::Overlay, &Some(covers.to_store(&layout)));
+        if !self.shelf.flush() && why == Why::Deploy {
+            state.save_covers();
+            return Err("the state directory takes no writes; free some space, or make it writable".into());
+        }
+        state.set_covers(Some(covers));
+        Ok(())
+    }
+
+    /// The directories count again.
+    pub fn lift(&self) {
+        let mut state = self.state.lock();
+        state.set_covers(None);
+        state.save_covers();
+    }
+
+    /// The revision that was put in force, while it lies over the directories. Does not block.
+    pub fn overlay(&self) -> Option<(RevisionId, Why)> {
+        *self.in_force.lock()
     }
 }
 
@@ -138,7 +248,8 @@ impl Reader for LayerReader {
     }
 
     fn publish(&mut self, directory: Arc<Directory>) {
-        let (mut state, rank) = (self.stage.state.lock(), self.rank);
+        let mut state = self.stage.state.lock();
+        let rank = self.rank;
         for (path, text, large) in std::mem::take(&mut self.batch) {
             state.set_text(rank, &path, text);
             match large {
@@ -146,15 +257,20 @@ impl Reader for LayerReader {
                 None => state.waiting.remove(&(rank, path)),
             };
         }
-        state.site.set_directory(rank, directory);
-        if state.unlisted == [rank] {
-            let has_contents = state.load();
-            state.began_blank &= !has_contents;
+        let is_last_to_be_listed = state.unlisted == [rank];
+        if state.directories[rank] != directory || state.unlisted.contains(&rank) {
+            state.directories[rank] = directory;
+            state.show_directory(rank);
+        }
+        if is_last_to_be_listed {
+            state.load();
+            state.site.resume();
+            state.keeper.mend(&state.site);
         } else if state.store_is_locked_to.is_some_and(|keys| keys != state.reading.key_version()) {
             state.load();
         }
         state.unlisted.retain(|other| *other != rank);
-        state.publish(false);
+        state.publish();
         if !state.waiting.is_empty() {
             self.stage.large_is_waiting.try_send(()).ok();
         }
@@ -190,103 +306,96 @@ fn read_next(shared: &Mutex<State>) -> Option<()> {
     let text = MutexGuard::unlocked(&mut state, || Text::read(content, &path, &layer.id, &reading));
     if since(&state) == began {
         state.set_text(rank, &path, Some(text));
-        state.publish(false);
+        state.publish();
     }
     Some(())
 }
 
 impl State {
     fn set_text(&mut self, rank: usize, path: &RelPath, text: Option<Text>) {
+        let place = (rank, path.clone());
         match text.as_ref().and_then(|text| text.tried_keys) {
-            Some(keys) => self.locked.insert((rank, path.clone()), keys),
-            None => self.locked.remove(&(rank, path.clone())),
+            Some(keys) => self.locked.insert(place.clone(), keys),
+            None => self.locked.remove(&place),
         };
-        self.site.set_text(rank, path, text);
+        match &mut self.covers {
+            Some(covers) if covers.has(&place) => covers.set_on_disk(&mut self.site, &place, text),
+            _ => self.site.set_text(rank, path, text),
+        }
     }
 
-    /// Tells the site the last good revisions of the run before, where it has none. Says whether the store has files
-    /// of the operator's.
-    fn load(&mut self) -> bool {
-        let mut parsed = HashMap::new();
+    fn show_directory(&mut self, rank: usize) {
+        let on_disk = &self.directories[rank];
+        let covered = self.covers.as_ref().map(|covers| Arc::new(covers.over_directory(rank, on_disk)));
+        self.site.set_directory(rank, covered.unwrap_or_else(|| on_disk.clone()));
+    }
+
+    fn disks(&self) -> Disks {
+        let mut texts = self.site.all_texts().map(|(place, text)| (place, text.clone())).collect();
+        self.covers.iter().for_each(|covers| covers.put_back_disks_texts(&mut texts));
+        Disks { layout: self.site.layout().clone(), texts, directories: self.directories.clone() }
+    }
+
+    fn set_covers(&mut self, covers: Option<Covers>) {
+        if let Some(before) = std::mem::replace(&mut self.covers, covers) {
+            before.lift(&mut self.site);
+        }
+        self.covers.iter().for_each(|covers| covers.lay_over(&mut self.site));
+        (0..self.directories.len()).for_each(|rank| self.show_directory(rank));
+        self.quiet.end_deploy();
+        self.commit();
+    }
+
+    fn save_covers(&self) {
+        let overlay = self.covers.as_ref().map(|covers| covers.to_store(self.site.layout()));
+        self.keeper.shelf.set_record(Record::Overlay, &overlay);
+    }
+
+    fn load(&mut self) {
         let keys = self.reading.key_version();
-        // For each file that cannot be decrypted, those that it had a part in.
-        let mut sealed = BTreeMap::<_, Vec<_>>::new();
-        let mut stored: BTreeMap<_, _> =
-            self.store.entries(Table::Contents).into_iter().map(|(k, v)| (k, Err(v))).collect();
-        let has_contents = !stored.is_empty();
-        let recipes = self.store.entries(Table::Recipes).into_iter();
-        stored.extend(
-            recipes
-                .filter_map(|(key, value)| Some((key, Ok(serde_json::from_slice::<Recipe>(&value).ok()?)))),
-        );
-        for (key, entry) in stored {
-            let path = RelPath::from(&*String::from_utf8_lossy(&key));
-            if self.site.last_good(&path).is_some() {
-                continue;
-            }
-            let mut obstacle = None;
-            // Most files are as they were, and need no second reading.
-            let mut read = |bytes: &[u8], path: &RelPath, layer: &LayerId| {
-                let checksum = sha256(bytes);
-                let mut known = self.site.texts(path).iter().filter_map(|(_, text)| text.original.as_ref());
-                let read = || {
-                    Original::read(bytes, path, layer, &self.reading).map(Arc::new).map_err(|it| it.message)
-                };
-                match known.find(|it| it.sha256 == checksum && it.layer == *layer) {
-                    Some(original) => Ok(original.clone()),
-                    None => parsed.entry((path.clone(), checksum)).or_insert_with(read).clone().inspect_err(
-                        |_| {
-                            obstacle = Encrypted::seems(&manifest::text(bytes, &BTreeMap::new()))
-                                .then(|| path.clone())
-                        },
-                    ),
-                }
-            };
-            let revision = match entry {
-                Ok(recipe) => recipe.follow(read),
-                Err(bytes) => read(&bytes, &path, &LayerId::Operator).map(|it| FileRevision::new(it, None)),
-            };
-            match (revision, obstacle.filter(|_| !self.site.texts(&path).is_empty())) {
-                (Ok(revision), _) => self.site.set_last_good(&path, revision),
-                // It stays in the store, as its key may yet come.
-                (Err(_), Some(file)) => sealed.entry(file).or_default().push(path),
-                (Err(_), None) => drop(self.site.unsaved.insert(path)),
+        let is_whole = self.keeper.load_last_good(&mut self.site, &self.reading);
+        self.store_is_locked_to = (!is_whole).then_some(keys);
+    }
+
+    fn publish(&mut self) {
+        if self.unlisted.is_empty() {
+            let update = self.site.settle(false);
+            self.hand_on(update);
+            if self.site.oldest_change().is_some() {
+                self.quiet.ask_for_commit();
             }
         }
-        sealed.iter().for_each(|(file, targets)| self.site.set_was_for(file, targets));
-        self.store_is_locked_to = (!sealed.is_empty()).then_some(keys);
-        has_contents
     }
 
-    fn publish(&mut self, is_quiet: bool) {
+    fn commit(&mut self) {
         if !self.unlisted.is_empty() {
             return;
         }
-        let update = self.site.settle(is_quiet);
-        (self.deliver)(update);
-        std::mem::take(&mut self.site.unsaved).iter().for_each(|path| self.save(path));
-        if self.site.layer_history != self.stored_layer_history {
-            self.stored_layer_history = self.site.layer_history.clone();
-            self.store.put(
-                Table::Layers,
-                Vec::new(),
-                serde_json::to_vec(&self.stored_layer_history).unwrap_or_default(),
-            );
+        if let Some(covers) = &mut self.covers
+            && (covers.drop_spent(self.site.layout(), &self.directories) || covers.is_empty())
+        {
+            self.covers.take_if(|covers| covers.is_empty());
+            self.save_covers();
+            (0..self.directories.len()).for_each(|rank| self.show_directory(rank));
         }
+        *self.in_force.lock() = self.covers.as_ref().map(|covers| (covers.revision, covers.why));
+        let update = self.site.settle(true);
+        self.hand_on(update);
+        self.save_commit();
+        self.quiet.committed();
     }
 
-    /// An older agent knows only the table of contents.
-    fn save(&self, path: &RelPath) {
-        let revision = self.site.last_good(path);
-        let operators = revision.filter(|it| it.original.layer.is_operators());
-        let content = operators.and_then(|it| it.original.bytes.unpack()).map(Vec::from);
-        let recipe = revision.filter(|it| operators.is_none() || !it.hits.is_empty());
-        let recipe = recipe.and_then(|revision| serde_json::to_vec(&Recipe::of(path, revision)).ok());
-        for (table, value) in [(Table::Contents, content), (Table::Recipes, recipe)] {
-            match value {
-                Some(value) => self.store.put(table, path.as_str().into(), value),
-                None => self.store.remove(table, path.as_str().into()),
-            }
+    fn save_commit(&mut self) {
+        let gone_back_to = self.covers.as_ref().and_then(|covers| covers.vars.as_ref());
+        self.site.list_flags(gone_back_to);
+        self.keeper.save_commit(&mut self.site);
+    }
+
+    fn hand_on(&mut self, update: Update) {
+        if update.may_drop_objects {
+            self.quiet.note_removal();
         }
+        (self.deliver)(update);
+        self.keeper.save(&mut self.site);
     }
 }

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::*;
 use crate::manifest::Keys;
 use crate::settings::Settings;
-use crate::site::source::{Content, Directory, Layer};
+use crate::site::source::{Content, Directory, Folder, Layer};
 
 const VENDOR: usize = 0;
 const OPERATOR: usize = 1;
@@ -24,11 +24,22 @@ fn site() -> Site {
 
 fn directory(skips: &[&str]) -> Arc<Directory> {
     let skips = skips.iter().map(ToString::to_string).collect();
-    Directory { has_entries: true, skips, ..empty_directory(1, 1) }.into()
+    let mut directory = Directory { has_entries: true, skips, ..empty_directory(1, 1) };
+    directory.folders.values_mut().for_each(|folder| folder.is_empty = false);
+    directory.into()
 }
 
 fn empty_directory(device: u64, inode: u64) -> Directory {
-    Directory { devices: [(String::new(), device)].into(), inode: Some(inode), ..Directory::default() }
+    let folders = [(String::new(), Folder { device, inode, is_mount: false, is_empty: true })].into();
+    Directory { devices: [(String::new(), device)].into(), folders, ..Directory::default() }
+}
+
+/// With the folder `site`.
+fn with_folder(folder: Folder) -> Directory {
+    let mut directory = Arc::unwrap_or_clone(directory(&[]));
+    directory.devices.insert("site".into(), folder.device);
+    directory.folders.insert("site".into(), folder);
+    directory
 }
 
 fn set(site: &mut Site, rank: usize, path: &str, documents: Option<&[Value]>) {
@@ -145,7 +156,7 @@ fn what_is_taken_away_counts_until_the_deploy_is_over() {
 fn a_layer_that_cannot_be_read_keeps_its_patches_shadows_and_skips() {
     let unreadable = Directory { failure: Some("it cannot be read".into()), ..Directory::default() };
     let (unmounted, unbound) = (empty_directory(2, 1), empty_directory(1, 2));
-    for blind in [unreadable, unmounted, unbound] {
+    for blind in [unreadable, unmounted, unbound, empty_directory(1, 1)] {
         let mut site = patched_site();
         site.set_directory(OPERATOR, directory(&["off.yaml"]));
         set(&mut site, VENDOR, "fork.yaml", Some(&[map("fork", "theirs")]));
@@ -157,6 +168,140 @@ fn a_layer_that_cannot_be_read_keeps_its_patches_shadows_and_skips() {
         assert_eq!([shown(&site, "dns.yaml").0, shown(&site, "fork.yaml").0], ["A B new", "mine"]);
         assert!(site.layout().skipped_by(&"off.yaml".into()).is_some());
     }
+}
+
+#[test]
+fn a_wipe_and_refill_in_any_order_never_shows_another_form() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let files = [
+        ("p.yaml", vec![patch("one", "dns", "a", "A"), patch("two", "dns", "A", "AA")]),
+        ("q.yaml", vec![patch("one", "web", "w", "W")]),
+        ("dns.yaml", vec![map("dns", "a mine")]),
+        ("web.yaml", vec![map("web", "w")]),
+    ];
+    for _ in 0..50 {
+        let mut site = site();
+        set(&mut site, VENDOR, "dns.yaml", Some(&[map("dns", "a theirs")]));
+        files.iter().for_each(|(path, documents)| set(&mut site, OPERATOR, path, Some(documents)));
+        site.settle(true);
+        let id = site.revision().id();
+        let mut steps = [0, 0, 1, 1, 2, 2, 3, 3];
+        random.shuffle(&mut steps);
+        let mut is_there = [true; 4];
+        for file in steps {
+            is_there[file] ^= true;
+            set(&mut site, OPERATOR, files[file].0, is_there[file].then_some(&files[file].1));
+            site.settle(false);
+            assert_eq!(shown(&site, "dns.yaml"), ("AA mine".into(), false), "{steps:?}");
+            assert!(!is_there[3] || shown(&site, "web.yaml") == ("W".into(), false), "{steps:?}");
+        }
+        site.settle(true);
+        assert_eq!(site.revision().id(), id);
+    }
+}
+
+#[test]
+fn a_vanished_patch_counts_for_new_content_unless_another_takes_its_place() {
+    let moved = [patch("one", "dns", "a", "1"), patch("two", "dns", "b", "2")];
+    for (other_file, before, after) in [
+        (&[][..], "A B new", "a b new"),
+        (&moved, "1 2 new", "1 2 new"),
+        (&[patch("three", "dns", "new", "3")], "A B c", "a b 3"),
+    ] {
+        let mut site = patched_site();
+        site.settle(true);
+        set(&mut site, OPERATOR, "p.yaml", None);
+        set(&mut site, OPERATOR, "q.yaml", Some(other_file));
+        put(&mut site, VENDOR, "dns.yaml", &[map("dns", "a b new")]);
+        assert_eq!(shown(&site, "dns.yaml"), (before.into(), false));
+        site.settle(true);
+        assert_eq!(shown(&site, "dns.yaml"), (after.into(), false));
+    }
+}
+
+#[test]
+fn a_commit_carries_over_what_is_in_doubt_in_any_layer() {
+    let mounted = Folder { device: 2, inode: 1, is_mount: true, is_empty: false };
+    let bound = Folder { device: 1, inode: 5, is_mount: false, is_empty: false };
+    let bare = Folder { inode: 6, is_empty: true, ..bound };
+    let ignoring = Directory { ignored: ["site".into()].into(), ..with_folder(bound) };
+    let blank = || {
+        Text::read(
+            Content::Whole { bytes: vec![], settles_at: Instant::now(), is_skipped: false },
+            &"x".into(),
+            &Default::default(),
+            &reading(),
+        )
+    };
+    for rank in [VENDOR, OPERATOR] {
+        for (then, now, text, is_carried) in [
+            (mounted, with_folder(bare), None, true),
+            (mounted, with_folder(bound), None, true),
+            (bound, with_folder(bare), None, true),
+            (bound, ignoring.clone(), None, true),
+            (bound, with_folder(bound), Some(blank()), true),
+            (bound, with_folder(Folder { is_empty: true, ..bound }), None, false),
+            (mounted, with_folder(Folder { device: 3, ..mounted }), None, false),
+        ] {
+            let mut site = site();
+            site.set_directory(rank, with_folder(then).into());
+            set(&mut site, rank, "site/p.yaml", Some(&[patch("one", "dns", "a", "A")]));
+            set(&mut site, VENDOR, "dns.yaml", Some(&[map("dns", "a")]));
+            site.settle(true);
+            let id = site.revision().id();
+            site.set_text(rank, &"site/p.yaml".into(), text);
+            site.set_directory(rank, now.clone().into());
+            site.settle(true);
+            assert_eq!(shown(&site, "dns.yaml").0 == "A", is_carried, "{then:?} to {now:?}");
+            assert_eq!(site.revision().id() == id, is_carried, "{then:?} to {now:?}");
+        }
+    }
+}
+
+#[test]
+fn a_mark_that_is_gone_counts_until_the_commit() {
+    let mut site = site();
+    site.set_directory(OPERATOR, directory(&["off.yaml"]));
+    site.set_directory(OPERATOR, directory(&[]));
+    for is_commit in [false, true] {
+        site.settle(is_commit);
+        assert_eq!(site.layout().skipped_by(&"off.yaml".into()).is_none(), is_commit);
+    }
+}
+
+#[test]
+fn a_change_of_a_file_with_depends_on_waits_for_the_commit() {
+    let app = |text| {
+        let mut app = map("app", text);
+        app["metadata"]["annotations"] = json!({"manifestd.io/depends-on": "addon/migrate"});
+        [app]
+    };
+    let mut site = site();
+    for (path, documents, before, after) in [
+        ("app.yaml", app("1"), "", "1"),
+        ("app.yaml", app("2"), "1", "2"),
+        ("p.yaml", [patch("one", "app", "2", "3")], "2", "3"),
+    ] {
+        put(&mut site, OPERATOR, path, &documents);
+        assert!(shown(&site, "app.yaml").0 == before && site.file(&"app.yaml".into()).unwrap().awaits_commit);
+        site.settle(true);
+        assert!(shown(&site, "app.yaml").0 == after && site.oldest_change().is_none());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_that_has_waited_too_long_is_committed_alone() {
+    let mut site = patched_site();
+    put(&mut site, OPERATOR, "dns.yaml", &[map("dns", "a b mine")]);
+    site.settle(true);
+    set(&mut site, OPERATOR, "dns.yaml", None);
+    let first = Instant::now();
+    tokio::time::advance(crate::runtime::LONGEST_WAIT).await;
+    set(&mut site, OPERATOR, "p.yaml", None);
+    site.settle(false);
+    site.commit_some(|since| since <= first);
+    assert_eq!(shown(&site, "dns.yaml").0, "A B c");
+    assert_eq!(Vec::from_iter(site.revision().layers[OPERATOR].files.keys()), [&"p.yaml".into()]);
 }
 
 #[test]
@@ -181,11 +326,13 @@ fn a_recipe_gives_the_same_revision() {
         &[patch("one", "dns", "x", "X"), patch("two", "dns", "b", &"B".repeat(9000))],
     );
     let revision = site.file(&"dns.yaml".into()).unwrap().revision.clone().unwrap();
-    let stored = serde_json::to_string(&Recipe::of(&"dns.yaml".into(), &revision)).unwrap();
-    let read = |bytes: &[u8], path: &_, layer: &_| {
-        Ok(Original::read(bytes, path, layer, &reading()).unwrap().into())
+    let contents: Vec<_> = recipe::contents_of(&revision).collect();
+    let read = |part: &crate::site::revisions::Part| {
+        let (_, bytes) = contents.iter().find(|(checksum, _)| *checksum == part.content).unwrap();
+        Ok(Original::read(&bytes.unpack().unwrap(), &part.path, &part.layer, &reading()).unwrap().into())
     };
-    assert!(serde_json::from_str::<Recipe>(&stored).unwrap().follow(read).unwrap().is_like(&revision));
+    let recipe = recipe::recipe_of(&"dns.yaml".into(), &revision);
+    assert!(recipe::follow(&recipe, read).unwrap().is_like(&revision));
 }
 
 #[test]
@@ -235,6 +382,7 @@ fn any_sequence_of_edits_ends_like_a_fresh_start() {
             fresh.settle(true);
             let paths = |site: &Site| site.files().map(|(path, _)| path.to_string()).collect::<BTreeSet<_>>();
             assert_eq!(paths(&site), paths(&fresh));
+            assert_eq!(site.revision().id(), fresh.revision().id());
             assert!(paths(&site).iter().all(|path| faults(&site, path) == faults(&fresh, path)));
             if paths(&site).iter().all(|path| faults(&site, path) == 0) {
                 compared += 1;

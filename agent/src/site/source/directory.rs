@@ -23,8 +23,28 @@ pub struct Directory {
     pub ignored: BTreeSet<String>,
     /// The device of each folder. The root is "".
     pub devices: BTreeMap<String, u64>,
-    /// Of the root.
-    pub inode: Option<u64>,
+    /// Which folder each one is. That means nothing on another machine.
+    #[serde(skip)]
+    pub folders: BTreeMap<String, Folder>,
+    /// The folders that had something mounted on them, and no longer have. A listing alone cannot tell.
+    #[serde(skip)]
+    pub lost_mounts: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Folder {
+    pub device: u64,
+    pub inode: u64,
+    /// It is on another device than the folder above it.
+    pub is_mount: bool,
+    /// It has nothing but folders, at any depth.
+    pub is_empty: bool,
+}
+
+impl Folder {
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (self.device, self.inode) == (other.device, other.inode)
+    }
 }
 
 impl Directory {
@@ -43,6 +63,20 @@ impl Directory {
         path.folders().any(|folder| self.blind_spots.contains_key(folder))
     }
 
+    pub fn ignores(&self, path: &RelPath) -> bool {
+        path.folders().chain([path.as_str()]).any(|part| self.ignored.contains(part))
+    }
+
+    /// Whether something may be at `path` that the listing does not show.
+    pub fn conceals(&self, path: &RelPath) -> bool {
+        self.doubt(path, None).is_some()
+    }
+
+    /// Whether the nearest folder above `path` that exists has no file.
+    pub fn is_bare_around(&self, path: &RelPath) -> bool {
+        path.folders().chain([""]).find_map(|folder| self.folders.get(folder)).is_some_and(|it| it.is_empty)
+    }
+
     /// Whether `doubt` has nothing to say of any path, devices and ignored files aside.
     pub fn is_sound(&self) -> bool {
         self.failure.is_none() && self.has_entries && self.blind_spots.is_empty()
@@ -55,10 +89,15 @@ impl Directory {
             Some(failure.clone())
         } else if let Some((folder, cause)) = blind_spot {
             Some(format!("{folder} {cause}"))
-        } else if path.folders().chain([path.as_str()]).any(|part| self.ignored.contains(part)) {
+        } else if self.ignores(path) {
             Some("a .manifestdignore names it".into())
         } else if !self.has_entries {
             Some("the manifests directory was wholly empty".into())
+        } else if let Some(folder) = path.folders().chain([""]).find(|it| self.lost_mounts.contains(*it)) {
+            Some(format!(
+                "{} has lost its mount",
+                if folder.is_empty() { "the manifests directory" } else { folder }
+            ))
         } else if device_before.is_some() && device_before != self.device(path) {
             Some("the manifests directory is on another device than before".into())
         } else {

@@ -87,7 +87,7 @@ impl Files {
         }
         // The mere closing of a file is no change, or it would undo a `manifestd wait` that came just before.
         if before.is_none_or(|known| known.digest != digest) {
-            self.quiet.disturb();
+            self.quiet.extend();
         }
         if before.is_none_or(|known| (known.digest, known.whole) != (digest, whole)) {
             self.has_news = true;

@@ -15,7 +15,7 @@ use std::time::Duration;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 
-pub use self::directory::Directory;
+pub use self::directory::{Directory, Folder};
 pub use self::layer::{Layer, LayerId, LayerKind, Layout, static_dirs};
 pub use self::reader::{Content, Reader};
 use self::scanner::Message;

@@ -198,7 +198,7 @@ impl Scanner {
         for (file, (_, is_renamed_in)) in due {
             let path = self.root.join(file.as_str());
             let folder = file.folders().next().unwrap_or_default();
-            let is_plain = self.directory.has_entries
+            let is_plain = !self.directory.is_bare_around(&file)
                 && (!self.has_rules || self.files.contains(&file))
                 && self.directory.devices.contains_key(folder)
                 && !self.directory.blind_spots.contains_key(file.as_str())

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::ignore::{self, Rules};
-use super::{Content, Directory, read};
+use super::{Content, Directory, Folder, read};
 use crate::machine::{Disk, Machine, Metadata};
 use crate::manifest::RelPath;
 
@@ -83,10 +83,11 @@ pub fn read_file(path: &Path) -> Content {
 pub(super) fn walk(disk: &Disk, root: &Path, entering: &mut dyn FnMut(&Path, Inode)) -> Listing {
     // A link to a folder above the root is a loop too.
     let above = disk.canonicalize(root).unwrap_or_default();
-    let trail =
-        above.ancestors().skip(1).filter_map(|folder| disk.metadata(folder).ok()).map(|meta| inode(&meta));
+    let above = above.ancestors().skip(1).filter_map(|folder| disk.metadata(folder).ok());
+    let mut trail: Vec<_> = above.map(|meta| inode(&meta)).collect();
+    trail.reverse();
     let mut walk =
-        Walk { disk, listing: Listing::default(), trail: trail.collect(), rules: Vec::new(), entering };
+        Walk { disk, listing: Listing::default(), trail, files_seen: 0, rules: Vec::new(), entering };
     if let Err(error) = disk.metadata(root).and_then(|meta| walk.folder(root, "", &meta)) {
         let failure = format!("the manifests directory {} cannot be read: {error}", root.display());
         walk.listing = Listing::default();
@@ -99,7 +100,10 @@ pub(super) fn walk(disk: &Disk, root: &Path, entering: &mut dyn FnMut(&Path, Ino
 struct Walk<'a> {
     disk: &'a Disk,
     listing: Listing,
+    /// The folders above, the nearest last.
     trail: Vec<Inode>,
+    /// Of any name.
+    files_seen: usize,
     rules: Vec<Rules>,
     entering: &'a mut dyn FnMut(&Path, Inode),
 }
@@ -117,12 +121,16 @@ impl Walk<'_> {
             self.rules.push(Rules::read(self.disk, file, relative)?);
         }
         self.listing.directory.devices.insert(relative.into(), meta.device);
-        self.listing.directory.inode.get_or_insert(meta.inode);
+        let is_mount = self.trail.last().is_some_and(|(device, _)| *device != meta.device);
+        let files_before = self.files_seen;
         self.trail.push(inode(meta));
         for entry in entries {
             self.entry(&entry, relative);
         }
         self.trail.pop();
+        let is_empty = self.files_seen == files_before;
+        let folder = Folder { device: meta.device, inode: meta.inode, is_mount, is_empty };
+        self.listing.directory.folders.insert(relative.into(), folder);
         self.rules.truncate(outer_rules);
         Ok(())
     }
@@ -143,6 +151,7 @@ impl Walk<'_> {
         let is_folder = found.as_ref().is_ok_and(Metadata::is_folder);
         let directory = &mut self.listing.directory;
         directory.has_entries |= !is_folder;
+        self.files_seen += usize::from(!is_folder);
         if name.as_bytes().starts_with(b".") {
             return;
         }

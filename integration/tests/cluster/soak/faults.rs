@@ -314,10 +314,10 @@ fn kill_in_history(soak: &mut Soak) -> bool {
     met
 }
 
-/// The agent is killed in any case. Says whether that left an entry half made.
+/// The agent is killed in any case. Says whether that was just as a new content came to the store.
 pub fn kill_while_history_is_written(node: &Node, rng: &mut Rng) -> bool {
     let names = || {
-        let entries = fs::read_dir(node.state_dir.join("history")).into_iter().flatten().flatten();
+        let entries = fs::read_dir(node.state_dir.join("store-2/contents")).into_iter().flatten().flatten();
         entries.map(|entry| entry.file_name().into_string().unwrap()).collect::<BTreeSet<_>>()
     };
     // It does not compress, so writing it takes a moment.
@@ -328,5 +328,5 @@ pub fn kill_while_history_is_written(node: &Node, rng: &mut Rng) -> bool {
         sleep(Duration::from_micros(100));
     }
     node.kill();
-    names().difference(&before).any(|name| name.starts_with(".tmp"))
+    names().difference(&before).next().is_some()
 }

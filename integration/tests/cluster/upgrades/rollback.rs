@@ -14,12 +14,10 @@ fn a_file_goes_back_until_it_changes_or_is_resumed() {
     (2..=12).for_each(|number| put(&node, "app", &[map("app", &number.to_string())]));
     write(&node, "app", &[map("app", "13"), map("extra", "1"), map("Refused!", "1")]);
     rest(&node);
-    node.kill();
-    std::fs::write(node.state_dir.join("history/.tmp-half"), "{").unwrap();
+    node.stop();
     node.start(&[]);
     rest(&node);
     assert_eq!(history(&node, "app"), Vec::from_iter(3..=12));
-    assert_eq!(std::fs::read_dir(node.state_dir.join("history")).unwrap().count(), 10);
     node.cli(&["rollback", "app", "--to", "2"]).exits(1).says("has no content 2");
     let lasting = Lasting::new(&cluster, [cm("app")]);
 
@@ -50,6 +48,8 @@ fn a_file_goes_back_until_it_changes_or_is_resumed() {
     wait_until("its history to go", || {
         std::fs::read_dir(node.state_dir.join("history")).unwrap().count() == 0
     });
+    put(&node, "app", &[map("app", "15")]);
+    eventually("a history of its own", || history(&node, "app"), |numbers| *numbers == [1]);
 }
 
 #[test]

@@ -1,11 +1,4 @@
-# Servers: 1, with --on-file-removal prune
-#   1.   put map1 into site/d.yaml
-#   2. Deploy with rsync.
-#   3. Let all come to rest.
-#   4.   cut site/d.yaml to zero bytes
-#   5. Deploy with rsync.
-#   6. On a, run `manifestd wait`.
-# DeletedInDoubt: map1 is deleted, though site/d.yaml had it, and is in doubt or fails
+# A file that is left with zero bytes keeps its objects.
 seed: 40
 servers: 1
 prunes-removed-files: true

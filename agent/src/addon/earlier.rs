@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::HistoryEntry;
 use crate::cluster::{ApiError, Cluster, Resource};
 use crate::manifest::{self, Object, ObjectId, kinds};
 use crate::objects::crd::narrows;
 use crate::ownership::Inventory;
 use crate::runtime::Note;
 use crate::site::desired::FileRevision;
+use crate::site::revisions::HistoryEntry;
 
 /// What a rollback applies.
 #[derive(Debug)]

@@ -1,9 +1,4 @@
-# Servers: 1, with --on-file-removal prune
-#   1.   put map0 into c.yaml
-#   2.   patch map0 from site/d.yaml, by name
-#   3. Mend all, and expect the cluster to match.
-#   4. Deploy with rsync, after a wipe, 3.554s between files.
-# Unpatched: map0 is written without its Patch
+# A patched file comes back before its Patch does.
 seed: 43
 servers: 1
 prunes-removed-files: true

@@ -1,12 +1,4 @@
-# Servers: 1, with --on-file-removal keep
-#   1.   put map4 into c.yaml
-#   2.   patch map4 from b.yaml, by label
-#   3. Deploy with rsync.
-#   4. Let 23.269s pass.
-#   5.   ignore b.yaml
-#   6. Deploy with rsync.
-#   7. Let all come to rest.
-# Unpatched: map4 is written without its Patch
+# A patch file is ignored, and its patches are carried over.
 seed: 17
 servers: 1
 prunes-removed-files: false

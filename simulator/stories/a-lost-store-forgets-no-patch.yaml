@@ -1,11 +1,4 @@
-# 1.   put widget1 into site/e.yaml
-# 2.   patch widget1 from site/d.yaml, by name
-# 3. Mend all, and expect the cluster to match.
-# 4. On a: the agent restarts with an empty state directory.
-# 5.   put chart0 into site/d.yaml
-# 6. Deploy with cp, shuffled.
-# 7. Mend all, and expect the cluster to match.
-# Unpatched: widget1 is written without its Patch
+# The store is lost while a patch file is copied in place. The Addon knows of the patch.
 seed: 124
 servers: 1
 prunes-removed-files: false

@@ -1,0 +1,94 @@
+//! What the Addon knows of a file's patches and shadow when the site does not, since the store was lost with them.
+
+use crate::addon::record::status::Outcome;
+use crate::addon::state::catalog::Catalog;
+use crate::addon::state::draft::Draft;
+use crate::addon::state::view::View;
+use crate::manifest::RelPath;
+use crate::nodes::arbiter::{NodeCopy, Stance};
+use crate::runtime::{Quiet, Requeue, StatusReason, Topic};
+use crate::site::desired::{Condition, File};
+use crate::site::source::LayerId;
+use crate::status::State;
+
+/// A file that had a part in this node's copy, and has none now.
+struct Missing {
+    path: RelPath,
+    layer: LayerId,
+    /// Of its folder, when it was there.
+    device: Option<u64>,
+}
+
+/// The outcome for a file that must stay as it is, because what patched, shadowed or skipped it may only be away.
+pub fn hold(quiet: &Quiet, draft: &Draft<'_>, view: &View, requeue: &mut Requeue) -> Option<Outcome> {
+    let me = draft.here.name();
+    let copy = draft.ledger.copies.nodes.get(me)?;
+    let file = view.file.as_ref()?;
+    let checksum = file.revision.as_ref().map(|revision| &revision.checksum);
+    let is_unchanged = copy.stance == Stance::Wanted && checksum == copy.checksum.as_ref();
+    if view.orders.take || is_unchanged || view.layout.skipped_by(&view.path).is_some() {
+        return None;
+    }
+    let catalog = draft.registry.catalog.lock();
+    let missing = missing_parts(&catalog, view, file, copy, me);
+    let doubt = missing.iter().find_map(|part| doubt(&catalog, view, part));
+    drop(catalog);
+    if missing.is_empty() {
+        return None;
+    }
+    let path = &view.path;
+    if let Some(doubt) = doubt {
+        requeue.on(Topic::Quiet);
+        let message = format!(
+            "{path} is left as it is: what changed it is now missing or empty, since {doubt}; restore that, or accept \
+             the file as it is with `manifestd reconcile --take {}`",
+            draft.saved.name
+        );
+        return Some(Outcome::failed_for_good(StatusReason::ReadManifestFailed, message));
+    }
+    // The directory may be coming back file by file.
+    requeue.at(quiet.pending(view.changed)?);
+    requeue.on(Topic::Quiet);
+    let message = format!(
+        "{path} waits until the directory is quiet, or for `manifestd wait`: what changed it is missing"
+    );
+    Some(Outcome::new(State::Pending, StatusReason::Applying, message))
+}
+
+fn missing_parts(catalog: &Catalog, view: &View, file: &File, copy: &NodeCopy, me: &str) -> Vec<Missing> {
+    let Some(revision) = &file.revision else { return Vec::new() };
+    let mut missing = Vec::new();
+    for path in copy.patched_by.difference(&revision.patch_files()) {
+        let its_copy = catalog.ledger(path).and_then(|ledger| ledger.copies.nodes.get(me));
+        if catalog.file(path).is_none_or(|file| file.revision.is_none()) {
+            let layer = its_copy.map(|copy| copy.layer.clone()).unwrap_or_default();
+            missing.push(Missing {
+                path: path.clone(),
+                layer,
+                device: its_copy.and_then(|copy| copy.device),
+            });
+        }
+    }
+    if copy.checksum.is_some() && view.layout.rank(&copy.layer) > view.layout.rank(&file.layer.id) {
+        missing.push(Missing { path: view.path.clone(), layer: copy.layer.clone(), device: copy.device });
+    }
+    // A mark, or a patch of which an older agent has recorded no file.
+    if copy.overridden && copy.patched_by.is_empty() && !revision.is_operators_work() {
+        missing.push(Missing { path: view.path.clone(), layer: LayerId::Operator, device: None });
+    }
+    missing
+}
+
+fn doubt(catalog: &Catalog, view: &View, Missing { path, layer, device }: &Missing) -> Option<String> {
+    match catalog.file(path).map(|file| &file.condition) {
+        _ if *path == view.path => {}
+        Some(Condition::Empty) => return Some(format!("{path} is empty")),
+        Some(Condition::Broken(_) | Condition::Unreadable(_)) => {
+            return Some(format!("{path} cannot be read"));
+        }
+        _ => {}
+    }
+    // Devices get other numbers, so only a folder that is bare too has lost its mount.
+    let is_bare = view.layout.directory(layer)?.is_bare_around(path);
+    view.layout.doubt(layer, path, if is_bare { *device } else { None })
+}

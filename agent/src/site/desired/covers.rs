@@ -1,0 +1,219 @@
+//! Lays a revision over the directories: the site gets its files where the disk has those that it sets aside.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::recipe::{Unusable, read_part};
+use super::{Condition, Reading, Site, Text};
+use crate::manifest::{self, RelPath};
+use crate::site::revisions::{Cover, OnDisk, Overlay, Part, RevisionId, Shelf, SiteRevision, Why};
+use crate::site::source::{Directory, Layout};
+
+type Place = (usize, RelPath);
+
+pub(super) struct Covers {
+    pub revision: RevisionId,
+    pub why: Why,
+    /// The revision's, if they are not those of the flags.
+    pub vars: Option<BTreeMap<String, String>>,
+    files: BTreeMap<Place, Covered>,
+    /// By rank and mark, whether the revision has it.
+    marks: BTreeMap<(usize, String), bool>,
+}
+
+struct Covered {
+    cover: Cover,
+    instead: Option<Text>,
+    on_disk: Option<Text>,
+}
+
+/// What the directories hold, whatever lies over them.
+pub(super) struct Disks {
+    pub layout: Arc<Layout>,
+    pub texts: BTreeMap<Place, Text>,
+    pub directories: Vec<Arc<Directory>>,
+}
+
+fn state_of(text: Option<&Text>) -> OnDisk {
+    text.map_or(OnDisk::Nothing, |text| text.sha256.map_or(OnDisk::Unknown, OnDisk::Bytes))
+}
+
+impl Covered {
+    fn is_hidden(&self) -> bool {
+        self.cover.hides(state_of(self.on_disk.as_ref()))
+    }
+
+    fn in_force(&self) -> Option<Text> {
+        if self.is_hidden() { self.instead.clone() } else { self.on_disk.clone() }
+    }
+}
+
+impl Covers {
+    /// Covers each path at which `revision` differs from the disk. `before` is what lay over it until now. Blocks.
+    pub fn plan(
+        (id, revision): (RevisionId, &SiteRevision),
+        why: Why,
+        disks: &Disks,
+        before: Option<&Self>,
+        (shelf, reading): (&Shelf, &Reading),
+    ) -> Result<Self, String> {
+        let layout = &disks.layout;
+        let mut places: BTreeSet<Place> = disks.texts.keys().cloned().collect();
+        // The copy of a deploy that is undone may still be running, and what it brings is no edit.
+        let before = before.filter(|before| before.why == Why::Deploy && why == Why::Rollback);
+        places.extend(before.iter().flat_map(|before| before.files.keys().cloned()));
+        let mut marks = BTreeMap::new();
+        for (rank, (layer, _)) in layout.0.iter().enumerate() {
+            let list = revision.layer(&layer.id).cloned().unwrap_or_default();
+            places.extend(list.files.into_keys().map(|path| (rank, path)));
+            for mark in list.skips.symmetric_difference(&disks.directories[rank].skips) {
+                marks.insert((rank, mark.clone()), list.skips.contains(mark));
+            }
+        }
+        let vars = (revision.vars != reading.vars).then(|| revision.vars.clone());
+        let mut files = BTreeMap::new();
+        for place in places {
+            let (rank, path) = &place;
+            let layer = &layout.0[*rank].0.id;
+            let on_disk = disks.texts.get(&place).cloned();
+            let part =
+                |content| Part { path: path.clone(), layer: layer.clone(), content, vars: vars.clone() };
+            let mut cover = Cover {
+                over: vec![state_of(on_disk.as_ref())],
+                instead: revision.file(layer, path).map(part),
+            };
+            cover.over.extend(before.and_then(|before| before.files.get(&place)).map(|it| it.cover.goal()));
+            let is_filled_anew =
+                cover.instead.as_ref().is_some_and(|part| differs_by_variables(part, shelf, reading));
+            if cover.over.iter().all(|state| *state == cover.goal()) && !is_filled_anew {
+                continue;
+            }
+            if cover.instead.is_none() && cover.over == [OnDisk::Unknown] && why == Why::Rollback {
+                // No revision lists a folder or a link that cannot be read, and its doubt must stay.
+                continue;
+            }
+            let is_encrypted = on_disk.iter().flat_map(|text| &text.original).any(|it| it.is_encrypted);
+            let instead = match cover.instead.as_ref().map(|part| read_part(part, shelf, reading)) {
+                None => None,
+                Some(Ok(original)) => Some(Text::of(original)),
+                // Its plain contents have been erased.
+                Some(Err(Unusable::Missing)) if is_encrypted => continue,
+                Some(Err(cause)) => return Err(format!("{path} of revision {id} cannot be read: {cause}")),
+            };
+            files.insert(place, Covered { cover, instead, on_disk });
+        }
+        Ok(Self { revision: id, why, vars, files, marks })
+    }
+
+    /// From an earlier run. The directories have not been read yet. Blocks.
+    pub fn load(overlay: Overlay, layout: &Layout, shelf: &Shelf, reading: &Reading) -> Self {
+        let mut files = BTreeMap::new();
+        for ((layer, path), cover) in overlay.files {
+            let Some(rank) = layout.rank(&layer) else { continue };
+            let instead = cover.instead.as_ref().map(|part| match read_part(part, shelf, reading) {
+                Ok(original) => Text::of(original),
+                Err(cause) => Text::bare(Condition::Unreadable(format!(
+                    "is set aside for its content in revision {}, which cannot be read: {cause}; deploy again, or \
+                     run `manifestd resume --site`",
+                    overlay.revision
+                ))),
+            });
+            files.insert((rank, path), Covered { cover, instead, on_disk: None });
+        }
+        let marks = overlay.marks.into_iter();
+        let marks =
+            marks.filter_map(|(layer, mark, has)| Some(((layout.rank(&layer)?, mark), has))).collect();
+        Self { revision: overlay.revision, why: overlay.why, vars: overlay.vars, files, marks }
+    }
+
+    pub fn to_store(&self, layout: &Layout) -> Overlay {
+        let layer = |rank: &usize| layout.0[*rank].0.id.clone();
+        let files =
+            self.files.iter().map(|((rank, path), it)| ((layer(rank), path.clone()), it.cover.clone()));
+        let marks = self.marks.iter().map(|((rank, mark), has)| (layer(rank), mark.clone(), *has));
+        Overlay {
+            revision: self.revision,
+            why: self.why,
+            vars: self.vars.clone(),
+            files: files.collect(),
+            marks: marks.collect(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.marks.is_empty() && self.vars.is_none()
+    }
+
+    /// Gives the site what is in force at each covered path.
+    pub fn lay_over(&self, site: &mut Site) {
+        self.files.iter().for_each(|(place, covered)| self.show(site, place, covered));
+    }
+
+    /// Gives the site the disk's files again.
+    pub fn lift(self, site: &mut Site) {
+        for ((rank, path), covered) in self.files {
+            site.set_gone_back(&path, false);
+            site.set_text(rank, &path, covered.on_disk);
+        }
+    }
+
+    pub fn has(&self, place: &Place) -> bool {
+        self.files.contains_key(place)
+    }
+
+    /// Notes what the disk now has at a covered path.
+    pub fn set_on_disk(&mut self, site: &mut Site, place: &Place, text: Option<Text>) {
+        let Some(covered) = self.files.get_mut(place) else { return };
+        let was_hidden = covered.is_hidden();
+        covered.on_disk = text;
+        if !(was_hidden && covered.is_hidden()) {
+            self.show(site, place, &self.files[place]);
+        }
+    }
+
+    fn show(&self, site: &mut Site, (rank, path): &Place, covered: &Covered) {
+        site.set_gone_back(path, self.why == Why::Rollback && covered.is_hidden());
+        site.set_text(*rank, path, covered.in_force());
+    }
+
+    /// The directory with the revision's marks.
+    pub fn over_directory(&self, rank: usize, directory: &Directory) -> Directory {
+        let mut directory = directory.clone();
+        for ((_, mark), has) in self.marks.iter().filter(|((its, _), _)| *its == rank) {
+            if *has {
+                directory.skips.insert(mark.clone())
+            } else {
+                directory.skips.remove(mark)
+            };
+        }
+        directory
+    }
+
+    pub fn put_back_disks_texts(&self, texts: &mut BTreeMap<Place, Text>) {
+        for (place, covered) in &self.files {
+            match &covered.on_disk {
+                Some(text) => texts.insert(place.clone(), text.clone()),
+                None => texts.remove(place),
+            };
+        }
+    }
+
+    /// At a commit, uncovers each path where the disk has moved on. Says whether there was one.
+    pub fn drop_spent(&mut self, layout: &Layout, directories: &[Arc<Directory>]) -> bool {
+        let before = self.files.len() + self.marks.len();
+        let is_in_doubt = |rank: usize, path: &RelPath| layout.0[rank].1.conceals(path);
+        self.files
+            .retain(|(rank, path), it| it.is_hidden() || (it.on_disk.is_none() && is_in_doubt(*rank, path)));
+        self.marks.retain(|(rank, mark), has| {
+            directories[*rank].skips.contains(mark) != *has
+                || (!*has && is_in_doubt(*rank, &mark.as_str().into()))
+        });
+        self.files.len() + self.marks.len() != before
+    }
+}
+
+fn differs_by_variables(part: &Part, shelf: &Shelf, reading: &Reading) -> bool {
+    let Some(vars) = &part.vars else { return false };
+    let bytes = shelf.content(part.content).unwrap_or_default();
+    manifest::text(&bytes, vars) != manifest::text(&bytes, &reading.vars)
+}

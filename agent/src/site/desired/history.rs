@@ -1,0 +1,97 @@
+//! The last contents of each file that became Ready, by the name of its addon.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::recipe::{contents_of, follow, read_part, recipe_of};
+use super::{FileRevision, Original, Reading};
+use crate::digest::{Checksum, Digest};
+use crate::machine::Clock;
+use crate::manifest::RelPath;
+use crate::site::revisions::{HistoryEntry, Part, Shelf, erase_from_older_stores};
+
+pub struct History {
+    pub(super) shelf: Arc<Shelf>,
+    pub(super) clock: Clock,
+}
+
+impl History {
+    /// The oldest first.
+    pub fn of(&self, addon: &str) -> Vec<HistoryEntry> {
+        self.shelf.history(Digest::of(addon))
+    }
+
+    pub fn find(&self, addon: &str, checksum: &str) -> Option<HistoryEntry> {
+        self.of(addon).into_iter().rfind(|entry| entry.is_of(checksum))
+    }
+
+    pub fn ends_with(&self, addon: &str, checksum: &str) -> bool {
+        self.of(addon).last().is_some_and(|entry| entry.is_of(checksum))
+    }
+
+    /// Blocks.
+    pub fn add(&self, addon: &str, path: &RelPath, revision: &FileRevision) {
+        let Some(checksum) = Checksum::from_hex(&revision.checksum) else { return };
+        let addon = Digest::of(addon);
+        let number = self.shelf.history(addon).last().map_or(1, |last| last.number + 1);
+        // This comes first, so that after a kill it is done again.
+        if revision.original.is_encrypted {
+            self.erase_plain_contents(addon, path, &revision.original);
+        }
+        let entry = HistoryEntry { number, checksum, time: self.clock.now() };
+        self.shelf.add_to_history(addon, entry, &recipe_of(path, revision), contents_of(revision));
+    }
+
+    /// A file that has been encrypted must not stay on the disk as it was. What it shadows is another file.
+    fn erase_plain_contents(&self, addon: Digest, path: &RelPath, original: &Original) {
+        let is_plain = |part: &Part| {
+            part.layer == original.layer
+                && self.shelf.content(part.content).is_some_and(|bytes| !Original::is_encrypted(&bytes))
+        };
+        let plain = self.shelf.earlier_contents(addon, path, is_plain);
+        let is_an_older_one = |part: &Part, bytes: &[u8]| {
+            part.path == *path && part.layer == original.layer && !Original::is_encrypted(bytes)
+        };
+        if !plain.is_empty() {
+            erase_from_older_stores(&self.shelf, &plain, is_an_older_one);
+            self.shelf.erase(&plain);
+        }
+    }
+
+    /// Blocks. `path` is where the addon's file is now.
+    pub fn load(
+        &self,
+        addon: &str,
+        entry: &HistoryEntry,
+        path: &RelPath,
+        reading: &Reading,
+    ) -> Result<FileRevision, String> {
+        let recipe = self.shelf.recipe(Digest::of(addon), entry).ok_or("it is no longer stored")?;
+        let recipe = recipe.moved_to(path);
+        let revision = follow(&recipe, |part| read_part(part, &self.shelf, reading))?;
+        // Store format 1 has no variables.
+        let is_filled_anew = revision.original.checksum != revision.original.sha256.hex()
+            && recipe.parts.iter().all(|part| part.vars.is_none());
+        if is_filled_anew && !entry.is_of(&revision.checksum) {
+            return Err("its variables had other values then, which are not on record".into());
+        }
+        Ok(revision)
+    }
+
+    /// Blocks. Says that the addon is rolled back to `entry`.
+    pub fn keep_in_force(&self, addon: &str, entry: &HistoryEntry) {
+        self.shelf.go_back_to(Digest::of(addon), entry);
+    }
+
+    /// Blocks.
+    pub fn remove(&self, addon: &str) {
+        let gone = Digest::of(addon);
+        self.shelf.forget_histories(|addon| addon == gone);
+    }
+
+    /// Blocks.
+    pub fn keep_only<'a>(&self, addons: impl IntoIterator<Item = &'a String>) {
+        let wanted: HashSet<_> = addons.into_iter().map(Digest::of).collect();
+        self.shelf.forget_histories(|addon| !wanted.contains(&addon));
+    }
+}

@@ -1,0 +1,102 @@
+//! Stores what the site must not forget, and tells a new run of it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tracing::info;
+
+use super::layer_history::LayerHistory;
+use super::recipe::{Unusable, contents_of, follow, read_part, recipe_of};
+use super::{Reading, Site};
+use crate::machine::Clock;
+use crate::site::revisions::{Part, Record, Shelf};
+
+pub(super) struct Keeper {
+    pub shelf: Arc<Shelf>,
+    pub clock: Clock,
+    pub commits: watch::Sender<()>,
+    stored_layer_history: LayerHistory,
+}
+
+impl Keeper {
+    /// Blocks.
+    pub fn open(shelf: Arc<Shelf>, clock: Clock, site: &mut Site) -> Self {
+        site.layer_history = shelf.record(Record::Layers).unwrap_or_default();
+        if let Some(last) = shelf.commits().last().and_then(|commit| shelf.revision(commit.id)) {
+            site.set_last_commit(last);
+        }
+        Self {
+            stored_layer_history: site.layer_history.clone(),
+            commits: watch::Sender::new(()),
+            shelf,
+            clock,
+        }
+    }
+
+    /// Tells the site the last good contents of the run before, where it has none. False if some cannot be decrypted.
+    /// Blocks.
+    pub fn load_last_good(&self, site: &mut Site, reading: &Reading) -> bool {
+        let mut parsed = HashMap::new();
+        // For each file that cannot be decrypted, those that it had a part in.
+        let mut sealed = BTreeMap::<_, Vec<_>>::new();
+        for (path, recipe) in self.shelf.all_last_good() {
+            if site.last_good(&path).is_some() {
+                continue;
+            }
+            let mut locked = None;
+            let read = |part: &Part| {
+                // Most files are as they were, and need no second reading.
+                let mut present =
+                    site.texts(&part.path).iter().filter_map(|(_, text)| text.original.as_ref());
+                if let Some(original) = present.find(|it| it.is_of(part)) {
+                    return Ok(original.clone());
+                }
+                let key = (part.path.clone(), part.content);
+                let original = parsed.entry(key).or_insert_with(|| read_part(part, &self.shelf, reading));
+                if matches!(original, Err(Unusable::Unreadable { is_encrypted: true, .. })) {
+                    locked = Some(part.path.clone());
+                }
+                original.clone()
+            };
+            match (follow(&recipe, read), locked) {
+                (Ok(revision), _) => site.set_last_good(&path, revision),
+                // It stays in the store, as its key may yet come.
+                (Err(_), Some(file)) if !site.texts(&path).is_empty() => {
+                    sealed.entry(file).or_default().push(path)
+                }
+                (Err(_), _) => drop(site.unsaved.insert(path, None)),
+            }
+        }
+        sealed.iter().for_each(|(file, targets)| site.set_was_for(file, targets));
+        sealed.is_empty()
+    }
+
+    pub fn save(&mut self, site: &mut Site) {
+        for (path, replaced) in std::mem::take(&mut site.unsaved) {
+            let revision = site.last_good(&path);
+            let recipe = revision.map(|revision| recipe_of(&path, revision));
+            // What it replaces is the way back, and this is the last chance to mend a damaged copy of that.
+            let contents = revision.into_iter().chain(&replaced).flat_map(|revision| contents_of(revision));
+            self.shelf.set_last_good(&path, recipe.as_ref(), contents);
+        }
+        if site.layer_history != self.stored_layer_history {
+            self.stored_layer_history = site.layer_history.clone();
+            self.shelf.set_record(Record::Layers, &self.stored_layer_history);
+        }
+    }
+
+    pub fn save_commit(&self, site: &mut Site) {
+        let originals = std::mem::take(&mut site.committed.unsaved);
+        let contents = originals.iter().map(|original| (original.sha256, &original.bytes));
+        if let Some(id) = self.shelf.commit(site.revision(), contents, self.clock.now()) {
+            info!("revision {id} is in force");
+            self.commits.send_replace(());
+        }
+    }
+
+    /// Has each content of the site compared with its stored copy, and stored again if that is damaged.
+    pub fn mend(&self, site: &Site) {
+        self.shelf.mend(site.originals().map(|original| (original.sha256, &original.bytes)));
+    }
+}

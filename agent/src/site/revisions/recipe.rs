@@ -1,0 +1,61 @@
+//! What a file's patched content was made of.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Checksum;
+use crate::manifest::RelPath;
+use crate::site::source::LayerId;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recipe {
+    /// The file itself comes first, and then the files of its patches.
+    pub parts: Vec<Part>,
+    /// In order, each by its part and its name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<(usize, String)>,
+}
+
+/// A stored content, with all else that it takes to read it as it was read then.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Part {
+    pub path: RelPath,
+    #[serde(default, skip_serializing_if = "LayerId::is_operators")]
+    pub layer: LayerId,
+    pub content: Checksum,
+    /// `None` if it has no variables, or their values are not on record. Today's then count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vars: Option<BTreeMap<String, String>>,
+}
+
+/// One content of a file that became Ready.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HistoryEntry {
+    /// Counts up, and is never used again.
+    pub number: u64,
+    /// Of the content with its variables and patches.
+    pub checksum: Checksum,
+    pub time: Timestamp,
+}
+
+impl Recipe {
+    pub fn moved_to(mut self, path: &RelPath) -> Self {
+        let former = self.parts.first().map(|part| part.path.clone());
+        for part in self.parts.iter_mut().filter(|part| Some(&part.path) == former.as_ref()) {
+            part.path = path.clone();
+        }
+        self
+    }
+
+    pub(super) fn contents(&self) -> impl Iterator<Item = Checksum> {
+        self.parts.iter().map(|part| part.content)
+    }
+}
+
+impl HistoryEntry {
+    pub fn is_of(&self, checksum: &str) -> bool {
+        Checksum::from_hex(checksum) == Some(self.checksum)
+    }
+}
