@@ -9,7 +9,7 @@ use crate::holds::{self, Origin};
 use crate::manifest::ObjectId;
 use crate::ownership::Trial;
 use crate::runtime::{Note, Requeue, StatusReason, Topic};
-use crate::site::desired::{File, PatchFinding};
+use crate::site::desired::{Condition, File, PatchFinding};
 use crate::status::{Board, Report, State};
 use crate::subject::Subject;
 
@@ -58,6 +58,7 @@ pub fn add_to(outcome: &mut Outcome, file: &File, view: &View, board: &Board, re
         }
         outcome.notes.extend(remarks.iter().map(|remark| Note::new(patch, remark)));
     }
+    let is_said_to_wait = matches!(file.condition, Condition::Uncommitted(_));
     if !faults.is_empty() && outcome.state != State::Failed {
         (outcome.state, outcome.reason, outcome.message) =
             (State::Failed, StatusReason::PatchLapses, summarize(&faults));
@@ -65,7 +66,7 @@ pub fn add_to(outcome: &mut Outcome, file: &File, view: &View, board: &Board, re
     } else if outcome.state == State::Ready && is_unsure {
         (outcome.state, outcome.reason) = (State::Pending, StatusReason::Applying);
         outcome.message = "a file that its patches may be for is still being read".into();
-    } else if outcome.state != State::Failed && file.awaits_commit {
+    } else if outcome.state != State::Failed && file.awaits_commit && !is_said_to_wait {
         (outcome.state, outcome.reason) = (State::Pending, StatusReason::Applying);
         outcome.message =
             "its patches or its layer change once the directory is quiet, or at `manifestd wait`".into();

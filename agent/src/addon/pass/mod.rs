@@ -27,7 +27,7 @@ use crate::cluster::{Cluster, Events};
 use crate::digest::Digest;
 use crate::holds;
 use crate::nodes::Liveness;
-use crate::nodes::arbiter::{NodeCopy, Role};
+use crate::nodes::arbiter::{NodeCopy, Role, Stance};
 use crate::objects::drift::DriftTracker;
 use crate::runtime::{Quiet, Requeue, StatusReason, Topic};
 use crate::schemas::Crds;
@@ -83,6 +83,12 @@ pub async fn pass(
     };
     if !view.has_file() && view.changed.elapsed() < ABSENCE_GRACE {
         requeue.at(view.changed + ABSENCE_GRACE);
+        return Err(Stop::Undecided);
+    }
+    // The Addon of a file of patches would go at once, and with it its history, rollback and suspension.
+    let has_gone = view.file.is_none()
+        && ledger.copies.nodes.get(here.name()).is_some_and(|copy| copy.stance >= Stance::Skipped);
+    if has_gone && ledger.objects.0.is_empty() && !holds::is_committed(quiet, view.changed, requeue) {
         return Err(Stop::Undecided);
     }
     let schemas = crds.installed().await;
@@ -142,7 +148,7 @@ async fn act_in_role(
     }
     if let Some(outcome) = missing_parts::hold(quiet, draft, view, requeue) {
         tracker.retain(|_| false);
-        if addon_state.is_news(Digest::of(&outcome.message)) {
+        if outcome.state == State::Failed && addon_state.is_news(Digest::of(&outcome.message)) {
             warn!("{}", outcome.message);
         }
         return Ok(Some(report::local(draft, outcome)));

@@ -12,13 +12,13 @@ fn a_wipe_and_refill_writes_no_object_even_across_a_restart() {
     let cluster = Cluster::start();
     let node = cluster.node();
     delay_prunes(&node);
-    Vendor::of(&node).ship(&[("dns", &[map("dns", "vendor")]), ("off", &[map("off", "1")])]);
+    Vendor::of(&node).ship(&[("dns", &[map("dns", "vendor")]), ("idle", &[map("idle", "1")])]);
     let in_chart =
         json!({"chart": "default/db", "target": {"kind": "ConfigMap"}, "merge": {"data": {"key": "safe"}}});
     let files = [
         ("app.yaml", yaml(&[map("app", "open"), chart("db", &[map("db", "open")])])),
         ("dns.yaml", yaml(&[map("dns", "mine")])),
-        ("off.yaml.skip", String::new()),
+        ("idle.yaml.skip", String::new()),
         ("patch.yaml", yaml(&[replacing("app", "open", "safe"), patch("db", in_chart)])),
     ];
     node.write(".keep", "");
@@ -48,10 +48,10 @@ fn a_wipe_and_refill_writes_no_object_even_across_a_restart() {
     assert_eq!(writes_to_objects(writes).len(), 0, "{}", node.log());
     assert_eq!(["app", "db", "dns"].map(|name| value(&cluster, name)), ["safe", "safe", "mine"]);
 
-    ["patch.yaml", "dns.yaml", "off.yaml.skip"].iter().for_each(|path| node.remove(path));
+    ["patch.yaml", "dns.yaml", "idle.yaml.skip"].iter().for_each(|path| node.remove(path));
     node.settle();
     assert_eq!(
-        ["app", "db", "dns", "off"].map(|name| value(&cluster, name)),
+        ["app", "db", "dns", "idle"].map(|name| value(&cluster, name)),
         ["open", "open", "vendor", "1"]
     );
 }
