@@ -1,18 +1,20 @@
 //! The `manifestd.io/` annotations.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::DriftMode;
+use crate::WaitFor;
 use crate::digest::Checksum;
 use crate::subject::Dependency;
 
 const PREFIX: &str = "manifestd.io/";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 3600);
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
     "chart-digest",
     "crd-data-loss",
     "create-only",
@@ -27,6 +29,7 @@ const KEYS: [&str; 14] = [
     "set-syntax",
     "timeout",
     "wait",
+    "wait-for",
 ];
 
 /// What the `manifestd.io/` annotations of an object ask for.
@@ -41,7 +44,9 @@ pub struct Directives {
     pub create_only: bool,
     pub chart_digest: Option<Checksum>,
     pub depends_on: BTreeSet<Dependency>,
+    /// Also with `wait-for`.
     pub wait: bool,
+    pub wait_for: Option<Arc<WaitFor>>,
     /// How long what has `wait` may take to become healthy, before a rollback.
     pub timeout: Option<Duration>,
     /// `on-failure: rollback`.
@@ -68,6 +73,7 @@ impl Directives {
                 .set(key, value)
                 .map_err(|valid| format!("annotation {annotation} is invalid; write {valid}"))?;
         }
+        directives.wait |= directives.wait_for.is_some();
         Ok(directives)
     }
 
@@ -95,6 +101,7 @@ impl Directives {
             }
             ("create-only", _) => self.create_only = flag()?,
             ("wait", _) => self.wait = flag()?,
+            ("wait-for", _) => self.wait_for = Some(WaitFor::parse(value)?.into()),
             ("timeout", _) => {
                 let timeout = humantime::parse_duration(value.trim()).ok();
                 let timeout = timeout.filter(|it| !it.is_zero() && *it <= LONGEST_TIMEOUT);

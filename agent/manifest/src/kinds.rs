@@ -8,6 +8,7 @@ pub struct GroupKind<'a> {
     pub kind: &'a str,
 }
 
+pub const CLAIM: GroupKind = GroupKind { group: "", kind: "PersistentVolumeClaim" };
 pub const CLUSTER_ROLE: GroupKind = GroupKind { group: "rbac.authorization.k8s.io", kind: "ClusterRole" };
 pub const CRD: GroupKind = GroupKind { group: "apiextensions.k8s.io", kind: "CustomResourceDefinition" };
 pub const HELM_CHART: GroupKind = GroupKind { group: "helm.cattle.io", kind: "HelmChart" };
@@ -16,6 +17,7 @@ pub const JOB: GroupKind = GroupKind { group: "batch", kind: "Job" };
 pub const NAMESPACE: GroupKind = GroupKind { group: "", kind: "Namespace" };
 pub const SECRET: GroupKind = GroupKind { group: "", kind: "Secret" };
 pub const SERVICE: GroupKind = GroupKind { group: "", kind: "Service" };
+pub const STATEFUL_SET: GroupKind = GroupKind { group: "apps", kind: "StatefulSet" };
 
 /// The built-in kinds that have no namespace, by group.
 const CLUSTER_WIDE: [(&str, &[&str]); 12] = [

@@ -36,6 +36,7 @@ pub mod subject;
 mod tests;
 pub mod text;
 mod traps;
+mod wait_for;
 mod yaml;
 
 use std::collections::BTreeMap;
@@ -60,6 +61,7 @@ pub use removed::{minor_of, removed_api};
 pub use room::Room;
 pub use secrets::{DECRYPTED, PATCHES_POINTER, Secrets, decrypted_in};
 pub use sops::Keys;
+pub use wait_for::{JsonPath, WaitFor};
 
 /// Reads a whole file, with `vars` filled in and Lists flattened.
 pub fn parse(bytes: &[u8], vars: &BTreeMap<String, String>) -> Result<Parsed, ParseError> {

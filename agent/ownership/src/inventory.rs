@@ -8,6 +8,8 @@ use manifestd_manifest::subject::ChartName;
 use manifestd_manifest::{ObjectId, group_of};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::job_run::JobRun;
+
 /// The fields that a newer agent added. They are written back unchanged.
 pub type Unknown = BTreeMap<String, serde_json::Value>;
 
@@ -94,6 +96,12 @@ pub struct Entry {
     /// Was healthy since it was last applied. Only for `manifestd.io/wait`.
     #[serde(skip_serializing_if = "is_false")]
     pub healthy: bool,
+    /// It counted as healthy because it was idle on purpose, and the status has a note on that.
+    #[serde(skip_serializing_if = "is_false")]
+    pub idle: bool,
+    /// Of a Job that its TTL removes. Read it with `job_run`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<Box<JobRun>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credentials: Option<Credentials>,
     #[serde(flatten)]
@@ -105,6 +113,14 @@ pub struct Entry {
 impl Entry {
     pub fn is_dropped(&self) -> bool {
         matches!(self.state, State::Dropped { .. })
+    }
+
+    /// How the Job of this entry has run. A record of another UID is of an earlier Job, which a repair or an older
+    /// agent has replaced.
+    pub fn job_run(&self) -> Option<JobRun> {
+        let run = self.job.as_deref()?;
+        let is_replaced = self.uid.is_some() && run.uid != self.uid;
+        Some(if is_replaced { JobRun::started(self.uid.clone()) } else { run.clone() })
     }
 
     pub fn is_bundled(&self) -> bool {

@@ -8,6 +8,7 @@ mod agreement;
 mod fixtures;
 mod index;
 mod inventory;
+mod job_run;
 mod live;
 #[cfg(test)]
 mod model;
@@ -20,6 +21,7 @@ mod wants;
 
 pub use index::{Claims, Index, Listing, News, OtherClaims, Reading, Ticket, WriteAccess};
 pub use inventory::{Credentials, Entry, Inventory, State, Unknown, is_false};
+pub use job_run::{JobOutcome, JobRun};
 pub use live::{GoesFirst, LiveFacts, Signer};
 pub use order::{Order, Ordered, Override};
 pub use owner::Owner;

@@ -40,6 +40,9 @@ pub enum Command {
         /// Show only what needs attention
         #[arg(long)]
         failed: bool,
+        /// Show the health of each workload now, and exit with 1 if one is not healthy
+        #[arg(long, conflicts_with = "watch")]
+        health: bool,
         /// Keep running, and print each change; with -o json, one item a line
         #[arg(short, long)]
         watch: bool,
@@ -88,7 +91,7 @@ pub enum Command {
         /// Also wait until their workloads are healthy now, and outwait any failure that can pass
         #[arg(long)]
         healthy: bool,
-        /// Only the addons of the vendor layers, with their charts
+        /// Only the addons of the vendor layers and the server's, with their charts
         #[arg(long, requires = "healthy", conflicts_with = "names")]
         vendor: bool,
         #[command(flatten)]

@@ -12,6 +12,7 @@ mod diff_options;
 mod exit;
 mod files;
 mod format;
+mod health;
 mod history;
 mod layered;
 mod manual;
@@ -56,7 +57,10 @@ fn dispatch(command: Command) -> Outcome {
         Command::Check { files, strict, show_secrets, format } => {
             check::check(&files, strict, show_secrets, format.output)
         }
-        Command::Status { name, failed, watch: true, client } => watch::watch(&client, name, failed),
+        Command::Status { name, failed, watch: true, client, .. } => watch::watch(&client, name, failed),
+        Command::Status { name, failed, health: true, client, .. } => {
+            health::health(client.state_dir(), name, failed, client.format())
+        }
         Command::Status { name, failed, client, .. } => {
             status::status(client.state_dir(), name, failed, client.format())
         }

@@ -113,6 +113,7 @@ impl ApiError {
             || says("request is too large")
             || says("larger than max")
             || (status.code == 500 && (says("illegal base64 data") || says("quantities must match")))
+            || (status.code == 500 && says("unable to parse") && says("quantity"))
             || (status.code == 500 && (says("failed to convert new object") || says("cannot unmarshal")))
     }
 }

@@ -43,6 +43,7 @@ async fn answer(control: &Control, request: Request, progress: &Sender<Reply>) -
         Request::WaitHealthy { names, vendor } => {
             super::gate::wait_healthy(control, &names, vendor, progress).await.map(Reply::Status)
         }
+        Request::Health { name } => super::gate::health_now(control, name).await.map(Reply::Status),
         Request::Suspend { name, suspended } => {
             suspend(control, Some(name), suspended.then(Default::default)).await
         }

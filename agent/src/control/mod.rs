@@ -1,8 +1,10 @@
 //! How the outside talks to a running agent: the control socket, the last known status, and HTTP for monitors.
 
 mod commands;
+mod evidence;
 mod gate;
 mod handle;
+mod health_watch;
 mod http;
 mod last_known;
 mod names;

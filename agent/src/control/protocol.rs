@@ -35,6 +35,10 @@ pub enum Request {
         names: Vec<String>,
         vendor: bool,
     },
+    /// The reports on this name, or all, with the health of their workloads.
+    Health {
+        name: Option<String>,
+    },
     Suspend {
         name: String,
         suspended: bool,

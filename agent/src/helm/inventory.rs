@@ -9,6 +9,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::helmchart::{WRITER, name_of, path_of};
+use super::job_runs::JobRuns;
 use super::release::{Contents, Item};
 use crate::cluster::{Cluster, fields};
 use crate::manifest::{Directives, Object, ObjectId, kinds};
@@ -35,6 +36,9 @@ pub struct ReleaseInventory {
     pub recorded: Inventory,
     pub inputs: Vec<ObjectId>,
     depends_on: BTreeSet<Dependency>,
+    pub job_runs: JobRuns,
+    /// The HelmChart has `manifestd.io/wait`, which goes for each object of the release.
+    is_awaited: bool,
     /// The release is being uninstalled.
     pub is_ending: bool,
 }
@@ -64,6 +68,8 @@ impl ReleaseInventory {
             recorded,
             inputs,
             depends_on: BTreeSet::new(),
+            job_runs: JobRuns::default(),
+            is_awaited: false,
             is_ending: false,
         }
     }
@@ -81,11 +87,14 @@ impl ReleaseInventory {
                 serde_json::from_str(text).inspect_err(unread).ok()
             })
             .unwrap_or_default();
+        let directives = Directives::read(&chart["metadata"]).unwrap_or_default();
         Self {
             uid: Some(fields::uid(chart).into()),
             saved: noted.clone(),
             noted,
-            depends_on: Directives::read(&chart["metadata"]).unwrap_or_default().depends_on,
+            depends_on: directives.depends_on,
+            job_runs: JobRuns::of(chart),
+            is_awaited: directives.wait,
             ..Self::new(objects, name_of(chart))
         }
     }
@@ -101,12 +110,25 @@ impl ReleaseInventory {
     /// Takes the release's manifest as what it has. What it has dropped stays noted until it is deployed: the record
     /// that still names it may be one that the next upgrade does not compare with.
     pub fn set_contents(&mut self, contents: &Contents) {
-        self.declared = contents.items.iter().filter_map(Item::declared).collect();
-        self.recorded =
-            Inventory(contents.items.iter().map(|item| (item.id.clone(), entry_for(item))).collect());
+        let mut declared: Vec<_> = contents.items.iter().filter_map(Item::declared).collect();
+        if self.is_awaited {
+            declared.iter_mut().for_each(|object| Arc::make_mut(&mut object.directives).wait = true);
+        }
+        self.declared = declared.into();
+        let entry = |item: &Item| Entry { job: self.job_runs.get(&item.id), ..entry_for(item) };
+        self.recorded = Inventory(contents.items.iter().map(|item| (item.id.clone(), entry(item))).collect());
         self.noted.0.retain(|id, entry| {
             entry.is_bundled() || entry.is_dropped() || !self.recorded.0.contains_key(id)
         });
+    }
+
+    /// Tells the index, for the health gate.
+    pub fn set_job_runs(&mut self, runs: JobRuns) {
+        if runs.jobs != self.job_runs.jobs {
+            self.recorded.0.iter_mut().for_each(|(id, entry)| entry.job = runs.get(id));
+            self.publish();
+        }
+        self.job_runs = runs;
     }
 
     /// All that it tracks.

@@ -9,6 +9,7 @@ pub mod carried;
 pub mod execute;
 pub mod helmchart;
 pub mod inventory;
+pub mod job_runs;
 pub mod lapsed;
 pub mod package;
 pub mod plan;

@@ -11,9 +11,9 @@ use super::overlay::Overlay;
 use super::send::{check_owners, needs_live, send};
 use super::yielding::{may_yield, yield_to_others};
 use super::{ApplyTarget, Effect, ObjectChange, Signature, Stage, Writer, marks, replace};
-use crate::cluster::{ONLY_IF_ABSENT, fields};
+use crate::cluster::{ApiError, ONLY_IF_ABSENT, fields};
 use crate::manifest::kinds;
-use crate::ownership::{Entry, Owner, WriteAccess};
+use crate::ownership::{Entry, JobRun, Owner, WriteAccess};
 use crate::runtime::{Concern, Failure, RetryClass, StatusReason, concurrently};
 
 /// Someone else can write between a fetch and the write that is based on it.
@@ -37,15 +37,25 @@ pub async fn apply(
     changes
 }
 
-/// Whether a plain apply of `body` over `live` would do what it says, with none of the corrections here.
-pub async fn is_plain(writer: &Writer<'_>, target: &ApplyTarget<'_>, body: &Value, live: &Value) -> bool {
+/// What a dry run of a plain apply has shown.
+pub struct Plain {
+    /// None of the corrections here would make a difference.
+    pub is_enough: bool,
+    pub error: Option<ApiError>,
+}
+
+/// Tries a plain apply of `body` over `live`.
+pub async fn try_plain(writer: &Writer<'_>, target: &ApplyTarget<'_>, body: &Value, live: &Value) -> Plain {
     let manager = writer.signature.manager();
     let applied = writer.cluster.dry_run().apply(&target.path(), manager, body).await;
-    !Overlay::of(live, body, manager).empties(body)
-        && applied.map_or_else(
-            |error| error.code() != Some(422),
-            |applied| !replace::stays_headless(&target.id, body, &applied),
-        )
+    let needs_correction = match &applied {
+        Ok(applied) => replace::stays_headless(&target.id, body, applied),
+        Err(error) => error.code() == Some(422),
+    };
+    Plain {
+        is_enough: !needs_correction && !Overlay::of(live, body, manager).empties(body),
+        error: applied.err(),
+    }
 }
 
 /// Whose `live` is; `None` if the inventory has settled that. Takes over a predecessor's fields, and returns
@@ -129,6 +139,13 @@ impl Apply<'_> {
         if id.is(kinds::CRD) && !is_dry_run {
             await_established(writer.cluster, &object.value()).await;
         }
+        let job = match &live {
+            _ if !self.target.cleans_up_after_itself() => None,
+            Some(live) if effect != Effect::Unchanged => {
+                Some(Box::new(JobRun::started(Some(fields::uid(live).into()))))
+            }
+            _ => entry.job.clone(),
+        };
         let entry = Entry {
             api_version: object.api_version.clone(),
             uid: live.as_ref().map(|live| fields::uid(live).into()).or_else(|| entry.uid.clone()),
@@ -136,6 +153,8 @@ impl Apply<'_> {
             borrowed,
             pinned: entry.pinned,
             healthy: entry.healthy && effect == Effect::Unchanged,
+            idle: entry.idle && effect == Effect::Unchanged,
+            job,
             unknown: entry.unknown.clone(),
             ..Entry::default()
         };

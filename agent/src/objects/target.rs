@@ -18,14 +18,18 @@ pub struct ApplyTarget<'a> {
     pub inherits: bool,
 }
 
+/// Whether the cluster removes the object by itself once it has run.
+pub(super) fn cleans_up_after_itself(object: &Object) -> bool {
+    object.is(kinds::JOB) && object.value()["spec"]["ttlSecondsAfterFinished"].is_number()
+}
+
 impl ApplyTarget<'_> {
     pub fn path(&self) -> String {
         self.resource.path_of(&self.id)
     }
 
-    /// Whether the cluster removes the object by itself once it has run.
     pub fn cleans_up_after_itself(&self) -> bool {
-        self.object.is(kinds::JOB) && self.object.value()["spec"]["ttlSecondsAfterFinished"].is_number()
+        cleans_up_after_itself(self.object)
     }
 
     /// For an object whose kind `discovery` did not find.

@@ -68,6 +68,7 @@ impl Writer<'_> {
             );
         }
         let text = super::quirks::without_dumps(&error.to_string());
+        let text = super::quantity::explain(&text, &target.object.value()).unwrap_or(text);
         let plain = text
             .strip_prefix("failed to create typed patch object (")
             .and_then(|rest| rest.split_once("): "));

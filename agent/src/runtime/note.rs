@@ -11,6 +11,8 @@ pub enum Concern {
     Clash,
     /// A new schema of a CRD would lose stored data.
     DataLoss,
+    /// The API server has refused a dry run of the object as invalid.
+    Invalid,
     /// An immutable field has changed, and the object may not be replaced.
     NotReplaced,
     /// Something suspended has an edit that waits.

@@ -41,6 +41,7 @@ status_reasons! {
     Pruning,
     PruneFailed,
     DriftNotRepaired,
+    NotApplied,
     NotHealthy,
     Unhealthy,
     RollingBack,

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 pub use metrics::{Metrics, Readings};
-pub use report::{Kind, Report, State};
+pub use report::{HealthState, Kind, ObjectHealth, Report, State};
 pub use reports::Blocked;
 use reports::Reports;
 

@@ -51,6 +51,29 @@ pub enum Kind {
     HelmChart,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HealthState {
+    Healthy,
+    /// It does nothing, on purpose.
+    Idle,
+    Progressing,
+    Failed,
+}
+
+impl HealthState {
+    pub fn is_healthy(self) -> bool {
+        matches!(self, Self::Healthy | Self::Idle)
+    }
+}
+
+/// A row of `status --health`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ObjectHealth {
+    pub object: String,
+    pub health: HealthState,
+    pub message: String,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Report {
@@ -96,6 +119,12 @@ pub struct Report {
     /// The objects that it tracks. Only `status NAME` asks for them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inventory: Vec<String>,
+    /// How its workloads are doing now. Only `status --health` asks for that.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub health: Vec<ObjectHealth>,
+    /// Why the objects of an addon are from an earlier file, and not from one that is there now.
+    #[serde(skip)]
+    pub carried_over: Option<String>,
     /// When its own suspension ends by itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspended_until: Option<Timestamp>,

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use tokio::time::Instant;
 
 use super::context::ApplyContext;
+use super::health;
 use super::plan::{self, Action, Facts, Kinds, ORDER_PATIENCE, Step, Wait};
 use super::tally::Tally;
 use crate::addon::state::addon_state::AddonState;
@@ -16,13 +17,13 @@ use crate::cluster::{Event, discovery};
 use crate::digest::Digest;
 use crate::manifest::{DriftMode, Object, ObjectId, kinds};
 use crate::objects::drift::{inspect, repair};
-use crate::objects::health::{Health, assess};
+use crate::objects::health::needs_watch;
 use crate::objects::unique::is_rival;
-use crate::objects::{ApplyTarget, Effect, ObjectChange, Stage, Writer, apply};
+use crate::objects::{Effect, ObjectChange, Stage, Writer, apply};
 use crate::runtime::{Backoff, Failure, Note, Requeue, RetryClass, StatusReason, Topic};
 use crate::settings::HelmExecutor;
 use crate::status::{Report, State};
-use crate::subject::{ChartName, Dependency, Subject};
+use crate::subject::{ChartName, Dependency};
 
 pub struct Applier<'a, 'e> {
     pub writer: &'a Writer<'a>,
@@ -82,11 +83,11 @@ impl Applier<'_, '_> {
 
         plan::write_ahead(&steps, self.draft.objects());
         let planned = steps.iter().map(|step| step.id.clone()).collect();
-        let (mut writes, mut checks, mut awaited) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut writes, mut checks, mut watched) = (Vec::new(), Vec::new(), Vec::new());
         for Step { object, id, action } in steps {
             if let Action::Write(target) | Action::Check(target) | Action::InOrder(target) = &action {
-                if object.directives.wait {
-                    awaited.push(target.clone());
+                if needs_watch(object) {
+                    watched.push(target.clone());
                 }
                 let contender = self.writer.objects.index().contender(self.writer.owner, &id);
                 self.tally
@@ -124,7 +125,15 @@ impl Applier<'_, '_> {
             let changes = repair(self.writer, &mut repairs).await;
             self.record(repairs.iter().map(|repair| repair.target.object), changes)?;
         }
-        self.await_health(awaited).await;
+        health::follow_up(
+            self.writer,
+            self.context.board,
+            watched,
+            self.draft,
+            &mut self.tally,
+            self.requeue,
+        )
+        .await;
         Ok(planned)
     }
 
@@ -142,7 +151,7 @@ impl Applier<'_, '_> {
             // Its CRD may have been replaced while the agent was down, which no object's metadata shows.
             let is_applied =
                 is_applied && (self.draft.schemas.own_helm_chart || &*id.group != "helm.cattle.io");
-            if self.writer.drift_mode(object) == DriftMode::Off && !object.directives.wait {
+            if self.writer.drift_mode(object) == DriftMode::Off && !needs_watch(object) {
                 tracker.forget(&id);
             } else {
                 tracker.watch(
@@ -287,37 +296,5 @@ impl Applier<'_, '_> {
             self.requeue.on(Topic::Claims);
         }
         needs(object).into_iter().for_each(|need| self.requeue.on(need));
-    }
-
-    /// `manifestd.io/wait`: judges each such object until it has been healthy once.
-    async fn await_health(&mut self, mut targets: Vec<ApplyTarget<'_>>) {
-        targets.retain(|it| {
-            self.draft.ledger.objects.0.get(&it.id).is_some_and(|entry| !entry.pending && !entry.healthy)
-        });
-        let (charts, others): (Vec<_>, Vec<_>) =
-            targets.into_iter().partition(|target| target.id.is(kinds::HELM_CHART));
-        let rolls_back = self.writer.siblings.iter().any(|object| object.directives.rolls_back);
-        let mut verdicts = assess(self.writer, &others, rolls_back, self.requeue).await;
-        for chart in charts.iter().filter_map(|target| target.id.chart()).map(Subject::Chart) {
-            verdicts.push(match self.context.board.get(&chart) {
-                Some(report) if report.state == State::Failed && report.permanent => {
-                    Health::Failed(report.message)
-                }
-                Some(report) if report.state.is_finding() => Health::Progressing(report.message),
-                _ => Health::Healthy,
-            });
-            self.requeue.on(Topic::Status(chart));
-        }
-        for (ApplyTarget { id, .. }, health) in others.iter().chain(&charts).zip(verdicts) {
-            self.tally.has_failed_workload |= matches!(health, Health::Failed(_));
-            match health {
-                Health::Healthy => {
-                    drop(self.draft.objects().0.entry(id.clone()).and_modify(|entry| entry.healthy = true))
-                }
-                Health::Progressing(why) | Health::Failed(why) => {
-                    self.tally.unhealthy.push(Note::new(id, crate::text::brief(&why, 500)))
-                }
-            }
-        }
     }
 }

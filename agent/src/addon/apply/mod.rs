@@ -2,6 +2,7 @@
 
 pub mod applier;
 pub mod context;
+mod health;
 pub mod layers;
 pub mod plan;
 mod reach;

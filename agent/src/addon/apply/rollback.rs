@@ -12,17 +12,28 @@ use super::context::ApplyContext;
 use super::tally::Tally;
 use crate::addon::record::Rollback;
 use crate::addon::record::status::{Outcome, summarize};
-use crate::addon::state::addon_state::AddonState;
+use crate::addon::state::addon_state::{AddonState, TrialStart};
 use crate::addon::state::draft::Draft;
 use crate::addon::state::stop::Stop;
 use crate::addon::state::view::View;
 use crate::cluster::Event;
 use crate::machine::Threads;
-use crate::manifest::{Object, ObjectId};
-use crate::runtime::{Note, Requeue, RetryClass, StatusReason, Topic};
+use crate::manifest::{Object, ObjectId, kinds};
+use crate::runtime::{Note, Requeue, StatusReason, Topic};
 use crate::site::desired::History;
 use crate::site::desired::{Condition, FileRevision};
 use crate::status::{Board, Report, State};
+
+/// The reasons with which a chart waits for something that its inputs name, and that may never come.
+const STUCK: [StatusReason; 7] = [
+    StatusReason::AwaitingDeletion,
+    StatusReason::NamespaceMissing,
+    StatusReason::NotHealthy,
+    StatusReason::Occupied,
+    StatusReason::OwnershipConflict,
+    StatusReason::ReferenceMissing,
+    StatusReason::StaticArchiveMissing,
+];
 
 /// The charts of `revision` that are not Ready. The addon gets another pass when any of its charts has news.
 fn lagging_charts<'a>(
@@ -105,21 +116,34 @@ pub async fn supervise(
     };
     let unhealthy = tally.unhealthy.iter().filter(|note| answers_for_charts || !is_chart(note));
     let failed_charts = charts.iter().filter(|(object, report)| {
-        answers_for_charts && !object.directives.rolls_back && report.state == State::Failed
+        let is_in_trouble = report.state == State::Failed || STUCK.contains(&report.reason);
+        answers_for_charts && !object.directives.rolls_back && is_in_trouble
     });
-    let faults = tally.faults.iter().filter(|(it, _)| !matches!(it.retry_class, RetryClass::Outage));
+    let epoch = addon_state.epoch;
+    addon_state.trial.take_if(|start| start.content != revision.checksum || start.epoch != epoch);
+    let start = addon_state.trial.get_or_insert_with(|| {
+        let failed_before = tally.failed_unchanged.clone();
+        Box::new(TrialStart {
+            content: revision.checksum.clone(),
+            epoch,
+            time: Instant::now(),
+            failed_before,
+        })
+    });
+    let has_given_up = |id: &ObjectId| {
+        !start.failed_before.contains(id) && (answers_for_charts || !id.is(kinds::HELM_CHART))
+    };
+    let faults = tally.faults.iter();
     let is_final = faults.clone().any(|(failure, _)| failure.is_permanent())
         || failed_charts.clone().any(|(_, report)| report.permanent)
-        || (tally.has_failed_workload && unhealthy.clone().next().is_some());
+        || tally.failed.iter().any(has_given_up);
     let troubles: Vec<_> = (faults.map(|(_, note)| note.clone()))
         .chain(failed_charts.map(|(_, report)| Note::new(report.subject(), &report.message)))
         .chain(unhealthy.cloned())
         .collect();
     let longest = revision.objects.iter().filter_map(|it| it.directives.timeout).max();
     let timeout = longest.unwrap_or_else(|| asking[0].directives.timeout_or_default());
-    addon_state.trial.take_if(|(content, _)| *content != revision.checksum);
-    let (_, began) = addon_state.trial.get_or_insert_with(|| (revision.checksum.clone(), Instant::now()));
-    let due = if is_final { view.settles_at() } else { *began + timeout };
+    let due = if is_final { view.settles_at() } else { start.time + timeout };
     if troubles.is_empty() || due > Instant::now() {
         if !troubles.is_empty() {
             requeue.at(due);

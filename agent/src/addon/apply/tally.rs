@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::plan::Wait;
 use crate::addon::record::status::{Outcome, summarize};
 use crate::addon::state::view::View;
+use crate::manifest::ObjectId;
 use crate::objects::Stage;
 use crate::runtime::{Failure, Note, RetryClass, StatusReason};
 use crate::site::desired::FileRevision;
@@ -20,7 +21,10 @@ pub struct Tally {
     pub untried_from: Option<Stage>,
     pub blocked: Option<Blocked>,
     pub unhealthy: Vec<Note>,
-    pub has_failed_workload: bool,
+    /// Those of the unhealthy whose controller has given up.
+    pub failed: Vec<ObjectId>,
+    /// Those of the failed that this pass has not changed, and that a change to another object can mend.
+    pub failed_unchanged: Vec<ObjectId>,
     pub has_written: bool,
     pub notes: Vec<Note>,
 }
@@ -50,7 +54,7 @@ impl Tally {
                 return Outcome::new(State::Pending, StatusReason::DependencyNotReady, blocked.to_string());
             }
             None if self.is_deferring() => return Outcome::applying(),
-            None if self.has_failed_workload => (State::Failed, StatusReason::Unhealthy),
+            None if !self.failed.is_empty() => (State::Failed, StatusReason::Unhealthy),
             None if !self.unhealthy.is_empty() => (State::Pending, StatusReason::Progressing),
             None => {
                 let objects = count(revision.objects.len(), "object");

@@ -13,7 +13,7 @@ use crate::addon::apply::rescue::rescue_webhooks;
 use crate::addon::apply::{layers, rollback};
 use crate::addon::naming::disabled_by;
 use crate::addon::pass::{PassContext, pass};
-use crate::addon::record::Record;
+use crate::addon::record::{Ledger, Record};
 use crate::addon::report::log_findings;
 use crate::addon::state::addon_state::AddonState;
 use crate::addon::state::catalog::Catalog;
@@ -23,6 +23,7 @@ use crate::manifest::{ObjectId, RelPath};
 use crate::objects::Stage;
 use crate::objects::drift::DriftTracker;
 use crate::runtime::{Failure, Priority, Requeue, StatusReason, Topic};
+use crate::site::desired::Condition;
 use crate::status::Report;
 use crate::store::Table;
 use crate::subject::Subject;
@@ -227,7 +228,29 @@ fn publish_result(
     let charts = objects.filter_map(chart_of).map(|chart| chart.to_string()).collect();
     let layer = catalog.ledger(path).map(|ledger| view.layer(ledger, me).kind());
     let busy = report.busy || view.file.as_ref().is_some_and(|file| file.awaits_commit);
-    let report =
-        layers::complete(Report { layer, busy, suspended_until, ..report }, path, view.file.as_ref());
+    let carried_over = catalog.ledger(path).and_then(|ledger| why_carried_over(view, ledger, me));
+    let report = layers::complete(
+        Report { layer, carried_over, busy, suspended_until, ..report },
+        path,
+        view.file.as_ref(),
+    );
     board.publish(Report { file: Some(path.to_string()), charts, configured, next_retry, ..report });
+}
+
+/// Why the addon's objects are from an earlier file, and not from one that is there now.
+fn why_carried_over(view: &View, ledger: &Ledger, me: &str) -> Option<String> {
+    let path = &view.path;
+    let has_objects = !ledger.objects.0.is_empty();
+    match view.condition() {
+        Some(Condition::Good) if view.revision(ledger, me).is_some_and(|it| !it.is_from_store) => None,
+        // A file that was removed in good order is not carried over, even while its objects are.
+        None if has_objects => view.layer_doubt(ledger, me),
+        None => None,
+        Some(Condition::Empty) if has_objects => Some(format!("{path} is empty")),
+        Some(Condition::Empty) => None,
+        Some(_) => Some(
+            view.layer_doubt(ledger, me)
+                .unwrap_or_else(|| format!("the present content of {path} is not in force")),
+        ),
+    }
 }

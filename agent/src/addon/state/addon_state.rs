@@ -33,6 +33,16 @@ impl StoredAddon {
     }
 }
 
+/// When this process began to wait for a content that asks for a rollback. Losing it only allows more time.
+pub struct TrialStart {
+    pub content: String,
+    /// Of the connection. The time for which the API server was away does not count.
+    pub epoch: u64,
+    pub time: Instant,
+    /// The objects that had failed before the change, which may be their fix.
+    pub failed_before: Vec<ObjectId>,
+}
+
 #[derive(Default)]
 pub struct AddonState {
     /// From an earlier run. Each is handed to the guard once.
@@ -46,8 +56,7 @@ pub struct AddonState {
     pub pruner: Pruner,
     /// The first stage that the last pass left for other files to go first.
     pub untried_from: Option<Stage>,
-    /// The content that a rollback waits to see healthy, and since when.
-    pub trial: Option<(String, Instant)>,
+    pub trial: Option<Box<TrialStart>>,
     /// Of the connection that all this was learned on.
     pub epoch: u64,
     said: Digest,

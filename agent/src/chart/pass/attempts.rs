@@ -1,5 +1,7 @@
 //! Whether helm may run for a chart now, and what came of the last time.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 use tracing::info;
 
@@ -10,11 +12,11 @@ use crate::cluster::{Cluster, Event, fields};
 use crate::digest::Digest;
 use crate::helm::inventory::ReleaseInventory;
 use crate::helm::lapsed::{self, Lapsed};
-use crate::helm::release::{self, Action, History, Release, archives};
+use crate::helm::release::{self, Action, History, Rejection, Release, archives};
 use crate::helm::secrecy::mask_failure;
 use crate::helm::wanted::Wanted;
 use crate::ownership::WriteAccess;
-use crate::runtime::{Backoff, Failure, Note, Result, RetryClass, StatusReason};
+use crate::runtime::{Backoff, Failure, Note, Requeue, Result, RetryClass, StatusReason};
 use crate::status::{Blocked, Metrics};
 
 /// Losing this only brings a retry forward.
@@ -31,6 +33,8 @@ pub struct Attempts {
     pub judged_job: String,
     /// What the search before an upgrade has found, which spares the one after it.
     pub checked_values: Option<Lapsed>,
+    /// Since when an upgrade to these inputs has been found failed, with the epoch of the connection.
+    failing_since: Option<(Instant, u64)>,
 }
 
 impl Attempts {
@@ -46,6 +50,34 @@ impl Attempts {
     pub fn clear(&mut self) {
         self.backoff = None;
         self.retry_now = false;
+        self.failing_since = None;
+    }
+
+    /// For `on-failure: rollback`. An upgrade whose error may pass is tried again, but for no longer than `timeout`.
+    /// The time for which the agent or the API server was away does not count.
+    pub async fn give_up_if_overdue(
+        &mut self,
+        release: &Release,
+        history: &History,
+        wanted: &Wanted,
+        timeout: Duration,
+        requeue: &mut Requeue,
+    ) -> Result<()> {
+        if history.rejection(wanted) != Rejection::None {
+            self.failing_since = None;
+            return Ok(());
+        }
+        let is_half_applied = history.failure(wanted).is_some() && history.last_deployed().is_some();
+        let Some(failed) = history.failed().filter(|_| is_half_applied) else { return Ok(()) };
+        let epoch = release.cluster.link().epoch;
+        self.failing_since.take_if(|(_, earlier)| *earlier != epoch);
+        let deadline = self.failing_since.get_or_insert((Instant::now(), epoch)).0 + timeout;
+        if Instant::now() < deadline {
+            requeue.at(deadline);
+            return Ok(());
+        }
+        info!("giving up revision {}", failed.revision.number);
+        release.give_up(&failed.revision).await
     }
 
     /// The last failure, until the next attempt is due.

@@ -68,6 +68,10 @@ pub async fn deploy(
         if !found.is_deployed_at(&wanted) {
             reporter.attempt.set_undeployed().await?;
         }
+        if chart.directives.rolls_back {
+            let timeout = chart.directives.timeout_or_default();
+            attempts.give_up_if_overdue(release, &found, &wanted, timeout, &mut next.requeue).await?;
+        }
         await_executor(release, &mut wanted, &mut executor, reporter, attempts).await?;
         is_takeover = takeover::is_due(&found, &wanted);
         if is_takeover {

@@ -19,3 +19,4 @@ pub mod suspended;
 pub mod target;
 pub mod trial;
 pub mod uninstall;
+pub mod workloads;

@@ -14,6 +14,7 @@ use super::prune::prune;
 use super::repair::{Repaired, repair, track};
 use super::state::{ChartState, Next};
 use super::trial::Trial;
+use super::workloads;
 use crate::chart::k3s::claim;
 use crate::chart::status::reporter::Reporter;
 use crate::helm::inventory::ReleaseInventory;
@@ -45,6 +46,7 @@ pub async fn reconcile(
     };
     let Observed { chart, release, .. } = &observed;
 
+    let found_number = found.number();
     let attempted =
         deploy(pass_context, &observed, found, inventory, reporter, &mut state.attempts, next).await?;
     let history = &attempted.history;
@@ -66,19 +68,22 @@ pub async fn reconcile(
         ..pass_context.writer(&owner, &signature, &tracking.tracker)
     };
     let requeue = &mut next.requeue;
-    let repaired = repair(writer, &observed, &attempted, deployed, inventory, reporter, requeue).await?;
+    let mut repaired = repair(writer, &observed, &attempted, deployed, inventory, reporter, requeue).await?;
+    let is_new = history.number() != found_number;
+    workloads::follow_up(writer, &mut repaired.targets, deployed, is_new, inventory, reporter, requeue)
+        .await?;
 
     // The rest is only for a release that is deployed at its inputs.
     let wanted = attempted.outcome?;
-    let needs_proof = wanted.needs_proof;
+    let awaited: Vec<_> = repaired.targets.iter().filter(|it| it.object.directives.wait).cloned().collect();
+    let needs_proof = chart.directives.rolls_back && !awaited.is_empty();
     note_success(release, history, reporter, &mut state.attempts).await?;
     inquiry::follow_up(searches, release, history, wanted, reporter, &mut state.inquiry);
-    let trial =
-        Trial { release, history, deployed, secrets: &attempted.secrets, writer, targets: &repaired.targets };
+    let trial = Trial { release, history, deployed, secrets: &attempted.secrets, writer, targets: &awaited };
     // What it has dropped stays for as long as it may be rolled back.
     let is_unproven = deployed.revision.is_unproven();
     if is_unproven {
-        trial
+        let idle = trial
             .conclude(
                 &chart.directives,
                 needs_proof,
@@ -88,13 +93,19 @@ pub async fn reconcile(
                 requeue,
             )
             .await?;
+        reporter.note(idle);
     }
     let pruning = prune(writer, release, history, inventory, reporter, &mut state.pruner, requeue).await?;
 
     check_objects(&repaired, &pruning)?;
-    let is_known_healthy = was_ready(reporter, history) || (needs_proof && is_unproven);
-    if chart.directives.wait && !is_known_healthy {
-        trial.await_health(false, requeue).await?;
+    if needs_proof && is_unproven {
+        // The trial has just judged them.
+    } else if was_ready(reporter, history) {
+        let idle = trial.still_idle(&reporter.before.notes, requeue).await;
+        reporter.note(idle);
+    } else {
+        let idle = trial.await_health(false, requeue).await?;
+        reporter.note(idle);
     }
     report_deployed(deployed, &pruning, reporter);
     Ok(())

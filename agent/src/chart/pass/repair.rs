@@ -59,11 +59,13 @@ pub async fn repair<'a>(
     let bundled = crds.iter().filter_map(|(item, object)| item.target(object)).map(execute::as_bundled);
     let mut tracked: Vec<_> = targets.iter().cloned().chain(bundled).collect();
     // The operator is told to delete an object that is in the way of an upgrade, so that must not bring it back.
-    if let Err(failure) = &attempted.outcome
-        && failure.reason == StatusReason::Occupied
-    {
-        tracked
-            .retain(|target| failure.problems.iter().all(|problem| problem.object != target.id.to_string()));
+    if let Err(failure) = &attempted.outcome {
+        let is_in_the_way = |note: &&Note| {
+            failure.reason == StatusReason::Occupied || note.concern == Some(Concern::NotReplaced)
+        };
+        for problem in failure.problems.iter().filter(is_in_the_way) {
+            tracked.retain(|target| problem.object != target.id.to_string());
+        }
     }
     tracked.retain(|target| writer.drift_mode(target.object) != DriftMode::Off);
     takeover::spare_earlier_changes(writer.tracker, deployed, &tracked, attempted.repairs_all);

@@ -20,6 +20,7 @@ pub struct Trial<'a> {
     pub deployed: &'a Record,
     pub secrets: &'a SecretInputs,
     pub writer: &'a Writer<'a>,
+    /// The objects that have `manifestd.io/wait`, of their own or from the HelmChart.
     pub targets: &'a [ApplyTarget<'a>],
 }
 
@@ -27,27 +28,45 @@ pub struct Trial<'a> {
 pub type Began = Option<(String, Instant)>;
 
 impl Trial<'_> {
-    /// `is_strict` says that containers have to stay up for a moment.
-    pub async fn await_health(&self, is_strict: bool, requeue: &mut Requeue) -> Result<()> {
-        let (mut problems, mut failure) = (Vec::new(), (RetryClass::Waiting, StatusReason::NotHealthy));
-        for (target, health) in
-            self.targets.iter().zip(assess(self.writer, self.targets, is_strict, requeue).await)
-        {
-            if matches!(health, Health::Failed(_)) {
-                failure = (RetryClass::Retry, StatusReason::Unhealthy);
-            }
-            if let Health::Progressing(why) | Health::Failed(why) = health {
-                problems.push(Note::new(&target.id, why));
+    /// Returns the notes on what is idle. `is_strict` says that containers have to stay up for a moment.
+    pub async fn await_health(&self, is_strict: bool, requeue: &mut Requeue) -> Result<Vec<Note>> {
+        let mut idle = Vec::new();
+        let mut problems = Vec::new();
+        let mut failure = (RetryClass::Waiting, StatusReason::NotHealthy);
+        let verdicts = assess(self.writer, self.targets, is_strict, requeue).await;
+        for (target, health) in self.targets.iter().zip(verdicts) {
+            match health {
+                Health::Healthy => {}
+                Health::Idle(note) => idle.push(Note::new(&target.id, note)),
+                Health::Progressing(why) => problems.push(Note::new(&target.id, why)),
+                Health::Failed(why) => {
+                    failure = (RetryClass::Retry, StatusReason::Unhealthy);
+                    problems.push(Note::new(&target.id, why));
+                }
             }
         }
-        match problems.is_empty() {
-            true => Ok(()),
-            false => Err(Failure::of_objects(failure.0, failure.1, problems)
-                .redacted(&self.secrets.redactor(&[self.deployed]))),
+        if problems.is_empty() {
+            return Ok(idle);
         }
+        Err(Failure::of_objects(failure.0, failure.1, problems)
+            .redacted(&self.secrets.redactor(&[self.deployed])))
+    }
+
+    /// For a revision that has been healthy. Only an object that has one of the `earlier` notes can have been idle.
+    pub async fn still_idle(&self, earlier: &[Note], requeue: &mut Requeue) -> Vec<Note> {
+        let has_note =
+            |target: &&ApplyTarget<'_>| earlier.iter().any(|note| note.object == target.id.to_string());
+        let noted: Vec<_> = self.targets.iter().filter(has_note).cloned().collect();
+        let verdicts = assess(self.writer, &noted, false, requeue).await;
+        let note = |(target, health): (&ApplyTarget<'_>, Health)| match health {
+            Health::Idle(note) => Some(Note::new(&target.id, note)),
+            _ => None,
+        };
+        noted.iter().zip(verdicts).filter_map(note).collect()
     }
 
     /// Ends the trial of an unproven revision, once it is healthy or `needs_proof` no longer asks for that.
+    /// Returns the notes on what is idle.
     pub async fn conclude(
         &self,
         directives: &Directives,
@@ -56,18 +75,22 @@ impl Trial<'_> {
         began: &mut Began,
         inventory: &mut ReleaseInventory,
         requeue: &mut Requeue,
-    ) -> Result<()> {
-        if needs_proof {
-            self.judge(directives, began, requeue).await?;
-        }
+    ) -> Result<Vec<Note>> {
+        let idle = if needs_proof { self.judge(directives, began, requeue).await? } else { Vec::new() };
         if is_in_job {
             self.mark_for_prune_after_job(inventory).await?;
         }
-        self.release.approve(self.deployed).await
+        self.release.approve(self.deployed).await?;
+        Ok(idle)
     }
 
     /// For `on-failure: rollback`. Succeeds once the revision is healthy.
-    async fn judge(&self, directives: &Directives, began: &mut Began, requeue: &mut Requeue) -> Result<()> {
+    async fn judge(
+        &self,
+        directives: &Directives,
+        began: &mut Began,
+        requeue: &mut Requeue,
+    ) -> Result<Vec<Note>> {
         let (timeout, uid) = (directives.timeout_or_default(), self.deployed.uid());
         began.take_if(|(judged, _)| judged != uid);
         let deadline = began.get_or_insert_with(|| (uid.into(), Instant::now())).1 + timeout;

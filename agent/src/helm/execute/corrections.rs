@@ -4,6 +4,7 @@ use serde_json::Value;
 use tracing::info;
 
 use super::author::Author;
+use crate::cluster::ApiError;
 use crate::cluster::fields::{self, Managed};
 use crate::helm::inventory::entry_for;
 use crate::helm::plan::Corrections;
@@ -11,7 +12,7 @@ use crate::helm::release::record::TRIMMED_LABEL;
 use crate::helm::release::{Contents, History, Item, Release};
 use crate::helm::render::rewrite::rewrite;
 use crate::manifest::{ObjectId, group_of, kinds, normalize};
-use crate::objects::apply::{apply, is_plain};
+use crate::objects::apply::{apply, try_plain};
 use crate::objects::marks::HELM;
 use crate::objects::unique::make_way;
 use crate::objects::{ApplyTarget, Effect, ObjectChange, Pin, Writer, yield_to_others};
@@ -22,12 +23,22 @@ use crate::runtime::{Concern, Failure, Note, Result, RetryClass, StatusReason, c
 #[derive(Default)]
 pub struct Pins(Vec<(ObjectId, Vec<Pin>)>);
 
+/// Whether to look for objects that the API server refuses, and how helm would send them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Foresight {
+    None,
+    /// That passes over unknown fields and repeated items.
+    ClientSide,
+    ServerSide,
+}
+
 /// Finds the fields to pin, and makes a dry run of each object that helm may get wrong. `before` is the revision that
 /// helm compares with.
 pub async fn try_out(
     author: &Author,
     before: &Contents,
     live: &[(&Item, Value)],
+    foresight: Foresight,
 ) -> Result<(Pins, Vec<(ObjectId, Effect)>)> {
     let writer = author.writer();
     let targets: Vec<_> = author.targets().collect();
@@ -39,7 +50,7 @@ pub async fn try_out(
         let live = live.iter().find(|(item, _)| item.id == target.id).map(|(_, live)| live);
         let old = before.items.iter().find(|old| old.id == target.id);
         let may_be_renamed = dropped.iter().any(|old| old.id.kind == target.id.kind);
-        Box::pin(look(writer, target, old, live, may_be_renamed))
+        Box::pin(look(writer, target, old, live, may_be_renamed, foresight))
     });
     let mut all_pins = Vec::new();
     let mut dry_runs = Vec::new();
@@ -61,9 +72,13 @@ async fn look(
     old: Option<&Item>,
     live: Option<&Value>,
     may_be_renamed: bool,
+    foresight: Foresight,
 ) -> Result<(Vec<Pin>, Option<Effect>)> {
     let dry_run = async || apply(writer, &mut [target.clone()], true).await.pop().map(|change| change.effect);
     let Some(live) = live.filter(|live| !fields::is_terminating(live)) else {
+        if let Some(error) = refusal_to_create(writer, target, foresight).await {
+            return Ok((Vec::new(), Some(invalid(writer.explain(target, &error)))));
+        }
         let effect = if may_be_renamed { dry_run().await } else { None };
         // Any other failure can be for want of what helm creates first.
         return Ok((
@@ -78,9 +93,61 @@ async fn look(
     if !is_changed && !is_shared {
         return Ok((pins, None));
     }
-    let is_plain = is_plain(writer, target, &body, live).await;
-    let effect = if is_plain && !target.id.is(kinds::CRD) { None } else { dry_run().await };
-    Ok((pins, effect.filter(|effect| !is_plain || matches!(effect, Effect::Failed(_)))))
+    let plain = try_plain(writer, target, &body, live).await;
+    let refusal = plain.error.filter(|error| is_changed && foresight != Foresight::None && is_invalid(error));
+    if plain.is_enough && !target.id.is(kinds::CRD) {
+        let refusal = match refusal {
+            Some(_) if foresight == Foresight::ClientSide => {
+                refusal_to_create(writer, target, foresight).await
+            }
+            refusal => refusal,
+        };
+        return Ok((pins, refusal.map(|error| invalid(writer.explain(target, &error)))));
+    }
+    let effect = match dry_run().await {
+        Some(Effect::Failed(failure))
+            if refusal.is_some() && failure.is_permanent() && failure.concern.is_none() =>
+        {
+            Some(invalid(failure))
+        }
+        failed @ Some(Effect::Failed(_)) => failed,
+        _ if plain.is_enough => None,
+        corrected => corrected,
+    };
+    Ok((pins, effect))
+}
+
+/// `writer` makes dry runs.
+async fn refusal_to_create(
+    writer: &Writer<'_>,
+    target: &ApplyTarget<'_>,
+    foresight: Foresight,
+) -> Option<ApiError> {
+    let collection = target.resource.collection(target.id.namespace.as_deref());
+    let tried = match foresight {
+        Foresight::None => return None,
+        // Only a failure to decode it holds for an update too.
+        Foresight::ClientSide => {
+            match writer.cluster.create(&collection, &writer.body(target, false)).await {
+                Err(error) if error.code() != Some(400) => return None,
+                tried => tried,
+            }
+        }
+        Foresight::ServerSide => {
+            writer.cluster.apply(&target.path(), HELM, &writer.body(target, false)).await
+        }
+    };
+    tried.err().filter(is_invalid)
+}
+
+/// Whether a dry run has failed for the object's sake. An aggregated API may refuse dry runs as such.
+fn is_invalid(error: &ApiError) -> bool {
+    let text = error.to_string().to_lowercase().replace([' ', '-'], "");
+    error.is_permanent() && !matches!(error.code(), Some(405 | 415)) && !text.contains("dryrun")
+}
+
+fn invalid(failure: Failure) -> Effect {
+    Effect::Failed(failure.about(Concern::Invalid))
 }
 
 /// Adds to an error of helm's the objects that are at fault, which it does not always name.

@@ -121,6 +121,7 @@ impl Operation<'_> {
             effects: &rehearsal.effects,
             plain: rehearsal.plain.as_deref(),
             generated: rehearsal.generated.as_ref(),
+            awaits_objects: planned.author.targets().any(|target| target.object.directives.wait),
             ..*self
         };
         let outcome = rehearsed.corrected(&planned).await;

@@ -13,6 +13,7 @@ use crate::helm::release::record::{
 use crate::helm::release::{HISTORY, Release, values_lost};
 use crate::helm::render::files;
 use crate::helm::render::patching::{Patched, Patcher};
+use crate::helm::spec::OnFailure;
 use crate::helm::template::{Api, Capabilities, Template};
 use crate::objects::Pin;
 use crate::runtime::{Failure, Note, Result, StatusReason};
@@ -215,7 +216,9 @@ impl Operation<'_> {
             (DECLARED_IN_LABEL, wanted.declared_in.clone()),
             (ARCHIVE_LABEL, archive_label(archive, &wanted.hash)),
         ];
-        if wanted.needs_proof {
+        if wanted.needs_proof
+            || (self.awaits_objects && wanted.policy.on_failure == Some(OnFailure::Rollback))
+        {
             labels.push((UNPROVEN_LABEL, number.to_string()));
         }
         labels

@@ -21,6 +21,8 @@ pub struct Operation<'a> {
     pub(super) effects: &'a [Note],
     pub(super) plain: Option<&'a str>,
     pub(super) generated: Option<&'a Generated>,
+    /// Some object of the revision has `manifestd.io/wait` of its own.
+    pub(super) awaits_objects: bool,
 }
 
 impl<'a> Operation<'a> {
@@ -43,6 +45,7 @@ impl<'a> Operation<'a> {
             effects: &[],
             plain: None,
             generated: None,
+            awaits_objects: false,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::author::Author;
-use super::corrections::{Pins, try_out};
+use super::corrections::{Foresight, Pins, try_out};
 use super::operation::Operation;
 use crate::cluster::{Filter, Resource};
 use crate::helm::inventory::ReleaseInventory;
@@ -12,6 +12,7 @@ use crate::helm::plan::{DeployFacts, DeployPlan, ReleaseAccess, UninstallFacts, 
 use crate::helm::release::{
     Body, Contents, History, Item, Release, RevisionStatus, contents, namespace_is_going,
 };
+use crate::helm::spec::OnFailure;
 use crate::helm::wanted::Wanted;
 use crate::manifest::ObjectId;
 use crate::objects::Signature;
@@ -37,7 +38,13 @@ pub async fn plan_deploy(
     let stored = if is_upgrade { release.stored_contents(history).await? } else { Contents::default() };
     let live = contents::live(release, &rendered.items).await?;
     let author = Author::new(release, inventory, &wanted.allowances, &rendered.items);
-    let (pins, dry_runs) = try_out(&author, &stored, &live).await?;
+    let is_client_side = !(release.helm.is_v4().await? && history.is_server_side(wanted));
+    let foresight = match (is_upgrade, is_client_side) {
+        (false, _) => Foresight::None,
+        (true, true) => Foresight::ClientSide,
+        (true, false) => Foresight::ServerSide,
+    };
+    let (pins, dry_runs) = try_out(&author, &stored, &live, foresight).await?;
     // That takes every record, so it is read only if it can matter.
     let has_unmarked =
         live.iter().any(|(item, live)| Signature::release_of(live).is_none() && !stored.contains(&item.id));
@@ -50,7 +57,8 @@ pub async fn plan_deploy(
     let facts = DeployFacts {
         signature: release.signature(),
         is_upgrade,
-        is_client_side: !(release.helm.is_v4().await? && history.is_server_side(wanted)),
+        is_client_side,
+        may_reinstall: wanted.policy.on_failure == Some(OnFailure::Reinstall),
         hooks: contents::hooks(release, revision).await?,
         failed: failed_revisions(release, history).await?,
         stored: stored.items,

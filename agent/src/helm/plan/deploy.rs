@@ -12,7 +12,7 @@ use crate::helm::release::{Contents, Item, RenderedHook};
 use crate::manifest::{ObjectId, kinds};
 use crate::objects::{Effect, Signature};
 use crate::ownership::Owner;
-use crate::runtime::Result;
+use crate::runtime::{Concern, Failure, Note, Result, RetryClass, StatusReason};
 
 /// What is known of a release once its next revision has been rendered.
 pub struct DeployFacts {
@@ -20,6 +20,8 @@ pub struct DeployFacts {
     pub is_upgrade: bool,
     /// Helm patches objects by its own three-way merge, as Helm 3 always does.
     pub is_client_side: bool,
+    /// `on-failure: reinstall`, which gets past an immutable field.
+    pub may_reinstall: bool,
     /// The next revision.
     pub rendered: Contents,
     pub hooks: Vec<RenderedHook>,
@@ -78,6 +80,8 @@ pub struct DeployPlan {
     pub stale_keys: Vec<(Item, String)>,
     /// These are pruned once the revision is deployed, as far as the rules for deleting allow.
     pub drop: Vec<Item>,
+    /// The objects at which an upgrade is bound to fail, when it has written those before them.
+    pub invalid: Vec<Note>,
 }
 
 impl DeployPlan {
@@ -92,13 +96,45 @@ impl DeployPlan {
         plan.hooks_go_first = facts.is_upgrade
             && !plan.corrections.write_ahead.is_empty()
             && plan.hooks.iter().any(|it| it.hook.runs_on("pre-upgrade"));
+        plan.find_invalid_objects(facts);
         plan
     }
 
     /// Fails if helm must not run.
     pub fn check(&self) -> Result<()> {
         refusal::check(&self.refuse)?;
-        self.corrections.check()
+        self.corrections.check()?;
+        if self.invalid.is_empty() {
+            return Ok(());
+        }
+        let failure =
+            Failure::of_objects(RetryClass::Refused, StatusReason::UpgradeFailed, self.invalid.clone());
+        Err(failure.during("the release is left as it is"))
+    }
+
+    /// A dry run counts unless the upgrade may first change what it was refused for.
+    fn find_invalid_objects(&mut self, facts: &DeployFacts) {
+        if !facts.is_upgrade {
+            return;
+        }
+        let has_early_hooks = self.hooks.iter().any(|it| it.hook.runs_on("pre-upgrade"));
+        let may_get_other_schema = |id: &ObjectId| {
+            let is_custom = id.group.contains('.') && !id.group.ends_with(".k8s.io");
+            let is_its_crd =
+                |item: &Item| item.id.is(kinds::CRD) && item.object["spec"]["group"] == *id.group;
+            (is_custom && has_early_hooks) || facts.rendered.items.iter().any(is_its_crd)
+        };
+        for (id, failure) in &self.corrections.failing {
+            let is_certain = match failure.concern {
+                Some(Concern::Invalid) => !may_get_other_schema(id),
+                // A hook may delete the object for just that purpose.
+                Some(Concern::NotReplaced) => !has_early_hooks && !facts.may_reinstall,
+                _ => false,
+            };
+            if is_certain {
+                self.invalid.push(failure.note_on(id));
+            }
+        }
     }
 
     pub fn waits_for_an_owner(&self) -> bool {

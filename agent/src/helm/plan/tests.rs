@@ -13,7 +13,7 @@ use crate::helm::release::{Contents, Item, RenderedHook, RevisionStatus};
 use crate::manifest::RelPath;
 use crate::objects::{Effect, Signature};
 use crate::ownership::{Claims, Entry, Index, Inventory, Owner, Wants};
-use crate::runtime::{Failure, RetryClass, StatusReason};
+use crate::runtime::{Concern, Failure, RetryClass, StatusReason};
 use crate::subject::ChartName;
 
 fn item(api_version: &str, kind: &str, name: &str, rest: Value) -> Item {
@@ -61,6 +61,7 @@ fn upgrade() -> Scene {
         signature: signature("app"),
         is_upgrade: true,
         is_client_side: false,
+        may_reinstall: false,
         rendered: Contents::default(),
         hooks: Vec::new(),
         stored: Vec::new(),
@@ -317,6 +318,37 @@ fn each_refusal_is_retried_in_its_own_way() {
         (upgrade().renders(crd()).dry_run(loss), Some((RetryClass::Invalid, StatusReason::CrdDataLoss))),
     ] {
         assert_eq!(scene.plan().check().err().map(|failure| (failure.retry_class, failure.reason)), expected);
+    }
+}
+
+#[test]
+fn a_refused_dry_run_stops_an_upgrade_unless_that_may_cure_it() {
+    let refused =
+        |concern| Effect::Failed(Failure::invalid(StatusReason::ApplyManifestFailed, "no").about(concern));
+    let invalid = |scene: Scene| scene.dry_run(refused(Concern::Invalid));
+    let immutable = |scene: Scene| scene.dry_run(refused(Concern::NotReplaced));
+    let hooked = |scene: Scene, event| scene.hook(map("b"), event, "");
+    let reinstalling = || upgrade().with(|facts| facts.may_reinstall = true);
+    let custom = || upgrade().renders(item("example.com/v1", "Widget", "a", json!({})));
+    let its_crd = |facts: &mut DeployFacts| {
+        let mut crd = crd();
+        crd.set("spec", json!({"group": "example.com"}));
+        facts.rendered.items.push(crd);
+    };
+    for (case, scene, stops) in [
+        ("invalid", invalid(upgrade()), true),
+        ("invalid, whatever a hook does", invalid(hooked(upgrade(), "pre-upgrade")), true),
+        ("invalid, also in a new install", invalid(reinstalling()), true),
+        ("a first install", invalid(upgrade().with(|facts| facts.is_upgrade = false)), false),
+        ("custom", invalid(custom()), true),
+        ("custom, with its CRD", invalid(custom().with(its_crd)), false),
+        ("custom, after a hook", invalid(hooked(custom(), "pre-upgrade")), false),
+        ("immutable", immutable(hooked(upgrade(), "post-upgrade")), true),
+        ("immutable, after a hook", immutable(hooked(upgrade(), "pre-upgrade")), false),
+        ("immutable, with a reinstall to come", immutable(reinstalling()), false),
+    ] {
+        let reason = scene.plan().check().err().map(|failure| failure.reason);
+        assert_eq!(reason, stops.then_some(StatusReason::UpgradeFailed), "{case}");
     }
 }
 

@@ -1,6 +1,6 @@
 //! Sorts Helm's errors, which are only text, by what would cure them.
 
-use crate::objects::{IMMUTABLE, without_dumps};
+use crate::objects::{IMMUTABLE, UNREADABLE_QUANTITY, without_dumps};
 use crate::runtime::{Failure, RetryClass, StatusReason};
 
 /// Why a revision failed.
@@ -35,6 +35,8 @@ const INVALID_OBJECT: &[&str] = &[
     "failed to create typed patch object",
     "cannot be handled as a",
     "error validating data",
+    "failed to convert new object",
+    "illegal base64 data",
     NO_KIND,
 ];
 const LENIENT_CLIENT_SIDE: &[&str] = &["duplicate entries for key", "field not declared in schema"];
@@ -64,7 +66,11 @@ impl Cause {
             Self::Passing
         } else if has(error, CONFLICT) {
             Self::Conflict
-        } else if pod_failed || [INVALID_OBJECT, DENIED, HOOK_FAILED].iter().any(|signs| has(error, signs)) {
+        } else if pod_failed
+            || [INVALID_OBJECT, &UNREADABLE_QUANTITY, DENIED, HOOK_FAILED]
+                .iter()
+                .any(|signs| has(error, signs))
+        {
             Self::Rejected
         } else if has(error, TIMEOUT) {
             Self::Timeout
@@ -122,7 +128,7 @@ pub fn explain(mut failure: Failure) -> Failure {
                 "correct the chart, or set spec.serverSide to \"false\", which is more lenient",
             )
         }
-        Cause::Rejected if has(error, INVALID_OBJECT) => {
+        Cause::Rejected if has(error, INVALID_OBJECT) || has(error, &UNREADABLE_QUANTITY) => {
             (RetryClass::Refused, "correct the chart or its values")
         }
         Cause::Timeout => (RetryClass::Retry, "raise spec.timeout if the hook needs longer"),
@@ -149,6 +155,7 @@ mod tests {
             (r#"Apply failed with 1 conflict: conflict with "kubectl" using apps/v1"#, Cause::Conflict),
             (r#"Upgrade "a" failed: context canceled"#, Cause::Passing),
             ("Internal error occurred: failed calling webhook: context deadline exceeded", Cause::Passing),
+            ("Kind=Deployment failed: quantities must match the regular expression", Cause::Rejected),
             ("whatever a proxy says", Cause::Passing),
         ] {
             assert_eq!(Cause::of(error), expected, "{error}");

@@ -72,6 +72,11 @@ impl Release {
         self.write(&deployed).await
     }
 
+    /// Calls for the rollback of a revision that has failed, whatever the cause.
+    pub async fn give_up(&self, failed: &Revision) -> Result<()> {
+        self.label(failed, REJECTED_LABEL, &failed.number.to_string()).await
+    }
+
     pub async fn approve(&self, deployed: &Record) -> Result<()> {
         self.label(&deployed.revision, UNPROVEN_LABEL, "").await
     }

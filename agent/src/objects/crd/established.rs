@@ -43,5 +43,7 @@ pub async fn await_established(cluster: &Cluster, crd: &Value) {
 
 async fn may_get_established(cluster: &Cluster, crd: &str) -> bool {
     let live = cluster.read(&Resource::crds().path(None, crd)).await;
-    live.is_ok_and(|live| !fields::is_terminating(&live) && !matches!(judge(&live), Health::Failed(_)))
+    let health = |live| judge(Some(live), &Default::default(), Default::default());
+    live.as_ref()
+        .is_ok_and(|live| !fields::is_terminating(live) && !matches!(health(live), Health::Failed(_)))
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::pods;
+use super::{pods, status};
 use crate::cluster::{ApiError, Cluster, Filter, Resource, fields};
 use crate::machine::system_files::{self, Unreadable};
 use crate::settings::Settings;
@@ -70,7 +70,7 @@ impl Boot {
         let own = named.or_else(|| only("bootID", &self.id)).or_else(|| only("machineID", machine?));
         let has_reported = own.is_some_and(|node| {
             node["status"]["nodeInfo"]["bootID"] == self.id
-                && pods::condition(node, "Ready", "True").is_some()
+                && status::condition(node, "Ready", "True").is_some()
         });
         self.node = own.map(|node| fields::name(node).into());
         self.ready_since = has_reported.then(|| self.ready_since.unwrap_or_else(Instant::now));

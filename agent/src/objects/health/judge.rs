@@ -1,132 +1,146 @@
-//! What an object's own status says of its health, by the kstatus conventions. Pure.
+//! The one function that says whether an object is healthy: for `wait`, trials, the gate and `status --health`. Pure.
+
+use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::status::{self, UNSEEN, describe, text};
+use super::verdict::{Health, idle, waiting};
+use super::{builtin, conventions};
 use crate::cluster::fields;
-use crate::manifest::group_of;
+use crate::manifest::{JsonPath, Object, WaitFor, group_of};
+use crate::objects::target::cleans_up_after_itself;
+use crate::ownership::{Entry, JobOutcome, JobRun};
+use crate::text::brief;
 
-pub fn judge(object: &Value) -> Health {
-    let (spec, status) = (&object["spec"], &object["status"]);
-    let waiting = |why: &str| Health::Progressing(why.into());
-    let number = |key: &str| status[key].as_i64().unwrap_or(0);
-    let condition = |name: &str, is: &str| {
-        let found =
-            fields::items(&status["conditions"]).iter().find(|c| c["type"] == name && c["status"] == is)?;
-        let says = |key: &str| found[key].as_str().filter(|text| !text.is_empty());
-        Some(says("message").or(says("reason")).map_or_else(|| format!("{name} is {is}"), String::from))
-    };
-    let counted = |wanted: i64, keys: &[(&str, &str)]| {
-        let short = keys.iter().find(|(key, _)| number(key) < wanted);
-        short.map(|(key, state)| Health::Progressing(format!("{} of {wanted} pods are {state}", number(key))))
-    };
-    let kind = (
-        group_of(object["apiVersion"].as_str().unwrap_or_default()),
-        object["kind"].as_str().unwrap_or_default(),
-    );
-    let is_workload = matches!(kind, ("apps", "Deployment" | "DaemonSet" | "StatefulSet" | "ReplicaSet"));
-    let observed = status["observedGeneration"].as_i64().or(is_workload.then_some(0));
-    if fields::is_terminating(object) {
+/// What its owner knows about an object.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Expected {
+    pub wait_for: Option<Arc<WaitFor>>,
+    /// It is a Job that the cluster removes once it has ended.
+    pub may_be_gone: bool,
+    /// How that Job ended. `None` if it went before the agent kept such records.
+    pub run: Option<JobRun>,
+}
+
+impl Expected {
+    pub fn of(declared: Option<&Object>, entry: &Entry) -> Self {
+        let run = entry.job_run();
+        Self {
+            wait_for: declared.and_then(|object| object.directives.wait_for.clone()),
+            may_be_gone: declared.map_or(run.is_some(), cleans_up_after_itself),
+            run,
+        }
+    }
+}
+
+/// What other objects in the cluster say about it.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Surroundings {
+    /// Its CRD shows that a controller reports on it.
+    pub is_status_promised: bool,
+    /// Its StorageClass binds a claim only once a pod uses it.
+    pub binds_late: bool,
+}
+
+/// `live` is `None` if the object does not exist.
+pub fn judge(live: Option<&Value>, expected: &Expected, surroundings: Surroundings) -> Health {
+    let Some(live) = live else { return judge_absence(expected) };
+    let kind = (group_of(text(&live["apiVersion"])), text(&live["kind"]));
+    let unmet = expected.wait_for.as_ref().and_then(|wait_for| why_unmet(wait_for, live));
+    let is_met = expected.wait_for.is_some() && unmet.is_none();
+    // How a Job ended stands, also while its TTL deletes it.
+    match if kind == ("batch", "Job") { builtin::ended_job(live) } else { None } {
+        Some(_) if is_met => return Health::Healthy,
+        Some(Health::Healthy) => return unmet.map_or(Health::Healthy, Health::Failed),
+        Some(failed) => return failed,
+        None => {}
+    }
+    if fields::is_terminating(live) {
         return waiting("it is being deleted");
     }
-    if observed.is_some() && observed < fields::generation(object) {
-        return waiting("its controller has not seen the latest change");
+    if expected.wait_for.is_some() {
+        return unmet.map_or(Health::Healthy, Health::Progressing);
     }
-    let replicas = spec["replicas"].as_i64().unwrap_or(1);
-    let surplus = || (number("replicas") > replicas).then(|| waiting("old pods are still terminating"));
-    let verdict = match kind {
-        ("apps", "Deployment") => condition("Progressing", "False")
-            .map(Health::Failed)
-            .or_else(|| {
-                counted(replicas, &[("updatedReplicas", "updated"), ("availableReplicas", "available")])
-            })
-            .or_else(surplus),
-        ("apps", "ReplicaSet") => counted(replicas, &[("availableReplicas", "available")]),
-        ("apps", "DaemonSet") if spec["updateStrategy"]["type"] == "OnDelete" => {
-            counted(number("desiredNumberScheduled"), &[("numberAvailable", "available")])
-        }
-        ("apps", "DaemonSet") => counted(
-            number("desiredNumberScheduled"),
-            &[("updatedNumberScheduled", "updated"), ("numberAvailable", "available")],
-        ),
-        ("apps", "StatefulSet") => {
-            let strategy = &spec["updateStrategy"];
-            let held_back = strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
-            let to_update =
-                if strategy["type"] == "OnDelete" { 0 } else { replicas.saturating_sub(held_back) };
-            counted(replicas, &[("readyReplicas", "ready")])
-                .or_else(|| counted(to_update, &[("updatedReplicas", "updated")]))
-                .or_else(surplus)
-        }
-        ("batch", "Job") => condition("Failed", "True")
-            .map(Health::Failed)
-            .or_else(|| condition("Complete", "True").is_none().then(|| waiting("it has not completed"))),
-        ("apiextensions.k8s.io", "CustomResourceDefinition") => condition("NamesAccepted", "False")
-            .map(Health::Failed)
-            .or_else(|| condition("Established", "True").is_none().then(|| waiting("it is not established"))),
-        ("apiregistration.k8s.io", "APIService") => condition("Available", "False").map(Health::Progressing),
-        ("", "PersistentVolumeClaim") => (status["phase"] != "Bound").then(|| waiting("it is not bound")),
-        ("", "Pod") if status["phase"] == "Succeeded" => None,
-        ("", "Pod") if status["phase"] == "Failed" => Some(Health::Failed("the pod failed".into())),
-        ("", "Pod") => condition("Ready", "True").is_none().then(|| waiting("it is not ready")),
-        _ => condition("Stalled", "True").map(Health::Failed).or_else(|| {
-            let unready = condition("Ready", "False").or_else(|| condition("Ready", "Unknown"));
-            unready.or_else(|| condition("Reconciling", "True")).map(Health::Progressing)
-        }),
+    match kind {
+        ("apps", "Deployment") => builtin::deployment(live),
+        ("apps", "ReplicaSet") => builtin::replica_set(live),
+        ("apps", "DaemonSet") => builtin::daemon_set(live),
+        ("apps", "StatefulSet") => builtin::stateful_set(live),
+        ("batch", "Job") => builtin::unfinished_job(live),
+        ("", "Pod") => builtin::pod(live),
+        ("", "PersistentVolumeClaim") => builtin::claim(live, surroundings.binds_late),
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => builtin::crd(live),
+        ("apiregistration.k8s.io", "APIService") => builtin::api_service(live),
+        _ => conventions::judge(live, surroundings.is_status_promised),
+    }
+}
+
+fn judge_absence(expected: &Expected) -> Health {
+    const AGAIN: &str = "change the Job to run it again";
+    if !expected.may_be_gone {
+        return waiting("it does not exist");
+    }
+    let Some(run) = &expected.run else {
+        return idle("its TTL has removed it, with no record of how it ended");
     };
-    verdict.unwrap_or(Health::Healthy)
+    match run.outcome {
+        JobOutcome::Complete => Health::Healthy,
+        JobOutcome::Failed if run.reason.is_empty() => {
+            Health::Failed(format!("it did not complete, and is gone; {AGAIN}"))
+        }
+        JobOutcome::Failed => {
+            Health::Failed(format!("it failed with {}, and its TTL has removed it; {AGAIN}", run.reason))
+        }
+        JobOutcome::Started => waiting(format!("it is gone, and was not seen to end; {AGAIN}")),
+    }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Health {
-    Healthy,
-    /// Not yet, and why.
-    Progressing(String),
-    /// Its controller gave up.
-    Failed(String),
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn judges_by_kind() {
-        let is = |name: &str, status: &str| json!({"observedGeneration": 2, "conditions": [{"type": name, "status": status}]});
-        let pods = |updated: i64, available: i64, all: i64| {
-            json!({"observedGeneration": 2, "replicas": all, "updatedReplicas": updated,
-                "availableReplicas": available, "readyReplicas": available})
-        };
-        let daemons = |available: i64| json!({"observedGeneration": 2, "desiredNumberScheduled": 3, "updatedNumberScheduled": 3, "numberAvailable": available});
-        for (api_version, kind, status, expected) in [
-            ("apps/v1", "Deployment", json!({}), "Progressing"),
-            ("apps/v1", "Deployment", pods(2, 1, 2), "Progressing"),
-            ("apps/v1", "Deployment", pods(2, 2, 3), "Progressing"),
-            ("apps/v1", "Deployment", pods(2, 2, 2), "Healthy"),
-            ("apps/v1", "Deployment", is("Progressing", "False"), "Failed"),
-            ("apps/v1", "StatefulSet", pods(1, 2, 2), "Progressing"),
-            ("apps/v1", "StatefulSet", pods(2, 2, 2), "Healthy"),
-            ("apps/v1", "DaemonSet", json!({}), "Progressing"),
-            ("apps/v1", "DaemonSet", daemons(2), "Progressing"),
-            ("apps/v1", "DaemonSet", daemons(3), "Healthy"),
-            ("batch/v1", "Job", json!({"active": 1}), "Progressing"),
-            ("batch/v1", "Job", is("Complete", "True"), "Healthy"),
-            ("batch/v1", "Job", is("Failed", "True"), "Failed"),
-            ("apiextensions.k8s.io/v1", "CustomResourceDefinition", json!({}), "Progressing"),
-            ("apiextensions.k8s.io/v1", "CustomResourceDefinition", is("Established", "True"), "Healthy"),
-            ("v1", "PersistentVolumeClaim", json!({"phase": "Pending"}), "Progressing"),
-            ("v1", "PersistentVolumeClaim", json!({"phase": "Bound"}), "Healthy"),
-            ("v1", "ConfigMap", Value::Null, "Healthy"),
-            ("x.io/v1", "Widget", is("Ready", "False"), "Progressing"),
-            ("x.io/v1", "Widget", is("Ready", "True"), "Healthy"),
-            ("x.io/v1", "Widget", is("Stalled", "True"), "Failed"),
-            ("x.io/v1", "Widget", json!({"observedGeneration": 1}), "Progressing"),
-        ] {
-            let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"generation": 2},
-                "spec": {"replicas": 2}, "status": status});
-            let health = format!("{:?}", judge(&object));
-            assert!(health.starts_with(expected), "{object}: {health}");
+/// Why `live` does not show what `manifestd.io/wait-for` asks. `None` if it does.
+fn why_unmet(wait_for: &WaitFor, live: &Value) -> Option<String> {
+    match wait_for {
+        WaitFor::Create => None,
+        WaitFor::Condition { name, status: wanted } => {
+            let mut conditions = fields::items(&live["status"]["conditions"]).iter();
+            let Some(found) = conditions.find(|it| text(&it["type"]).eq_ignore_ascii_case(name)) else {
+                return Some(format!("it has no condition {name} yet"));
+            };
+            let is_behind = match status::named_generation(found) {
+                Some(_) => status::is_stale(found, live),
+                None => status::is_behind(live),
+            };
+            if is_behind {
+                Some(UNSEEN.into())
+            } else if JsonPath::text_of(&found["status"]).is_some_and(|it| it.eq_ignore_ascii_case(wanted)) {
+                None
+            } else {
+                Some(describe(found))
+            }
+        }
+        WaitFor::Field { path, .. } if path.is_in_status() && status::is_behind(live) => Some(UNSEEN.into()),
+        WaitFor::Field { path, value } => {
+            let picked =
+                path.select(&without_stale_conditions(live)).into_iter().cloned().collect::<Vec<_>>();
+            if picked.is_empty() {
+                return Some(format!("it has no {path} yet"));
+            }
+            let wanted = value.as_ref()?;
+            let other = picked.iter().map(JsonPath::text_of).find(|text| text.as_ref() != Some(wanted))?;
+            // Any other part of an object can be secret.
+            Some(match other {
+                Some(text) if path.is_in_status() => {
+                    format!("{path} is {}, and not {wanted}", brief(&text, 100))
+                }
+                _ => format!("{path} is not {wanted}"),
+            })
         }
     }
+}
+
+fn without_stale_conditions(live: &Value) -> Value {
+    let mut current = live.clone();
+    if let Some(Value::Array(conditions)) = current.pointer_mut("/status/conditions") {
+        conditions.retain(|condition| !status::is_stale(condition, live));
+    }
+    current
 }

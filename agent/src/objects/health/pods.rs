@@ -5,16 +5,13 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+use super::status::{condition, text, words};
 use crate::cluster::fields;
 
 /// How long a container without a readiness probe has to stay up.
 const STEADY: SignedDuration = SignedDuration::from_secs(5);
 /// One that has crashed has to outlast its last run twice over, up to this.
 const STEADY_AFTER_CRASH: SignedDuration = SignedDuration::from_secs(60);
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
 
 /// A workload's `spec.selector`, as a query. `None` if it would select every pod.
 pub fn selector(selector: &Value) -> Option<String> {
@@ -47,34 +44,12 @@ pub fn may_belong_to(pod: &Value, workload: &Value) -> bool {
     })
 }
 
-/// How many ready pods a workload should have.
-pub fn wanted(workload: &Value) -> usize {
-    let number = match text(&workload["kind"]) {
-        "DaemonSet" => workload["status"]["desiredNumberScheduled"].as_u64().unwrap_or(0),
-        "Pod" => 0,
-        _ => workload["spec"]["replicas"].as_u64().unwrap_or(1),
-    };
-    usize::try_from(number).unwrap_or(usize::MAX)
-}
-
 pub fn is_active(pod: &Value) -> bool {
     !fields::is_terminating(pod) && !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
 }
 
 pub fn is_ready(pod: &Value) -> bool {
     condition(pod, "Ready", "True").is_some()
-}
-
-pub fn condition<'a>(object: &'a Value, name: &str, status: &str) -> Option<&'a Value> {
-    fields::items(&object["status"]["conditions"])
-        .iter()
-        .find(|it| it["type"] == name && it["status"] == status)
-}
-
-/// The reason and message of a condition, an event or a state.
-pub fn words(said: &Value) -> String {
-    let parts = [text(&said["reason"]), text(&said["message"]).trim()];
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
 }
 
 pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {

@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::fight::Fight;
 use super::finding::DriftFinding;
 use super::fingerprint::{Fingerprint, Seen};
-use super::watches::{Interest, InterestState, Observed, POLL, Watched, Watcher, Watches};
+use super::watches::{Following, Interest, InterestState, Observed, POLL, Watched, Watcher, Watches};
 use crate::cluster::{Filter, MANAGER, Resource};
 use crate::manifest::{DriftMode, ObjectId};
 use crate::runtime::Note;
@@ -94,6 +94,8 @@ impl DriftTracker {
             observed,
             seen: stored,
             eager: false,
+            following: Following::NotYet,
+            as_deleted: None,
             observations: 0,
             unlisted: false,
             is_polled: false,
@@ -171,6 +173,19 @@ impl DriftTracker {
         self.with_state(id, |state, _| state.eager = eager);
     }
 
+    pub fn following(&self, id: &ObjectId) -> Following {
+        self.with_state(id, |state, _| state.following).unwrap_or_default()
+    }
+
+    pub fn set_following(&self, id: &ObjectId, following: Following) {
+        self.with_state(id, |state, _| state.following = following);
+    }
+
+    /// The last metadata of an object that was deleted while it was followed.
+    pub fn as_deleted(&self, id: &ObjectId) -> Option<Value> {
+        self.with_state(id, |state, _| state.as_deleted.as_deref().cloned()).flatten()
+    }
+
     /// Also wakes the owner at any change among `related`, in place of those named before for `id`.
     pub fn follow_related(&self, id: &ObjectId, related: Vec<(Resource, Filter)>) {
         let mut inner = self.inner.lock();
@@ -203,7 +218,13 @@ impl DriftTracker {
 
     /// Call before a request whose answer goes to `accept`. Until then the object counts as changed.
     pub fn begin(&self, id: &ObjectId) {
-        self.with_state(id, |state, asked_at| (*asked_at, state.seen) = (state.observations, None));
+        self.with_state(id, |state, asked_at| {
+            *asked_at = state.observations;
+            state.seen = None;
+            if state.following == Following::Done {
+                state.following = Following::NotYet;
+            }
+        });
     }
 
     /// Takes the answer to an apply as the object's proper state.

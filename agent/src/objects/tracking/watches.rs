@@ -41,6 +41,17 @@ pub enum Observed {
     },
 }
 
+/// Whether an owner follows an object to the end of something, such as a rollout or a Job's run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Following {
+    /// Not since it was last written or checked.
+    #[default]
+    NotYet,
+    /// Any change wakes the owner, the status included.
+    Active,
+    Done,
+}
+
 pub struct Watcher {
     pub manager: &'static str,
     pub wake: Box<dyn Fn() + Send + Sync>,
@@ -57,6 +68,9 @@ pub struct InterestState {
     pub seen: Option<Seen>,
     /// Wake the owner at any change, the status included.
     pub eager: bool,
+    pub following: Following,
+    /// Its last metadata, if it was deleted while it was followed.
+    pub as_deleted: Option<Box<Value>>,
     /// Counts observations, so that an answer does not overwrite a later one.
     pub observations: u32,
     /// Whether the listing under way has yet to show the object.
@@ -73,8 +87,10 @@ impl Interest {
             (seen, _) => seen == Some(Seen::Absent),
         };
         // Without `seen` the owner is at work on the object, and reads the observation when it is done.
-        let wake =
-            state.eager || state.observed == Observed::Awaited || (state.seen.is_some() && !is_in_order);
+        let wake = state.eager
+            || state.following == Following::Active
+            || state.observed == Observed::Awaited
+            || (state.seen.is_some() && !is_in_order);
         state.observations = state.observations.wrapping_add(1);
         (state.observed, state.unlisted) = (observed, false);
         drop(state);
@@ -265,7 +281,14 @@ impl Kind {
             WatchEvent::Deleted(object) => {
                 let concluded = |entry: Managed| entry.fields()["f:status"].get("f:conditions").is_some();
                 let unfinished = !Managed::all(&object).any(concluded);
-                of(&object).for_each(|interest| interest.observe(Observed::Missing { unfinished }));
+                for interest in of(&object) {
+                    let mut state = interest.state.lock();
+                    if state.following == Following::Active {
+                        state.as_deleted = Some(Box::new(object.clone()));
+                    }
+                    drop(state);
+                    interest.observe(Observed::Missing { unfinished });
+                }
             }
             WatchEvent::Listing => all().for_each(|interest| interest.state.lock().unlisted = true),
             WatchEvent::Listed => all()
