@@ -14,7 +14,7 @@ use crate::subject::Dependency;
 const PREFIX: &str = "manifestd.io/";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 3600);
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 16] = [
     "chart-digest",
     "crd-data-loss",
     "create-only",
@@ -26,6 +26,7 @@ const KEYS: [&str; 15] = [
     "on-failure",
     "prune",
     "replace",
+    "restart-on-change",
     "set-syntax",
     "timeout",
     "wait",
@@ -38,6 +39,8 @@ pub struct Directives {
     /// Also `Some(false)` for k3s's label `objectset.rio.cattle.io/prune: "false"`.
     pub prune: Option<bool>,
     pub replace: Option<bool>,
+    /// `restart-on-change`.
+    pub restarts: Option<bool>,
     pub drift: Option<DriftMode>,
     /// JSON pointers.
     pub drift_ignore: Vec<String>,
@@ -96,6 +99,7 @@ impl Directives {
         match (key, value) {
             ("prune", _) => self.prune = Some(flag()?),
             ("replace", _) => self.replace = Some(flag()?),
+            ("restart-on-change", _) => self.restarts = Some(flag()?),
             ("chart-digest", _) => {
                 self.chart_digest = Some(Checksum::parse(value.trim()).ok_or("sha256: and 64 hex digits")?)
             }

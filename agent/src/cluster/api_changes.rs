@@ -23,6 +23,7 @@ pub async fn follow_api_changes(cluster: Cluster, tell: impl Fn(Topic)) {
         let topic = topic(fields::name(&object));
         if let Topic::Group(group) = &topic {
             discovery::forget_group(&cluster, group);
+            tell(Topic::Kinds);
         }
         tell(topic);
         tell(Topic::Api);

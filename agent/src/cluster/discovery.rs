@@ -17,7 +17,7 @@ const DEADLINE: Duration = Duration::from_secs(10);
 
 /// `None` if the server says that it does not serve this kind at this version.
 pub async fn resolve(cluster: &Cluster, api_version: &str, kind: &str) -> Result<Option<Resource>, ApiError> {
-    let slot = cluster.0.discovery.0.lock().entry(api_version.into()).or_default().clone();
+    let slot = cluster.0.discovery.listings.lock().entry(api_version.into()).or_default().clone();
     let mut listing = slot.lock().await;
     let find = |listing: &Listing| match &listing.resources {
         Ok(resources) => Ok(resources.iter().find(|resource| &*resource.kind == kind).cloned()),
@@ -72,7 +72,13 @@ pub async fn all_kinds(cluster: &Cluster) -> Result<Vec<Resource>, ApiError> {
 
 /// Makes the next `resolve` in `group` ask the server.
 pub fn forget_group(cluster: &Cluster, group: &str) {
-    cluster.0.discovery.0.lock().retain(|api_version, _| group_of(api_version) != group);
+    cluster.0.discovery.listings.lock().retain(|api_version, _| group_of(api_version) != group);
+    *cluster.0.discovery.last_change.lock() = Some(Instant::now());
+}
+
+/// When some group was last found changed.
+pub fn last_change(cluster: &Cluster) -> Option<Instant> {
+    *cluster.0.discovery.last_change.lock()
 }
 
 fn resources(api_version: &str, list: &Value) -> Vec<Resource> {

@@ -14,10 +14,13 @@ pub(super) struct Listing {
 }
 
 #[derive(Default)]
-pub(super) struct Cache(pub(super) Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Listing>>>>>);
+pub(super) struct Cache {
+    pub(super) listings: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Listing>>>>>,
+    pub(super) last_change: Mutex<Option<Instant>>,
+}
 
 impl Cache {
     pub fn clear(&self) {
-        self.0.lock().clear();
+        self.listings.lock().clear();
     }
 }

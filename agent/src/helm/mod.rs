@@ -5,6 +5,7 @@
 //! `program`, which `process` runs.
 
 pub mod access;
+pub mod apis;
 pub mod carried;
 pub mod execute;
 pub mod helmchart;

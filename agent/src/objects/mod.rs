@@ -18,6 +18,7 @@ pub mod prune;
 mod quantity;
 mod quirks;
 mod replace;
+pub mod restart;
 mod send;
 mod shared;
 mod stage;

@@ -27,6 +27,8 @@ pub enum Topic {
     Namespace(Arc<str>),
     /// Any group or namespace changed.
     Api,
+    /// Any group changed. Unlike `Api`, it is no reason to retry what has failed.
+    Kinds,
     /// What some owner wants or holds changed.
     Claims,
     /// The operator declared the deploy complete.

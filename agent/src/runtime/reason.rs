@@ -47,6 +47,7 @@ status_reasons! {
     RollingBack,
     RolledBack,
     PatchLapses,
+    RestartFailed,
     CrdDataLoss,
     NamespaceMissing,
     ClusterUnreachable,

@@ -18,8 +18,9 @@ use crate::digest::Digest;
 use crate::manifest::{DriftMode, Object, ObjectId, kinds};
 use crate::objects::drift::{inspect, repair};
 use crate::objects::health::needs_watch;
+use crate::objects::restart::Restarts;
 use crate::objects::unique::is_rival;
-use crate::objects::{Effect, ObjectChange, Stage, Writer, apply};
+use crate::objects::{ApplyTarget, Effect, ObjectChange, Stage, Writer, apply};
 use crate::runtime::{Backoff, Failure, Note, Requeue, RetryClass, StatusReason, Topic};
 use crate::settings::HelmExecutor;
 use crate::status::{Report, State};
@@ -77,6 +78,7 @@ impl Applier<'_, '_> {
         objects: &[&Object],
         waits_whole: bool,
     ) -> Result<HashSet<ObjectId>, Stop> {
+        let restarts = Restarts::begin(self.writer, objects.iter().copied(), false).await;
         let kinds = discover(self.writer, objects).await;
         self.watch(objects, &kinds);
         let steps = self.plan(objects, &kinds, waits_whole);
@@ -125,6 +127,7 @@ impl Applier<'_, '_> {
             let changes = repair(self.writer, &mut repairs).await;
             self.record(repairs.iter().map(|repair| repair.target.object), changes)?;
         }
+        self.restart(restarts, &mut watched).await;
         health::follow_up(
             self.writer,
             self.context.board,
@@ -135,6 +138,26 @@ impl Applier<'_, '_> {
         )
         .await;
         Ok(planned)
+    }
+
+    /// `manifestd.io/restart-on-change`. What is restarted among `watched` has to become healthy again.
+    async fn restart(&mut self, restarts: Restarts, watched: &mut [ApplyTarget<'_>]) {
+        // Another pass follows, and may change the same pods.
+        if self.tally.is_deferring() {
+            return;
+        }
+        let (restarted, failed) = restarts.finish(self.writer, self.requeue).await;
+        for workload in restarted {
+            self.draft.emit(workload.tell());
+            for target in watched.iter_mut().filter(|target| target.id == workload.id) {
+                target.entry.healthy = false;
+            }
+            self.draft.objects().0.entry(workload.id).and_modify(|entry| entry.healthy = false);
+        }
+        for (id, failure) in failed {
+            self.requeue.after(RetryClass::Retry.delay(1));
+            self.tally.faults.push((failure.clone(), failure.note_on(&id)));
+        }
     }
 
     /// Goes before any request, so that no change falls in between.

@@ -100,9 +100,9 @@ fn lag_in_file(
 }
 
 fn lag_in_chart(patch: &Patch, chart: Report) -> Option<Lag> {
-    use StatusReason::{PruneFailed, Pruning, RepairFailed, Unhealthy};
-    let is_deployed =
-        !chart.state.is_finding() || matches!(chart.reason, PruneFailed | Pruning | RepairFailed | Unhealthy);
+    use StatusReason::{PruneFailed, Pruning, RepairFailed, RestartFailed, Unhealthy};
+    let is_deployed = !chart.state.is_finding()
+        || matches!(chart.reason, PruneFailed | Pruning | RepairFailed | RestartFailed | Unhealthy);
     if is_deployed {
         return None;
     }

@@ -3,6 +3,7 @@
 //! `reconcile` takes a chart that is wanted through `observe`, `deploy`, `repair` and `prune`. `uninstall` takes one that
 //! is deleted.
 
+pub mod apis;
 pub mod attempts;
 pub mod context;
 pub mod deploy;

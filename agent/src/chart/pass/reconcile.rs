@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::apis;
 use super::attempts::Attempts;
 use super::context::PassContext;
 use super::deploy::{Attempted, deploy};
@@ -20,7 +21,9 @@ use crate::chart::status::reporter::Reporter;
 use crate::helm::inventory::ReleaseInventory;
 use crate::helm::release::{History, Record, Release};
 use crate::objects::Writer;
+use crate::objects::drift::DriftTracker;
 use crate::objects::prune::Pruning;
+use crate::objects::restart::Restarts;
 use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 use crate::status::State;
 use crate::subject::ChartName;
@@ -47,6 +50,12 @@ pub async fn reconcile(
     let Observed { chart, release, .. } = &observed;
 
     let found_number = found.number();
+    let (owner, signature) = (inventory.owner(), release.signature());
+    let restarts_all = chart.directives.restarts == Some(true);
+    let untracked = DriftTracker::blind();
+    let looker = pass_context.writer(&owner, &signature, &untracked);
+    let restarts = Restarts::begin(&looker, inventory.declared.iter(), restarts_all).await;
+
     let attempted =
         deploy(pass_context, &observed, found, inventory, reporter, &mut state.attempts, next).await?;
     let history = &attempted.history;
@@ -57,7 +66,6 @@ pub async fn reconcile(
     report_patches(deployed, &attempted, reporter);
 
     let tracking = state.tracking.insert(track(earlier_tracking, deployed, &chart.directives, inventory));
-    let (owner, signature) = (inventory.owner(), release.signature());
     let objects = inventory.declared.clone();
     let writer = &Writer {
         siblings: &objects,
@@ -72,12 +80,16 @@ pub async fn reconcile(
     let is_new = history.number() != found_number;
     workloads::follow_up(writer, &mut repaired.targets, deployed, is_new, inventory, reporter, requeue)
         .await?;
+    let (restarted, unrestarted) =
+        restarts.continued_with(&objects, restarts_all).finish(writer, requeue).await;
+    restarted.iter().for_each(|workload| reporter.emit(workload.tell()));
 
     // The rest is only for a release that is deployed at its inputs.
     let wanted = attempted.outcome?;
     let awaited: Vec<_> = repaired.targets.iter().filter(|it| it.object.directives.wait).cloned().collect();
     let needs_proof = chart.directives.rolls_back && !awaited.is_empty();
     note_success(release, history, reporter, &mut state.attempts).await?;
+    apis::follow(release, deployed, &wanted, &mut state.apis, reporter, requeue).await?;
     inquiry::follow_up(searches, release, history, wanted, reporter, &mut state.inquiry);
     let trial = Trial { release, history, deployed, secrets: &attempted.secrets, writer, targets: &awaited };
     // What it has dropped stays for as long as it may be rolled back.
@@ -98,9 +110,13 @@ pub async fn reconcile(
     let pruning = prune(writer, release, history, inventory, reporter, &mut state.pruner, requeue).await?;
 
     check_objects(&repaired, &pruning)?;
+    if !unrestarted.is_empty() {
+        let problems = unrestarted.iter().map(|(id, failure)| failure.note_on(id)).collect();
+        return Err(Failure::of_objects(RetryClass::Retry, StatusReason::RestartFailed, problems));
+    }
     if needs_proof && is_unproven {
         // The trial has just judged them.
-    } else if was_ready(reporter, history) {
+    } else if was_ready(reporter, history) && restarted.is_empty() {
         let idle = trial.still_idle(&reporter.before.notes, requeue).await;
         reporter.note(idle);
     } else {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::apis::LastLook;
 use super::attempts::Attempts;
 use super::inquiry::Inquiry;
 use super::static_archive::ArchiveState;
@@ -37,6 +38,7 @@ pub struct ChartState {
     pub undeployed_since: attempt::Since,
     pub trial: trial::Began,
     pub inquiry: Option<Inquiry>,
+    pub apis: Option<LastLook>,
 }
 
 pub struct Tracking {

@@ -4,6 +4,7 @@ use tracing::info;
 
 use super::reporter::Reporter;
 use crate::cluster::Event;
+use crate::helm::release::record::OUTDATED_LABEL;
 use crate::helm::release::{History, Record, Release, RevisionStatus};
 use crate::helm::values::Values;
 use crate::text::some_of;
@@ -41,6 +42,8 @@ fn trigger(old: &Record, new: &Record) -> String {
         Some("the version changed".into())
     } else if old.revision.is_foreign() {
         Some("someone else had made a revision".into())
+    } else if old.revision.is_marked(OUTDATED_LABEL) {
+        Some("an API that the chart asks for appeared".into())
     } else if keys.is_empty() && old.body.chart() != new.body.chart() {
         Some("the chart's content changed".into())
     } else {

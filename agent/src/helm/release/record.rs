@@ -34,6 +34,8 @@ pub const SWEPT_LABEL: &str = "manifestd.io/swept";
 /// The number of a revision whose manifest lacks objects, or has live values, for the time of an operation. Also of
 /// one for which helm lost the values.
 pub const TRIMMED_LABEL: &str = "manifestd.io/trimmed";
+/// The number of a revision that was rendered before an API appeared that its chart asks for.
+pub const OUTDATED_LABEL: &str = "manifestd.io/outdated";
 /// The number of a revision that took over objects which were there before it.
 pub const TOOK_OVER_LABEL: &str = "manifestd.io/took-over";
 /// The number of a revision that is rolled back unless it becomes healthy.
@@ -81,9 +83,9 @@ impl Revision {
         self.label(key) == Some(&self.number.to_string())
     }
 
-    /// Whether it is whole, and made from `wanted`.
+    /// Whether it is whole, not outdated, and made from `wanted`.
     pub fn is_at(&self, wanted: &Wanted) -> bool {
-        wanted.has_hash(self.hash()) && !self.is_marked(TRIMMED_LABEL)
+        wanted.has_hash(self.hash()) && !self.is_marked(TRIMMED_LABEL) && !self.is_marked(OUTDATED_LABEL)
     }
 
     pub fn hash(&self) -> &str {

@@ -12,6 +12,7 @@ macro_rules! run {
     };
 }
 
+mod apis;
 mod app;
 mod corrections;
 mod crds;
@@ -22,6 +23,7 @@ mod inputs;
 mod interrupts;
 mod objects;
 mod random;
+mod restarts;
 mod unique;
 mod yielding;
 
