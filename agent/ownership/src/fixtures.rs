@@ -262,6 +262,21 @@ impl Scene {
         self.in_doubt("chart.yaml", cause, Scope::Chart { input, attempt: Attempt::Failed })
     }
 
+    pub fn set_aside(self, chart: Owner) -> Self {
+        let input = ObjectId::of_chart(chart.chart().unwrap());
+        self.in_doubt(
+            "chart.yaml",
+            Cause::SetAside(Digest::default()),
+            Scope::Chart { input, attempt: Attempt::Failed },
+        )
+    }
+
+    /// The own file, which has the own chart, is rolled back.
+    pub fn going_back(self) -> Self {
+        let claims = Claims { is_going_back: true, ..dropping(&[ObjectId::of_chart(&name("own"))]) };
+        self.index(|index| index.set(&own_file(), claims))
+    }
+
     pub fn ending(self) -> Self {
         self.index(|index| read(index, &name("own"), Claims::none(), Reading::Ending))
     }

@@ -90,6 +90,9 @@ pub struct Entry {
     /// Someone else made it.
     #[serde(skip_serializing_if = "is_false")]
     pub borrowed: bool,
+    /// It existed before its owner came to declare it, so going back must not delete it.
+    #[serde(skip_serializing_if = "is_false")]
+    pub taken_over: bool,
     /// Its file last said `prune: "false"`, which may never have reached the live object.
     #[serde(skip_serializing_if = "is_false")]
     pub pinned: bool,

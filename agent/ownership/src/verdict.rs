@@ -46,6 +46,7 @@ pub enum Hold {
         addon: String,
     },
     OnTrial(Trial),
+    GoingBack(Owner, Spared),
     Declared(Owner),
     /// The record of a Job that has run moves with it, or its next file would run it again.
     JobMoves(Owner),
@@ -54,6 +55,15 @@ pub enum Hold {
     Needed(String),
     Dependent(Owner, ObjectId),
     Resource(ObjectId),
+}
+
+/// Why going back leaves an object.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Spared {
+    TakenOver,
+    Protected,
+    /// It is a HelmChart, whose release has taken an object over.
+    HasTakenOver,
 }
 
 /// A change that has yet to prove itself, and may be taken back.
@@ -90,6 +100,7 @@ impl Hold {
     pub fn lifted_by(&self) -> Option<Override> {
         match self {
             Self::MightBeWanted(owner, _) => Some(Override::Doubts(owner.to_string())),
+            Self::GoingBack(owner, _) => Some(Override::Trial(owner.to_string())),
             Self::OnTrial(Trial::File(file)) => Some(Override::Trial(file.to_string())),
             Self::OnTrial(Trial::VendorUpgrade { .. }) => Some(Override::VendorUpgrade),
             Self::OnTrial(Trial::Patch { patch, .. }) => Some(Override::Patch(patch.clone())),
@@ -118,6 +129,13 @@ impl Hold {
                 format!("the vendor's upgrade is not complete, as {laggard} is not Ready")
             }
             Self::OnTrial(Trial::Patch { patch, .. }) => format!("{patch} has lost its target"),
+            Self::GoingBack(_, Spared::TakenOver) => {
+                "it was there before the change that is rolled back".into()
+            }
+            Self::GoingBack(_, Spared::Protected) => "a rollback deletes no protected kind".into(),
+            Self::GoingBack(_, Spared::HasTakenOver) => {
+                "its release has an object that was there before the change that is rolled back".into()
+            }
             Self::Declared(other) => format!("{other} declares it, and takes it over once that applies"),
             Self::JobMoves(other) => format!("it has run, and moves to {other}"),
             Self::MightBeWanted(owner, doubt) => doubt.describe(owner),

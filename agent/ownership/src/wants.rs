@@ -61,6 +61,8 @@ pub enum Cause {
     Unapplied(Digest),
     /// The same, as another server has recorded it.
     UnappliedOn(String),
+    /// The same, where the file was rolled back before that had ever been Ready.
+    SetAside(Digest),
     /// The file has dropped a HelmChartConfig, which has yet to be deleted.
     Unremoved,
 }
@@ -72,6 +74,7 @@ pub enum FileTrouble {
     Broken,
     Held,
     Unreadable,
+    RolledBack,
 }
 
 /// The dropped objects that a doubt covers.
@@ -128,6 +131,7 @@ impl Doubt {
             (Cause::Undeployed, _) => format!("{owner}, which changed with it, is not deployed"),
             (Cause::Unapplied(_), _) => format!("{owner} has yet to apply {input}"),
             (Cause::UnappliedOn(node), _) => format!("{owner} on node {node} has yet to apply {input}"),
+            (Cause::SetAside(_), _) => format!("{owner}, which changes {input}, is rolled back"),
             (Cause::Unremoved, _) => format!("{owner} has yet to remove {input}"),
         }
     }
@@ -141,6 +145,7 @@ impl fmt::Display for FileTrouble {
             Self::Broken => "is broken",
             Self::Held => "is held",
             Self::Unreadable => "cannot be read",
+            Self::RolledBack => "is rolled back",
         })
     }
 }

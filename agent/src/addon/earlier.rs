@@ -5,7 +5,6 @@ use std::sync::Arc;
 use crate::cluster::{ApiError, Cluster, Resource};
 use crate::manifest::{self, Object, ObjectId, kinds};
 use crate::objects::crd::narrows;
-use crate::ownership::Inventory;
 use crate::runtime::Note;
 use crate::site::desired::FileRevision;
 use crate::site::revisions::HistoryEntry;
@@ -20,12 +19,10 @@ pub struct Earlier {
 }
 
 impl Earlier {
-    /// Nothing that holds data goes back in a way that could lose some. `current` is what is set aside.
+    /// Nothing that holds data goes back in a way that could lose some.
     pub async fn prepare(
         cluster: &Cluster,
         (entry, mut revision): (HistoryEntry, FileRevision),
-        current: &[Object],
-        tracked: &Inventory,
     ) -> Result<Self, ApiError> {
         let mut objects = revision.objects.to_vec();
         let mut spared = Vec::new();
@@ -43,23 +40,6 @@ impl Earlier {
             {
                 Arc::make_mut(&mut object.directives).create_only = true;
                 spared.push(Note::new(id, "stays as it is: going back would narrow it"));
-            }
-        }
-        let declared: Vec<_> = objects.iter().flat_map(ObjectId::in_either_scope).collect();
-        for object in current {
-            let ids = ObjectId::in_either_scope(object);
-            let holds_data = ids[0].is_protected()
-                || (object.is(kinds::HELM_CHART) && object.directives.prune == Some(true));
-            let exists = ids.iter().any(|id| tracked.0.get(id).is_some_and(|entry| entry.uid.is_some()));
-            if holds_data && exists && !declared.contains(&ids[1]) {
-                let mut kept = object.clone();
-                let directives = Arc::make_mut(&mut kept.directives);
-                (directives.create_only, directives.wait) = (true, false);
-                objects.push(kept);
-                spared.push(Note::new(
-                    ObjectId::as_written(object),
-                    "stays: a rollback deletes no protected kind",
-                ));
             }
         }
         revision.objects = objects.into();

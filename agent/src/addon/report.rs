@@ -102,6 +102,13 @@ pub fn standing_by(role: Option<&Role>, draft: &Draft<'_>, view: &View) -> Outco
                 format!("node {driver} applies the same content"),
             )
         }),
+        Some(Role::Superseded) if draft.ledger.copies.is_bidding(me) => of_broken_file(view).unwrap_or_else(|| {
+            let message = format!(
+                "{path} has changed and differs from the copy in force, so it applies once the directory is quiet, \
+                 or at `manifestd wait`"
+            );
+            Outcome::new(State::Pending, StatusReason::Applying, message)
+        }),
         Some(Role::Superseded) => of_broken_file(view).unwrap_or_else(|| {
             let copies = &draft.ledger.copies;
             let holders =
@@ -199,6 +206,9 @@ pub fn dissent(draft: &Draft<'_>) -> Vec<Note> {
         let message = match copy.stance {
             Stance::Wanted if copy.broken => "its copy of the file is broken",
             Stance::Wanted if copies.holds_winner(copy) => return None,
+            Stance::Wanted if copy.bid.is_some() => {
+                "its copy of the file has changed, and wins when it commits"
+            }
             Stance::Wanted => "its copy of the file differs, and is superseded",
             Stance::Skipped => "it skips the file",
             Stance::Disabled => "it has the addon disabled",

@@ -20,6 +20,7 @@ use crate::runtime::{Note, Requeue, Result};
 use crate::subject::{ChartName, Dependency};
 
 const KEY: &str = "manifestd.io/objects";
+const TAKEN_OVER: &str = "manifestd.io/taken-over";
 /// Carries `manifestd prune` to the node that runs Helm.
 pub const PRUNE_REQUEST: &str = "manifestd.io/prune-requested";
 
@@ -31,6 +32,9 @@ pub struct ReleaseInventory {
     /// What the annotation should hold, and what it does.
     noted: Inventory,
     saved: Inventory,
+    /// The same for the objects that existed before the release had them, each as `Kind namespace/name`.
+    taken_over: BTreeSet<String>,
+    saved_taken_over: BTreeSet<String>,
     /// From the release records.
     pub declared: Arc<[Object]>,
     pub recorded: Inventory,
@@ -64,6 +68,8 @@ impl ReleaseInventory {
             uid: None,
             noted,
             saved,
+            taken_over: BTreeSet::new(),
+            saved_taken_over: BTreeSet::new(),
             declared,
             recorded,
             inputs,
@@ -88,8 +94,13 @@ impl ReleaseInventory {
             })
             .unwrap_or_default();
         let directives = Directives::read(&chart["metadata"]).unwrap_or_default();
+        let taken_over: BTreeSet<String> = fields::annotation(chart, TAKEN_OVER)
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default();
         Self {
             uid: Some(fields::uid(chart).into()),
+            saved_taken_over: taken_over.clone(),
+            taken_over,
             saved: noted.clone(),
             noted,
             depends_on: directives.depends_on,
@@ -141,6 +152,11 @@ impl ReleaseInventory {
                 .map(|(id, entry)| (id.clone(), entry.clone()))
                 .collect(),
         );
+        if !self.taken_over.is_empty() {
+            for (id, entry) in &mut all.0 {
+                entry.taken_over = self.taken_over.contains(&id.to_string());
+            }
+        }
         if self.is_ending {
             all.0.retain(|_, entry| !((entry.pending && entry.uid.is_none()) || entry.is_bundled()));
             all.drop_all();
@@ -197,6 +213,11 @@ impl ReleaseInventory {
         self.noted.0.entry(id.clone()).and_modify(|entry| entry.uid = entry.pending.then(|| uid.into()));
     }
 
+    /// Says that an object which it is about to have exists already.
+    pub fn set_taken_over(&mut self, id: &ObjectId) {
+        self.taken_over.insert(id.to_string());
+    }
+
     /// Offers what a revision that is `held_up` no longer has to the charts that it waits for. Two that swap objects
     /// would otherwise wait for each other for good.
     pub fn offer(&self, held_up: Option<&Contents>) {
@@ -244,11 +265,14 @@ impl ReleaseInventory {
     /// Goes before the change to the release that it is about.
     pub async fn save(&mut self, cluster: &Cluster) -> Result<()> {
         self.publish();
-        if let Some(uid) = self.uid.as_ref().filter(|_| self.noted != self.saved) {
+        let has_changed = self.noted != self.saved || self.taken_over != self.saved_taken_over;
+        if let Some(uid) = self.uid.as_ref().filter(|_| has_changed) {
             let text = (!self.noted.0.is_empty()).then(|| json!(self.noted).to_string());
-            let patch = json!({"metadata": {"uid": uid, "annotations": {KEY: text}}});
+            let taken_over = (!self.taken_over.is_empty()).then(|| json!(self.taken_over).to_string());
+            let patch = json!({"metadata": {"uid": uid, "annotations": {KEY: text, TAKEN_OVER: taken_over}}});
             cluster.patch(&path_of(&self.name), WRITER, &patch).await?;
             self.saved = self.noted.clone();
+            self.saved_taken_over.clone_from(&self.taken_over);
         }
         Ok(())
     }
@@ -286,6 +310,10 @@ impl ReleaseInventory {
             changes.into_iter().partition(|change| kept_for_good(change).is_some());
         kept.iter().for_each(|change| _ = self.noted.0.remove(&change.id));
         let pruning = pruner.record(writer, &mut self.noted, policy, &rest, requeue);
+        if !self.taken_over.is_empty() {
+            let left: BTreeSet<_> = self.tracked().0.keys().map(ToString::to_string).collect();
+            self.taken_over.retain(|id| left.contains(id));
+        }
         self.save(writer.cluster).await?;
         Ok((kept.into_iter().chain(rest).collect(), pruning))
     }

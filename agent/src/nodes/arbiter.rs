@@ -204,6 +204,21 @@ impl Copies {
         }
     }
 
+    /// For a change that turns out to be older than the winner.
+    pub fn withdraw_bid(&mut self, me: &str) {
+        if let Some(copy) = self.nodes.get_mut(me) {
+            copy.bid = None;
+        }
+    }
+
+    /// For when a rollback ends, or goes to another content.
+    pub fn forget_earlier(&mut self) {
+        for copy in self.nodes.values_mut() {
+            copy.lacks_earlier = false;
+            copy.stands_in = false;
+        }
+    }
+
     fn record(&mut self, me: &str, local: Local<'_>) {
         let is_contested = self.nodes.iter().any(|(node, copy)| node != me && self.holds_winner(copy));
         let next_bid = self.nodes.values().filter_map(|copy| copy.bid).max().unwrap_or(0).saturating_add(1);
@@ -259,6 +274,7 @@ impl Copies {
         if self.winner.as_deref() == Some(checksum) {
             return;
         }
+        self.forget_earlier();
         let former = self.winner.replace(checksum.into());
         self.former_winners.retain(|earlier| !checksum.starts_with(earlier));
         self.former_winners.extend(former.map(|former| former.chars().take(REMEMBERED_DIGITS).collect()));

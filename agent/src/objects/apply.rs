@@ -98,6 +98,16 @@ pub(super) async fn adopt(
             super::clash(first, field.as_deref()),
         ));
     }
+    if let WriteAccess::Undecided(first @ Owner::Chart(_)) | WriteAccess::TakeWhenQuiet(first) = &access
+        && release.is_some()
+        && !*inherits
+        && !writer.cluster.is_dry_run()
+    {
+        return Err(Obstacle::new(
+            RetryClass::Waiting,
+            format!("{first} has it, and may be about to let go"),
+        ));
+    }
     let inherits = *inherits || matches!(access, WriteAccess::Take(Owner::Chart(_), _));
     let adoption = if inherits && release.is_some() { Adoption::Inherited } else { adopt::adoption(&live) };
     if adoption != Adoption::Inherited || object.directives.create_only || writer.cluster.is_dry_run() {
@@ -151,6 +161,7 @@ impl Apply<'_> {
             uid: live.as_ref().map(|live| fields::uid(live).into()).or_else(|| entry.uid.clone()),
             digest: Some(object.digest),
             borrowed,
+            taken_over: entry.taken_over || matches!(effect, Effect::Adopted(_)),
             pinned: entry.pinned,
             healthy: entry.healthy && effect == Effect::Unchanged,
             idle: entry.idle && effect == Effect::Unchanged,

@@ -61,20 +61,8 @@ pub enum Feature {
 
 impl Feature {
     /// Each of these mixes leads to one of the failures in `simulator/known`.
-    pub const KNOWN_TO_FAIL: &[&[Self]] = &[
-        &[Self::ZeroBytes],
-        &[Self::AutomaticRollback],
-        &[Self::Vendor, Self::UnhealthyFiles],
-        &[Self::LostMounts, Self::Shadows],
-        &[Self::LostMounts, Self::Patches],
-        &[Self::Ignores, Self::Shadows],
-        &[Self::Ignores, Self::Patches],
-        &[Self::Wipes, Self::Patches],
-        &[Self::LostState, Self::Patches],
-        &[Self::BrokenFiles, Self::Patches],
-        &[Self::Rollback, Self::Suspend],
-        &[Self::DependsOn, Self::FailingFiles],
-    ];
+    pub const KNOWN_TO_FAIL: &[&[Self]] =
+        &[&[Self::Vendor, Self::UnhealthyFiles], &[Self::Rollback, Self::Suspend]];
 }
 
 const ROUNDS: usize = 14;

@@ -165,6 +165,14 @@ impl Index {
         files.into_iter().filter_map(|file| Some((file, self.claims(file)?))).collect()
     }
 
+    /// Whether `owner` is a file that is going back, or a chart of one.
+    pub fn is_going_back(&self, owner: &Owner) -> bool {
+        match owner {
+            Owner::File(_) => self.claims(owner).is_some_and(|claims| claims.is_going_back),
+            Owner::Chart(chart) => self.files_of(chart).iter().any(|(_, claims)| claims.is_going_back),
+        }
+    }
+
     /// The charts that take values from `id`.
     pub fn charts_reading(&self, id: &ObjectId) -> Vec<ChartName> {
         self.readers.get(id).into_iter().flatten().cloned().collect()

@@ -27,6 +27,8 @@ pub struct Claims {
     pub keeps_all: bool,
     /// The file's change may yet be rolled back.
     pub is_on_trial: bool,
+    /// The file's content is set aside, and an earlier one or none is in force.
+    pub is_going_back: bool,
     pub is_vendors: bool,
     /// The name of the file's Addon.
     pub addon: Option<String>,

@@ -10,7 +10,7 @@ use manifestd_manifest::subject::ChartName;
 
 use super::charts::undeployed;
 use super::{Index, Reading};
-use crate::{Attempt, Cause, Doubt, Entry, Owner, Scope};
+use crate::{Attempt, Cause, Doubt, Entry, FileTrouble, Owner, Scope};
 
 impl Index {
     fn doubts(&self) -> impl Iterator<Item = (&Owner, &Doubt)> {
@@ -26,6 +26,10 @@ impl Index {
         awaits: &BTreeSet<ChartName>,
     ) -> Vec<(Owner, Doubt)> {
         let covers = |(owner, doubt): &(&Owner, &Doubt)| match (&doubt.scope, &doubt.cause) {
+            // What goes back has a rule of its own.
+            (_, Cause::SetAside(_) | Cause::File(FileTrouble::RolledBack)) if self.is_going_back(who) => {
+                false
+            }
             (Scope::Chart { input, attempt }, cause) => self.charts_of(input).iter().any(|chart| {
                 let is_tied = awaits.contains(chart) || self.is_own_chart(who, chart);
                 (*attempt != Attempt::Marked || is_tied) && self.may_want(chart, cause, who, id)
@@ -67,7 +71,7 @@ impl Index {
         if *cause == Cause::Unremoved && !fed.is_empty() {
             return false;
         }
-        !(self.is_leaving(chart) && self.has_contents(chart))
+        matches!(cause, Cause::SetAside(_)) || !(self.is_leaving(chart) && self.has_contents(chart))
     }
 
     /// Two HelmCharts that no file has, in different namespaces, are not part of one deploy. They may be two tenants'.

@@ -101,6 +101,8 @@ pub(super) fn examples() -> Vec<crate::fixtures::Example> {
             file().of(config("other")).deployed(own_chart()).deployed(other_chart()).unremoved(config("own")),
             "Delete",
         ),
+        ("a chart's change is rolled back", file().set_aside(own_chart()), MIGHT),
+        ("and so is the file that drops it", file().set_aside(own_chart()).going_back(), "Delete"),
         ("no chart reads the config", file().unremoved(config("nobody")), "Delete"),
     ]
 }

@@ -9,6 +9,7 @@ mod credentials;
 mod declared;
 mod dependents;
 mod gate;
+mod going_back;
 mod gone;
 mod might_be_wanted;
 mod needed;
@@ -32,7 +33,7 @@ pub use self::case::Case;
 use self::case::Rule;
 use super::{Entry, Hold, Index, Owner, PrunePolicy, Verdict};
 
-const RULES: [Rule; 19] = [
+const RULES: [Rule; 20] = [
     // It is not this owner's to delete.
     gone::RULE,
     taken::RULE,
@@ -44,6 +45,7 @@ const RULES: [Rule; 19] = [
     // It is too early to tell.
     gate::RULE,
     on_trial::RULE,
+    going_back::RULE,
     not_quiet::RULE,
     might_be_wanted::RULE,
     unread::RULE,
@@ -82,5 +84,6 @@ pub fn overridable_holds(
     policy: &PrunePolicy,
 ) -> Vec<Hold> {
     let trials = policy.trials.iter().cloned().map(Hold::OnTrial);
-    trials.chain(might_be_wanted::holds(index, owner, id, entry, policy.purpose)).collect()
+    let going_back = going_back::hold(index, owner, id, entry, false);
+    trials.chain(going_back).chain(might_be_wanted::holds(index, owner, id, entry, policy.purpose)).collect()
 }

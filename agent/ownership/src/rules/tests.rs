@@ -12,6 +12,7 @@ const TABLES: [fn() -> Vec<Example>; RULES.len()] = [
     unclear_annotations::examples,
     gate::examples,
     on_trial::examples,
+    going_back::examples,
     not_quiet::examples,
     might_be_wanted::examples,
     unread::examples,

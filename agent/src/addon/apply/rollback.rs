@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use super::applier::chart_of;
 use super::context::ApplyContext;
 use super::tally::Tally;
-use crate::addon::record::Rollback;
 use crate::addon::record::status::{Outcome, summarize};
+use crate::addon::record::{Ledger, Rollback};
 use crate::addon::state::addon_state::{AddonState, TrialStart};
 use crate::addon::state::draft::Draft;
 use crate::addon::state::stop::Stop;
@@ -52,6 +52,35 @@ fn lagging_charts<'a>(
     lagging.collect()
 }
 
+/// Records in the cluster that the content in force is Ready, with its charts.
+pub fn note_readiness(
+    outcome: &Outcome,
+    ledger: &mut Ledger,
+    view: &View,
+    board: &Board,
+    requeue: &mut Requeue,
+) {
+    let revision = view.file.as_ref().and_then(|file| file.revision.as_ref());
+    if outcome.state == State::Ready
+        && ledger.is_unproven()
+        && revision.is_some_and(|revision| lagging_charts(revision, board, requeue).is_empty())
+        && let Some(way_back) = &mut ledger.way_back
+    {
+        way_back.was_ready = true;
+    }
+}
+
+/// The checksum of what was last Ready in the cluster. `None` if no node that is around could apply that.
+fn way_back(revision: &FileRevision, draft: &Draft<'_>, history: &History) -> Option<String> {
+    let name = &draft.saved.name;
+    let Some(to) = draft.ledger.way_back().and_then(|way_back| way_back.to.clone()) else {
+        let own = history.of(name).into_iter().rfind(|entry| !entry.is_of(&revision.checksum));
+        return own.map(|entry| entry.checksum.hex());
+    };
+    let mut nodes = draft.ledger.copies.wanted_by(|node| draft.here.peers.liveness(node));
+    (history.find(name, &to).is_some() || nodes.any(|node| node != draft.here.name())).then_some(to)
+}
+
 /// Adds the file's content to the history once it is Ready, with its charts.
 pub async fn remember(
     history: &Arc<History>,
@@ -80,7 +109,10 @@ pub async fn remember(
 pub fn is_unproven(revision: &FileRevision, draft: &Draft<'_>, history: &History) -> bool {
     revision.objects.iter().any(|object| object.directives.rolls_back)
         && Rollback::in_force(&draft.ledger).is_none()
-        && !history.ends_with(&draft.saved.name, &revision.checksum)
+        && match draft.ledger.way_back() {
+            Some(way_back) => !way_back.was_ready,
+            None => !history.ends_with(&draft.saved.name, &revision.checksum),
+        }
 }
 
 /// Watches over a change that has `on-failure: rollback`, and ends the pass if it rolls that back. True while the
@@ -94,7 +126,6 @@ pub async fn supervise(
     addon_state: &mut AddonState,
     requeue: &mut Requeue,
 ) -> Result<bool, Stop> {
-    let name = draft.saved.name.clone();
     let asking: Vec<_> = revision.objects.iter().filter(|object| object.directives.rolls_back).collect();
     if !is_unproven(revision, draft, context.history) {
         addon_state.trial = None;
@@ -103,8 +134,7 @@ pub async fn supervise(
     let charts = lagging_charts(revision, context.board, requeue);
     let is_on_trial = !tally.unhealthy.is_empty() || !charts.is_empty();
     let has_had_one = draft.ledger.rollback.as_ref().is_some_and(|it| it.from == revision.checksum);
-    let good = context.history.of(&name).into_iter().rfind(|entry| !entry.is_of(&revision.checksum));
-    let Some(good) = good else { return Ok(is_on_trial) };
+    let Some(good) = way_back(revision, draft, context.history) else { return Ok(is_on_trial) };
     if has_had_one || !tally.waits.is_empty() {
         return Ok(is_on_trial);
     }
@@ -158,7 +188,7 @@ pub async fn supervise(
             summarize(&troubles)
         ),
     };
-    draft.ledger.rollback = Some(Rollback::new(revision, &good, &why));
+    draft.ledger.rollback = Some(Rollback::new(revision, good, &why));
     draft.set_status(Outcome::new(
         State::Pending,
         StatusReason::RollingBack,

@@ -65,6 +65,9 @@ pub async fn apply_and_prune(
     {
         outcome = rollback::describe(outcome, rollback, view);
     }
+    if *role == Role::Apply {
+        rollback::note_readiness(&outcome, &mut draft.ledger, view, context.board, requeue);
+    }
     // An order is spent once its objects have been judged.
     if !outcome.busy {
         draft.ledger.copies.nodes.values_mut().for_each(|copy| copy.order = None);

@@ -99,7 +99,7 @@ pub async fn roll_back(addons: &Addons, name: &str, to: Option<u64>) -> Result<u
     let Some((ledger, current)) = record.as_ref().and_then(|record| record.ledger()).zip(current) else {
         return Err(refused(format!("this node has no good copy of {path}; put one there")));
     };
-    let entry = choose(&engine.history.of(name), checksum_in_force(ledger), to).map_err(|why| {
+    let entry = choose(&engine.history.of(name), ledger, to).map_err(|why| {
         let name = crate::addon::naming::in_commands(name, &path);
         refused(format!("{name} {why}; `manifestd history {name}` lists what this node has"))
     })?;
@@ -113,22 +113,31 @@ pub async fn roll_back(addons: &Addons, name: &str, to: Option<u64>) -> Result<u
         if ledger.copies.winner.as_ref() != Some(&current.checksum) {
             return Err(format!("another copy of {path} is in force; run this on a node that has it"));
         }
-        let rollback = Rollback::new(&current, &entry, "the operator asked for that");
+        let rollback = Rollback::new(&current, entry.checksum.hex(), "the operator asked for that");
         ledger.rollback = Some(Rollback { resumed: entry.is_of(&current.checksum), ..rollback });
         // Other nodes may lack that content.
+        ledger.copies.forget_earlier();
         ledger.copies.driver = Some(me.clone());
         Ok(())
     };
     amend(addons, name, &path, order).await.map(|()| entry.number)
 }
 
-fn choose(entries: &[HistoryEntry], in_force: Option<&str>, to: Option<u64>) -> Result<HistoryEntry, String> {
+fn choose(entries: &[HistoryEntry], ledger: &Ledger, to: Option<u64>) -> Result<HistoryEntry, String> {
+    let in_force = checksum_in_force(ledger);
+    let last_ready =
+        ledger.way_back().and_then(|it| it.to.as_ref()).filter(|_| Rollback::in_force(ledger).is_none());
     let now = entries.iter().position(|entry| in_force.is_some_and(|checksum| entry.is_of(checksum)));
-    match to {
-        Some(number) => {
+    match (to, last_ready) {
+        (Some(number), _) => {
             entries.iter().find(|entry| entry.number == number).ok_or(format!("has no content {number}"))
         }
-        None => entries[..now.unwrap_or(entries.len())]
+        (None, Some(checksum)) => entries.iter().find(|entry| entry.is_of(checksum)).ok_or(
+            "was last Ready with a content that this node lacks; copy the file to a server that had that and run \
+             this there, or pick a content with --to"
+                .into(),
+        ),
+        (None, None) => entries[..now.unwrap_or(entries.len())]
             .last()
             .ok_or("has no earlier content that was Ready".into()),
     }

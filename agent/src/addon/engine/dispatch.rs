@@ -132,6 +132,7 @@ fn take_view(engine: &Engine, path: &RelPath) -> Option<View> {
         serial: slot.revision,
         changed: *slot.changed.get_or_insert_with(tokio::time::Instant::now),
         arrived_later: slot.arrived_later,
+        is_overtaken: slot.is_overtaken,
         doubt: slot.doubt.clone(),
         disabled_by,
         orders: std::mem::take(&mut slot.orders),

@@ -139,18 +139,17 @@ async fn load_earlier(
     rollback: Option<&Rollback>,
     requeue: &mut Requeue,
 ) -> Option<Arc<Original>> {
-    let (known, current) = {
+    let known = {
         let mut catalog = engine.registry.catalog.lock();
         let slot = catalog.slots.get_mut(path)?;
         let is_wanted = |earlier: &Earlier| rollback.is_some_and(|it| earlier.entry.is_of(&it.to));
         slot.earlier.take_if(|earlier| !earlier.as_ref().as_ref().is_ok_and(is_wanted));
-        (slot.earlier.clone(), slot.file.as_ref().and_then(|file| file.revision.clone()))
+        slot.earlier.clone()
     };
     let earlier = match known {
         Some(known) => known,
         None => {
-            let earlier =
-                Arc::new(prepare(engine, path, record, rollback?, current.as_deref(), requeue).await);
+            let earlier = Arc::new(prepare(engine, path, record, rollback?, requeue).await);
             let mut catalog = engine.registry.catalog.lock();
             let slot = catalog.slots.get_mut(path)?;
             slot.earlier = Some(earlier.clone());
@@ -169,7 +168,6 @@ async fn prepare(
     path: &RelPath,
     record: &Record,
     rollback: &Rollback,
-    current: Option<&FileRevision>,
     requeue: &mut Requeue,
 ) -> Result<Earlier, String> {
     let entry = engine.history.find(&record.name, &rollback.to).ok_or("its history does not have it")?;
@@ -178,9 +176,7 @@ async fn prepare(
     let name = record.name.clone();
     let in_force = entry.clone();
     engine.context.threads().blocking(move || history.keep_in_force(&name, &in_force)).await.ok();
-    let tracked = record.ledger().map(|ledger| ledger.objects.clone()).unwrap_or_default();
-    let current = current.map_or(&[][..], |current| &current.objects);
-    Earlier::prepare(&engine.context.cluster, (entry, revision), current, &tracked).await.map_err(|error| {
+    Earlier::prepare(&engine.context.cluster, (entry, revision)).await.map_err(|error| {
         requeue.after(RetryClass::Outage.delay(4));
         error.to_string()
     })

@@ -102,6 +102,10 @@ impl Engine {
             if file.is_some() {
                 slot.doubt = None;
             }
+            let checksum = |file: &Option<File>| Some(file.as_ref()?.revision.as_ref()?.checksum.clone());
+            if checksum(&slot.file) != checksum(&file) {
+                slot.is_overtaken = false;
+            }
             slot.file = file;
             if has_foundations {
                 foundations.push((path, Priority::Fresh));
@@ -162,6 +166,8 @@ impl Engine {
         for path in &paths {
             if let Some(slot) = catalog.slots.get_mut(path) {
                 slot.changed = Some(Instant::now());
+                // What has won while this node was away may be older than its own change.
+                slot.is_overtaken = false;
                 slot.orders.verify |= verify;
             }
             let priority = if self.registry.untried.lock().has_foundations(path) {

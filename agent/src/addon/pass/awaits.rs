@@ -73,7 +73,9 @@ pub async fn record(
 fn unapplied_inputs(objects: &Objects, owner: &Owner) -> Vec<(ObjectId, Digest)> {
     let index = objects.index();
     let of = |doubt: &Doubt| match (&doubt.scope, &doubt.cause) {
-        (Scope::Chart { input, .. }, Cause::Unapplied(digest)) => Some((input.clone(), *digest)),
+        (Scope::Chart { input, .. }, Cause::Unapplied(digest) | Cause::SetAside(digest)) => {
+            Some((input.clone(), *digest))
+        }
         (Scope::Chart { input, .. }, Cause::Unremoved) => Some((input.clone(), Digest::default())),
         _ => None,
     };

@@ -3,6 +3,7 @@
 mod awaits;
 mod missing_parts;
 pub mod moves;
+mod role;
 
 use std::time::Duration;
 
@@ -29,7 +30,7 @@ use crate::holds;
 use crate::nodes::Liveness;
 use crate::nodes::arbiter::{NodeCopy, Role, Stance};
 use crate::objects::drift::DriftTracker;
-use crate::runtime::{Quiet, Requeue, StatusReason, Topic};
+use crate::runtime::{Requeue, StatusReason, Topic};
 use crate::schemas::Crds;
 use crate::site::desired::Condition;
 use crate::site::source::LayerId;
@@ -135,7 +136,7 @@ async fn act_in_role(
 ) -> Result<Option<Report>, Stop> {
     let here = draft.here;
     let me = here.name();
-    let ApplyContext { objects, board, queue, quiet, .. } = context.apply;
+    let ApplyContext { objects, board, queue, quiet, history, .. } = context.apply;
     let is_unfinished = view.condition() == Some(&Condition::Unfinished);
     if is_unfinished && view.revision(&draft.ledger, me).is_none() {
         return Ok(Some(unfinished(draft, view, addon_state, requeue)));
@@ -153,8 +154,11 @@ async fn act_in_role(
         }
         return Ok(Some(report::local(draft, outcome)));
     }
-    let role =
-        if here.is_suspended(&draft.saved) { None } else { Some(take_role(draft, view, quiet, requeue)) };
+    let role = if here.is_suspended(&draft.saved) {
+        None
+    } else {
+        Some(role::take_role(draft, view, quiet, history, requeue))
+    };
     let is_undecided = hangs_on_undecided_node(draft, role.as_ref());
     let is_working = draft.is_driver() && matches!(role, Some(Role::Apply | Role::Keep | Role::Remove));
     if is_working {
@@ -231,26 +235,6 @@ async fn act_in_role(
     let has_order = draft.ledger.copies.nodes.get(me).is_some_and(|copy| copy.order.is_some());
     let awaits_driver = role == Some(Role::Follow) && has_order;
     Ok(Some(Report { busy: report.busy || is_undecided || awaits_driver, ..report }))
-}
-
-/// Records this node's copy. One that was superseded wins only when its deploy is over.
-fn take_role(draft: &mut Draft<'_>, view: &View, quiet: &Quiet, requeue: &mut Requeue) -> Role {
-    let here = draft.here;
-    let role = view.arbitrate(&mut draft.ledger, here);
-    // The commit may be of a content that this pass has not seen.
-    let is_latest = || {
-        let catalog = draft.registry.catalog.lock();
-        let is_whole = view.condition() != Some(&Condition::Unfinished);
-        is_whole && catalog.slots.get(&view.path).is_some_and(|slot| slot.revision == view.serial)
-    };
-    if !draft.ledger.copies.is_bidding(here.name())
-        || !holds::is_committed(quiet, view.changed, requeue)
-        || !is_latest()
-    {
-        return role;
-    }
-    draft.ledger.copies.accept_bid(here.name());
-    view.arbitrate(&mut draft.ledger, here)
 }
 
 /// For an Addon whose ledger cannot be used. Nothing of it is touched.

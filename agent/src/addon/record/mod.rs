@@ -2,6 +2,7 @@
 
 pub mod repository;
 pub mod status;
+pub mod way_back;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::status::AddonStatus;
+use self::way_back::WayBack;
 use crate::cluster::{Regarding, Resource, SYSTEM_NAMESPACE, fields};
 use crate::digest::Digest;
 use crate::manifest::{ObjectId, RelPath};
@@ -20,7 +22,6 @@ use crate::objects::marks;
 use crate::ownership::{Inventory, Unknown, is_false};
 use crate::runtime::{Failure, StatusReason};
 use crate::site::desired::FileRevision;
-use crate::site::revisions::HistoryEntry;
 use crate::site::source::{Layer, LayerId, Layout};
 use crate::suspension::Suspension;
 use crate::text::brief;
@@ -49,6 +50,8 @@ pub struct Ledger {
     pub shards: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollback: Option<Rollback>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub way_back: Option<WayBack>,
     /// The file is applied without patches, and its objects are being given back to the server.
     #[serde(default, rename = "returning", skip_serializing_if = "is_false")]
     pub is_returning: bool,
@@ -112,12 +115,25 @@ impl Ledger {
             objects: Arc::default(),
             shards: Vec::new(),
             rollback: None,
+            way_back: None,
             is_returning: false,
             on_trial: false,
             depends_on: BTreeSet::new(),
             failed_inputs: Vec::new(),
             unknown: Unknown::new(),
         }
+    }
+
+    /// That of the content in force.
+    pub fn way_back(&self) -> Option<&WayBack> {
+        self.way_back
+            .as_ref()
+            .filter(|it| self.copies.winner.as_deref().is_some_and(|winner| it.is_of(winner)))
+    }
+
+    /// Whether the content in force is known never to have been Ready.
+    pub fn is_unproven(&self) -> bool {
+        self.way_back().is_some_and(|way_back| !way_back.was_ready)
     }
 
     pub fn encode(&self) -> String {
@@ -335,9 +351,8 @@ pub struct Rollback {
 }
 
 impl Rollback {
-    pub fn new(from: &FileRevision, to: &HistoryEntry, why: &str) -> Self {
+    pub fn new(from: &FileRevision, to: String, why: &str) -> Self {
         let file = from.original.checksum.clone();
-        let to = to.checksum.hex();
         Self { from: from.checksum.clone(), file, to, why: brief(why, 700), ..Self::default() }
     }
 

@@ -33,6 +33,8 @@ pub struct CatalogSlot {
     /// When the file or its absence was last news.
     pub changed: Option<tokio::time::Instant>,
     pub arrived_later: bool,
+    /// Another node's content has won since then, so that is the later change.
+    pub is_overtaken: bool,
     /// Stays until the file is back, so that a pass sees it however late it runs.
     pub doubt: Option<String>,
     pub orders: Orders,

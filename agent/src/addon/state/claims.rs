@@ -18,6 +18,8 @@ use crate::site::desired::{Condition, File};
 /// In a ledger, stands for every name.
 const ANYTHING: &str = "*";
 const MOST_NAMES: usize = 200;
+/// Those that can be inputs of a chart.
+const INPUT_KINDS: [kinds::GroupKind; 3] = [kinds::HELM_CHART, kinds::HELM_CHART_CONFIG, kinds::SECRET];
 
 pub fn claims(
     catalog: &Catalog,
@@ -38,6 +40,7 @@ pub fn claims(
     let is_superseded = |copy: &NodeCopy| {
         copy.checksum.as_ref() == revision.map(|it| &it.checksum)
             && copies.is_some_and(|it| !it.holds_winner(copy))
+            && !copy.stands_in
     };
     let stance = copies.and_then(|copies| copies.nodes.get(me)).map(|copy| copy.stance);
     let has_let_go = file.is_some_and(|file| file.is_wanted_back)
@@ -45,7 +48,10 @@ pub fn claims(
     let own_copy = copies.and_then(|copies| copies.nodes.get(me));
     let is_in_force = !is_skipped && !has_let_go && !own_copy.is_some_and(is_superseded);
     let applies_here = is_in_force && catalog.record(path).is_none_or(|record| record.suspended.is_none());
-    let is_set_aside = |it: &Rollback| revision.is_some_and(|revision| revision.checksum == it.from);
+    let stands_in = own_copy
+        .is_some_and(|copy| copy.stands_in && copy.checksum.as_ref() == revision.map(|it| &it.checksum));
+    let is_set_aside =
+        |it: &Rollback| stands_in || revision.is_some_and(|revision| revision.checksum == it.from);
     let earlier =
         slot.earlier.as_deref().filter(|_| ledger.and_then(Rollback::in_force).is_some_and(is_set_aside));
     let in_force =
@@ -78,8 +84,23 @@ pub fn claims(
     doubts.extend(ledger.into_iter().flat_map(|ledger| doubts_of_others(ledger, me)));
     let winner = Digest::of(copies.and_then(|copies| copies.winner.as_deref()).unwrap_or_default());
     let mut inputs = unapplied_inputs(text.unwrap_or_default(), &tracked, winner);
+    // What other owners have dropped for the change that is set aside must not go without it.
+    let is_going_back = ledger.and_then(Rollback::in_force).is_some();
+    if let Some(set_aside) = revision.filter(|_| earlier.is_some() && !stands_in) {
+        let names = set_aside.objects.iter().map(|object| object.name.clone()).collect();
+        doubts.push(Doubt { cause: Cause::File(FileTrouble::RolledBack), scope: Scope::Named(names) });
+        if ledger.is_some_and(Ledger::is_unproven) {
+            let is_changed =
+                |object: &&Object| declared.iter().all(|earlier| earlier.digest != object.digest);
+            for object in set_aside.objects.iter().filter(|it| may_be_input(it)).filter(is_changed) {
+                let [_, id] = ObjectId::in_either_scope(object);
+                inputs.entry(id).or_insert(Cause::SetAside(object.digest));
+            }
+        }
+    }
     for (id, entry) in tracked.0.iter().filter(|(id, _)| id.is(kinds::HELM_CHART_CONFIG)) {
-        if (entry.is_dropped() || leaving.contains(id)) && !(keeps_all || entry.pinned || entry.borrowed) {
+        let stays = keeps_all || entry.pinned || entry.borrowed || (is_going_back && entry.taken_over);
+        if (entry.is_dropped() || leaving.contains(id)) && !stays {
             inputs.entry(id.clone()).or_insert(Cause::Unremoved);
         }
     }
@@ -111,6 +132,7 @@ pub fn claims(
         tracked,
         leaving,
         applies_here,
+        is_going_back,
         is_unsettled,
         keeps_all,
     }
@@ -123,16 +145,19 @@ fn lacking(text: &[Object], tracked: &Inventory) -> BTreeSet<ObjectId> {
     lacking.map(|(id, _)| id.clone()).collect()
 }
 
+fn may_be_input(object: &Object) -> bool {
+    INPUT_KINDS.iter().any(|kind| object.is(*kind))
+}
+
 /// The objects that may be inputs of charts, and that `text` or some node's write under way is going to change.
 fn unapplied_inputs(text: &[Object], tracked: &Inventory, winner: Digest) -> BTreeMap<ObjectId, Cause> {
-    const KINDS: [kinds::GroupKind; 3] = [kinds::HELM_CHART, kinds::HELM_CHART_CONFIG, kinds::SECRET];
     let mut inputs = BTreeMap::new();
     for (id, entry) in &tracked.0 {
-        if entry.pending && !entry.is_dropped() && KINDS.iter().any(|kind| id.is(*kind)) {
+        if entry.pending && !entry.is_dropped() && INPUT_KINDS.iter().any(|kind| id.is(*kind)) {
             inputs.insert(id.clone(), Cause::Unapplied(winner));
         }
     }
-    for object in text.iter().filter(|object| KINDS.iter().any(|kind| object.is(*kind))) {
+    for object in text.iter().filter(|object| may_be_input(object)) {
         let [_, id] = ObjectId::in_either_scope(object);
         if tracked.0.get(&id).is_none_or(|entry| entry.pending || entry.digest != Some(object.digest)) {
             inputs.insert(id, Cause::Unapplied(object.digest));
@@ -145,7 +170,7 @@ fn unapplied_inputs(text: &[Object], tracked: &Inventory, winner: Digest) -> BTr
 fn attempt_at(input: &ObjectId, cause: &Cause, failed: &[FailedInput], trusted: Option<&String>) -> Attempt {
     let is_about_it = |failed: &&FailedInput| {
         let is_the_same = match cause {
-            Cause::Unapplied(digest) => failed.digest == *digest,
+            Cause::Unapplied(digest) | Cause::SetAside(digest) => failed.digest == *digest,
             Cause::UnappliedOn(node) => failed.node == *node,
             _ => failed.digest == Digest::default(),
         };
@@ -189,8 +214,12 @@ fn doubt_of_file(file: &File, is_skipped: bool) -> Option<Doubt> {
 
 /// A node that is down may only be restarting, so its holds stay for as long as its copy counts.
 fn doubts_of_others<'a>(ledger: &'a Ledger, me: &'a str) -> impl Iterator<Item = Doubt> {
-    let counts =
-        |copy: &NodeCopy| copy.broken || copy.stance == Stance::Skipped || ledger.copies.holds_winner(copy);
+    let counts = |copy: &NodeCopy| {
+        copy.broken
+            || copy.bid.is_some()
+            || copy.stance == Stance::Skipped
+            || ledger.copies.holds_winner(copy)
+    };
     let others = ledger.copies.nodes.iter();
     others.filter(move |(node, copy)| *node != me && !copy.holds.is_empty() && counts(copy)).map(
         |(node, copy)| Doubt {
@@ -226,7 +255,7 @@ pub fn holds_to_publish(
         .revision
         .iter()
         .flat_map(|revision| revision.objects.iter())
-        .filter(|_| role != Some(&Role::Superseded));
+        .filter(|_| role != Some(&Role::Superseded) || ledger.copies.is_bidding(me));
     let is_anothers = |object: &&Object| {
         let ids = ObjectId::in_either_scope(object);
         !ids.iter().any(|id| ledger.objects.0.contains_key(id))

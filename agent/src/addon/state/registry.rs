@@ -126,6 +126,9 @@ impl Registry {
         {
             self.quiet.disturb();
         }
+        let winner = |record: Option<&Arc<Record>>| record?.ledger()?.copies.winner.clone();
+        let has_new_winner =
+            writer.is_none() && winner(record.as_ref()).is_some_and(|it| Some(it) != winner(known));
         if record.is_some() {
             catalog.written.insert(name.into())
         } else {
@@ -139,6 +142,9 @@ impl Registry {
             self.board.remove(&Subject::Addon(name));
         }
         for path in concerned {
+            if has_new_winner && let Some(slot) = catalog.slots.get_mut(&path) {
+                slot.is_overtaken = true;
+            }
             self.publish_claims(&catalog, &path);
             if Some(&path) != writer && catalog.listed_in > 0 {
                 self.queue.add(&path, Priority::Background);

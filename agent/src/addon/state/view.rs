@@ -31,6 +31,7 @@ pub struct View {
     pub serial: u64,
     pub changed: Instant,
     pub arrived_later: bool,
+    pub is_overtaken: bool,
     /// Why the file's absence was in doubt at some time since it was last there.
     pub doubt: Option<String>,
     /// The entry of `--disable` that covers it.

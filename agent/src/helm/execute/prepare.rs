@@ -30,6 +30,9 @@ pub async fn prepare(
     for id in &plan.inherit {
         inventory.set_adopted(id, fields::uid(&facts.live[id]));
     }
+    for id in plan.inherit.iter().chain(plan.adopt.iter().map(|(id, _)| id)) {
+        inventory.set_taken_over(id);
+    }
     inventory.save(&release.cluster).await?;
     for (id, reason) in &plan.adopt {
         if let Some(item) = facts.rendered.items.iter().find(|item| item.id == *id) {

@@ -1,6 +1,7 @@
 //! Preflight, history and rollback, and an upgrade of the example distribution from end to end.
 
 mod distribution;
+mod keeping;
 mod preflight;
 mod rollback;
 mod servers;

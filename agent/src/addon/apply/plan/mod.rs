@@ -139,10 +139,12 @@ fn claim<'a>(
 ) -> Result<ApplyTarget<'a>, Box<Action<'a>>> {
     let own = facts.inventory.0.get(id);
     // Until the fields of the release are its own, it counts as borrowed.
-    let from_release = || Entry { borrowed: true, ..Entry::default() };
+    let from_release = || Entry { borrowed: true, taken_over: true, ..Entry::default() };
     let (entry, inherits) = match facts.index.access(facts.owner, id, Some(object), own) {
         WriteAccess::Own | WriteAccess::Share(_) => (own.cloned().unwrap_or_default(), false),
-        WriteAccess::Take(Owner::File(_), moved) => (Entry { pending: true, ..moved }, false),
+        WriteAccess::Take(Owner::File(_), moved) => {
+            (Entry { pending: true, taken_over: moved.uid.is_some(), ..moved }, false)
+        }
         WriteAccess::TakeWhenQuiet(_) if !facts.is_quiet => return Err(Action::Wait(Wait::Quiet).into()),
         WriteAccess::Take(Owner::Chart(_), _) | WriteAccess::TakeWhenQuiet(_) => (from_release(), true),
         WriteAccess::Undecided(_) => return Err(Action::Wait(Wait::Move).into()),
@@ -170,7 +172,9 @@ fn claim<'a>(
     };
     let api_version = object.api_version.clone();
     let pinned = object.directives.prune == Some(false);
-    let entry = Entry { api_version, pinned, state: State::Declared, ..entry };
+    // One that is declared again was there before this content too.
+    let taken_over = entry.taken_over || (entry.is_dropped() && entry.uid.is_some());
+    let entry = Entry { api_version, pinned, taken_over, state: State::Declared, ..entry };
     Ok(ApplyTarget { object, resource: resource.clone(), id: id.clone(), entry, inherits })
 }
 

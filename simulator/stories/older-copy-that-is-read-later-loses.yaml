@@ -1,10 +1,4 @@
-# Servers: 2, with --on-file-removal prune
-#   1.   put map2 into site/d.yaml
-#   2. Let all come to rest.
-#   3. Deploy with rsync.
-#   4.   put config0 into site/d.yaml
-#   5. Deploy with rsync, 17ms between files, 19.202s between servers.
-# DeletedWanted: config0 is deleted, though site/d.yaml declares it
+# A server records its first copy only after another has recorded the second.
 seed: 123
 servers: 2
 prunes-removed-files: true

@@ -1,13 +1,4 @@
-# Servers: 1, with --on-file-removal prune
-#   1.   put map0 into b.yaml
-#   2.   patch map4 from site/d.yaml, by label
-#   3.   give site/d.yaml on-failure: rollback
-#   4. Mend all, and expect the cluster to match.
-#   5.   skip b.yaml
-#   6.   put map0 into site/d.yaml
-#   7. Deploy with rsync.
-#   8. Let all come to rest.
-# DeletedWanted: map0 is deleted, though site/d.yaml declares it
+# An object moves into a file whose change is rolled back.
 seed: 10
 servers: 1
 prunes-removed-files: true

@@ -1,0 +1,84 @@
+//! Records this node's copy of the file in the ledger, and gives the node its role.
+
+use crate::addon::record::way_back::WayBack;
+use crate::addon::record::{Ledger, Rollback};
+use crate::addon::state::draft::Draft;
+use crate::addon::state::view::View;
+use crate::holds;
+use crate::nodes::arbiter::Role;
+use crate::runtime::{Quiet, Requeue};
+use crate::site::desired::{Condition, History};
+use crate::status::State;
+
+pub fn take_role(
+    draft: &mut Draft<'_>,
+    view: &View,
+    quiet: &Quiet,
+    history: &History,
+    requeue: &mut Requeue,
+) -> Role {
+    let here = draft.here;
+    let me = here.name();
+    let before = draft.ledger.clone();
+    note_earlier_content(&mut draft.ledger, view, me);
+    let mut role = view.arbitrate(&mut draft.ledger, here);
+    if draft.ledger.copies.is_bidding(me) {
+        if view.is_overtaken && !before.copies.is_bidding(me) {
+            draft.ledger.copies.withdraw_bid(me);
+        } else if holds::is_committed(quiet, view.changed, requeue) && is_latest(draft, view) {
+            draft.ledger.copies.accept_bid(me);
+            role = view.arbitrate(&mut draft.ledger, here);
+        }
+    }
+    if let Some((former, winner)) = before.copies.winner.as_ref().zip(draft.ledger.copies.winner.as_ref())
+        && former != winner
+    {
+        draft.ledger.way_back = Some(WayBack::new(winner, last_ready(&before, former, draft, history)));
+        note_earlier_content(&mut draft.ledger, view, me);
+    }
+    role
+}
+
+/// Whether the pass has the content that was committed.
+fn is_latest(draft: &Draft<'_>, view: &View) -> bool {
+    let catalog = draft.registry.catalog.lock();
+    view.condition() != Some(&Condition::Unfinished)
+        && catalog.slots.get(&view.path).is_some_and(|slot| slot.revision == view.serial)
+}
+
+/// The last content that was Ready while `winner` was in force in `ledger`, or before.
+fn last_ready(ledger: &Ledger, winner: &str, draft: &Draft<'_>, history: &History) -> Option<String> {
+    if let Some(rollback) = Rollback::in_force(ledger) {
+        return Some(rollback.to.clone());
+    }
+    if let Some(last) = ledger.way_back().and_then(|way_back| way_back.last_ready(winner)) {
+        return Some(last.into());
+    }
+    // A node that had the winner knows better than the status, which says nothing of its charts.
+    let had_winner =
+        ledger.copies.nodes.get(draft.here.name()).is_some_and(|it| ledger.copies.holds_winner(it));
+    let status = &draft.saved.status;
+    if !had_winner && status.state == State::Ready && status.content == winner && !ledger.on_trial {
+        return Some(winner.into());
+    }
+    history.of(&draft.saved.name).last().map(|entry| entry.checksum.hex())
+}
+
+/// Says in the ledger whether this node can carry out the rollback in force.
+fn note_earlier_content(ledger: &mut Ledger, view: &View, me: &str) {
+    let Some(rollback) = Rollback::in_force(ledger) else {
+        return ledger.copies.forget_earlier();
+    };
+    let has_it = match view.earlier.as_deref() {
+        Some(Ok(earlier)) if earlier.entry.is_of(&rollback.to) => true,
+        Some(Err(_)) => false,
+        // It is still being loaded.
+        Some(Ok(_)) | None => return,
+    };
+    let own = view.revision(ledger, me).map(|revision| &revision.checksum);
+    let has_winner = own == Some(&rollback.from);
+    if let Some(copy) = ledger.copies.nodes.get_mut(me) {
+        copy.lacks_earlier = has_winner && !has_it;
+        copy.stands_in = !has_winner && has_it && own.is_some();
+    }
+}
