@@ -9,6 +9,7 @@ pub mod helm;
 mod machine;
 mod network;
 pub mod oracle;
+pub mod previews;
 pub mod run;
 mod server;
 mod site;

@@ -45,6 +45,12 @@ fn the_fixed_seeds_pass() {
 }
 
 #[test]
+fn what_diff_and_preflight_say_comes_true() {
+    let output = simulate(&["search", "--previews", "--seeds", "4", "--no-shrink"]);
+    assert!(said(&output).contains("4 passed, 0 failed"), "{}", said(&output));
+}
+
+#[test]
 fn the_stories_of_mended_faults_pass() {
     for story in stories_in("stories") {
         let output = replay(&story);

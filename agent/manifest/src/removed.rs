@@ -1,4 +1,4 @@
-//! The APIs that Kubernetes has stopped serving, from its deprecated API migration guide.
+//! The APIs that Kubernetes has stopped serving, or is set to.
 
 use std::fmt;
 
@@ -64,6 +64,20 @@ pub fn removed_api(api_version: &str, kind: &str) -> Option<RemovedApi> {
         ("storage.k8s.io/v1beta1", "CSIStorageCapacity") => ("1.27", "storage.k8s.io/v1"),
         ("flowcontrol.apiserver.k8s.io/v1beta2", _) => ("1.29", "flowcontrol.apiserver.k8s.io/v1"),
         ("flowcontrol.apiserver.k8s.io/v1beta3", _) => ("1.32", "flowcontrol.apiserver.k8s.io/v1"),
+        (
+            "admissionregistration.k8s.io/v1beta1",
+            "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding",
+        ) => ("1.34", "admissionregistration.k8s.io/v1"),
+        ("networking.k8s.io/v1beta1", "IPAddress" | "ServiceCIDR") => ("1.37", "networking.k8s.io/v1"),
+        ("storage.k8s.io/v1beta1", "VolumeAttributesClass") => ("1.37", "storage.k8s.io/v1"),
+        (
+            "resource.k8s.io/v1beta1",
+            "DeviceClass" | "ResourceClaim" | "ResourceClaimTemplate" | "ResourceSlice",
+        ) => ("1.38", "resource.k8s.io/v1"),
+        (
+            "resource.k8s.io/v1beta2",
+            "DeviceClass" | "ResourceClaim" | "ResourceClaimTemplate" | "ResourceSlice",
+        ) => ("1.39", "resource.k8s.io/v1"),
         _ => return None,
     };
     Some(RemovedApi { removed_in, replacement: Some(replacement) })

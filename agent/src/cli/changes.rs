@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
@@ -59,23 +60,43 @@ pub fn print_file(diff: &FileDiff, detail: Detail) {
         .for_each(|hold| say(paint(&format!("none of this happens while {hold}"), Colour::Yellow)));
     let patches = diff.patches.iter().filter(|_| detail != Detail::Summary);
     patches.for_each(|note| say(paint(&note.to_string(), Colour::Dim)));
-    diff.changes.iter().for_each(|change| print_change(change, detail));
+    let mut relabelled = IndexMap::<_, Vec<_>>::new();
+    for change in &diff.changes {
+        match &change.chart {
+            Some(chart) if detail != Detail::Full && is_only_relabelled(change) => {
+                relabelled.entry((chart, &change.message)).or_default().push(change);
+            }
+            _ => print_change(change, detail),
+        }
+    }
+    relabelled.values().for_each(|alike| print_relabelled(alike));
     say("");
 }
 
-fn print_change(change: &PlannedChange, detail: Detail) {
+/// One line for all of a chart's objects that change only so.
+fn print_relabelled(alike: &[&PlannedChange]) {
+    let Some(first) = alike.first() else { return };
+    let line = match alike.len() {
+        1 => format!("{}: only its version labels", headline(first, &first.object)),
+        number => format!("{}: only their version labels", headline(first, &count(number, "object"))),
+    };
+    say(paint(&line, Colour::Yellow));
+}
+
+fn headline(change: &PlannedChange, object: &str) -> String {
     let chart = change.chart.as_ref().map(|chart| format!(" (in {chart})")).unwrap_or_default();
-    let is_relabelled = detail != Detail::Full && is_only_relabelled(change);
-    let message =
-        change.message.as_deref().into_iter().chain(is_relabelled.then_some("only its version labels"));
-    let message: String = message.map(|message| format!(": {message}")).collect();
+    let message = change.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
+    format!("{} {object}{chart}{message}", word(change.action))
+}
+
+fn print_change(change: &PlannedChange, detail: Detail) {
     let colour = match change.action {
         Action::Create => Colour::Green,
         Action::Prune | Action::Fail => Colour::Red,
         _ => Colour::Yellow,
     };
-    say(paint(&format!("{} {}{chart}{message}", word(change.action), change.object), colour));
-    let Some(after) = change.after.as_ref().filter(|_| detail != Detail::Summary && !is_relabelled) else {
+    say(paint(&headline(change, &change.object), colour));
+    let Some(after) = change.after.as_ref().filter(|_| detail != Detail::Summary) else {
         return;
     };
     let lines = lines(change.before.as_ref(), after);
@@ -119,6 +140,6 @@ fn is_only_relabelled(change: &PlannedChange) -> bool {
         labels.retain(|key, _| !VERSION_LABELS.contains(&key.as_str()));
         Some(object)
     };
-    let (is_of_chart, before) = (change.chart.is_some(), unlabelled(&change.before));
-    is_of_chart && before.is_some() && before == unlabelled(&change.after)
+    let before = unlabelled(&change.before);
+    change.action == Action::Change && before.is_some() && before == unlabelled(&change.after)
 }

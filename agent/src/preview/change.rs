@@ -5,6 +5,9 @@ use serde_json::Value;
 
 use super::findings::Reason;
 use super::shown::Sides;
+use crate::manifest::ObjectId;
+use crate::objects::Signature;
+use crate::ownership::{Inventory, Owner, PrunePolicy};
 use crate::runtime::{Concern, Failure, Note};
 use crate::site::desired::{Condition, File};
 use crate::site::source::LayerKind;
@@ -31,6 +34,10 @@ pub struct FileDiff {
 }
 
 impl FileDiff {
+    pub fn fails(&self) -> bool {
+        self.error.is_some() || self.changes.iter().any(|change| change.action == Action::Fail)
+    }
+
     pub(super) fn with_patches(mut self, file: Option<&File>) -> Self {
         let Some(file) = file else { return self };
         self.error = match &file.condition {
@@ -60,8 +67,24 @@ pub struct PlannedChange {
     /// What `preflight` calls this failure, if it has a name of its own.
     #[serde(skip)]
     pub reason: Option<Reason>,
+    /// Its message says what it waits for.
+    #[serde(skip)]
+    pub is_conditional: bool,
+    /// For an object that its owner drops.
+    #[serde(skip)]
+    pub dropped: Option<Box<Dropped>>,
     pub before: Option<Value>,
     pub after: Option<Value>,
+}
+
+#[derive(Debug)]
+pub struct Dropped {
+    pub owner: Owner,
+    pub id: ObjectId,
+    /// An earlier change has dropped it.
+    pub is_old: bool,
+    /// For a Namespace or CRD that stays only as something needs it: what it takes to judge it again.
+    pub needed: Option<(Signature, Inventory, PrunePolicy)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -88,6 +111,8 @@ impl PlannedChange {
             message: None,
             concern: None,
             reason: None,
+            is_conditional: false,
+            dropped: None,
             before: None,
             after: None,
         }
@@ -95,6 +120,18 @@ impl PlannedChange {
 
     pub(super) fn because(self, message: impl ToString) -> Self {
         Self { message: Some(message.to_string()), ..self }
+    }
+
+    /// `condition` is worded like "once the chart is resumed".
+    pub(super) fn wait_for(&mut self, condition: &str) {
+        let cause = self.message.as_ref().map(|cause| format!(", {cause}")).unwrap_or_default();
+        self.message = Some(format!("{condition}{cause}"));
+        self.is_conditional = true;
+    }
+
+    pub(super) fn once(mut self, condition: &str) -> Self {
+        self.wait_for(condition);
+        self
     }
 
     pub(super) fn because_of(self, failure: Failure) -> Self {

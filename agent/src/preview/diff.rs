@@ -11,8 +11,6 @@ use super::scene::{Premises, Scene};
 use crate::addon::Addons;
 use crate::chart::Charts;
 use crate::context::Context;
-use crate::manifest::RelPath;
-use crate::site::desired::Condition;
 
 /// Each draft, and then the other files that would change or be gone.
 pub async fn diff(
@@ -24,23 +22,7 @@ pub async fn diff(
     let names: Vec<_> = proposal.drafts.iter().map(|draft| draft.name.clone()).collect();
     let future = Future::of(context, addons, proposal).await?;
     let Future { site, context, has_archives, .. } = &future;
-    let error_of = |path: &RelPath| match &site.file(path)?.condition {
-        Condition::Broken(error) => Some(error.to_string()),
-        _ => None,
-    };
-    let mut paths: IndexSet<_> = future.drafts.iter().flatten().chain(&future.touched).cloned().collect();
-    let mut refused = Vec::new();
-    for (place, (name, draft)) in names.into_iter().zip(&future.drafts).enumerate() {
-        let error = match draft {
-            Err(error) => error.clone(),
-            Ok(path) => {
-                let Some(error) = error_of(path) else { continue };
-                paths.shift_remove(path);
-                error
-            }
-        };
-        refused.push((place, FileDiff { file: name, error: Some(error), ..FileDiff::default() }));
-    }
+    let paths: IndexSet<_> = future.drafts.iter().flatten().chain(&future.touched).cloned().collect();
     let mut drafts = place(addons, site, paths);
     for draft in drafts.iter_mut().filter(|draft| draft.standing.hold.is_none()) {
         if let (None, Some(directory)) = (&draft.file, &future.directory) {
@@ -52,8 +34,13 @@ pub async fn diff(
     let premises = Premises { context, addons, charts, site, has_archives: *has_archives, inspection: None };
     let scene = Scene::new(premises, &drafts).await;
     let mut diffs = Box::pin(foresee(&scene)).await.map_err(|failure| failure.message)?.files;
-    for (place, diff) in refused {
-        diffs.insert(place.min(diffs.len()), diff);
+    for (place, (file, draft)) in names.into_iter().zip(&future.drafts).enumerate() {
+        if let Err(error) = draft {
+            diffs.insert(
+                place.min(diffs.len()),
+                FileDiff { file, error: Some(error.clone()), ..FileDiff::default() },
+            );
+        }
     }
     Ok(diffs)
 }

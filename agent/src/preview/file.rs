@@ -13,8 +13,9 @@ use crate::objects::adopt::Adoption;
 use crate::objects::drift::DriftTracker;
 use crate::objects::unique::is_rival;
 use crate::objects::{self, ApplyTarget, Effect, Signature, Writer, apply};
-use crate::ownership::PrunePolicy;
+use crate::ownership::{Hold, PruneGate, PrunePolicy};
 use crate::runtime::StatusReason;
+use crate::site::desired::Condition;
 
 /// The changes to the objects that `draft` declares, and to those that it drops.
 pub async fn changes(
@@ -84,16 +85,26 @@ pub async fn changes(
     let is_failing = applied.iter().any(|change| change.action == Action::Fail);
     let is_kept = scene.keeps(draft);
     let mut dropped = Vec::new();
-    for (id, change) in super::fates::fates(writer, &draft.inventory, PrunePolicy::default()).await {
+    let gate = match draft.file.as_ref().map(|file| &file.condition) {
+        Some(Condition::Broken(_)) => PruneGate::Closed(Hold::FileBroken),
+        Some(Condition::Held(_)) => PruneGate::Closed(Hold::FileHeld),
+        _ => PruneGate::Open,
+    };
+    let policy = PrunePolicy { gate, ..PrunePolicy::default() };
+    for (id, mut change) in super::fates::fates(writer, &draft.inventory, policy).await {
         let was_dropped = draft.standing.inventory.0.get(&id).is_some_and(|entry| entry.is_dropped());
+        if let Some(dropped) = &mut change.dropped {
+            dropped.is_old = was_dropped;
+            dropped.needed.take_if(|_| is_kept);
+        }
         let fate = match change.action {
             // The draft changes nothing about it.
-            action if was_dropped && (is_kept || action == Action::Keep) => continue,
+            _ if was_dropped && is_kept => continue,
             Action::Prune if is_kept && draft.file.is_none() => PlannedChange::new(Action::Keep, &id)
                 .because("its file is removed, and --on-file-removal is keep"),
             Action::Prune if is_kept => PlannedChange::new(Action::Keep, &id)
                 .because("an empty file counts as removed, and --on-file-removal is keep"),
-            Action::Prune if is_failing => change.because("once the rest of the file applies"),
+            Action::Prune if is_failing => change.once("once the rest of the file applies"),
             _ => change,
         };
         dropped.push((id, fate));

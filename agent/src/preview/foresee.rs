@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::change::{Action, FileDiff, PlannedChange};
 use super::dependencies::{self, Member, Unmet};
+use super::fates::free_needed;
 use super::findings::{Preflight, Reason};
 use super::placing::Placed;
 use super::scene::Scene;
@@ -11,6 +12,7 @@ use super::{chart, file, release};
 use crate::manifest::{ObjectId, RelPath, kinds};
 use crate::runtime::Result;
 use crate::settings::HelmExecutor;
+use crate::site::source::LayerKind;
 use crate::status::State;
 use crate::subject::{ChartName, Subject};
 
@@ -41,7 +43,7 @@ pub async fn foresee(scene: &Scene<'_>) -> Result<Foreseen> {
             changes.extend(rendered.changes(scene).await);
         }
         for (id, fate) in dropped {
-            let ends_release = has_helm && fate.action == Action::Prune && id.is(kinds::HELM_CHART);
+            let ends_release = fate.action == Action::Prune && id.is(kinds::HELM_CHART);
             changes.push(fate);
             if ends_release {
                 changes.extend(release::uninstall(scene, scene.charts, &id).await);
@@ -61,11 +63,21 @@ pub async fn foresee(scene: &Scene<'_>) -> Result<Foreseen> {
     for (_, rendered) in charts {
         foreseen.other_changes.extend(rendered.changes(scene).await);
     }
+    let of_files = foreseen.files.iter_mut().flat_map(|diff| &mut diff.changes);
+    free_needed(&scene.objects, &scene.cluster, of_files.chain(&mut foreseen.other_changes).collect()).await;
+    for diff in &mut foreseen.files {
+        // What was kept before is no news.
+        diff.changes
+            .retain(|it| it.action != Action::Keep || it.dropped.as_ref().is_none_or(|it| !it.is_old));
+    }
     for Unmet { path, object, blocked } in unmet_dependencies(scene, declared_by_charts) {
         let change = PlannedChange::new(Action::Fail, ObjectId::as_written(object)).because(blocked);
         let change = PlannedChange { reason: Some(Reason::DependencyUnmet), ..change };
         match foreseen.files.iter_mut().find(|diff| diff.file == path.as_str()) {
-            Some(diff) => diff.changes.push(change),
+            Some(diff) => {
+                hold_prunes(diff, "once what it depends on is Ready");
+                diff.changes.push(change);
+            }
             None => foreseen.files.push(FileDiff {
                 file: path.to_string(),
                 addon: scene.addons.standing(&path).addon,
@@ -75,7 +87,26 @@ pub async fn foresee(scene: &Scene<'_>) -> Result<Foreseen> {
             }),
         }
     }
+    let is_vendors = |diff: &FileDiff| {
+        let draft = scene.drafts.iter().find(|draft| draft.path.as_str() == diff.file);
+        diff.layer == Some(LayerKind::Vendor)
+            || draft.is_some_and(|it| it.is_blank && it.standing.layer.is_vendors())
+    };
+    if foreseen.files.iter().any(|diff| diff.fails() && is_vendors(diff)) {
+        for diff in foreseen.files.iter_mut().filter(|diff| is_vendors(diff)) {
+            hold_prunes(diff, "once all of the vendor's upgrade is Ready");
+        }
+    }
     Ok(foreseen)
+}
+
+/// Gives each deletion in `diff` this condition, unless it has one.
+fn hold_prunes(diff: &mut FileDiff, condition: &str) {
+    for change in
+        diff.changes.iter_mut().filter(|change| change.action == Action::Prune && !change.is_conditional)
+    {
+        change.wait_for(condition);
+    }
 }
 
 /// Those of the drafts, and those of other files that name what the drafts take away.

@@ -72,6 +72,9 @@ pub async fn of_chart(
             }
             Err(why) => besides.push(release::unreadable(name, &why)),
         }
+    } else if is_removal {
+        let changes = release::uninstall_by_helm_controller(charts, &chart).await;
+        besides = changes.unwrap_or_else(|why| vec![release::unreadable(name, &why)]);
     }
     let mut leftovers = Leftovers { besides, ..list(context, &owner, &signature, &inventory, policy).await };
     for (id, entry) in &inventory.0 {

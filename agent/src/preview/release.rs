@@ -5,12 +5,16 @@ use serde_json::Value;
 use super::fates::fates;
 use super::scene::Scene;
 use super::{Action, PlannedChange, contrast, rendered, shown};
+use crate::chart::k3s::claim;
 use crate::chart::{Charts, Ending};
+use crate::cluster::fields;
 use crate::helm::execute::{self, Author};
-use crate::helm::helmchart::{name_of, path_of};
+use crate::helm::helmchart::{name_of, path_of, target_namespace};
 use crate::helm::inventory::ReleaseInventory;
-use crate::helm::release::{Contents, Item, Release, RenderedHook};
+use crate::helm::plan::UninstallPlan;
+use crate::helm::release::{Contents, Item, Release, RenderedHook, contents};
 use crate::helm::secrecy::{PlainValues, Screen};
+use crate::helm::spec::{self, Spec};
 use crate::helm::wanted::Wanted;
 use crate::manifest::ObjectId;
 use crate::objects::drift::{DriftTracker, inspect};
@@ -115,14 +119,40 @@ pub async fn plan_of_uninstall(charts: &Charts, chart: &Value) -> Result<Uninsta
             Uninstall { signature: None, changes: vec![stays.because(format!("kept, as {why}"))] }
         }
         Ending::Uninstalled(release, plan) => {
-            // Compared with themselves, the hooks show no content.
-            let same: Vec<_> = plan.hooks.iter().flat_map(|hook| hook.items.clone()).collect();
-            let mut changes = hooks(&plan.hooks, "delete", &same, &Screen::default());
-            changes
-                .extend(plan.stay.iter().map(|(id, why)| PlannedChange::new(Action::Keep, id).because(why)));
-            Uninstall { signature: Some(release.signature()), changes }
+            Uninstall { signature: Some(release.signature()), changes: besides_objects(&plan) }
         }
     })
+}
+
+/// What deleting the live `chart` does if helm-controller has it. That runs a plain `helm uninstall`, which knows
+/// none of the agent's rules.
+pub async fn uninstall_by_helm_controller(charts: &Charts, chart: &Value) -> Result<Vec<PlannedChange>> {
+    if !claim::was_helm_controllers(chart) || fields::annotation(chart, claim::UNMANAGED).is_some() {
+        return Ok(Vec::new());
+    }
+    let spec: Spec = spec::decode("HelmChart", chart).unwrap_or_default();
+    let release = charts.releases().open(fields::name(chart), target_namespace(chart), spec.driver);
+    let Some(latest) = release.history().await?.latest else { return Ok(Vec::new()) };
+    let mut changes = besides_objects(&execute::plan_uninstall(&release, None).await?);
+    let items = contents::of(&release, &latest.body.manifest()).await?.items;
+    for (item, _) in contents::live(&release, &items).await? {
+        changes.push(match fields::annotation(&item.object, "helm.sh/resource-policy") {
+            Some(_) => {
+                PlannedChange::new(Action::Keep, &item.id).because("kept, as it has helm.sh/resource-policy")
+            }
+            None => PlannedChange::new(Action::Prune, &item.id).because("helm-controller uninstalls it"),
+        });
+    }
+    Ok(changes)
+}
+
+/// The hooks that run, and what stays though no manifest has it.
+fn besides_objects(plan: &UninstallPlan) -> Vec<PlannedChange> {
+    // Compared with themselves, the hooks show no content.
+    let same: Vec<_> = plan.hooks.iter().flat_map(|hook| hook.items.clone()).collect();
+    let mut changes = hooks(&plan.hooks, "delete", &same, &Screen::default());
+    changes.extend(plan.stay.iter().map(|(id, why)| PlannedChange::new(Action::Keep, id).because(why)));
+    changes
 }
 
 pub fn unreadable(name: &ChartName, why: &Failure) -> PlannedChange {
@@ -142,7 +172,7 @@ async fn try_uninstall(scene: &Scene<'_>, charts: &Charts, name: &ChartName) -> 
     let owner = name.into();
     // The release of another controller has no claims.
     let Some(tracked) = scene.objects.index().claims(&owner).map(|claims| claims.tracked.clone()) else {
-        return Ok(Vec::new());
+        return uninstall_by_helm_controller(charts, &chart).await;
     };
     let Uninstall { signature, mut changes } = plan_of_uninstall(charts, &chart).await?;
     let Some(signature) = signature else { return Ok(changes) };

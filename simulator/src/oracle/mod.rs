@@ -40,6 +40,7 @@ pub enum Breach {
     FalseReady,
     NeverMatches,
     NeverRests,
+    Unforeseen,
     Panic,
 }
 

@@ -11,12 +11,26 @@ use tokio::time::sleep;
 use super::World;
 use crate::machine::ModelDisk;
 use crate::server::{MANIFESTS, STATIC, Server, VENDOR};
-use crate::site::{LOCAL_PATH, REMOTE_CHART, Site, render};
+use crate::site::{Draft, LOCAL_PATH, REMOTE_CHART, Site, render};
 use crate::story::Manner;
 
 type Tree = BTreeMap<PathBuf, Bytes>;
 
 impl World {
+    /// The working copy as it is to be deployed. Its remote charts are published.
+    pub(super) fn release(&self) -> Draft {
+        let vendors_files =
+            |site: &Site| Vec::from_iter(site.files.clone().into_iter().filter(|(it, _)| it.is_vendors));
+        let mut draft = self.draft.clone();
+        if vendors_files(&self.oracle.lock().state().site) != vendors_files(&draft.site) {
+            draft.release_vendor_files();
+        }
+        for chart in draft.site.files.values().filter_map(|file| file.charts.get(&REMOTE_CHART)) {
+            self.repository.publish("app", &render::version(chart), render::archive(REMOTE_CHART, chart));
+        }
+        draft
+    }
+
     pub(super) async fn deploy(&mut self, manner: &Manner) {
         let deployed = self.oracle.lock().state().site.clone();
         // A change of the last server's own file that left it out would be no change.
@@ -27,15 +41,8 @@ impl World {
         if left_out.is_some() {
             self.rest().await;
         }
-        let vendors_files =
-            |site: &Site| Vec::from_iter(site.files.clone().into_iter().filter(|(it, _)| it.is_vendors));
-        if vendors_files(&deployed) != vendors_files(&self.draft.site) {
-            self.draft.release_vendor_files();
-        }
+        self.draft = self.release();
         let site = self.draft.site.clone();
-        for chart in site.files.values().filter_map(|file| file.charts.get(&REMOTE_CHART)) {
-            self.repository.publish("app", &render::version(chart), render::archive(REMOTE_CHART, chart));
-        }
         // Around these, a file that is removed keeps its objects until the operator prunes.
         let is_ignoring =
             site.files.values().any(|file| file.trouble == Some(crate::site::FileTrouble::Ignored));

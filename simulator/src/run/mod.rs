@@ -2,6 +2,7 @@
 
 mod commands;
 mod deploy;
+mod foresee;
 mod inject;
 mod log;
 mod rest;
@@ -129,6 +130,7 @@ impl World {
         match step {
             Step::Edit(edit) => self.draft.edit(edit),
             Step::Deploy(manner) => self.deploy(manner).await,
+            Step::ForeseenDeploy => self.foreseen_deploy().await?,
             Step::Pause(time) => sleep(*time).await,
             Step::Rest => self.rest().await,
             Step::Heal => self.heal().await?,

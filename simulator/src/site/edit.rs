@@ -62,7 +62,7 @@ pub enum Edit {
     Unpatch(Thing),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Draft {
     pub site: Site,
     last_stamp: Stamp,

@@ -1,6 +1,7 @@
 //! A story: some servers, and what the operator and bad luck do to them. It can be saved, replayed and shortened.
 
 mod generate;
+mod previews;
 mod shrink;
 
 use std::fmt;
@@ -9,6 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use generate::{Feature, generate};
+pub use previews::generate_for_previews;
 pub use shrink::shrink;
 
 use crate::faults::{Death, Mishap};
@@ -35,6 +37,8 @@ pub enum Step {
     /// Changes the working copy only.
     Edit(Edit),
     Deploy(Manner),
+    /// On one server at rest: `diff` and `preflight`, a deploy and a rest. What they have said must come true.
+    ForeseenDeploy,
     Pause(#[serde(with = "time")] Duration),
     /// All faults end, and every agent has the time to catch up.
     Rest,
@@ -156,6 +160,7 @@ impl Step {
         match self {
             Self::Edit(edit) => format!("  {edit}"),
             Self::Deploy(manner) => manner.sentence(servers),
+            Self::ForeseenDeploy => "Run `diff` and `preflight`, deploy, and compare.".into(),
             Self::Pause(time) => format!("Let {time:?} pass."),
             Self::Rest => "Let all come to rest.".into(),
             Self::Heal => "Mend all, and expect the cluster to match.".into(),

@@ -1,7 +1,8 @@
 //! How the node that runs Helm speaks for one chart: its status, events and log.
 
+use indexmap::IndexMap;
 use serde_json::Value;
-use tracing::{info, warn};
+use tracing::{debug, info, warn};
 
 use super::ChartStatus;
 use super::attempt::AttemptLog;
@@ -15,6 +16,7 @@ use crate::schemas::Crds;
 use crate::status::{Board, Metrics, Report, State};
 use crate::subject::ChartName;
 use crate::suspension::Suspension;
+use crate::text::some_of;
 
 /// Where statuses, events and figures go.
 #[derive(Clone, Copy)]
@@ -116,11 +118,26 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    /// Logs what was kept or left out.
+    /// Logs what was kept or left out. Many objects of one kind share a line.
     pub fn tell(&self, notes: &[Note]) {
+        const MOST_APART: usize = 2;
+        let mut by_kind = IndexMap::<_, Vec<_>>::new();
         for note in notes {
-            warn!(object = note.object, "{note}");
-            self.emit(Event::warning("LeftAlone", note.to_string()));
+            by_kind.entry(note.object.split(' ').next()).or_default().push(note);
+        }
+        for alike in by_kind.into_values() {
+            if alike.len() <= MOST_APART {
+                for note in alike {
+                    warn!(object = note.object, "{note}");
+                    self.emit(Event::warning("LeftAlone", note.to_string()));
+                }
+                continue;
+            }
+            alike.iter().for_each(|note| debug!(object = note.object, "{note}"));
+            let others = some_of(alike[1..].iter().map(|note| &note.object), Note::MOST);
+            let message = format!("{}; {} more are left alone too: {others}", alike[0], alike.len() - 1);
+            warn!("{message}");
+            self.emit(Event::warning("LeftAlone", message));
         }
     }
 

@@ -64,6 +64,17 @@ impl Bundle {
         self.index.charts.iter().filter(fits).max_by_key(rank)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.index.charts.is_empty()
+    }
+
+    /// Those that it has of the chart of `origin`.
+    pub fn versions(&self, origin: &Origin) -> impl Iterator<Item = &str> {
+        let is_same_chart =
+            |it: &&BundleEntry| (&it.origin.repo, &it.origin.chart) == (&origin.repo, &origin.chart);
+        self.index.charts.iter().filter(is_same_chart).map(|entry| entry.version.as_str())
+    }
+
     pub fn read(&self, entry: &BundleEntry) -> Result<Bytes> {
         if !entry.file.components().all(|part| matches!(part, Component::Normal(_))) {
             return Err(damaged(&self.dir.join(INDEX), "it names a file outside the bundle"));

@@ -18,6 +18,9 @@ use crate::machine::Machine;
 use crate::runtime::{Failure, Note, Result, StatusReason};
 use crate::settings::Settings;
 use crate::subject::ChartName;
+use crate::text::some_of;
+
+const ADD_IT: &str = "add it with `manifestd bundle`";
 
 /// The places that a node has for charts. By default, none but the network.
 #[derive(Default)]
@@ -27,6 +30,8 @@ pub struct Supply {
     /// Highest layer first.
     bundles: Vec<PathBuf>,
     pub downloads: Downloads,
+    /// Nothing is downloaded.
+    is_offline: bool,
 }
 
 impl Supply {
@@ -50,6 +55,11 @@ impl Supply {
             bundles: crate::site::source::static_dirs(settings),
             ..Self::of_mirrors(settings)
         }
+    }
+
+    /// Has only the bundles.
+    pub fn offline(settings: &Settings) -> Self {
+        Self { is_offline: true, ..Self::without_cache(settings) }
     }
 
     pub fn of_mirrors(settings: &Settings) -> Self {
@@ -127,6 +137,11 @@ impl Supply {
         if let Some(bytes) = bundled.or_else(|| self.cached(&order, |_| is_fixed)) {
             return Ok((self.open(&order, bytes).await?, None));
         }
+        if self.is_offline {
+            let no_bundle = || format!("{origin} is in no bundle, as no static directory has one; {ADD_IT}");
+            let missing = || self.missing_from_bundles(&origin).unwrap_or_else(no_bundle);
+            return Err(damage.unwrap_or_else(|| Failure::retry(StatusReason::FetchFailed, missing())));
+        }
         // A dead uplink often drops packets, and so gives no answer at all.
         let timeout = if stand_in.is_some() { SHORTEST_LIMIT } else { order.timeout };
         match (self.downloads.get(helm, Order { timeout, ..order }).await, stand_in) {
@@ -152,8 +167,22 @@ impl Supply {
             }
             (Err(Miss { failure, .. }), _) => Err(match damage {
                 Some(damage) => Failure { message: format!("{damage}; and {failure}"), ..damage },
-                None => failure,
+                None => match self.missing_from_bundles(&origin) {
+                    Some(missing) => Failure { message: format!("{missing}; and {failure}"), ..failure },
+                    None => failure,
+                },
             }),
         }
+    }
+
+    /// What to say of a chart that no bundle has. `None` if there is no bundle.
+    fn missing_from_bundles(&self, origin: &Origin) -> Option<String> {
+        let open = |dir: &PathBuf| Bundle::open(&self.machine.disk, dir).ok().filter(|it| !it.is_empty());
+        let bundles: Vec<_> = self.bundles.iter().filter_map(|dir| Some((dir, open(dir)?))).collect();
+        let (highest, _) = bundles.first()?;
+        let versions: Vec<_> = bundles.iter().flat_map(|(_, bundle)| bundle.versions(origin)).collect();
+        let others =
+            if versions.is_empty() { String::new() } else { format!(" (bundled: {})", some_of(versions, 5)) };
+        Some(format!("{origin} is missing from the bundle in {}{others}; {ADD_IT}", highest.display()))
     }
 }

@@ -23,8 +23,9 @@ const MOST_NAMED: usize = 64 << 10;
 const LONGEST_HEADERS: u64 = 16 << 10;
 const MOST_SUBCHARTS: usize = 1000;
 const DEEPEST: usize = 10;
-const MOST_ASKED_GROUPS: usize = 256;
-const LONGEST_GROUP: usize = 253;
+/// In each set of the hints.
+const MOST_WORDS: usize = 256;
+const LONGEST_WORD: usize = 253;
 
 pub(super) fn unpack(mut packed: &[u8]) -> io::Result<(Chart, Hints)> {
     let (mut root, unpacked) = (Chart::default(), Cell::new(0));
@@ -186,6 +187,8 @@ pub struct Hints {
     pub looks_up: bool,
     /// The API groups that are quoted on a line with `.Capabilities.APIVersions`, or with a helper named like it.
     pub asked_groups: BTreeSet<String>,
+    /// The paths of the values on a line with `required` or `b64enc`, both of which fail without one.
+    pub needed_values: BTreeSet<String>,
 }
 
 impl Hints {
@@ -193,13 +196,24 @@ impl Hints {
         self.hooks += text.matches("helm.sh/hook").count();
         self.crds |= text.contains("CustomResourceDefinition");
         self.looks_up |= text.contains("lookup") && text.contains("{{");
-        for line in text.lines().filter(|line| line.contains("APIVersions") || line.contains("apiVersions")) {
-            let quoted = line.split(['"', '`']).skip(1).step_by(2);
-            for (group, _) in quoted.filter_map(|api| api.split_once('/')) {
-                if self.asked_groups.len() < MOST_ASKED_GROUPS && group.len() <= LONGEST_GROUP {
-                    self.asked_groups.insert(group.into());
-                }
+        for line in text.lines().filter(|line| line.contains("{{")) {
+            if line.contains("APIVersions") || line.contains("apiVersions") {
+                let quoted = line.split(['"', '`']).skip(1).step_by(2);
+                note(&mut self.asked_groups, quoted.filter_map(|api| Some(api.split_once('/')?.0)));
             }
+            if line.contains("required") || line.contains("b64enc") {
+                let ends_path = |c: char| !c.is_alphanumeric() && !"._".contains(c);
+                let paths = line.split(".Values.").skip(1).filter_map(|rest| rest.split(ends_path).next());
+                note(&mut self.needed_values, paths);
+            }
+        }
+    }
+}
+
+fn note<'a>(set: &mut BTreeSet<String>, words: impl Iterator<Item = &'a str>) {
+    for word in words.filter(|word| (1..=LONGEST_WORD).contains(&word.len())) {
+        if set.len() < MOST_WORDS {
+            set.insert(word.into());
         }
     }
 }

@@ -164,9 +164,33 @@ pub fn structured(name: &str, layer: Value) -> Result<Value> {
     }
 }
 
-/// Top-level keys that look like paths. Helm takes them literally, so they most likely do nothing.
+/// Top-level keys that look like paths. Helm takes them literally, so they most likely do nothing. But charts do have
+/// keys that are named after a file, such as `grafana.ini`, or after a label.
 pub fn dotted_keys(layer: &Value) -> impl Iterator<Item = &String> {
-    layer.as_object().into_iter().flat_map(Map::keys).filter(|key| key.contains('.'))
+    const EXTENSIONS: [&str; 18] = [
+        "alloy",
+        "cfg",
+        "cnf",
+        "conf",
+        "hcl",
+        "html",
+        "ini",
+        "js",
+        "json",
+        "lua",
+        "pem",
+        "properties",
+        "py",
+        "sh",
+        "toml",
+        "xml",
+        "yaml",
+        "yml",
+    ];
+    let is_path = |key: &&String| {
+        key.rsplit_once('.').is_some_and(|(_, last)| !EXTENSIONS.contains(&last) && !key.contains('/'))
+    };
+    layer.as_object().into_iter().flat_map(Map::keys).filter(is_path)
 }
 
 pub fn merge(below: &mut Value, above: Value) {

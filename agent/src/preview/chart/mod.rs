@@ -10,7 +10,7 @@ use futures::StreamExt;
 use tokio_util::sync::CancellationToken;
 
 use self::outcome::Rendered;
-use self::release::Preview;
+use self::release::{Preview, note_failure};
 use super::scene::Scene;
 use crate::manifest::RelPath;
 use crate::runtime::{Result, RetryClass};
@@ -43,6 +43,11 @@ pub async fn render_all<'a>(
         let again: Vec<_> = outdated.iter().map(|at| all[*at]).collect();
         for (at, anew) in outdated.into_iter().zip(render_in_order(scene, &again, &|_, _| {}).await) {
             rendered[at] = anew;
+        }
+    }
+    for chart in &mut rendered {
+        if chart.conclude(scene).await {
+            note_failure(scene, chart).await;
         }
     }
     let mut failures = rendered.iter().filter_map(|it| it.failure.as_ref());

@@ -29,6 +29,8 @@ pub struct Rendered {
     /// What it would drop, and on which terms.
     pub(super) dropping: Option<(Signature, Inventory, PrunePolicy)>,
     pub(super) is_suspended: bool,
+    /// Of its inputs, if they can be read.
+    pub(super) hash: Option<String>,
     /// Why it does not render.
     pub(super) failure: Option<Failure>,
     pub(super) assumed: Assumed,
@@ -59,6 +61,7 @@ impl Rendered {
             lacks_namespace: None,
             dropping: None,
             is_suspended: false,
+            hash: None,
             failure: None,
             assumed: Assumed::default(),
             is_checked: true,
@@ -84,8 +87,7 @@ impl Rendered {
         }
     }
 
-    pub async fn changes(mut self, scene: &Scene<'_>) -> Vec<PlannedChange> {
-        self.judge_refusals(scene).await;
+    pub async fn changes(self, scene: &Scene<'_>) -> Vec<PlannedChange> {
         let owner = (&self.name).into();
         let mut judged = HashMap::new();
         if let Some((signature, inventory, policy)) = self.dropping {
@@ -93,29 +95,42 @@ impl Rendered {
             let writer = scene.objects.writer(&scene.cluster, &owner, &signature, &tracker);
             judged.extend(fates(&writer, &inventory, policy).await);
         }
-        let is_given = |id: &ObjectId| {
-            let access = scene.objects.index().access(&owner, id, None, None);
-            matches!(access, WriteAccess::Take(Owner::Chart(_), _))
-        };
-        let clashes = self.clashes.into_iter().filter(|(id, _)| !is_given(id));
-        self.changes.extend(clashes.map(|(_, clash)| (None, clash)));
         let is_failing = self.changes.iter().any(|(_, change)| change.action == Action::Fail);
         let finish = |(dropped, change): (Option<ObjectId>, PlannedChange)| {
             // Without a fate it is gone already, or has moved to `crds/`.
             let mut change = match dropped.map(|id| judged.remove(&id)) {
                 Some(Some(fate)) if fate.action != Action::Prune => fate,
-                Some(Some(_)) if is_failing => change.because("once the chart is deployed"),
+                Some(Some(PlannedChange { dropped, .. })) => PlannedChange { dropped, ..change },
                 Some(None) => return None,
-                Some(Some(_)) | None => change,
+                None => change,
             };
+            if is_failing && change.action == Action::Prune {
+                change.wait_for("once the chart is deployed");
+            }
             if self.is_suspended && !matches!(change.action, Action::Fail | Action::Keep) {
-                let cause = change.message.map(|cause| format!(", {cause}")).unwrap_or_default();
-                change.message = Some(format!("once the chart is resumed{cause}"));
+                change.wait_for("once the chart is resumed");
             }
             let chart = (change.object != self.name.to_string()).then(|| self.name.to_string());
             Some(PlannedChange { chart, ..change })
         };
         self.changes.into_iter().filter_map(finish).collect()
+    }
+
+    /// Once all charts are rendered, it is clear what keeps this one from being deployed. Says whether anything does.
+    pub(super) async fn conclude(&mut self, scene: &Scene<'_>) -> bool {
+        let owner = (&self.name).into();
+        for (id, clash) in std::mem::take(&mut self.clashes) {
+            let access = scene.objects.index().access(&owner, &id, None, None);
+            self.say_instead(match access {
+                WriteAccess::Take(giver, _) => {
+                    PlannedChange::new(Action::Adopt, &id).because(format!("taken over from {giver}"))
+                }
+                WriteAccess::Own => PlannedChange::new(Action::Adopt, &id).because("its owner lets go of it"),
+                _ => clash,
+            });
+        }
+        self.judge_refusals(scene).await;
+        self.changes.iter().any(|(_, change)| change.action == Action::Fail)
     }
 
     async fn judge_refusals(&mut self, scene: &Scene<'_>) {

@@ -69,11 +69,8 @@ impl Preview<'_> {
         let Err(stop) = self.dry_run(&mut out).await else { return out };
         if self.scene.inspection.is_some() {
             self.report(&stop, &mut out);
-            // It is a finding of its own, and must not hide what is pruned once that is put right.
-            self.set_reading(Reading::Current);
-        } else {
-            self.set_reading(Reading::Undeployed(Attempt::Failed));
         }
+        note_failure(self.scene, &out).await;
         let failure = match stop {
             Stop::Held(failure) => failure,
             Stop::Unavailable(failure) | Stop::Unrendered(failure) | Stop::Other(failure) => {
@@ -102,13 +99,6 @@ impl Preview<'_> {
     fn other_version(&self) -> Option<&str> {
         let asked = self.scene.inspection?.kube_version;
         (asked != self.scene.cluster.link().server.version).then_some(asked)
-    }
-
-    fn set_reading(&self, reading: Reading) {
-        self.scene.objects.update_index(|index| {
-            index.add_chart(self.name);
-            index.set_reading(self.name, index.ticket(self.name).unwrap_or_default(), reading);
-        });
     }
 
     /// `None` if there would be no such chart.
@@ -148,6 +138,7 @@ impl Preview<'_> {
         let chart = Declared::read(&inputs.chart)?;
         let mut reader = Reader::new(cluster, &name.namespace).with_drafts(&sources);
         let wanted = reader.read(&chart, inputs.config.as_ref(), settings).await?;
+        out.hash = Some(wanted.hash.clone());
         let release = scene.releases.open(&name.name, target_namespace(&inputs.chart), chart.spec.driver);
         let history = release.history().await?;
         let mut untouched = release.stored_contents(&history).await?;
@@ -163,7 +154,7 @@ impl Preview<'_> {
             }
         }
         turn.cancelled().await;
-        self.set_reading(Reading::Current);
+        set_reading(scene, name, Reading::Current);
         match scene.inspection {
             Some(inspection) if inspection.adopt && is_anothers(scene, name) => {
                 if let Some(changes) =
@@ -258,4 +249,30 @@ struct Target<'a> {
     history: &'a History,
     wanted: &'a Wanted,
     inputs: &'a Inputs,
+}
+
+/// A chart that fails holds what others drop. To an inspection it is a finding of its own, and must not hide what is
+/// pruned once that is put right.
+pub(super) async fn note_failure(scene: &Scene<'_>, Rendered { name, hash, .. }: &Rendered) {
+    if scene.inspection.is_some() {
+        return set_reading(scene, name, Reading::Current);
+    }
+    let mut attempt = Attempt::Failed;
+    // One that has failed at these very inputs no longer holds later changes.
+    let now = &scene.charts.context;
+    let is_marked = now.objects.index().reading(name) == Some(Reading::Undeployed(Attempt::Marked));
+    if is_marked
+        && let Ok(Some(live)) = now.cluster.get(&path_of(name)).await
+        && live_inputs(now, &live).await.map(|it| it.hash) == *hash
+    {
+        attempt = Attempt::Marked;
+    }
+    set_reading(scene, name, Reading::Undeployed(attempt));
+}
+
+fn set_reading(scene: &Scene<'_>, name: &ChartName, reading: Reading) {
+    scene.objects.update_index(|index| {
+        index.add_chart(name);
+        index.set_reading(name, index.ticket(name).unwrap_or_default(), reading);
+    });
 }

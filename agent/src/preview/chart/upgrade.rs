@@ -140,6 +140,9 @@ impl NextRevision<'_> {
             } else if let Some(reason) = reason {
                 change.action = Action::Adopt;
                 change = change.because(reason);
+            } else if change.action == Action::Create && facts.live.contains_key(&id) {
+                change.action = Action::Change;
+                change = change.because("it exists already");
             } else if screen.is_partly_blind && change.action == Action::Change {
                 change = change.because(BLIND);
             }

@@ -3,6 +3,7 @@
 mod chart_diff;
 mod diff;
 mod offline;
+mod previews;
 mod tree_diff;
 
 use std::fs;

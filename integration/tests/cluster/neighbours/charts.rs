@@ -105,3 +105,29 @@ fn beside_helm_controller_its_charts_are_its_own_and_wait_follows_their_configs(
     assert_eq!(cluster.field(&hc("early"), "/metadata/finalizers"), json!(["manifestd.io/uninstall"]));
     wait_trouble(&node, "static", &["StaticArchiveMissing", "/var/lib/rancher/k3s/server/static"]);
 }
+
+#[test]
+fn prune_and_diff_list_what_helm_controller_would_uninstall() {
+    let cluster = cluster_of(Era::Current);
+    let kept = annotated(map("kept", "1"), "helm.sh/resource-policy", "keep");
+    let release =
+        archive(&[map("theirs", "1"), kept, annotated(map("wipe", "1"), "helm.sh/hook", "pre-delete")]);
+    helm_upgrade(&cluster, "theirs", &release, &[]);
+    let node = node_with(&cluster, tools::HELM_4);
+    write(&node, "theirs", &[claimed(helm_chart("theirs", &release))]);
+    node.start(&["--helm-executor=none"]);
+    node.settle();
+
+    let foreseen = diff(&node, "theirs", &[]);
+    assert_eq!(
+        ["theirs", "kept", "wipe"].map(|name| text(&foreseen[&cm(name)]["action"])),
+        ["prune", "keep", "run"]
+    );
+    node.remove("theirs.yaml");
+    crate::layers::rest(&node);
+    node.cli(&["prune", "addon/theirs"])
+        .exits(2)
+        .says("delete  ConfigMap default/theirs")
+        .says("keep    ConfigMap default/kept")
+        .says("run     ConfigMap default/wipe: pre-delete hook");
+}

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use manifestd_simulator::story::{Feature, Story, generate};
+use manifestd_simulator::story::{Feature, Story, generate, generate_for_previews};
 use manifestd_simulator::trace::Detail;
 
 /// Runs the real agent against models of the API server, helm and the machine
@@ -53,10 +53,16 @@ struct Mix {
     /// Also draw the features that lead to known failures
     #[arg(long)]
     with_known: bool,
+    /// Draw no faults, and hold each deploy against what `diff` and `preflight` have said of it
+    #[arg(long)]
+    previews: bool,
 }
 
 impl Mix {
     fn story(&self, seed: u64) -> Story {
+        if self.previews {
+            return generate_for_previews(seed, &self.without);
+        }
         let known = if self.with_known { &[] } else { Feature::KNOWN_TO_FAIL };
         generate(seed, &Vec::from_iter(self.without.chunks(1).chain(known.iter().copied())))
     }
