@@ -37,7 +37,7 @@
 # What to do when a live object departs from its manifest: correct, warn or off.
 #drift: correct
 
-# Values for %{NAME}% in manifests.
+# Values for %{NAME}% in manifests. They win over those of Variables documents.
 #var: {CLUSTER_DOMAIN: cluster.local}
 
 # The keys for files that SOPS has encrypted. By default, the credential age-key and this file.
@@ -49,10 +49,13 @@
 # By default, the bundled helm, or else the one on PATH.
 #helm-binary: /usr/local/bin/helm
 
+# By default, the bundled kustomize, or else the one on PATH.
+#kustomize-binary: /usr/local/bin/kustomize
+
 # Mirrors, credentials and TLS for oci:// charts, in the format of k3s. `distro` presets it.
 #registries: /etc/rancher/k3s/registries.yaml
 
-# The most memory that one helm process may use. A large repository index needs much.
+# The most memory that one helm or kustomize process may use. A large repository index needs much.
 #helm-memory: 2Gi
 
 # The most helm processes that run at once. Lower it where memory is short.

@@ -28,6 +28,8 @@ use crate::ownership::Owner;
 use crate::runtime::{self, Priority, Queue, Topic, Turn, Vitals};
 use crate::schemas::Crds;
 use crate::settings::{HelmExecutor, Settings};
+use crate::site::desired::Reading;
+use crate::site::kustomize::KustomizeProcess;
 use crate::site::revisions::OlderAgent;
 use crate::site::source::{Layer, Source};
 use crate::status::{Board, Metrics, Report, State};
@@ -113,6 +115,7 @@ impl Agent {
             machine: settings.machine.clone(),
             connector: Arc::new(Kubeconfig(Arc::new(settings.clone()))),
             helm: Arc::new(HelmProcess::new(&settings, settings.state_dir.join("helm"))),
+            kustomize: Arc::new(KustomizeProcess::of_daemon(&settings)),
             store: Arc::new(Store::open(&state_dir)),
         };
         let older_agent = OlderAgent::within(&settings.state_dir);
@@ -128,7 +131,7 @@ impl Agent {
         older_agent: Option<OlderAgent>,
         cluster: Cluster,
     ) -> Result<Self, StartError> {
-        let Host { machine, connector, helm, store } = host;
+        let Host { machine, connector, helm, kustomize, store } = host;
         settings.machine = machine;
         let former_name =
             control::last_known_status(&settings.machine.disk, &settings.state_dir).map(|status| status.node);
@@ -173,7 +176,8 @@ impl Agent {
         };
         let mut leases = vec![node_lease];
         leases.extend((context.settings.helm_executor != HelmExecutor::None).then_some(helm_lease));
-        let addons = Addons::start(&context, unstarted, older_agent, prepare_for_apply)
+        let reading = Reading::of(&context.settings, kustomize);
+        let addons = Addons::start(&context, unstarted, reading, older_agent, prepare_for_apply)
             .map_err(StartError::from_cause)?;
         let charts = Charts::start(&context, Helm::new(helm));
         let control = Control { context, addons, charts };

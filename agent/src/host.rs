@@ -15,7 +15,9 @@ pub use crate::machine::{
     Clock, Disk, Durability, FileEvent, FileKind, FileSystem, FolderWatcher, Job, Machine, Metadata,
     OpenFile, Scheduler, Threads,
 };
+pub use crate::manifest::kustomize::Prepared;
 pub use crate::runtime::{Failure, StatusReason};
+pub use crate::site::kustomize::{BuildError, KustomizeProgram};
 pub use crate::store::{Packed, Storage, Table};
 
 /// All that an agent acts on. Randomness is not here: it comes from `fastrand`, which is seeded for each thread.
@@ -23,5 +25,6 @@ pub struct Host {
     pub machine: Machine,
     pub connector: Arc<dyn Connector>,
     pub helm: Arc<dyn HelmProgram>,
+    pub kustomize: Arc<dyn KustomizeProgram>,
     pub store: Arc<dyn Storage>,
 }

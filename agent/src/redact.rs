@@ -66,14 +66,19 @@ impl Redactor {
     /// For errors about `object`.
     pub fn for_object(object: &Value) -> Self {
         let mut redactor = Self::default();
-        let SecretFields { values, urls } = SecretFields::of(object["kind"].as_str().unwrap_or_default());
-        urls.iter().filter_map(|url| object.pointer(url)?.as_str()).for_each(|url| redactor.add_url(url));
-        values.iter().filter_map(|field| object.pointer(field)).for_each(|value| redactor.add_values(value));
-        redactor.add_credentials(object);
+        redactor.add_object(object);
         redactor
     }
 
-    /// The same, and whatever was decrypted for it.
+    /// Adds all that is secret in `object`.
+    pub fn add_object(&mut self, object: &Value) {
+        let SecretFields { values, urls } = SecretFields::of(object["kind"].as_str().unwrap_or_default());
+        urls.iter().filter_map(|url| object.pointer(url)?.as_str()).for_each(|url| self.add_url(url));
+        values.iter().filter_map(|field| object.pointer(field)).for_each(|value| self.add_values(value));
+        self.add_credentials(object);
+    }
+
+    /// For errors about `object`, with whatever was decrypted for it.
     pub fn for_declared(object: &Object) -> Self {
         let value = object.value();
         let mut redactor = Self::for_object(&value);

@@ -42,16 +42,18 @@ pub struct Settings {
     pub prune_delay: Duration,
     /// What to do about drift, where no annotation says otherwise.
     pub drift: DriftMode,
-    /// Fills `%{NAME}%` in manifests.
+    /// Fills `%{NAME}%` in manifests, over what their Variables documents say.
     pub vars: BTreeMap<String, String>,
     /// The age keys for files that SOPS has encrypted. `None` takes the systemd credential `age-key` and
     /// `/etc/manifestd/age-key`.
     pub age_key_file: Option<PathBuf>,
     /// `None` takes the bundled helm, else the one on `PATH`.
     pub helm_binary: Option<PathBuf>,
+    /// `None` takes the bundled kustomize, else the one on `PATH`.
+    pub kustomize_binary: Option<PathBuf>,
     /// A `registries.yaml` as k3s reads it, for `oci://` charts. It need not exist.
     pub registries: Option<PathBuf>,
-    /// How many bytes of memory each helm process may use.
+    /// How many bytes of memory each helm or kustomize process may use.
     pub helm_memory: u64,
     /// How many helm processes may run at once. At least 2.
     pub helm_processes: usize,
@@ -111,6 +113,7 @@ impl Default for Settings {
             vars: BTreeMap::new(),
             age_key_file: None,
             helm_binary: None,
+            kustomize_binary: None,
             registries: None,
             helm_memory: HELM_MEMORY,
             helm_processes: HELM_PROCESSES,

@@ -9,6 +9,7 @@ mod syntax;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use manifestd_manifest::variables::{Filler, Values, VariableValue};
 use manifestd_manifest::{self as manifest, patch};
 
 /// The key of the seeds in `inputs/sops`.
@@ -18,27 +19,28 @@ static KEYS: LazyLock<manifest::Keys> = LazyLock::new(|| {
     keys
 });
 
-fn variables() -> BTreeMap<String, String> {
-    BTreeMap::from([("A".into(), "a: [b]".into())])
+fn variables() -> Values {
+    BTreeMap::from([("A".into(), VariableValue::plain("a: [b]"))])
 }
 
 pub fn manifests(bytes: &[u8]) {
-    manifest::text(bytes, &variables());
-    if let Ok(parsed) = manifest::parse(bytes, &variables()) {
+    Filler::new(&variables()).text(bytes);
+    manifest::variables::declared_in(bytes, None).ok();
+    if let Ok(parsed) = Filler::new(&variables()).parse(bytes) {
         parsed.objects.iter().for_each(assert_reads_back);
     }
 }
 
 pub fn sops(bytes: &[u8]) {
     let Ok(Some(file)) = manifest::Encrypted::find(bytes) else { return };
-    for parsed in [file.open(&KEYS, &variables()), file.outline(&variables())].into_iter().flatten() {
+    for parsed in [Some(&*KEYS), None].map(|keys| file.open(keys, &mut Filler::new(&variables()))).into_iter().flatten() {
         parsed.objects.iter().for_each(assert_reads_back);
     }
 }
 
 /// Applies the patches in a file to the objects beside them.
 pub fn patches(bytes: &[u8]) {
-    let Ok(parsed) = manifest::parse(bytes, &variables()) else { return };
+    let Ok(parsed) = Filler::new(&variables()).parse(bytes) else { return };
     let patches = parsed.objects.iter().filter_map(|it| patch::Patch::read(it, &"a.yaml".into()).ok());
     for patch in patches.take(4) {
         for mut object in parsed.objects.iter().take(8).map(manifest::Object::value) {

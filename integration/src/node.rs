@@ -142,7 +142,7 @@ impl Node {
             Some("run") => defaults.len(),
             Some(
                 "status" | "diff" | "wait" | "suspend" | "resume" | "reconcile" | "prune" | "history"
-                | "rollback" | "preflight",
+                | "vars" | "rollback" | "preflight",
             ) => 1,
             _ => 0,
         };

@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use jiff::SignedDuration;
+use manifestd::host::{BuildError, KustomizeProgram, Prepared};
 use manifestd::host::{Clock, Disk, Host, Machine, Threads};
 use manifestd::{Agent, Settings};
 use parking_lot::Mutex;
@@ -189,6 +190,7 @@ impl Server {
             },
             connector: Arc::new(network),
             helm: Arc::new(ModelHelm::new(send, self.repository.clone())),
+            kustomize: Arc::new(NoKustomize),
             store: Arc::new(StoreAccess::new(self.store.clone(), self.disk.clone(), life.clone())),
         };
         Agent::start_on(self.settings.clone(), host)
@@ -218,5 +220,14 @@ async fn answer(agent: &Agent, request: Value, mut reply_to: oneshot::Sender<Val
     tokio::select! {
         reply = agent.command(&request) => drop(reply_to.send(reply)),
         () = reply_to.closed() => {}
+    }
+}
+
+/// No story has a kustomize folder.
+struct NoKustomize;
+
+impl KustomizeProgram for NoKustomize {
+    fn build(&self, _: &Prepared) -> Result<Vec<u8>, BuildError> {
+        Err(BuildError::Refused("the simulator has no model of kustomize".into()))
     }
 }

@@ -10,6 +10,8 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use super::builder::{Builder, Document};
+use super::fill::Filler;
+use super::secrets::Salt;
 use super::sops::Keys;
 use super::sops::section::{SECTION, Section};
 use super::sops::values::{self, Decrypter};
@@ -49,7 +51,7 @@ impl<'a> Encrypted<'a> {
 
     /// `None` for any other file, also for one that cannot be read.
     pub fn find(bytes: &'a [u8]) -> Result<Option<Self>, ParseError> {
-        let text = decode::strictly(bytes, &BTreeMap::new()).ok();
+        let text = decode::strictly(bytes).ok();
         let Some(text) = text.filter(|text| Self::seems(text)) else { return Ok(None) };
         let (mut sections, mut orphan, mut is_for_operator) = (Vec::new(), None, false);
         let read = reader::read(&text, &mut |Document { json, position, .. }| {
@@ -78,8 +80,68 @@ impl<'a> Encrypted<'a> {
         Ok(Some(Self { text, section, position, stranger }))
     }
 
-    /// Decrypts it, checks the MAC, and only then fills in `vars`.
-    pub fn open(&self, keys: &Keys, vars: &BTreeMap<String, String>) -> Result<Parsed, ParseError> {
+    /// Decrypts it, checks the MAC, and only then fills in its variables. Without `keys` that gives its outline.
+    pub fn open(&self, keys: Option<&Keys>, filler: &mut Filler<'_>) -> Result<Parsed, ParseError> {
+        let mut parsed = Parsed::default();
+        for (document, secrets) in self.filled(keys, filler)? {
+            let first = parsed.objects.len();
+            envelope::unpack(document, &mut parsed)?;
+            if let Some(secrets) = secrets.map(Arc::new) {
+                parsed.objects[first..].iter_mut().for_each(|object| object.conceal(&secrets));
+            }
+        }
+        filler.usage.conceal_in(&mut parsed.objects);
+        parsed.warnings.sort_by_key(|warning| warning.position.map(|at| (at.line, at.column)));
+        Ok(parsed)
+    }
+
+    /// Like `open`, for documents of any shape.
+    pub(super) fn as_json(
+        &self,
+        keys: Option<&Keys>,
+        filler: &mut Filler<'_>,
+    ) -> Result<(Vec<String>, Option<Secrets>), ParseError> {
+        let (documents, secrets): (Vec<_>, Vec<_>) = self.filled(keys, filler)?.into_iter().unzip();
+        let secrets = secrets.into_iter().flatten().reduce(|all, next| all.joined(&next));
+        Ok((documents.into_iter().map(|document| document.json).collect(), secrets))
+    }
+
+    /// Each document with the values that were encrypted in it.
+    fn filled(
+        &self,
+        keys: Option<&Keys>,
+        filler: &mut Filler<'_>,
+    ) -> Result<Vec<(Document, Option<Secrets>)>, ParseError> {
+        let (documents, salt) = self.documents(keys)?;
+        let mut all = Vec::new();
+        for mut document in documents {
+            document.json = filler.fill_json(&document.json)?.into_owned();
+            let values = document.revealed.values.iter().map(|value| filler.fill(value).map(Cow::into_owned));
+            let secrets = Secrets::new(salt, values.collect::<Result<_, _>>()?);
+            all.push((document, secrets));
+        }
+        Ok(all)
+    }
+
+    /// Decrypted, and without their section. With no `keys` it is an outline: stand-ins take the place of encrypted
+    /// values, and a document whose kind or metadata is encrypted is left out.
+    pub(super) fn documents(&self, keys: Option<&Keys>) -> Result<(Vec<Document>, Salt), ParseError> {
+        let (mut documents, salt) = match keys {
+            Some(keys) => self.decrypt(keys)?,
+            None => (self.outline()?, Salt::default()),
+        };
+        documents.retain_mut(|document| {
+            let Ok(mut fields) = serde_json::from_str::<Fields>(&document.json) else { return true };
+            fields.remove(SECTION);
+            // SOPS gives an empty document a section too.
+            let has_content = !fields.is_empty();
+            document.json = serde_json::to_string(&fields).unwrap_or_default();
+            has_content
+        });
+        Ok((documents, salt))
+    }
+
+    fn decrypt(&self, keys: &Keys) -> Result<(Vec<Document>, Salt), ParseError> {
         let key = self.section.data_key(keys).map_err(|message| ParseError { position: None, message })?;
         let read = || {
             let (documents, decrypter) = self.read(Decrypter::new(&self.section, Some(&key)))?;
@@ -87,18 +149,16 @@ impl<'a> Encrypted<'a> {
         };
         let documents =
             read().map_err(|error| self.stranger.map_or(error, |at| ParseError::at(at, AS_A_WHOLE)))?;
-        unpack(documents, Secrets::salt_of(&key), vars)
+        Ok((documents, Secrets::salt_of(&key)))
     }
 
-    /// What can be seen without a key. Stand-ins take the place of encrypted values, and a document whose
-    /// kind or metadata is encrypted is left out.
-    pub fn outline(&self, vars: &BTreeMap<String, String>) -> Result<Parsed, ParseError> {
+    fn outline(&self) -> Result<Vec<Document>, ParseError> {
         if let Some(at) = self.stranger.filter(|_| !self.section.mac_only_encrypted) {
             return Err(ParseError::at(at, AS_A_WHOLE));
         }
         let (mut documents, _) = self.read(Decrypter::new(&self.section, None))?;
         documents.retain(|document| !document.revealed.in_envelope);
-        unpack(documents, Default::default(), vars)
+        Ok(documents)
     }
 
     fn read(&self, decrypter: Decrypter) -> Result<(Vec<Document>, Decrypter), ParseError> {
@@ -111,35 +171,4 @@ impl<'a> Encrypted<'a> {
         let lost = || ParseError::at(self.position, "the file cannot be decrypted");
         Ok((documents, builder.decrypter.ok_or_else(lost)?))
     }
-}
-
-fn unpack(
-    documents: Vec<Document>,
-    salt: [u8; 32],
-    vars: &BTreeMap<String, String>,
-) -> Result<Parsed, ParseError> {
-    let in_json = |(name, value): (&String, &String)| {
-        let quoted = serde_json::Value::from(value.as_str()).to_string();
-        (name.clone(), quoted[1..quoted.len() - 1].to_owned())
-    };
-    let (escaped, mut parsed) = (vars.iter().map(in_json).collect(), Parsed::default());
-    let fill = |text: String, vars| Ok::<_, ParseError>(decode::fill(&text, vars)?.unwrap_or(text));
-    for mut document in documents {
-        if let Ok(mut fields) = serde_json::from_str::<Fields>(&document.json) {
-            fields.remove(SECTION);
-            // SOPS gives an empty document a section too.
-            if fields.is_empty() {
-                continue;
-            }
-            document.json = fill(serde_json::to_string(&fields).unwrap_or_default(), &escaped)?;
-        }
-        let values = std::mem::take(&mut document.revealed.values).into_iter().map(|value| fill(value, vars));
-        let (secrets, first) = (Secrets::new(salt, values.collect::<Result<_, _>>()?), parsed.objects.len());
-        envelope::unpack(document, &mut parsed)?;
-        if let Some(secrets) = secrets.map(Arc::new) {
-            parsed.objects[first..].iter_mut().for_each(|object| object.conceal(&secrets));
-        }
-    }
-    parsed.warnings.sort_by_key(|warning| warning.position.map(|at| (at.line, at.column)));
-    Ok(parsed)
 }

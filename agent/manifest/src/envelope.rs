@@ -162,7 +162,7 @@ impl<'a> Envelope<'a> {
             Value::Null => return Ok(None),
             Value::String(text) if text.is_empty() => return Ok(None),
             Value::String(text) if text.contains("%{") => {
-                "has a %{NAME}% that nothing fills; pass --var NAME=value"
+                "has a %{NAME}% that nothing fills; set it in a Variables document, or pass --var NAME=value"
             }
             Value::String(text) if text == "." || text == ".." || text.contains(is_unsafe) => {
                 "cannot be . or .., or hold / % ? # \\ or a control character; rename it"
@@ -191,7 +191,9 @@ impl<'a> Envelope<'a> {
     fn nameless(&self, kind: &str, metadata: &Value) -> ParseError {
         self.error(match kind {
             "List" => "the List has no items; add them, or write items: []",
-            "Kustomization" => "this is input for kustomize; put the output of kustomize build here instead",
+            "Kustomization" => {
+                "this is input for kustomize; name the file kustomization.yaml, and its folder is built"
+            }
             _ if metadata.get("generateName").is_some() => {
                 "metadata.generateName would make a new object at every apply; set metadata.name"
             }

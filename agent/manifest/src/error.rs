@@ -46,6 +46,11 @@ impl ParseError {
         Self::at(position, format!("anchors and aliases expand past the limit of {limit} MiB; use fewer"))
     }
 
+    /// The same error, of a file that is only one part of an addon.
+    pub(super) fn within(self, file: &str) -> Self {
+        Self { position: None, message: format!("{file}: {self}") }
+    }
+
     /// Adds the likely reason when the text at fault was pasted, or is meant for some other tool.
     pub(super) fn explained_by(mut self, text: &str) -> Self {
         let Some(at) = self.position else { return self };
@@ -66,7 +71,7 @@ fn hint(line: &str) -> Option<&'static str> {
             "This looks like a template: package the chart and declare it in a HelmChart"
         }
         () if line.contains("%{") && line.contains("}%") => {
-            "Nothing fills a %{NAME}% here: pass --var NAME=value"
+            "Nothing fills a %{NAME}% here: set it in a Variables document, or pass --var NAME=value"
         }
         () if starts("<<<<<<<") || starts("=======") => "This looks like an unresolved merge conflict",
         () if starts("```") => "This looks like a Markdown code fence: remove those lines",

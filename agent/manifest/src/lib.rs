@@ -11,9 +11,11 @@ mod drift_mode;
 mod encrypted;
 mod envelope;
 mod error;
+mod fill;
 mod id;
 mod json;
 pub mod kinds;
+pub mod kustomize;
 mod limits;
 mod marks;
 mod mentions;
@@ -36,6 +38,7 @@ pub mod subject;
 mod tests;
 pub mod text;
 mod traps;
+pub mod variables;
 mod wait_for;
 mod yaml;
 
@@ -43,7 +46,6 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-pub use decode::text;
 pub use directives::Directives;
 pub use drift_mode::DriftMode;
 pub use encrypted::Encrypted;
@@ -63,12 +65,20 @@ pub use secrets::{DECRYPTED, PATCHES_POINTER, Secrets, decrypted_in};
 pub use sops::Keys;
 pub use wait_for::{JsonPath, WaitFor};
 
-/// Reads a whole file, with `vars` filled in and Lists flattened.
-pub fn parse(bytes: &[u8], vars: &BTreeMap<String, String>) -> Result<Parsed, ParseError> {
-    let text = decode::strictly(bytes, vars)?;
+/// Reads a whole file as it is written, with Lists flattened. A [`variables::Filler`] reads one with its variables.
+pub fn parse(bytes: &[u8], _: &BTreeMap<String, String>) -> Result<Parsed, ParseError> {
+    parse_text(&decode::strictly(bytes)?)
+}
+
+/// The text of a file as it is written, whatever is wrong with it.
+pub fn text(bytes: &[u8], _: &BTreeMap<String, String>) -> String {
+    decode::leniently(bytes)
+}
+
+fn parse_text(text: &str) -> Result<Parsed, ParseError> {
     let mut parsed = Parsed::default();
-    read(&text, &mut |document| envelope::unpack(document, &mut parsed))
-        .map_err(|error| error.explained_by(&text))?;
+    read(text, &mut |document| envelope::unpack(document, &mut parsed))
+        .map_err(|error| error.explained_by(text))?;
     parsed.warnings.sort_by_key(|warning| warning.position.map(|at| (at.line, at.column)));
     Ok(parsed)
 }

@@ -82,6 +82,13 @@ impl Object {
         (self.digest, self.secrets) = (all.digest(&self.json), Some(all));
     }
 
+    /// Conceals the fields that `secrets` went into, if there are any. See [`Secrets::found_in`].
+    pub(super) fn conceal_where_found(&mut self, secrets: &Secrets, shortest: usize) {
+        if let Some(found) = secrets.found_in(&self.value(), shortest) {
+            self.conceal(&found.into());
+        }
+    }
+
     /// Drops its own copy of what is the same in `other`. The objects of a file are much alike.
     pub(super) fn share_with(&mut self, other: &Self) {
         fn share<T: PartialEq + Clone>(own: &mut T, other: &T) {

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt;
 
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
 use super::{Marks, leaf_text, leaves};
@@ -22,10 +24,12 @@ pub fn decrypted_in(chart: &Value) -> Option<Marks> {
     Some(serde_json::from_str(text).unwrap_or_else(|_| Marks::everything()))
 }
 
+/// Only a holder of an encrypted file's key can know it.
+pub(super) type Salt = [u8; 32];
+
 /// The values that were decrypted, to keep them out of all output.
 pub struct Secrets {
-    /// Only a holder of the file's key can know it.
-    salt: [u8; 32],
+    salt: Salt,
     values: BTreeSet<String>,
 }
 
@@ -34,11 +38,11 @@ impl Secrets {
     pub const SHORTEST: usize = 4;
 
     /// `None` without values.
-    pub fn new(salt: [u8; 32], values: BTreeSet<String>) -> Option<Self> {
+    pub fn new(salt: Salt, values: BTreeSet<String>) -> Option<Self> {
         (!values.is_empty()).then_some(Self { salt, values })
     }
 
-    pub(super) fn salt_of(data_key: &[u8]) -> [u8; 32] {
+    pub(super) fn salt_of(data_key: &[u8]) -> Salt {
         blake3::derive_key("manifestd checksum of a decrypted object", data_key)
     }
 
@@ -60,6 +64,32 @@ impl Secrets {
         let text = leaf.as_str().map_or_else(|| leaf.to_string().into(), Cow::Borrowed);
         self.values.contains(&*text)
             || self.values.iter().any(|it| it.len() >= Self::SHORTEST && text.contains(it))
+    }
+
+    /// The same and every field of `object` that holds one of the values, be it in base64. `None` if it holds none. A
+    /// value of less than `shortest` bytes counts only where it stands alone.
+    pub(super) fn found_in(&self, object: &Value, shortest: usize) -> Option<Self> {
+        let holds_one = |text: &str| {
+            self.values.contains(text)
+                || self.values.iter().any(|it| it.len() >= shortest && text.contains(it))
+        };
+        let mut fields = BTreeSet::new();
+        let mut is_in_a_key = false;
+        for (pointer, leaf) in leaves(object) {
+            if ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"].contains(&&*pointer) {
+                continue;
+            }
+            let text = leaf_text(leaf);
+            // kustomize breaks long base64 into lines.
+            let decoded = BASE64_STANDARD.decode(text.replace('\n', "")).unwrap_or_default();
+            if holds_one(&text)
+                || (object["kind"] == "Secret" && holds_one(&String::from_utf8_lossy(&decoded)))
+            {
+                fields.insert(text);
+            }
+            is_in_a_key |= self.values.iter().any(|it| it.len() >= Self::SHORTEST && pointer.contains(it));
+        }
+        (is_in_a_key || !fields.is_empty()).then(|| Self { salt: self.salt, values: &self.values | &fields })
     }
 
     /// The same, and what a patch has made of the secret values in `before`.

@@ -89,13 +89,6 @@ fn encodings_give_the_same_object() {
 }
 
 #[test]
-fn variables_are_filled_once_and_unknown_ones_stay() {
-    let vars = BTreeMap::from([("A".into(), "%{B}%".into()), ("B".into(), "b".into())]);
-    assert_eq!(text(b"%{A}% %{B}%{B}% %{C}% %{%{B}%", &vars), "%{B}% b{B}% %{C}% %{b");
-    assert_eq!(&*parse(named("%{B}%").as_bytes(), &vars).unwrap().objects[0].name, "b");
-}
-
-#[test]
 fn an_export_equals_its_source() {
     let export = "apiVersion: v1\nkind: ConfigMap\nstatus: {a: 1}\nmetadata:\n  name: a\n  uid: u\n  generation: 2\n  \
                   resourceVersion: '1'\n  creationTimestamp: null\n  managedFields: []\n  \
@@ -166,8 +159,9 @@ fn limits_are_exact_and_named() {
     let bomb: String = (0..30).map(|n| format!("a{0}: &a{0} [*a{n}, *a{n}, *a{n}]\n", n + 1)).collect();
     assert!(refusal(&format!("a0: &a0 x\n{bomb}")).contains("limit of 16 MiB"));
     assert!(refusal(&" ".repeat(MAX_FILE_BYTES + 1)).contains("limit of 64 MiB"));
-    let vars = BTreeMap::from([("A".into(), "x".repeat(1 << 20))]);
-    assert_eq!(parse("%{A}%".repeat(100).as_bytes(), &vars).unwrap_err(), ParseError::too_large());
+    let values = [("A".into(), variables::VariableValue::plain("x".repeat(1 << 20)))].into();
+    let filled = variables::Filler::new(&values).parse("%{A}%".repeat(100).as_bytes());
+    assert_eq!(filled.unwrap_err(), ParseError::too_large());
 }
 
 #[test]

@@ -37,6 +37,7 @@ impl Addons {
     pub fn start(
         context: &Context,
         source: Unstarted,
+        reading: Reading,
         older_agent: Option<OlderAgent>,
         prepare_for_apply: PrepareForApply,
     ) -> std::io::Result<Self> {
@@ -52,7 +53,7 @@ impl Addons {
         let shelf = Shelf::open(context.store.clone(), older_agent);
         migrate(&shelf);
         let surroundings = (&settings.machine, context.source.quiet.clone());
-        let stage = Stage::start(site_of(settings), Reading::of(settings), shelf, surroundings, deliver)?;
+        let stage = Stage::start(site_of(settings), reading, shelf, surroundings, deliver)?;
         let engine = Arc::new(Engine::new(context.clone(), stage, prepare_for_apply));
         receiver.get_or_init(|| Arc::downgrade(&engine));
         source.start(&settings.machine, |rank| engine.stage.reader(rank))?;

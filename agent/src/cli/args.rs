@@ -162,6 +162,17 @@ pub enum Command {
     /// Renders every chart with the site's values and patches, and changes nothing. Exits with 1 on a finding. What
     /// would be replaced or pruned is listed, and is no finding.
     Preflight(PreflightOptions),
+    /// List each variable with its value and where it is set
+    ///
+    /// Asks the daemon. With paths it reads those files instead, with the flags given here. Secrets are masked. Exits
+    /// with 1 if a variable clashes, or is used and not set.
+    #[command(name = "vars", mut_arg("paths", |paths| paths.required_unless_present(clap::builder::Resettable::Reset)))]
+    ListVars {
+        #[command(flatten)]
+        files: FileOptions,
+        #[command(flatten)]
+        client: ClientOptions,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the man page

@@ -40,7 +40,11 @@ pub fn check(options: &FileOptions, is_strict: bool, show_secrets: bool, format:
             .errors
             .iter()
             .for_each(|error| remark(diagnostic(&input.path, error.position, "error", &error.message)));
-        if input.objects.is_empty() && input.patches == 0 && input.errors.is_empty() && !input.is_outline {
+        if input.objects.is_empty()
+            && input.patches + input.variables == 0
+            && input.errors.is_empty()
+            && !input.is_outline
+        {
             let message = "it declares no objects; in place of a file that did, that can prune them".into();
             input.warnings.push(Warning { position: None, message });
         }

@@ -4,12 +4,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use tokio::time::Instant;
 
 use super::args::FileOptions;
 use super::{Exit, files};
 use crate::manifest::{Object, ParseError, Position, RelPath, Warning};
-use crate::site::desired::{Condition, File, Locked, Reading, Site, Text};
+use crate::settings::Settings;
+use crate::site::desired::{Condition, File, ListedVariable, Locked, Reading, Site, Text};
 use crate::site::source::{self, Content, Directory, Layer, LayerId};
 
 pub struct Checked {
@@ -17,6 +19,7 @@ pub struct Checked {
     /// Empty unless it could be applied.
     pub objects: Arc<[Object]>,
     pub patches: usize,
+    pub variables: usize,
     /// It is encrypted, and was read without a key.
     pub is_outline: bool,
     pub errors: Vec<ParseError>,
@@ -25,15 +28,17 @@ pub struct Checked {
     pub facts: Vec<String>,
 }
 
-/// The files of each layer that was named, and of any other those that are patched. The operator's come last.
-pub fn read(
+/// The site of these files, with the place of each on the command line.
+fn site_of(
     options: &FileOptions,
     locked: Locked,
     ignores: &dyn Fn(&Path) -> bool,
-) -> Result<Vec<Checked>, Exit> {
-    let reading = Reading::once(options.vars.to_map(), options.key.keyring().read(), locked);
-    let (layers, is_named) = (Layer::all(&options.layers.settings()), !options.layers.vendor_dir.is_empty());
-    let (mut site, top) = (Site::new(layers.clone(), |_| false), layers.len() - 1);
+) -> Result<(Site, IndexMap<RelPath, PathBuf>), Exit> {
+    let settings = Settings { vars: options.vars.to_map(), ..options.layers.settings() };
+    let reading = Reading::once(&settings, options.key.keyring().read(), locked);
+    let (layers, is_named) = (Layer::all(&settings), !options.layers.vendor_dir.is_empty());
+    let mut site = Site::new(layers.clone(), |_| false).with_flags(settings.vars, BTreeSet::new());
+    let top = layers.len() - 1;
     for (rank, layer) in layers[..top].iter().enumerate() {
         let (directory, contents) = source::snapshot(&layer.manifests);
         if let Some(failure) = directory.failure.as_ref().filter(|_| is_named && layer.id.is_vendors()) {
@@ -46,7 +51,7 @@ pub fn read(
         }
         site.set_directory(rank, directory.into());
     }
-    let mut inputs = indexmap::IndexMap::new();
+    let mut inputs = IndexMap::new();
     for input in files::expand(&options.paths)?.into_iter().filter(|input| !ignores(&input.path)) {
         let mut path = RelPath::from(&*input.name);
         while inputs.contains_key(&path) {
@@ -66,7 +71,27 @@ pub fn read(
     let skips: BTreeSet<_> = folders.flat_map(|folder| source::snapshot(folder).0.skips).collect();
     site.set_directory(top, Directory { skips, has_entries: true, ..Directory::default() }.into());
     site.settle(true);
+    Ok((site, inputs))
+}
 
+/// A source in the operator's layer is named as on the command line.
+pub fn variables(options: &FileOptions) -> Result<Vec<ListedVariable>, Exit> {
+    let (site, inputs) = site_of(options, Locked::Outline, &|_| false)?;
+    let file = |layer: &Layer, path: &RelPath| match inputs.get(path) {
+        Some(named) if layer.id.is_operators() => named.clone(),
+        _ => layer.file(path),
+    };
+    Ok(ListedVariable::all_of(&site, &file))
+}
+
+/// The files of each layer that was named, and of any other those that are patched. The operator's come last.
+pub fn read(
+    options: &FileOptions,
+    locked: Locked,
+    ignores: &dyn Fn(&Path) -> bool,
+) -> Result<Vec<Checked>, Exit> {
+    let (site, inputs) = site_of(options, locked, ignores)?;
+    let is_named = !options.layers.vendor_dir.is_empty();
     let is_shown = |(path, file): &(&RelPath, &File)| {
         let is_patched = || file.revision.as_ref().is_some_and(|it| it.is_operators_work());
         !inputs.contains_key(*path) && site.layout().skipped_by(path).is_none() && (is_named || is_patched())
@@ -118,6 +143,7 @@ fn checked(path: PathBuf, file: &File, text: &Text, is_sure: bool, has_vendor: b
     Checked {
         objects: objects.unwrap_or_default(),
         patches: original.map_or(0, |original| original.patches.len()),
+        variables: original.map_or(0, |original| original.declared_count()),
         is_outline: original.is_some_and(|original| original.is_outline),
         facts: layer.into_iter().chain(shadows).chain(patches).collect(),
         path,

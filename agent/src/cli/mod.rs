@@ -24,6 +24,7 @@ mod proposal;
 mod render;
 mod schema;
 mod status;
+mod vars;
 mod wait;
 mod watch;
 mod yaml;
@@ -88,6 +89,7 @@ fn dispatch(command: Command) -> Outcome {
             history::rollback(&client, name, to, patience.timeout)
         }
         Command::Preflight(options) => preflight::preflight(&options),
+        Command::ListVars { files, client } => vars::vars(&files, &client),
         Command::Completions { shell } => manual::completions(shell),
         Command::Man => manual::man_page(),
         Command::JobEntry { args } => crate::chart::job_entry(&args).then_some(()).ok_or(Exit::Finding),

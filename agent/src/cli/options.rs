@@ -12,6 +12,7 @@ use tracing::level_filters::LevelFilter;
 use crate::keyring::Keyring;
 use crate::machine::system_files::Unreadable;
 use crate::manifest::DriftMode;
+use crate::manifest::variables::is_name;
 use crate::service::Distro;
 use crate::settings::{FileRemoval, HelmExecutor, Settings};
 
@@ -95,7 +96,7 @@ impl RunOptions {
 
     pub fn settings(&self) -> Settings {
         let preset = self.distro.map_or_else(|| self.layers.settings(), Distro::settings);
-        let Settings { vendor_dirs, beside_dir, .. } = self.layers.settings();
+        let Settings { vendor_dirs, beside_dir, kustomize_binary, .. } = self.layers.settings();
         let disable = self.disable.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
         Settings {
             in_memory: preset.in_memory,
@@ -114,6 +115,7 @@ impl RunOptions {
             vars: self.vars.to_map(),
             age_key_file: self.key.age_key_file.clone(),
             helm_binary: self.charts.helm_binary.clone(),
+            kustomize_binary,
             registries: self.charts.registries.clone().or(preset.registries),
             helm_memory: self.charts.helm_memory,
             helm_processes: self.charts.helm_processes.into(),
@@ -138,6 +140,9 @@ pub struct LayerOptions {
     /// /var/lib/rancher/NAME]
     #[arg(long, env = "MANIFESTD_BESIDE_DIR", value_name = "DIR", value_hint = ValueHint::DirPath)]
     beside_dir: Option<PathBuf>,
+    /// Builds the folders that have a kustomization.yaml [default: the bundled kustomize, else the one on PATH]
+    #[arg(long, env = "MANIFESTD_KUSTOMIZE_BINARY", value_name = "FILE")]
+    kustomize_binary: Option<PathBuf>,
 }
 
 impl LayerOptions {
@@ -152,6 +157,7 @@ impl LayerOptions {
     pub fn settings(&self) -> Settings {
         let mut settings = self.beside.map_or_else(Settings::default, Distro::settings_beside);
         settings.beside_dir = self.beside_dir.clone().or(settings.beside_dir);
+        settings.kustomize_binary.clone_from(&self.kustomize_binary);
         if !self.vendor_dir.is_empty() {
             settings.vendor_dirs.clone_from(&self.vendor_dir);
         }
@@ -169,7 +175,7 @@ pub struct Daemon {
 
 #[derive(Args)]
 pub struct Vars {
-    /// Fills %{NAME}% in manifests; may be repeated
+    /// Fills %{NAME}% in manifests, over any Variables document; may be repeated
     #[arg(long, env = "MANIFESTD_VAR", value_name = "NAME=VALUE", value_parser = variable)]
     #[arg(hide_env_values = true)]
     var: Vec<(String, String)>,
@@ -203,7 +209,7 @@ pub struct ChartOptions {
     /// Mirrors, credentials and TLS for oci:// charts, in the format of k3s's registries.yaml
     #[arg(long, env = "MANIFESTD_REGISTRIES", value_name = "FILE")]
     registries: Option<PathBuf>,
-    /// The most memory that one helm process may use, such as 512Mi or 4Gi
+    /// The most memory that one helm or kustomize process may use, such as 512Mi or 4Gi
     #[arg(long, env = "MANIFESTD_HELM_MEMORY", value_name = "SIZE", default_value = "2Gi", value_parser = memory)]
     helm_memory: u64,
     /// The most helm processes that run at once
@@ -279,8 +285,6 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 pub fn variable(text: &str) -> Result<(String, String), &'static str> {
-    let is_name =
-        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
     let (name, value) = text
         .split_once('=')
         .filter(|(name, _)| is_name(name))

@@ -37,9 +37,9 @@ pub fn read(proposed: &Proposed<'_>) -> Result<Proposal, Exit> {
     if let Some(folder) = proposed.archives {
         proposal.archives = shipment.archives(folder).map_err(Exit::Misuse)?;
     }
-    let paths: Vec<_> = proposed.paths.iter().cloned().chain(proposed.tree.map(PathBuf::from)).collect();
-    let inputs = files::expand(&paths)?;
+    let mut inputs = files::expand(proposed.paths)?;
     if let Some(tree) = proposed.tree {
+        inputs.extend(files::list(tree)?);
         let names = inputs.iter().map(|input| input.name.as_str().into()).collect();
         proposal.tree = Some(Tree { directory: source::snapshot(tree).0, names });
     }

@@ -18,6 +18,8 @@ use crate::ownership::Entry;
 use crate::preview::leftovers::{self, Leftovers};
 use crate::preview::{self, Action};
 use crate::runtime::{Note, Priority};
+use crate::site::desired::ListedVariable;
+use crate::site::source::Layer;
 use crate::status::{Report, State};
 use crate::subject::{ChartName, Subject};
 
@@ -32,6 +34,15 @@ pub async fn reply(control: &Control, line: Vec<u8>, progress: &Sender<Reply>) -
             Reply::Refused("the daemon does not understand the request; restart it if it was upgraded".into())
         }
     }
+}
+
+/// As the files are on disk now.
+async fn vars(control: &Control) -> Result<Reply, String> {
+    control.context.source.catch_up().await;
+    let stage = control.addons.stage().clone();
+    let all =
+        control.context.threads().blocking(move || ListedVariable::all_of(&stage.site(), &Layer::file)).await;
+    all.map(Reply::Vars).map_err(|error| error.to_string())
 }
 
 async fn answer(control: &Control, request: Request, progress: &Sender<Reply>) -> Result<Reply, String> {
@@ -49,6 +60,7 @@ async fn answer(control: &Control, request: Request, progress: &Sender<Reply>) -
         }
         Request::SuspendOn { name, terms } => suspend(control, name, terms).await,
         Request::Reconcile { name, take } => reconcile(control, name, take).await,
+        Request::Vars => vars(control).await,
         Request::History { name } => super::upgrades::history(control, &name).await,
         Request::Rollback { name, to } => super::upgrades::rollback(control, &name, to, progress).await,
         Request::Preflight(question) | Request::PreflightChange(question) => {

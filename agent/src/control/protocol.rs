@@ -11,6 +11,7 @@ use crate::ownership::Order;
 use crate::preview::preflight::{Preflight, Question};
 use crate::preview::{FileDiff, Proposal};
 use crate::runtime::Note;
+use crate::site::desired::ListedVariable;
 use crate::status::Report;
 use crate::suspension::Suspension;
 
@@ -62,6 +63,7 @@ pub enum Request {
         name: String,
         to: Option<u64>,
     },
+    Vars,
     Preflight(Question),
     /// For more than other releases. An older daemon would pass over the rest, and find nothing.
     PreflightChange(Question),
@@ -102,6 +104,7 @@ pub enum Reply {
         addon: String,
         entries: Vec<Listed>,
     },
+    Vars(Vec<ListedVariable>),
     /// How far a preflight has come. More replies follow.
     Step(String),
     Preflight(Preflight),

@@ -4,14 +4,14 @@ mod clock;
 mod disk;
 #[cfg(target_env = "gnu")]
 pub mod name_lookup;
+pub mod programs;
 mod real_disk;
+pub mod sandbox;
 pub mod system_files;
 mod threads;
 
 pub use clock::Clock;
-pub use disk::{
-    Disk, Durability, FileEvent, FileKind, FileSystem, FolderWatcher, Metadata, OpenFile, PARTIAL_PREFIX,
-};
+pub use disk::{Disk, Durability, FileEvent, FileKind, FileSystem, FolderWatcher, Metadata, OpenFile};
 pub use threads::{Job, Scheduler, Threads};
 
 /// By default, the real one.

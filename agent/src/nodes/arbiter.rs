@@ -58,6 +58,9 @@ pub struct NodeCopy {
     /// The files whose patches it has.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub patched_by: BTreeSet<RelPath>,
+    /// The variables that it has filled, each with its file. `None` is for a flag.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, Option<RelPath>>,
     /// Of the file's folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub device: Option<u64>,

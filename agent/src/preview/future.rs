@@ -14,11 +14,11 @@ use super::shipped::{Shipped, VendorRelease};
 use crate::addon::Addons;
 use crate::context::Context;
 use crate::digest::Checksum;
-use crate::keyring::Keyring;
+use crate::manifest::kustomize::{Bundle, addon_path};
 use crate::manifest::{Keys, ParseError, RelPath, kinds};
 use crate::settings::{FileRemoval, Settings};
 use crate::site::desired::{Condition, File, Locked, Reading, Site, Text};
-use crate::site::source::{self, Content, Directory};
+use crate::site::source::{Content, Directory};
 use crate::text::some_of;
 
 pub struct Future {
@@ -65,7 +65,7 @@ impl Future {
             keyless: BTreeSet::new(),
         };
         if settings.vars != context.settings.vars {
-            edit.read_again(&settings);
+            edit.site.set_flag_vars(settings.vars.clone());
         }
         edit.replace_vendors(releases)?;
         edit.archives.add(&settings.static_dir, archives);
@@ -120,17 +120,6 @@ impl Edit {
         self.site.set_text(rank, path, Some(text));
     }
 
-    /// Reads every layer with the variables of `settings`.
-    fn read_again(&mut self, settings: &Settings) {
-        let keys = Keyring::new(settings.age_key_file.as_deref()).read();
-        self.reading = Arc::new(Reading::once(settings.vars.clone(), keys, Locked::Fail));
-        for (rank, (layer, _)) in self.site.layout().clone().0.iter().enumerate() {
-            for (path, content) in source::snapshot(&layer.manifests).1 {
-                self.put(rank, &path, content);
-            }
-        }
-    }
-
     /// The last release takes the place of the last vendor layer, and so on downwards.
     fn replace_vendors(&mut self, releases: Vec<VendorRelease>) -> Result<(), String> {
         if releases.is_empty() {
@@ -151,6 +140,7 @@ impl Edit {
                 self.put(rank, &path, bytes.map_or_else(Content::Unreadable, whole));
             }
             directories[rank].skips.extend(release.directory.skips);
+            directories[rank].parts.extend(release.directory.parts);
             directories[rank].blind_spots.extend(release.directory.blind_spots);
             self.archives.add(&layout.0[rank].0.archives, release.archives);
         }
@@ -171,7 +161,7 @@ impl Edit {
         let with_clients_keys = key_file.map(|text| {
             let mut keys = Keys::default();
             keys.add("--age-key-file".as_ref(), Ok(text.as_bytes()));
-            Reading::once(settings.vars.clone(), keys, Locked::Fail)
+            Reading::once(settings, keys, Locked::Fail)
         });
         let resolved =
             |dir: &PathBuf| settings.machine.disk.canonicalize(dir).unwrap_or_else(|_| dir.clone());
@@ -185,6 +175,17 @@ impl Edit {
                 rank =
                     roots.iter().rposition(|root| Path::new(&draft.path).starts_with(root)).unwrap_or(rank);
                 path = matching_path(draft, &roots[rank], &self.known)?;
+                let root = addon_path("");
+                let stands_for_root =
+                    path.as_str().is_empty() || (self.known.contains(&root) && !self.known.contains(&path));
+                if Bundle::is_one(&bytes) && stands_for_root {
+                    path = root;
+                }
+                if let Some(build) = self.site.layout().0[rank].1.build_of(&path) {
+                    return Err(format!(
+                        "it is part of the kustomization {build}; name that folder, or use --tree"
+                    ));
+                }
             }
             self.put_draft(rank, &path, bytes, with_clients_keys.as_ref());
             Ok(path)
@@ -210,7 +211,8 @@ impl Edit {
         let mut text = self.read(rank, path, whole(bytes.clone()), &self.reading);
         if let (Condition::Broken(_), Some(reading)) = (&text.condition, with_clients_keys) {
             let opened = self.read(rank, path, whole(bytes), reading);
-            if opened.original.is_some() {
+            // It may still lack a variable, which another draft brings.
+            if opened.original.is_some() || (opened.names_variables() && !text.names_variables()) {
                 self.keyless.insert(path.clone());
                 text = opened;
             }

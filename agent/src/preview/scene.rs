@@ -19,7 +19,6 @@ use crate::manifest::{Object, ObjectId};
 use crate::objects::Objects;
 use crate::ownership::{Claims, Wants};
 use crate::runtime::{Failure, RetryClass};
-use crate::settings::FileRemoval;
 use crate::site::desired::Site;
 use crate::subject::ChartName;
 
@@ -116,9 +115,8 @@ impl<'a> Scene<'a> {
 
     /// Whether the objects of `draft` stay though it has none.
     pub fn keeps(&self, draft: &Placed) -> bool {
-        draft.is_blank
-            && !draft.standing.layer.is_vendors()
-            && self.context.settings.on_file_removal == FileRemoval::Keep
+        let on_removal = self.context.settings.on_file_removal;
+        draft.is_blank && !self.site.layout().prunes_absent(&draft.standing.layer, &draft.path, on_removal)
     }
 
     /// What `draft` drops, as far as the ledger tells that it would be deleted.

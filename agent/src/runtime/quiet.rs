@@ -17,6 +17,7 @@ pub struct Quiet {
     delay: Duration,
     deploy: Arc<Mutex<Deploy>>,
     opened: Arc<Notify>,
+    cut_short: Arc<Notify>,
 }
 
 /// Changes that follow each other within the delay.
@@ -59,7 +60,12 @@ impl Quiet {
             last_removal: none,
             vouched: vec![],
         };
-        Self { delay: Duration::ZERO, deploy: Arc::new(deploy.into()), opened: Arc::default() }
+        Self {
+            delay: Duration::ZERO,
+            deploy: Arc::new(deploy.into()),
+            opened: Arc::default(),
+            cut_short: Arc::default(),
+        }
     }
 
     /// Says that something has changed, here or on another server, which may drop objects.
@@ -96,6 +102,12 @@ impl Quiet {
     pub fn end_deploy(&self) {
         let mut deploy = self.deploy.lock();
         deploy.ends = deploy.ends.min(Instant::now());
+        self.cut_short.notify_one();
+    }
+
+    /// Returns once a command has ended a deploy, perhaps a while ago.
+    pub async fn cut_short(&self) {
+        self.cut_short.notified().await;
     }
 
     pub fn has_ended(&self) -> bool {

@@ -1,11 +1,15 @@
 //! Commits the site when its directories have come to rest, or when a command says that the deploy is over.
 
-use tokio::time::{Instant, sleep_until};
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
 
 use super::desired::Stage;
 use super::source::Source;
 use crate::machine::Threads;
 use crate::runtime::{LONGEST_WAIT, Queue, Topic, Vouched};
+
+const SLOW_BUILD: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Committer {
@@ -22,7 +26,7 @@ impl Committer {
             let end = quiet.next_end().await;
             if end <= Instant::now() {
                 // An event may have been missed, or not have been handled yet.
-                self.source.catch_up().await;
+                self.catch_up().await;
                 if quiet.has_ended() {
                     self.commit().await;
                 }
@@ -30,19 +34,36 @@ impl Committer {
             }
             let stage = self.stage.clone();
             let oldest = self.threads.blocking(move || stage.commit_overdue()).await.ok().flatten();
-            sleep_until(oldest.map_or(end, |since| end.min(since + LONGEST_WAIT))).await;
+            // What is read late, as a large file is, must not wait for an end that a command has brought forward.
+            timeout_at(oldest.map_or(end, |since| end.min(since + LONGEST_WAIT)), quiet.cut_short())
+                .await
+                .ok();
         }
     }
 
     /// Commits what the directories hold now. While the result is kept, what that dropped may go, even if some file
     /// keeps changing.
     pub async fn end_deploy(&self) -> Vouched {
-        self.source.catch_up().await;
+        self.catch_up().await;
         self.source.quiet.end_deploy();
         self.commit().await;
         let vouched = self.source.quiet.vouch();
         self.queue.notify(Topic::Quiet);
         vouched
+    }
+
+    /// A commit waits for the builds, so that a revision has all of a deploy. One that takes long is committed later.
+    async fn catch_up(&self) {
+        self.source.catch_up().await;
+        let mut latest = self.stage.latest_build();
+        // Nor may a folder that keeps changing hold it up.
+        let asked = Instant::now();
+        loop {
+            let Some(since) = *latest.borrow_and_update() else { return };
+            if !matches!(timeout_at(since.min(asked) + SLOW_BUILD, latest.changed()).await, Ok(Ok(()))) {
+                return;
+            }
+        }
     }
 
     async fn commit(&self) {

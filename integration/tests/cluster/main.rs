@@ -22,5 +22,6 @@ mod reading;
 mod released;
 mod revisions;
 mod service;
+mod sites;
 mod soak;
 mod upgrades;

@@ -1,5 +1,6 @@
 //! The format of SOPS: age `keys`, the `section` that holds the data key, and encrypted `values`.
 
+pub(super) mod dotenv;
 mod keys;
 pub(super) mod section;
 #[cfg(test)]

@@ -7,6 +7,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::variables::{Filler, VariableValue};
 use crate::{Encrypted, ParseError, Parsed, envelope};
 
 const KEY: &str = include_str!("../../../../integration/inputs/sops/test.key");
@@ -22,8 +23,10 @@ fn keys(text: &[u8]) -> Keys {
 
 /// `None` if it is not taken for encrypted.
 fn open(bytes: &[u8]) -> Result<Option<Parsed>, ParseError> {
-    let vars = BTreeMap::from([("A".into(), "\"a\"\n".into())]);
-    Encrypted::find(bytes)?.map(|file| file.open(&keys(KEY.as_bytes()), &vars)).transpose()
+    let values = [("A".into(), VariableValue::plain("\"a\"\n"))].into();
+    Encrypted::find(bytes)?
+        .map(|file| file.open(Some(&keys(KEY.as_bytes())), &mut Filler::new(&values)))
+        .transpose()
 }
 
 fn values(parsed: &Parsed) -> Vec<Value> {
@@ -64,7 +67,13 @@ fn a_checksum_depends_on_the_data_key() {
 #[test]
 fn an_outline_leaves_out_what_it_cannot_name() {
     let outline = |text: &str| {
-        values(&Encrypted::find(text.as_bytes()).unwrap().unwrap().outline(&BTreeMap::new()).unwrap())
+        values(
+            &Encrypted::find(text.as_bytes())
+                .unwrap()
+                .unwrap()
+                .open(None, &mut Filler::new(&BTreeMap::new()))
+                .unwrap(),
+        )
     };
     assert!(outline(WHOLE).is_empty());
     assert_eq!(outline(DATA)[1]["data"]["list"], json!(["[encrypted]", [1, 1, false, null, "[encrypted]"]]));

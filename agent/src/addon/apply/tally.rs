@@ -63,7 +63,14 @@ impl Tally {
                     1 => format!("{objects} and 1 patch applied"),
                     patches => format!("{objects} and {patches} patches applied"),
                 };
-                let message = message.trim_start_matches("0 objects and ");
+                let message = match (
+                    message.trim_start_matches("0 objects and "),
+                    revision.original.declared_count(),
+                ) {
+                    (applied, 0) => applied.to_owned(),
+                    ("0 objects applied", variables) => format!("{} set", count(variables, "variable")),
+                    (applied, variables) => format!("{applied}, {} set", count(variables, "variable")),
+                };
                 return Outcome {
                     notes: self.notes,
                     ..Outcome::new(State::Ready, StatusReason::AppliedManifest, message)

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 use super::{CommandError, path_of};
 use crate::addon::Addons;
@@ -80,7 +81,18 @@ fn summary(revision: &FileRevision, before: Option<&FileRevision>) -> String {
         ]
     });
     let changes = changes.filter(|(_, list)| !list.is_empty()).map(|(verb, list)| format!("; {verb} {list}"));
-    count(new.len(), "object") + &changes.collect::<String>()
+    count(new.len(), "object") + &changes.collect::<String>() + &variables_summary(revision, before)
+}
+
+fn variables_summary(revision: &FileRevision, before: Option<&FileRevision>) -> String {
+    let new: BTreeSet<_> = revision.original.declared_fingerprints().collect();
+    let old: BTreeSet<_> = before.iter().flat_map(|before| before.original.declared_fingerprints()).collect();
+    let changed: BTreeSet<_> = new.symmetric_difference(&old).map(|(name, _)| name).collect();
+    match before {
+        _ if changed.is_empty() => String::new(),
+        None => format!("; {}", count(new.len(), "variable")),
+        Some(_) => format!("; changes the variables {}", some_of(changed, 3)),
+    }
 }
 
 /// Without `to`, it goes to the content before the one in force. Returns that number.

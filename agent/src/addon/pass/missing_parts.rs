@@ -1,4 +1,4 @@
-//! What the Addon knows of a file's patches and shadow when the site does not, since the store was lost with them.
+//! What the Addon knows of a file's patches, variables and shadow when the site does not, since the store was lost with them.
 
 use crate::addon::record::status::Outcome;
 use crate::addon::state::catalog::Catalog;
@@ -7,7 +7,7 @@ use crate::addon::state::view::View;
 use crate::manifest::RelPath;
 use crate::nodes::arbiter::{NodeCopy, Stance};
 use crate::runtime::{Quiet, Requeue, StatusReason, Topic};
-use crate::site::desired::{Condition, File};
+use crate::site::desired::{Condition, File, lost_variable};
 use crate::site::source::LayerId;
 use crate::status::State;
 
@@ -28,6 +28,21 @@ pub fn hold(quiet: &Quiet, draft: &Draft<'_>, view: &View, requeue: &mut Requeue
     let is_unchanged = copy.stance == Stance::Wanted && checksum == copy.checksum.as_ref();
     if view.orders.take || is_unchanged || view.layout.skipped_by(&view.path).is_some() {
         return None;
+    }
+    // On this node or another. Without it, the bare name would be written over the value.
+    let is_filled_somewhere = |name: &&String| {
+        draft
+            .ledger
+            .copies
+            .nodes
+            .values()
+            .any(|copy| copy.stance == Stance::Wanted && copy.variables.contains_key(*name))
+    };
+    if let Some(name) =
+        file.revision.iter().flat_map(|revision| revision.unfilled()).find(is_filled_somewhere)
+    {
+        let message = format!("{}: {}", view.path, lost_variable(name));
+        return Some(Outcome::failed_for_good(StatusReason::ParseManifestFailed, message));
     }
     let catalog = draft.registry.catalog.lock();
     let missing = missing_parts(&catalog, view, file, copy, me);
@@ -58,7 +73,11 @@ pub fn hold(quiet: &Quiet, draft: &Draft<'_>, view: &View, requeue: &mut Requeue
 fn missing_parts(catalog: &Catalog, view: &View, file: &File, copy: &NodeCopy, me: &str) -> Vec<Missing> {
     let Some(revision) = &file.revision else { return Vec::new() };
     let mut missing = Vec::new();
-    for path in copy.patched_by.difference(&revision.patch_files()) {
+    let mut had = copy.patched_by.clone();
+    had.extend(copy.variables.values().flatten().cloned());
+    let mut has = revision.patch_files();
+    has.extend(revision.variables().into_values().flatten());
+    for path in had.difference(&has) {
         let its_copy = catalog.ledger(path).and_then(|ledger| ledger.copies.nodes.get(me));
         if catalog.file(path).is_none_or(|file| file.revision.is_none()) {
             let layer = its_copy.map(|copy| copy.layer.clone()).unwrap_or_default();

@@ -11,7 +11,6 @@ use crate::addon::record::arbiter::{Local, Role};
 use crate::addon::record::{Ledger, Record, Rollback};
 use crate::manifest::{RelPath, kinds};
 use crate::ownership::{Order, Ordered, PruneGate, PrunePolicy, Purpose};
-use crate::settings::FileRemoval;
 use crate::site::desired::{Condition, File, FileRevision};
 use crate::site::source::{LayerId, Layout};
 
@@ -164,7 +163,7 @@ impl View {
             }
             let latched = if layer.is_operators() { self.doubt.clone() } else { None };
             Local::Absent {
-                prune: layer.is_vendors() || here.settings.on_file_removal == FileRemoval::Prune,
+                prune: self.layout.prunes_absent(&layer, &self.path, here.settings.on_file_removal),
                 doubt: latched.or_else(|| self.layer_doubt(ledger, me)),
                 confirmed,
             }
@@ -185,9 +184,12 @@ impl View {
                 .is_some_and(|it| it.skipped_by(&self.path).is_some());
             // An upgrade of the agent alone writes no Addon.
             if let Some(revision) = revision
-                && (copy.checksum != checksum_before || !copy.patched_by.is_empty())
+                && (copy.checksum != checksum_before
+                    || !copy.patched_by.is_empty()
+                    || !copy.variables.is_empty())
             {
                 copy.patched_by = revision.patch_files();
+                copy.variables = revision.variables();
             }
             let is_patched = revision.map_or(copy.overridden, FileRevision::is_operators_work);
             copy.overridden = !copy.layer.is_operators() && (is_skipped || is_patched);

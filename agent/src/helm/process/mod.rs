@@ -3,25 +3,23 @@
 mod filter;
 mod limits;
 mod pull;
-mod sandbox;
 mod verbs;
 
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::limits::{Awaits, ProcessLimits, ProcessPermit};
-use self::sandbox::Sandbox;
 use super::program::Exit;
+use crate::machine::programs::{self, Identity};
+use crate::machine::sandbox::{self, Sandbox, read_up_to};
 use crate::runtime::{Failure, Result, RetryClass, StatusReason};
 use crate::settings::Settings;
 
@@ -30,9 +28,6 @@ const OLDEST: (u32, u32) = (3, 17);
 const GRACE: Duration = Duration::from_millis(500);
 const LONGEST_OUTPUT: u64 = 64 << 20;
 const LONGEST_ERROR: u64 = 4 << 20;
-
-/// Tells a binary from the one that replaced it: device, inode and change time.
-type Identity = (u64, u64, i64);
 
 #[derive(Clone)]
 pub struct HelmProcess {
@@ -118,25 +113,7 @@ impl HelmProcess {
     }
 
     fn locate(&self) -> Result<(PathBuf, Identity)> {
-        let on_path = |name: &Path| -> Vec<_> {
-            let path = std::env::var_os("PATH").unwrap_or_default();
-            std::env::split_paths(&path).filter(|dir| dir.is_absolute()).map(|dir| dir.join(name)).collect()
-        };
-        let bundled = || Some(std::env::current_exe().ok()?.parent()?.join("../lib/manifestd/helm"));
-        let (candidates, missing) = match &self.shared.configured {
-            Some(name) if name.parent() == Some(Path::new("")) => {
-                (on_path(name), format!("no {name:?} on PATH"))
-            }
-            Some(path) => (vec![path.clone()], format!("no program at {path:?}")),
-            None => {
-                (bundled().into_iter().chain(on_path("helm".as_ref())).collect(), "no helm on PATH".into())
-            }
-        };
-        let program = |path: PathBuf| {
-            let file = path.metadata().ok().filter(|file| file.is_file() && file.mode() & 0o111 != 0)?;
-            Some((path, (file.dev(), file.ino(), file.ctime())))
-        };
-        candidates.into_iter().find_map(program).ok_or_else(|| unusable(format!("there is {missing}")))
+        programs::locate("helm", self.shared.configured.as_deref()).map_err(unusable)
     }
 
     /// The major version. Each binary is asked once.
@@ -189,7 +166,11 @@ impl HelmProcess {
         let child = &mut confined.child;
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
         let finished = async {
-            tokio::try_join!(child.wait(), read(stdout, LONGEST_OUTPUT), read(stderr, LONGEST_ERROR))
+            tokio::try_join!(
+                child.wait(),
+                read_up_to(stdout, LONGEST_OUTPUT),
+                read_up_to(stderr, LONGEST_ERROR)
+            )
         };
         let outcome = tokio::select! {
             finished = finished => match finished? {
@@ -227,14 +208,6 @@ fn unusable(cause: String) -> Failure {
     let way_out =
         "install Helm 3.17 or later (https://helm.sh/docs/intro/install/), or name it with --helm-binary";
     Failure::new(RetryClass::Refused, StatusReason::HelmMissing, format!("{cause}; {way_out}"))
-}
-
-async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if let Some(pipe) = pipe {
-        pipe.take(limit).read_to_end(&mut bytes).await?;
-    }
-    Ok(bytes)
 }
 
 /// Helm's error, without the warnings before it.

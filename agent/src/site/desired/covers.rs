@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::recipe::{Unusable, read_part};
+use tokio::time::Instant;
+
+use super::recipe::Unusable;
 use super::{Condition, Reading, Site, Text};
-use crate::manifest::{self, RelPath};
+use crate::manifest::RelPath;
+use crate::manifest::variables::{Filler, Values, VariableValue};
 use crate::site::revisions::{Cover, OnDisk, Overlay, Part, RevisionId, Shelf, SiteRevision, Why};
-use crate::site::source::{Directory, Layout};
+use crate::site::source::{Content, Directory, Layout};
 
 type Place = (usize, RelPath);
 
@@ -77,7 +80,7 @@ impl Covers {
             let layer = &layout.0[*rank].0.id;
             let on_disk = disks.texts.get(&place).cloned();
             let part =
-                |content| Part { path: path.clone(), layer: layer.clone(), content, vars: vars.clone() };
+                |content| Part { vars: vars.clone(), ..Part::new(path.clone(), layer.clone(), content) };
             let mut cover = Cover {
                 over: vec![state_of(on_disk.as_ref())],
                 instead: revision.file(layer, path).map(part),
@@ -93,9 +96,9 @@ impl Covers {
                 continue;
             }
             let is_encrypted = on_disk.iter().flat_map(|text| &text.original).any(|it| it.is_encrypted);
-            let instead = match cover.instead.as_ref().map(|part| read_part(part, shelf, reading)) {
+            let instead = match cover.instead.as_ref().map(|part| stored_text(part, shelf, reading)) {
                 None => None,
-                Some(Ok(original)) => Some(Text::of(original)),
+                Some(Ok(text)) => Some(text),
                 // Its plain contents have been erased.
                 Some(Err(Unusable::Missing)) if is_encrypted => continue,
                 Some(Err(cause)) => return Err(format!("{path} of revision {id} cannot be read: {cause}")),
@@ -110,8 +113,8 @@ impl Covers {
         let mut files = BTreeMap::new();
         for ((layer, path), cover) in overlay.files {
             let Some(rank) = layout.rank(&layer) else { continue };
-            let instead = cover.instead.as_ref().map(|part| match read_part(part, shelf, reading) {
-                Ok(original) => Text::of(original),
+            let instead = cover.instead.as_ref().map(|part| match stored_text(part, shelf, reading) {
+                Ok(text) => text,
                 Err(cause) => Text::bare(Condition::Unreadable(format!(
                     "is set aside for its content in revision {}, which cannot be read: {cause}; deploy again, or \
                      run `manifestd resume --site`",
@@ -146,11 +149,13 @@ impl Covers {
 
     /// Gives the site what is in force at each covered path.
     pub fn lay_over(&self, site: &mut Site) {
+        site.go_back_to_vars(self.vars.clone());
         self.files.iter().for_each(|(place, covered)| self.show(site, place, covered));
     }
 
     /// Gives the site the disk's files again.
     pub fn lift(self, site: &mut Site) {
+        site.go_back_to_vars(None);
         for ((rank, path), covered) in self.files {
             site.set_gone_back(&path, false);
             site.set_text(rank, &path, covered.on_disk);
@@ -212,8 +217,26 @@ impl Covers {
     }
 }
 
+/// One that names variables may be broken for now: the site fills it in anew, with those of the revision. Blocks.
+fn stored_text(part: &Part, shelf: &Shelf, reading: &Reading) -> Result<Text, Unusable> {
+    let bytes = shelf.content(part.content).ok_or(Unusable::Missing)?;
+    let content = Content::Whole { bytes, settles_at: Instant::now(), is_skipped: false };
+    let text = Text::read(content, &part.path, &part.layer, reading);
+    match &text.condition {
+        Condition::Broken(error) if text.filled().is_none() => {
+            Err(Unusable::Unreadable { message: error.message.clone(), may_pass: false })
+        }
+        _ => Ok(text),
+    }
+}
+
 fn differs_by_variables(part: &Part, shelf: &Shelf, reading: &Reading) -> bool {
     let Some(vars) = &part.vars else { return false };
     let bytes = shelf.content(part.content).unwrap_or_default();
-    manifest::text(&bytes, vars) != manifest::text(&bytes, &reading.vars)
+    let filled = |vars: &BTreeMap<String, String>| {
+        let values: Values =
+            vars.iter().map(|(name, text)| (name.clone(), VariableValue::plain(text))).collect();
+        Filler::new(&values).text(&bytes)
+    };
+    filled(vars) != filled(&reading.vars)
 }

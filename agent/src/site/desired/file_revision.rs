@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::Original;
+use super::filling::Source;
 use super::patching::{Hit, Offered, Trial};
 use crate::digest::sha256;
 use crate::manifest::{Object, ObjectId, RelPath, kinds};
 use crate::runtime::Note;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 #[derive(Debug, Clone)]
 pub struct FileRevision {
@@ -48,6 +49,7 @@ impl FileRevision {
     pub(super) fn is_like(&self, other: &Self) -> bool {
         let is_same = |(a, b): (&Hit, &Hit)| a.by.is_version(&b.by) && a.object == b.object;
         (&self.checksum, &self.original.layer) == (&other.checksum, &other.original.layer)
+            && self.sources().eq(other.sources())
             && self.hits.len() == other.hits.len()
             && self.hits.iter().zip(&other.hits).all(is_same)
     }
@@ -73,6 +75,31 @@ impl FileRevision {
 
     pub(super) fn has_dependencies(&self) -> bool {
         self.objects.iter().any(|object| !object.directives.depends_on.is_empty())
+    }
+
+    /// Its own, and those of its patches.
+    pub(super) fn originals(&self) -> impl Iterator<Item = &Arc<Original>> {
+        [&self.original].into_iter().chain(self.patches().map(|by| &by.from))
+    }
+
+    fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.originals().flat_map(|original| &original.filled).flat_map(|filled| filled.sources.values())
+    }
+
+    /// The variables that were filled into it or its patches, each with its file. `None` is for a flag.
+    pub fn variables(&self) -> BTreeMap<String, Option<RelPath>> {
+        let mut all = BTreeMap::new();
+        for filled in self.originals().flat_map(|original| &original.filled) {
+            for name in filled.usage.filled.keys() {
+                all.insert(name.clone(), filled.sources.get(name).map(|source| source.path.clone()));
+            }
+        }
+        all
+    }
+
+    /// The variables that are left in it or its patches, for want of a value.
+    pub fn unfilled(&self) -> impl Iterator<Item = &String> {
+        self.originals().flat_map(|original| &original.unfilled)
     }
 
     /// The files whose patches it has.

@@ -46,11 +46,11 @@ impl History {
     fn erase_plain_contents(&self, addon: Digest, path: &RelPath, original: &Original) {
         let is_plain = |part: &Part| {
             part.layer == original.layer
-                && self.shelf.content(part.content).is_some_and(|bytes| !Original::is_encrypted(&bytes))
+                && self.shelf.content(part.content).is_some_and(|bytes| original.hides_what_is_in(&bytes))
         };
         let plain = self.shelf.earlier_contents(addon, path, is_plain);
         let is_an_older_one = |part: &Part, bytes: &[u8]| {
-            part.path == *path && part.layer == original.layer && !Original::is_encrypted(bytes)
+            part.path == *path && part.layer == original.layer && original.hides_what_is_in(bytes)
         };
         if !plain.is_empty() {
             erase_from_older_stores(&self.shelf, &plain, is_an_older_one);
@@ -70,8 +70,8 @@ impl History {
         let recipe = recipe.moved_to(path);
         let revision = follow(&recipe, |part| read_part(part, &self.shelf, reading))?;
         // Store format 1 has no variables.
-        let is_filled_anew = revision.original.checksum != revision.original.sha256.hex()
-            && recipe.parts.iter().all(|part| part.vars.is_none());
+        let is_filled_anew =
+            revision.original.filled.is_some() && recipe.parts.iter().all(|part| part.vars.is_none());
         if is_filled_anew && !entry.is_of(&revision.checksum) {
             return Err("its variables had other values then, which are not on record".into());
         }

@@ -1,6 +1,6 @@
 //! Stores what the site must not forget, and tells a new run of it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::sync::watch;
@@ -8,7 +8,7 @@ use tracing::info;
 
 use super::layer_history::LayerHistory;
 use super::recipe::{Unusable, contents_of, follow, read_part, recipe_of};
-use super::{Reading, Site};
+use super::{Reading, Site, Text};
 use crate::machine::Clock;
 use crate::site::revisions::{Part, Record, Shelf};
 
@@ -34,14 +34,24 @@ impl Keeper {
         }
     }
 
-    /// Tells the site the last good contents of the run before, where it has none. False if some cannot be decrypted.
+    /// Tells the site the last good contents of the run before, where it has none. False if some cannot be read yet.
     /// Blocks.
     pub fn load_last_good(&self, site: &mut Site, reading: &Reading) -> bool {
-        let mut parsed = HashMap::new();
+        let mut parsed = Vec::<(Part, Result<_, _>)>::new();
+        let mut is_whole = true;
         // For each file that cannot be decrypted, those that it had a part in.
         let mut sealed = BTreeMap::<_, Vec<_>>::new();
         for (path, recipe) in self.shelf.all_last_good() {
             if site.last_good(&path).is_some() {
+                continue;
+            }
+            // The build of the present text will serve for both, and is not to be waited for here.
+            let is_to_be_built = |(_, text): &(usize, Text)| {
+                (text.is_due() || text.is_stalled())
+                    && text.sha256 == recipe.parts.first().map(|part| part.content)
+            };
+            if site.texts(&path).iter().any(is_to_be_built) {
+                is_whole = false;
                 continue;
             }
             let mut locked = None;
@@ -52,12 +62,20 @@ impl Keeper {
                 if let Some(original) = present.find(|it| it.is_of(part)) {
                     return Ok(original.clone());
                 }
-                let key = (part.path.clone(), part.content);
-                let original = parsed.entry(key).or_insert_with(|| read_part(part, &self.shelf, reading));
-                if matches!(original, Err(Unusable::Unreadable { is_encrypted: true, .. })) {
+                // A file with patches is a part of many.
+                let known =
+                    parsed.iter().find(|(known, _)| known == part).map(|(_, original)| original.clone());
+                let original = known.unwrap_or_else(|| {
+                    let original = read_part(part, &self.shelf, reading);
+                    if recipe.parts.len() > 1 {
+                        parsed.push((part.clone(), original.clone()));
+                    }
+                    original
+                });
+                if matches!(original, Err(Unusable::Unreadable { may_pass: true, .. })) {
                     locked = Some(part.path.clone());
                 }
-                original.clone()
+                original
             };
             match (follow(&recipe, read), locked) {
                 (Ok(revision), _) => site.set_last_good(&path, revision),
@@ -69,7 +87,7 @@ impl Keeper {
             }
         }
         sealed.iter().for_each(|(file, targets)| site.set_was_for(file, targets));
-        sealed.is_empty()
+        is_whole && sealed.is_empty()
     }
 
     pub fn save(&mut self, site: &mut Site) {

@@ -1,38 +1,58 @@
 //! One good content of a file, before any patch.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use super::Reading;
+use super::filling::{Declared, Filled, Filling};
+use super::opener::{Opener, ReadError};
 use crate::digest::{Checksum, sha256};
+use crate::manifest::kustomize::Bundle;
+use crate::manifest::variables::{self, Filler, Usage};
 use crate::manifest::{
     self, Directives, Encrypted, Mentions, Object, ParseError, Position, RelPath, Warning,
 };
 use crate::patch::{self, Invalid, Patch};
-use crate::site::revisions::Part;
+use crate::site::revisions::{DeclaredIn, Part};
 use crate::site::source::LayerId;
 use crate::store::Packed;
 use crate::text::printable;
 
-/// The chart controller reads this one, in a chart's URL.
-const STATIC_HOST: &str = "https://%{KUBERNETES_API}%/";
+/// A content, with what can be said of it before any variable is filled in.
+pub(super) struct Written<'a> {
+    pub bytes: &'a [u8],
+    pub text: String,
+    pub declared: Result<Option<Arc<Declared>>, ParseError>,
+}
+
+impl<'a> Written<'a> {
+    pub fn of(bytes: &'a [u8], opener: &Opener) -> Self {
+        let text = manifest::text(bytes, &BTreeMap::new());
+        let declared = opener.declarations(bytes, &text).map(|all| Declared::of(all, bytes, &text));
+        Self { bytes, text, declared }
+    }
+}
 
 #[derive(Debug)]
 pub struct Original {
     pub layer: LayerId,
-    /// All documents but the patches.
+    /// All documents but the patches and the variables.
     pub objects: Arc<[Object]>,
     /// Each with its document.
     pub patches: Vec<(Arc<Patch>, Object)>,
     pub warnings: Vec<Warning>,
     /// The one of `warnings` about a `%{NAME}%` that has no value.
     pub unfilled_variable: Option<Warning>,
+    /// The variables that are left in its documents, for want of a value.
+    pub unfilled: BTreeSet<String>,
+    pub(super) declared: Option<Arc<Declared>>,
+    /// For a kustomization, the files and folders of its layer that the build has used.
+    pub(super) parts: Vec<String>,
     /// Of the bytes on disk.
     pub sha256: Checksum,
     /// The same as `sha256`, unless variables were filled in.
     pub checksum: String,
-    /// The values of the variables that it names. `None` if it has no `%{` at all.
-    pub(super) filled_from: Option<BTreeMap<String, String>>,
+    /// `None` if it names no variable.
+    pub(super) filled: Option<Arc<Filled>>,
     pub is_encrypted: bool,
     /// It is encrypted, and was read without a key.
     pub is_outline: bool,
@@ -40,53 +60,60 @@ pub struct Original {
 }
 
 impl Original {
-    pub fn read(
-        bytes: &[u8],
-        path: &RelPath,
-        layer: &LayerId,
-        reading: &Reading,
-    ) -> Result<Self, ParseError> {
-        let ((manifest::Parsed { objects, mut warnings }, is_outline), vars) =
-            (reading.parse(bytes)?, &reading.vars);
-        let text = || manifest::text(bytes, vars);
+    /// `filler` has the values of `filling`, and tells afterwards which variables were met, also on a failure. Blocks.
+    pub(super) fn read_with(
+        written: &Written<'_>,
+        (path, layer): (&RelPath, &LayerId),
+        opener: &Opener,
+        filler: &mut Filler<'_>,
+        filling: &Filling,
+    ) -> Result<Self, ReadError> {
+        let bytes = written.bytes;
+        let bundle = Bundle::unpack(bytes);
+        let (manifest::Parsed { mut objects, mut warnings }, is_outline) = opener.parse(bytes, filler)?;
+        // Nobody can open what kustomize has built.
+        let position_of = |object: &Object, word: Option<&str>| match word {
+            _ if bundle.is_some() => None,
+            Some(word) => Some(locate(&Filler::new(filling.variables.values()).text(bytes), object, word)),
+            None => Some(object.position),
+        };
+        let mut declared = None;
+        if objects.iter().any(variables::is_document) {
+            declared = written.declared.clone()?;
+            objects.retain(|object| !variables::is_document(object));
+        }
+        let left: Vec<_> = objects
+            .iter()
+            .flat_map(|it| filler.usage.left_in(it).into_iter().map(move |name| (it, name)))
+            .collect();
+        let unfilled = left.iter().map(|(_, name)| (*name).to_owned()).collect();
         let mut unfilled_variable = None;
-        if let Some((object, variable)) = objects.iter().find_map(|it| Some((it, unfilled(it)?))) {
-            let position = locate(&text(), object, variable);
-            let name = variable.trim_matches(['%', '{', '}']);
-            let message = format!("nothing fills {variable}; pass --var {name}=value");
+        if let Some((object, name)) = left.first() {
+            let variable = format!("%{{{name}}}%");
+            let position = position_of(object, Some(&variable));
+            let message = format!(
+                "nothing fills {variable}; pass --var {name}=value, or set it in a Variables document"
+            );
             if layer.is_vendors() {
-                return Err(ParseError { position: Some(position), message });
+                return Err(ParseError { position, message }.into());
             }
-            unfilled_variable = Some(Warning::at(position, message));
+            unfilled_variable = Some(Warning { position, message });
             warnings.extend(unfilled_variable.clone());
         }
         let (documents, objects): (Vec<_>, Vec<_>) =
             objects.into_iter().partition(|it| it.group() == patch::GROUP);
         let idle = documents.iter().filter(|document| *document.directives != Directives::default());
-        warnings.extend(idle.map(|document| {
-            Warning::at(
-                document.position,
-                "annotations of a Patch have no effect; merge them into its target",
-            )
+        warnings.extend(idle.map(|document| Warning {
+            position: position_of(document, None),
+            message: "annotations of a Patch have no effect; merge them into its target".into(),
         }));
         let patches =
             patches(documents, path).map_err(|(document, Invalid { key, message })| ParseError {
-                position: Some(key.map_or(document.position, |key| locate(&text(), &document, &key))),
+                position: position_of(&document, key.as_deref()),
                 message: format!("{} {}: {message}", document.kind, printable(&document.name)),
             })?;
         let on_disk = Checksum::of(bytes);
-        let raw = manifest::text(bytes, &BTreeMap::new());
-        let mut filled_from = None;
-        let mut checksum = on_disk.hex();
-        if raw.contains("%{") {
-            let mut used = vars.clone();
-            used.retain(|name, _| raw.contains(&format!("%{{{name}}}%")));
-            filled_from = Some(used);
-            let filled = text();
-            if filled != raw {
-                checksum = sha256(filled);
-            }
-        }
+        let checksum = checksum(written, on_disk, &filler.usage, filling);
         Ok(Self {
             layer: layer.clone(),
             objects: objects.into(),
@@ -95,8 +122,11 @@ impl Original {
             warnings,
             unfilled_variable,
             checksum,
-            filled_from,
-            is_encrypted: Encrypted::seems(&raw),
+            unfilled,
+            declared,
+            parts: bundle.map(|bundle| bundle.parts(path)).unwrap_or_default(),
+            filled: Filled::of(filler.usage.clone(), filling),
+            is_encrypted: Encrypted::seems(&written.text),
             sha256: on_disk,
             bytes: Packed::of(bytes),
         })
@@ -112,10 +142,44 @@ impl Original {
         Encrypted::seems(&manifest::text(bytes, &BTreeMap::new()))
     }
 
+    /// How many variables it declares.
+    pub fn declared_count(&self) -> usize {
+        self.declared.as_ref().map_or(0, |declared| declared.all.len())
+    }
+
+    /// The variables that it declares, each with a checksum that is no help in guessing its value.
+    pub fn declared_fingerprints(&self) -> impl Iterator<Item = (&str, String)> {
+        self.declared.iter().flat_map(|it| &it.all).map(|it| (it.name.as_str(), it.value.fingerprint()))
+    }
+
+    /// What is to be stored of it.
+    pub(super) fn as_part(&self, path: &RelPath) -> Part {
+        let sources = self.filled.iter().flat_map(|filled| &filled.sources);
+        let declared_in = sources.map(|(name, it)| {
+            (name.clone(), DeclaredIn { path: it.path.clone(), content: it.content.sha256 })
+        });
+        Part {
+            path: path.clone(),
+            layer: self.layer.clone(),
+            content: self.sha256,
+            vars: self.filled.as_ref().map(|filled| filled.flags()),
+            declared_in: declared_in.collect(),
+        }
+    }
+
     /// Whether reading `part` would give the same again.
     pub(super) fn is_of(&self, part: &Part) -> bool {
         (self.sha256, &self.layer) == (part.content, &part.layer)
-            && (part.vars.is_none() || part.vars == self.filled_from)
+            && (part.vars.is_none() || self.as_part(&part.path) == *part)
+    }
+
+    /// Whether the content `earlier` has in plain text what this one has encrypted.
+    pub(super) fn hides_what_is_in(&self, earlier: &[u8]) -> bool {
+        let own = self.bytes.unpack().unwrap_or_default();
+        match Bundle::unpack(earlier).zip(Bundle::unpack(&own)) {
+            Some((earlier, own)) => earlier.has_plain_form_of(&own),
+            None => !Self::is_encrypted(earlier),
+        }
     }
 
     /// Whether a file has nothing but white space, in any encoding.
@@ -145,18 +209,20 @@ fn patches(documents: Vec<Object>, path: &RelPath) -> Result<Vec<(Arc<Patch>, Ob
     documents.into_iter().map(read).collect()
 }
 
-/// The first `%{NAME}%` that is left in an object. Comments are gone by then.
-fn unfilled(Object { json, secrets, .. }: &Object) -> Option<&str> {
-    let mut starts = json.match_indices("%{").map(|(start, _)| start);
-    starts.find_map(|start| {
-        let rest = &json[start + 2..];
-        let length = rest.find(|c: char| !c.is_alphanumeric() && !"_-.".contains(c))?;
-        let is_static_host =
-            json.get(start.saturating_sub(8)..).is_some_and(|it| it.starts_with(STATIC_HOST));
-        (length > 0 && rest[length..].starts_with("}%") && !is_static_host)
-            .then(|| &json[start..start + length + 4])
-            .filter(|found| !secrets.iter().flat_map(|it| it.values()).any(|secret| secret.contains(found)))
-    })
+/// That of the text with its variables filled in, as long as that tells all and gives no secret away.
+fn checksum(written: &Written<'_>, on_disk: Checksum, usage: &Usage, filling: &Filling) -> String {
+    if usage.filled.is_empty() && !written.text.contains("%%{") {
+        return on_disk.hex();
+    }
+    let mut visible = Filler::new(filling.variables.values());
+    let filled = visible.text(written.bytes);
+    // Some may stand in encrypted values.
+    if visible.usage.filled == usage.filled && !usage.has_secrets() {
+        return sha256(filled);
+    }
+    let values: String =
+        usage.filled.iter().map(|(name, value)| format!(" {name} {}", value.fingerprint())).collect();
+    sha256(on_disk.hex() + &values)
 }
 
 /// Where `word` first stands in the document of `object`, else where that begins.

@@ -1,22 +1,27 @@
 //! Between a file's patched content and what is stored of it. What was encrypted stays so.
 
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::filling::{Filling, Source};
+use super::opener::ReadError;
+use super::original::Written;
 use super::patching::{Offered, Trial};
 use super::{FileRevision, Original, Reading};
 use crate::digest::Checksum;
 use crate::manifest::RelPath;
+use crate::manifest::variables::Filler;
 use crate::site::revisions::{Part, Recipe, Shelf};
 use crate::store::Packed;
 
 const DAMAGED: &str = "what was stored of it is damaged";
 
 pub(super) fn recipe_of(path: &RelPath, revision: &FileRevision) -> Recipe {
-    let mut parts = vec![part_of(path, &revision.original)];
+    let mut parts = vec![revision.original.as_part(path)];
     let mut patches = Vec::new();
     for by in revision.patches() {
         let (path, name) = by.identity();
-        let part = part_of(path, &by.from);
+        let part = by.from.as_part(path);
         let place = parts.iter().position(|known| *known == part).unwrap_or(parts.len());
         if place == parts.len() {
             parts.push(part);
@@ -26,15 +31,14 @@ pub(super) fn recipe_of(path: &RelPath, revision: &FileRevision) -> Recipe {
     Recipe { parts, patches }
 }
 
-fn part_of(path: &RelPath, original: &Original) -> Part {
-    let vars = original.filled_from.clone();
-    Part { path: path.clone(), layer: original.layer.clone(), content: original.sha256, vars }
-}
-
 /// The bytes that its recipe refers to.
 pub(super) fn contents_of(revision: &FileRevision) -> impl Iterator<Item = (Checksum, &Packed)> {
-    let originals = [&revision.original].into_iter().chain(revision.patches().map(|by| &by.from));
-    originals.map(|original| (original.sha256, &original.bytes))
+    revision.originals().flat_map(|original| {
+        let sources = original.filled.iter().flat_map(|filled| filled.sources.values());
+        let mut contents: BTreeMap<_, _> = sources.map(|it| (it.content.sha256, &it.content.bytes)).collect();
+        contents.insert(original.sha256, &original.bytes);
+        contents
+    })
 }
 
 /// Why a stored content cannot be used.
@@ -44,7 +48,8 @@ pub(super) enum Unusable {
     Missing,
     Unreadable {
         message: String,
-        is_encrypted: bool,
+        /// A key, or kustomize, may yet come.
+        may_pass: bool,
     },
 }
 
@@ -60,13 +65,49 @@ impl std::fmt::Display for Unusable {
 /// Blocks. All that is stored is read through here.
 pub(super) fn read_part(part: &Part, shelf: &Shelf, reading: &Reading) -> Result<Arc<Original>, Unusable> {
     let bytes = shelf.content(part.content).ok_or(Unusable::Missing)?;
-    let as_then = part.vars.clone().map(|vars| reading.with_vars(vars));
-    match Original::read(&bytes, &part.path, &part.layer, as_then.as_ref().unwrap_or(reading)) {
+    let filling = match &part.vars {
+        Some(flags) => Arc::new(filling_of(part, flags, shelf, reading)?),
+        None => reading.filling(),
+    };
+    let written = Written::of(&bytes, &reading.opener);
+    let mut filler = Filler::new(filling.variables.values());
+    match Original::read_with(&written, (&part.path, &part.layer), &reading.opener, &mut filler, &filling) {
         Ok(original) => Ok(original.into()),
-        Err(error) => {
-            Err(Unusable::Unreadable { message: error.message, is_encrypted: Original::is_encrypted(&bytes) })
-        }
+        Err(ReadError { error, may_pass }) => Err(Unusable::Unreadable {
+            message: error.message,
+            may_pass: may_pass || Original::is_encrypted(&bytes),
+        }),
     }
+}
+
+/// The variables that `part` had. One whose plain content has been erased has today's value.
+fn filling_of(
+    part: &Part,
+    flags: &BTreeMap<String, String>,
+    shelf: &Shelf,
+    reading: &Reading,
+) -> Result<Filling, Unusable> {
+    let today = reading.filling();
+    let mut contents = HashMap::new();
+    let mut sources = Vec::new();
+    for (name, declared_in) in &part.declared_in {
+        let declared = contents.entry(declared_in.content).or_insert_with(|| {
+            shelf.content(declared_in.content).map(|bytes| Written::of(&bytes, &reading.opener).declared)
+        });
+        let source = match declared.clone() {
+            Some(Ok(Some(content))) => Source { rank: 0, path: declared_in.path.clone(), content },
+            Some(Err(error)) => {
+                let message = format!("its variables in {} cannot be read: {error}", declared_in.path);
+                return Err(Unusable::Unreadable { message, may_pass: true });
+            }
+            Some(Ok(None)) | None => today.sources.get(name).cloned().ok_or(Unusable::Missing)?,
+        };
+        sources.push((name, source));
+    }
+    let declarations = sources
+        .iter()
+        .filter_map(|(name, source)| Some((source, source.content.all.iter().find(|it| it.name == **name)?)));
+    Ok(Filling::of(flags, declarations))
 }
 
 /// Makes the content again. `read` may give an original that it has already.

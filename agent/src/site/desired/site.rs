@@ -9,11 +9,16 @@ use indexmap::IndexSet;
 use tokio::time::Instant;
 
 use super::commit::Committed;
+use super::declarations::Statement;
+use super::filling::Source;
 use super::findings::Treatment;
 use super::layer_history::LayerHistory;
 use super::offers::{Offers, PatchSource, Presence};
 use super::patching::{Offered, Trial};
+use super::refill::{Job, Place, Refills};
+use super::screen::{CarriedBuild, VariableScreen};
 use super::stack::{Choice, Custody, Patches, Stack};
+use super::strays::Strays;
 use super::suspect::Suspect;
 use super::{Condition, File, FileRevision, Original, PatchFinding, Pin, Shadowed, Text, Update};
 use crate::manifest::RelPath;
@@ -36,6 +41,11 @@ pub struct Site {
     flags: Arc<SiteRevision>,
     /// The paths at which the site has gone back.
     gone_back: BTreeSet<RelPath>,
+    /// In force in place of the flags' variables, since the site has gone back to them.
+    vars_gone_back_to: Option<BTreeMap<String, String>>,
+    pub(super) refills: Refills,
+    carried_builds: BTreeMap<RelPath, CarriedBuild>,
+    strays: Strays,
     offers: Offers,
     findings: BTreeMap<RelPath, Arc<[PatchFinding]>>,
     suspects: BTreeMap<RelPath, Arc<Suspect>>,
@@ -62,6 +72,10 @@ impl Site {
             stacks: BTreeMap::new(),
             flags: Arc::default(),
             gone_back: BTreeSet::new(),
+            vars_gone_back_to: None,
+            refills: Refills::default(),
+            carried_builds: BTreeMap::new(),
+            strays: Strays::default(),
             offers: Offers::default(),
             findings: BTreeMap::new(),
             suspects: BTreeMap::new(),
@@ -74,8 +88,42 @@ impl Site {
     }
 
     /// Says what the flags add to each revision.
-    pub fn with_flags(self, vars: BTreeMap<String, String>, disable: BTreeSet<String>) -> Self {
-        Self { flags: Arc::new(SiteRevision { vars, disable, ..SiteRevision::default() }), ..self }
+    pub fn with_flags(mut self, vars: BTreeMap<String, String>, disable: BTreeSet<String>) -> Self {
+        self.flags = Arc::new(SiteRevision { vars, disable, ..SiteRevision::default() });
+        self.refills.is_outdated = true;
+        self
+    }
+
+    /// Gives a copy other variables than those of the flags. Its files are filled in anew when it settles.
+    pub fn set_flag_vars(&mut self, vars: BTreeMap<String, String>) {
+        Arc::make_mut(&mut self.flags).vars = vars;
+        self.go_back_to_vars(None);
+    }
+
+    /// `None` lets the flags count again.
+    pub(super) fn go_back_to_vars(&mut self, vars: Option<BTreeMap<String, String>>) {
+        self.vars_gone_back_to = vars;
+        self.refills.is_outdated = true;
+    }
+
+    pub(super) fn is_off(&self, path: &RelPath) -> bool {
+        self.layout.skipped_by(path).is_some() || (self.is_disabled)(path)
+    }
+
+    /// The next slow reading that is due at none of the places `under_way`.
+    pub(super) fn take_job(&mut self, under_way: &BTreeSet<Place>) -> Option<Job> {
+        self.refills.take_job(&self.layout, &self.stacks, under_way)
+    }
+
+    /// False if `text` is of no use any more, or no news.
+    pub(super) fn finish_job(&mut self, job: &Job, text: Text) -> bool {
+        let (rank, path) = &job.place;
+        let Some(old) = self.stacks.get(path).and_then(|stack| stack.text_at(*rank)) else { return false };
+        if !job.is_for(old) || (old.is_stalled() && old.condition == text.condition) {
+            return false;
+        }
+        self.set_text(*rank, path, Some(text));
+        true
     }
 
     /// As of the last commit.
@@ -144,6 +192,13 @@ impl Site {
         if text.is_none() {
             self.committed.waiting.remove(path);
         }
+        let was_in_force = self.file(path).and_then(|file| file.revision.as_ref());
+        let was_in_force = was_in_force.is_some_and(|it| self.layout.rank(&it.original.layer) == Some(rank));
+        if text.is_some() {
+            self.strays.is_back(rank, path);
+        } else if was_in_force && self.committed.file(rank, path).is_none() {
+            self.strays.went_uncommitted(rank, path);
+        }
         self.committed.note_change(path);
         self.stack(path).set(rank, text);
     }
@@ -177,7 +232,8 @@ impl Site {
             listed
                 .any(|path| (folder.is_empty() || path.folders().any(|it| it == folder)) && is_missing(path))
         };
-        let found = Directory::clone(&self.directories[rank]);
+        let found =
+            Directory { strays: self.strays.in_layer(rank), ..Directory::clone(&self.directories[rank]) };
         let directory =
             self.layer_history.complete(&self.layout.0[rank].0.id, found, is_commit, lacks_a_file);
         if *self.layout.0[rank].1 != directory {
@@ -219,6 +275,22 @@ impl Site {
                 self.dirty.insert(by.identity().0.clone());
             }
         }
+        for (path, stack) in &self.stacks {
+            let Some(original) = stack.carried() else { continue };
+            let was_off =
+                committed.was_skipped(path) || (self.is_disabled)(path) || original.layer == LayerId::Server;
+            if let (Some(rank), Some(content), false) =
+                (self.layout.rank(&original.layer), &original.declared, was_off)
+            {
+                self.refills.declarations.recall(Source {
+                    rank,
+                    path: path.clone(),
+                    content: content.clone(),
+                });
+            }
+        }
+        self.refills.is_outdated = true;
+        self.strays.found_at_start(self.stacks.keys().cloned());
         let paths: Vec<_> = self.dirty.iter().chain(self.committed.paths()).cloned().collect();
         paths.iter().for_each(|path| self.committed.note_change(path));
     }
@@ -281,18 +353,41 @@ impl Site {
                 self.committed.revision.layers[rank].skips.clone_from(&self.layout.0[rank].1.skips);
             }
         }
-        let due = self.committed.take_due(is_due);
+        if is_whole {
+            self.strays.found_at_start([]);
+        }
+        let mut due = self.committed.take_due(is_due);
         for path in &due {
-            let stack = self.stacks.entry(path.clone()).or_default();
-            stack.let_go_if_gone(path, &self.layout);
-            self.committed.enter(path, stack, &self.layout);
+            self.stacks.entry(path.clone()).or_default().let_go_if_gone(path, &self.layout);
             self.dirty.insert(path.clone());
+        }
+        // The list keeps the last good build of a broken kustomization, so it must not have that build's files too.
+        let builds = self
+            .carried_builds
+            .iter()
+            .filter(|(own, _)| self.stacks.get(*own).is_some_and(|it| it.carried().is_some()));
+        let builds: Vec<_> = builds.collect();
+        for (own, build) in
+            self.carried_builds.iter().filter(|(own, _)| !builds.iter().any(|(kept, _)| kept == own))
+        {
+            // It has just been let go, so its files count from this commit on.
+            due.extend(self.stacks.keys().filter(|path| *path != own && build.has(path)).cloned());
+        }
+        for path in
+            due.iter().filter(|path| !builds.iter().any(|(own, build)| own != path && build.has(path)))
+        {
+            self.committed.enter(path, &self.stacks[path], &self.layout);
         }
         self.work_out(|path| is_whole || due.contains(path))
     }
 
     fn work_out(&mut self, is_committed: impl Fn(&RelPath) -> bool) -> Update {
+        for rank in self.strays.sort_out(&self.directories) {
+            self.complete_directory(rank, false);
+        }
         let mut dirty = std::mem::take(&mut self.dirty);
+        self.fill_variables(&mut dirty, &is_committed);
+        self.carry_builds(&mut dirty, &is_committed);
         let suspects_before = self.suspects.clone();
         let was_complete = self.unread.is_empty();
         let mut moved = Vec::new();
@@ -345,11 +440,79 @@ impl Site {
         update
     }
 
-    /// Picks the text of `path`, and puts its patches on offer. Returns each of them that is new, changed or gone.
-    fn choose(&mut self, path: &RelPath, is_commit: bool) -> Vec<Offered> {
-        let is_off = self.layout.skipped_by(path).is_some() || (self.is_disabled)(path);
+    /// Works out which variables count, and reads again the texts that they change.
+    fn fill_variables(&mut self, dirty: &mut IndexSet<RelPath>, is_committed: &impl Fn(&RelPath) -> bool) {
+        let mut changed: Vec<_> = dirty.iter().cloned().collect();
+        // A second round follows only a text that has turned out to declare nothing, which it does once.
+        loop {
+            changed.iter().for_each(|path| self.declare(path, is_committed(path)));
+            let flags = self.vars_gone_back_to.as_ref().unwrap_or(&self.flags.vars);
+            changed = self.refills.bring_up_to_date(flags, &self.layout, &mut self.stacks, dirty);
+            if changed.is_empty() {
+                return;
+            }
+        }
+    }
+
+    fn declare(&mut self, path: &RelPath, is_commit: bool) {
+        let is_off = self.is_off(path);
         let stack = self.stacks.entry(path.clone()).or_default();
         stack.choose(path, &self.layout);
+        let counts = !is_off && stack.layer(&self.layout) != Some(&LayerId::Server);
+        let statement = if counts { stack.statement(path, &self.layout) } else { Statement::Declares(None) };
+        self.refills.is_outdated |=
+            self.refills.declarations.set(path, statement, is_commit || stack.pinned().is_some());
+        if self.refills.declarations.has_vanished(path) {
+            self.committed.note_change(path);
+        }
+    }
+
+    /// Follows which kustomizations have only their last good build, and adds to `dirty` the files that those used.
+    fn carry_builds(&mut self, dirty: &mut IndexSet<RelPath>, is_committed: &impl Fn(&RelPath) -> bool) {
+        let mut changed = Vec::new();
+        for path in dirty.iter() {
+            let now = self.stacks.get(path).and_then(|stack| stack.carried_build(path, &self.layout));
+            let before = self.carried_builds.remove(path);
+            if now != before {
+                changed.extend(before.into_iter().chain(now.clone()));
+            }
+            self.carried_builds.extend(now.map(|build| (path.clone(), build)));
+        }
+        if changed.is_empty() {
+            return;
+        }
+        for path in self.stacks.keys().filter(|path| changed.iter().any(|build| build.has(path))) {
+            if !self.carried_builds.contains_key(path) && !is_committed(path) {
+                self.committed.note_change(path);
+            }
+            dirty.insert(path.clone());
+        }
+    }
+
+    /// Why the text that counts at `path` must not come into force.
+    fn objection(&self, path: &RelPath, is_commit: bool) -> Option<Condition> {
+        let stack = self.stacks.get(path)?;
+        let (rank, text) = stack.top.as_ref().filter(|_| stack.presence == Some(Presence::Present))?;
+        let mut builds =
+            self.carried_builds.iter().filter(|(own, _)| *own != path && text.condition != Condition::Empty);
+        if let Some((own, build)) = builds.find(|(_, build)| build.rank == *rank && build.has(path)) {
+            return Some(build.objection(own));
+        }
+        let Refills { filling, declarations, .. } = &self.refills;
+        let last_good = stack.last_good.as_ref().map(|last| &*last.original);
+        VariableScreen { filling, declarations, is_commit }.objection(path, text, last_good)
+    }
+
+    /// Picks the text of `path`, and puts its patches on offer. Returns each of them that is new, changed or gone.
+    fn choose(&mut self, path: &RelPath, is_commit: bool) -> Vec<Offered> {
+        let is_off = self.is_off(path);
+        self.stacks.entry(path.clone()).or_default().choose(path, &self.layout);
+        let objection = if is_off { None } else { self.objection(path, is_commit) };
+        if matches!(objection, Some(Condition::Uncommitted(_))) && !is_commit {
+            self.committed.note_change(path);
+        }
+        let stack = self.stacks.entry(path.clone()).or_default();
+        objection.into_iter().for_each(|condition| stack.withhold(condition));
         let counts = !is_off && stack.layer(&self.layout) != Some(&LayerId::Server);
         match stack.suspicion() {
             Some(suspect) if counts => self.suspects.insert(path.clone(), suspect.clone()),
@@ -478,6 +641,7 @@ impl Site {
             self.layer_history.has_shadowed_changed(path, stack.top.as_ref(), below, &self.layout);
         let (rank, text) = stack.top.as_ref()?;
         let Choice { revision, obstacle, waits, awaits_commit } = choice;
+        let awaits_commit = awaits_commit || matches!(text.condition, Condition::Uncommitted(_));
         let mut condition = text.condition.clone();
         let mut mentions = text.mentions.clone();
         let mut notes = Vec::new();

@@ -4,9 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::declarations::Statement;
+use super::filling::{Declared, Source};
 use super::offers::Presence;
 use super::patching::{Hit, Offered, Trial};
+use super::screen::CarriedBuild;
 use super::suspect::Suspect;
+use super::text::Declares;
 use super::{Condition, File, FileRevision, Original, PatchFinding, Text};
 use crate::manifest::RelPath;
 use crate::site::source::{Directory, LayerId, Layout};
@@ -147,12 +151,12 @@ impl Stack {
         let doubt =
             if is_empty { Some("it is empty".into()) } else { layout.doubt(&original.layer, path, None) };
         let Some(doubt) = doubt else {
-            let good = Text { original: Some(original.clone()), ..Text::bare(Condition::Good) };
+            let good = Text::of(original.clone());
             return shadows.then_some((rank, good, Presence::Vanished));
         };
         // No vendor ships an empty file, so that is a failed upgrade.
         let is_damaged = is_empty && original.layer.is_vendors();
-        if !shadows && original.patches.is_empty() && !is_damaged {
+        if !shadows && original.patches.is_empty() && original.declared.is_none() && !is_damaged {
             return None;
         }
         let why = format!("stays as it was, since {doubt}; {}", way_out(path, &layout.0[rank].1));
@@ -166,11 +170,53 @@ impl Stack {
         text.original.as_ref().or(self.last_good.as_ref().map(|last| &last.original))
     }
 
-    /// The content that a suspension or a rollback has put in the place of its own, as far as patches go.
+    /// The content that a suspension or a rollback has put in the place of its own, as far as patches and variables go.
     pub fn pinned(&self) -> Option<&Arc<Original>> {
         let pin = self.pin.as_deref()?;
         let holds = pin.while_at.as_ref().is_none_or(|at| Some(at) == self.base().map(|it| &it.checksum));
         if holds { pin.patches.as_ref() } else { None }
+    }
+
+    /// What it has to say of variables.
+    pub fn statement(&self, path: &RelPath, layout: &Layout) -> Statement {
+        let source = |rank, content: &Option<Arc<Declared>>| {
+            Some(Source { rank, path: path.clone(), content: content.clone()? })
+        };
+        let of =
+            |original: &Arc<Original>| source(layout.rank(&original.layer).unwrap_or(0), &original.declared);
+        if let Some(pinned) = self.pinned() {
+            return Statement::Declares(of(pinned));
+        }
+        match self.top.as_ref().map(|(rank, text)| (*rank, &text.declares)) {
+            Some((rank, Declares::Known(content))) => Statement::Declares(source(rank, content)),
+            Some((_, Declares::Unknown(might_set))) => {
+                Statement::Unread(self.base().and_then(of), might_set.clone())
+            }
+            None => Statement::Declares(None),
+        }
+    }
+
+    /// Its last good content, if that is a kustomization's and there is no good one now.
+    pub fn carried_build(&self, path: &RelPath, layout: &Layout) -> Option<CarriedBuild> {
+        let original = self.carried().filter(|original| !original.parts.is_empty())?;
+        let rank = layout.rank(&original.layer)?;
+        let is_passing = match self.text_at(rank).map(|text| &text.condition) {
+            Some(Condition::Good) => return None,
+            Some(condition) => *condition == Condition::Unfinished,
+            // To ignore the kustomization at the root is to ask for its files.
+            None if original.parts.contains(&String::new()) && layout.0[rank].1.ignores(path) => return None,
+            None => layout.doubt(&original.layer, path, None).is_none(),
+        };
+        Some(CarriedBuild { rank, original: original.clone(), is_passing })
+    }
+
+    /// Keeps the text that counts from coming into force.
+    pub fn withhold(&mut self, condition: Condition) {
+        let Some((_, text)) = &mut self.top else { return };
+        if let Some(original) = text.original.take() {
+            text.mentions = Some(original.names());
+        }
+        text.condition = condition;
     }
 
     /// What its patches might be for, if it cannot be read.

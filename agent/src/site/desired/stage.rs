@@ -1,5 +1,7 @@
 //! Reads each changed file for the site, commits the site, and puts revisions in force.
 
+mod builders;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -8,20 +10,20 @@ use tokio::sync::mpsc::{Sender, channel};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use self::builders::{Builders, STALL_PAUSE};
 use super::covers::{Covers, Disks};
 use super::keeper::Keeper;
-use super::reading::KeyVersion;
+use super::opener::KeyVersion;
+use super::refill::Place;
 use super::{Condition, History, Pin, Reading, Site, Text, Update};
 use crate::digest::Checksum;
 use crate::machine::Machine;
-use crate::manifest::{self, Encrypted, RelPath};
+use crate::manifest::RelPath;
+use crate::manifest::kustomize::Bundle;
 use crate::runtime::{LONGEST_WAIT, Quiet};
 use crate::site::revisions::{Commit, Overlay, Record, RevisionId, Shelf, SiteRevision, Why};
 use crate::site::source::{Content, Directory, LayerId, Reader};
 use crate::store::Packed;
-
-/// Larger files take turns on a thread of their own, so that they delay no others and bound the memory.
-const LARGE_FILE: usize = 2 << 20;
 
 /// What the covers are for, to be read without the lock on the site.
 type InForce = Arc<Mutex<Option<(RevisionId, Why)>>>;
@@ -34,6 +36,7 @@ pub struct Stage {
     in_force: InForce,
     pub reading: Arc<Reading>,
     large_is_waiting: Sender<()>,
+    building: watch::Receiver<Option<Instant>>,
 }
 
 struct State {
@@ -46,7 +49,8 @@ struct State {
     /// The revision that is in force in place of the directories.
     covers: Option<Covers>,
     in_force: InForce,
-    /// Only the newest content of each large file, by rank and path.
+    /// Only the newest content of each large file, by rank and path. They take turns on a thread of their own, so
+    /// that they delay no others and bound the memory.
     waiting: BTreeMap<(usize, RelPath), Content>,
     /// The files that other keys might open, with the keys that did not.
     locked: BTreeMap<(usize, RelPath), KeyVersion>,
@@ -55,6 +59,7 @@ struct State {
     /// The ranks of the layers that have not been listed yet. Until then nothing is handed on.
     unlisted: Vec<usize>,
     deliver: Box<dyn FnMut(Update) + Send>,
+    builders: Builders,
 }
 
 /// Gathers one layer's batch of changes.
@@ -84,27 +89,32 @@ impl Stage {
         let in_force = InForce::new(covers.as_ref().map(|covers| (covers.revision, covers.why)).into());
         let layers = site.layout().0.len();
         let (large_is_waiting, mut signals) = channel(1);
-        let state = Arc::new(Mutex::new(State {
-            unlisted: (0..layers).collect(),
-            directories: vec![Arc::default(); layers],
-            reading: reading.clone(),
-            waiting: BTreeMap::new(),
-            locked: BTreeMap::new(),
-            store_is_locked_to: None,
-            deliver: Box::new(deliver),
-            site,
-            keeper,
-            quiet,
-            covers,
-            in_force: in_force.clone(),
-        }));
+        site.refills.puts_off = true;
+        let (latest_build, building) = watch::channel(None);
+        let state = Arc::new_cyclic(|state| {
+            Mutex::new(State {
+                builders: Builders::new(state.clone(), machine.threads.clone(), latest_build),
+                unlisted: (0..layers).collect(),
+                directories: vec![Arc::default(); layers],
+                reading: reading.clone(),
+                waiting: BTreeMap::new(),
+                locked: BTreeMap::new(),
+                store_is_locked_to: None,
+                deliver: Box::new(deliver),
+                site,
+                keeper,
+                quiet,
+                covers,
+                in_force: in_force.clone(),
+            })
+        });
         let shared = state.clone();
         machine.threads.start_loop("parse", async move {
             while signals.recv().await.is_some() {
                 while read_next(&shared).is_some() {}
             }
         })?;
-        Ok(Self { state, shelf, in_force, reading, large_is_waiting })
+        Ok(Self { state, shelf, in_force, reading, large_is_waiting, building })
     }
 
     pub fn reader(&self, rank: usize) -> LayerReader {
@@ -118,7 +128,17 @@ impl Stage {
 
     /// A copy to try changes on.
     pub fn site(&self) -> Site {
-        self.state.lock().site.clone()
+        let state = self.state.lock();
+        let mut site = state.site.clone();
+        // It does its own builds when it settles, also those that are under way here.
+        site.refills.puts_off = false;
+        site.refills.try_again(state.builders.under_way.iter().cloned());
+        site
+    }
+
+    /// When the newest of the unfinished builds became due. Does not block.
+    pub fn latest_build(&self) -> watch::Receiver<Option<Instant>> {
+        self.building.clone()
     }
 
     pub fn pin(&self, path: &RelPath, pin: Pin) {
@@ -241,6 +261,9 @@ impl Stage {
 impl Reader for LayerReader {
     fn changed(&mut self, path: RelPath, content: Option<Content>) {
         let (text, large) = match content {
+            Some(content) if is_slow_build(&content) => {
+                (Some(Text::for_later(content, &self.stage.reading)), None)
+            }
             Some(content) if can_wait(&content) => (Some(Text::bare(Condition::Unfinished)), Some(content)),
             content => (content.map(|it| Text::read(it, &path, &self.layer, &self.stage.reading)), None),
         };
@@ -266,7 +289,7 @@ impl Reader for LayerReader {
             state.load();
             state.site.resume();
             state.keeper.mend(&state.site);
-        } else if state.store_is_locked_to.is_some_and(|keys| keys != state.reading.key_version()) {
+        } else if state.store_is_locked_to.is_some_and(|keys| keys != state.reading.opener.key_version()) {
             state.load();
         }
         state.unlisted.retain(|other| *other != rank);
@@ -281,17 +304,18 @@ impl Reader for LayerReader {
         let locked = state.locked.iter().filter(|((rank, _), _)| *rank == self.rank);
         let locked: Vec<_> = locked.map(|((_, path), tried)| (path.clone(), *tried)).collect();
         drop(state);
-        let (keys, _) = (!locked.is_empty()).then(|| self.stage.reading.look_at_keys())?;
+        let (keys, _) = (!locked.is_empty()).then(|| self.stage.reading.opener.look_at_keys())?;
         Some(locked.into_iter().filter(|(_, tried)| *tried != keys).map(|(path, _)| path).collect())
     }
 }
 
-/// Patches cannot: other files would go ahead without them.
+fn is_slow_build(content: &Content) -> bool {
+    matches!(content, Content::Whole { bytes, .. } if Bundle::is_one(bytes) && Text::is_slow(bytes))
+}
+
 fn can_wait(content: &Content) -> bool {
     let (Content::Whole { bytes, .. } | Content::Partial(bytes)) = content else { return false };
-    let may_patch =
-        |text: &str| text.contains("manifestd.io/v1") || (Encrypted::seems(text) && text.contains("target"));
-    bytes.len() > LARGE_FILE && !may_patch(&manifest::text(bytes, &BTreeMap::new()))
+    !Bundle::is_one(bytes) && Text::is_slow(bytes)
 }
 
 /// `None` if no large file is waiting.
@@ -314,14 +338,21 @@ fn read_next(shared: &Mutex<State>) -> Option<()> {
 impl State {
     fn set_text(&mut self, rank: usize, path: &RelPath, text: Option<Text>) {
         let place = (rank, path.clone());
-        match text.as_ref().and_then(|text| text.tried_keys) {
-            Some(keys) => self.locked.insert(place.clone(), keys),
-            None => self.locked.remove(&place),
-        };
+        self.note_keys(&place, text.as_ref().and_then(|text| text.tried_keys));
+        if text.as_ref().is_some_and(Text::is_stalled) {
+            self.try_stalled_after(STALL_PAUSE);
+        }
         match &mut self.covers {
             Some(covers) if covers.has(&place) => covers.set_on_disk(&mut self.site, &place, text),
             _ => self.site.set_text(rank, path, text),
         }
+    }
+
+    fn note_keys(&mut self, place: &Place, tried: Option<KeyVersion>) {
+        match tried {
+            Some(keys) => self.locked.insert(place.clone(), keys),
+            None => self.locked.remove(place),
+        };
     }
 
     fn show_directory(&mut self, rank: usize) {
@@ -343,7 +374,10 @@ impl State {
         self.covers.iter().for_each(|covers| covers.lay_over(&mut self.site));
         (0..self.directories.len()).for_each(|rank| self.show_directory(rank));
         self.quiet.end_deploy();
+        // The revision comes into force as a whole, so its builds cannot wait.
+        self.site.refills.puts_off = false;
         self.commit();
+        self.site.refills.puts_off = true;
     }
 
     fn save_covers(&self) {
@@ -352,7 +386,7 @@ impl State {
     }
 
     fn load(&mut self) {
-        let keys = self.reading.key_version();
+        let keys = self.reading.opener.key_version();
         let is_whole = self.keeper.load_last_good(&mut self.site, &self.reading);
         self.store_is_locked_to = (!is_whole).then_some(keys);
     }
@@ -397,5 +431,7 @@ impl State {
         }
         (self.deliver)(update);
         self.keeper.save(&mut self.site);
+        self.reading.set_filling(self.site.refills.filling.clone());
+        self.start_builders();
     }
 }

@@ -13,7 +13,7 @@ const VENDOR: usize = 0;
 const OPERATOR: usize = 1;
 
 fn reading() -> Reading {
-    Reading::once(Default::default(), Keys::default(), Locked::Fail)
+    Reading::once(&Settings::default(), Keys::default(), Locked::Fail)
 }
 
 fn site() -> Site {
@@ -329,7 +329,9 @@ fn a_recipe_gives_the_same_revision() {
     let contents: Vec<_> = recipe::contents_of(&revision).collect();
     let read = |part: &crate::site::revisions::Part| {
         let (_, bytes) = contents.iter().find(|(checksum, _)| *checksum == part.content).unwrap();
-        Ok(Original::read(&bytes.unpack().unwrap(), &part.path, &part.layer, &reading()).unwrap().into())
+        let bytes = bytes.unpack().unwrap().into();
+        let content = Content::Whole { bytes, settles_at: Instant::now(), is_skipped: false };
+        Ok(Text::read(content, &part.path, &part.layer, &reading()).original.unwrap())
     };
     let recipe = recipe::recipe_of(&"dns.yaml".into(), &revision);
     assert!(recipe::follow(&recipe, read).unwrap().is_like(&revision));
@@ -343,6 +345,9 @@ fn an_unfilled_variable_fails_a_vendor_file_only() {
     {
         put(&mut site, VENDOR, "theirs.yaml", &[map("a", text)]);
         put(&mut site, OPERATOR, "mine.yaml", &[map("b", text)]);
+        let waits = matches!(site.file(&"mine.yaml".into()).unwrap().condition, Condition::Uncommitted(_));
+        assert_eq!(waits, is_unfilled, "{text}");
+        site.settle(true);
         let (theirs, mine) =
             (site.file(&"theirs.yaml".into()).unwrap(), site.file(&"mine.yaml".into()).unwrap());
         assert_eq!(theirs.condition != Condition::Good, is_unfilled, "{text}");

@@ -16,5 +16,5 @@ pub use self::list::{Commit, LayerList, RevisionId, SiteRevision};
 pub use self::migration::{erase_from_older_stores, migrate};
 pub use self::older_agent::OlderAgent;
 pub use self::overlay::{Cover, OnDisk, Overlay, Why};
-pub use self::recipe::{HistoryEntry, Part, Recipe};
+pub use self::recipe::{DeclaredIn, HistoryEntry, Part, Recipe};
 pub use self::shelf::{Record, Shelf};

@@ -131,8 +131,7 @@ pub(super) fn last_good(entry: &OldEntry) -> Option<Whole> {
         OldTable::Recipes => decode(&entry.value),
         OldTable::Contents => {
             let path = RelPath::from(str::from_utf8(&entry.key).ok()?);
-            let part =
-                Part { path, layer: LayerId::Operator, content: Checksum::of(&entry.value), vars: None };
+            let part = Part::new(path, LayerId::Operator, Checksum::of(&entry.value));
             Some((Recipe { parts: vec![part], patches: Vec::new() }, vec![entry.value.clone()]))
         }
         OldTable::Addons | OldTable::Layers => None,
@@ -153,7 +152,7 @@ fn decode(json: &[u8]) -> Option<Whole> {
                 bytes
             }
         };
-        parts.push(Part { path, layer, content: Checksum::of(&bytes), vars: None });
+        parts.push(Part::new(path, layer, Checksum::of(&bytes)));
         contents.push(bytes);
     }
     Some((Recipe { parts, patches }, contents))

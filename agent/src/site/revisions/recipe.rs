@@ -25,9 +25,27 @@ pub struct Part {
     #[serde(default, skip_serializing_if = "LayerId::is_operators")]
     pub layer: LayerId,
     pub content: Checksum,
-    /// `None` if it has no variables, or their values are not on record. Today's then count.
+    /// The values that it had from flags. `None` if it has no variables, or their values are not on record. Today's
+    /// then count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vars: Option<BTreeMap<String, String>>,
+    /// Where each of its other variables was declared.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub declared_in: BTreeMap<String, DeclaredIn>,
+}
+
+/// A stored content with a Variables document.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeclaredIn {
+    pub path: RelPath,
+    pub content: Checksum,
+}
+
+impl Part {
+    /// With no variables on record.
+    pub fn new(path: RelPath, layer: LayerId, content: Checksum) -> Self {
+        Self { path, layer, content, vars: None, declared_in: BTreeMap::new() }
+    }
 }
 
 /// One content of a file that became Ready.
@@ -50,7 +68,9 @@ impl Recipe {
     }
 
     pub(super) fn contents(&self) -> impl Iterator<Item = Checksum> {
-        self.parts.iter().map(|part| part.content)
+        self.parts
+            .iter()
+            .flat_map(|part| part.declared_in.values().map(|it| it.content).chain([part.content]))
     }
 }
 

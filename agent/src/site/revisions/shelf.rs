@@ -265,8 +265,7 @@ impl Shelf {
         for (_, revision) in decoded::<SiteRevision>(&*self.store, Table::Revisions) {
             for layer in revision.layers {
                 for (path, content) in paths.iter().filter_map(|path| layer.files.get_key_value(*path)) {
-                    let part =
-                        Part { path: path.clone(), layer: layer.id.clone(), content: *content, vars: None };
+                    let part = Part::new(path.clone(), layer.id.clone(), *content);
                     if !contents.contains(content) && is_in(&part) {
                         contents.insert(*content);
                     }

@@ -27,7 +27,7 @@ fn stored_bytes(shelf: &Shelf) -> u64 {
 }
 
 fn recipe(path: &str, text: &str) -> Recipe {
-    let part = Part { path: path.into(), layer: LayerId::Operator, content: Checksum::of(text), vars: None };
+    let part = Part::new(path.into(), LayerId::Operator, Checksum::of(text));
     Recipe { parts: vec![part], patches: Vec::new() }
 }
 

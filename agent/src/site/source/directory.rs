@@ -21,6 +21,12 @@ pub struct Directory {
     /// The manifests and folders that a `.manifestdignore` names.
     #[serde(default)]
     pub ignored: BTreeSet<String>,
+    /// The files and folders that belong to a kustomization, each with that one's path. The root is "".
+    #[serde(default)]
+    pub parts: BTreeMap<String, RelPath>,
+    /// Those of them that were applied on their own, and never committed. A listing alone cannot tell.
+    #[serde(skip)]
+    pub strays: BTreeSet<RelPath>,
     /// The device of each folder. The root is "".
     pub devices: BTreeMap<String, u64>,
     /// Which folder each one is. That means nothing on another machine.
@@ -51,6 +57,12 @@ impl Directory {
     /// The file or folder whose `.skip` mark covers `path`.
     pub fn skipped_by<'a>(&self, path: &'a RelPath) -> Option<&'a str> {
         [path.as_str()].into_iter().chain(path.folders()).find(|part| self.skips.contains(*part))
+    }
+
+    /// The kustomization that `path` belongs to, so that it is no addon of its own.
+    pub fn build_of(&self, path: &RelPath) -> Option<&RelPath> {
+        let mut places = [path.as_str()].into_iter().chain(path.folders()).chain([""]);
+        places.find_map(|place| self.parts.get(place)).filter(|build| *build != path)
     }
 
     /// The device of the nearest folder above `path` that exists.
@@ -93,7 +105,12 @@ impl Directory {
             Some("a .manifestdignore names it".into())
         } else if !self.has_entries {
             Some("the manifests directory was wholly empty".into())
-        } else if let Some(folder) = path.folders().chain([""]).find(|it| self.lost_mounts.contains(*it)) {
+        } else if let Some(folder) = [path.as_str()]
+            .into_iter()
+            .chain(path.folders())
+            .chain([""])
+            .find(|it| self.lost_mounts.contains(*it))
+        {
             Some(format!(
                 "{} has lost its mount",
                 if folder.is_empty() { "the manifests directory" } else { folder }

@@ -7,15 +7,17 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::walk::{Activity, Found, content};
+use super::builds;
+use super::walk::{Activity, Found, Obstacle, content};
 use super::{Content, Directory, Reader};
 use crate::digest::Digest;
 use crate::machine::{Machine, Metadata};
 use crate::manifest::RelPath;
+use crate::manifest::kustomize::Inputs;
 use crate::runtime::Quiet;
 
 /// Two writes this close can leave the same timestamps on some file systems.
-const STAMP_RESOLUTION: Duration = Duration::from_secs(2);
+pub(super) const STAMP_RESOLUTION: Duration = Duration::from_secs(2);
 
 struct Known {
     /// Of the bytes, or of why there are none.
@@ -59,7 +61,9 @@ impl Files {
     pub fn retry(&mut self) -> Option<bool> {
         let paths = self.reader.retries()?;
         for path in &paths {
-            self.known.entry(path.clone()).and_modify(|it| (it.digest, it.stamp) = Default::default());
+            self.known
+                .entry(path.clone())
+                .and_modify(|it| (it.digest, it.stamp, it.stamp_is_proof) = Default::default());
         }
         Some(!paths.is_empty())
     }
@@ -77,8 +81,44 @@ impl Files {
             return;
         }
         let content = content(&self.machine, &root.join(path.as_str()), found, activity, is_skipped);
+        let stamp = same_since.or(stamp.map(|stamp| (stamp, Instant::now())));
+        let stamp_is_proof = same_since.is_some_and(|(_, since)| since.elapsed() > STAMP_RESOLUTION);
+        self.take(path, content, stamp, stamp_is_proof);
+    }
+
+    /// `stamps_are_proof` says that the build's files look as they did a while ago. `activity` is that of one of them.
+    pub fn look_at_build(
+        &mut self,
+        root: &Path,
+        (path, inputs): (&RelPath, &Inputs),
+        activity: impl Fn(&str) -> Activity,
+        is_skipped: bool,
+        stamps_are_proof: bool,
+    ) {
+        if stamps_are_proof
+            && self.known.get(path).is_some_and(|it| it.stamp_is_proof && it.whole == Some(is_skipped))
+        {
+            return;
+        }
+        let content = builds::content(inputs, is_skipped, |file| {
+            let full = root.join(file);
+            let found = self.machine.disk.metadata(&full);
+            let found = found.map_err(|error| Obstacle::Unreadable(format!("cannot be read: {error}")));
+            content(&self.machine, &full, found, activity(file), is_skipped)
+        });
+        self.take(path, content, None, stamps_are_proof);
+    }
+
+    fn take(
+        &mut self,
+        path: &RelPath,
+        content: Content,
+        stamp: Option<(Metadata, Instant)>,
+        stamp_is_proof: bool,
+    ) {
+        let before = self.known.get(path);
         let (digest, whole) = match &content {
-            Content::Whole { bytes, .. } => (Digest::of(bytes), Some(is_skipped)),
+            Content::Whole { bytes, is_skipped, .. } => (Digest::of(bytes), Some(*is_skipped)),
             Content::Partial(bytes) => (Digest::of(bytes), None),
             Content::Unreadable(cause) | Content::Dangling(cause) => (Digest::of(cause), None),
         };
@@ -93,8 +133,6 @@ impl Files {
             self.has_news = true;
             self.reader.changed(path.clone(), Some(content));
         }
-        let stamp = same_since.or(stamp.map(|stamp| (stamp, Instant::now())));
-        let stamp_is_proof = same_since.is_some_and(|(_, since)| since.elapsed() > STAMP_RESOLUTION);
         self.known.insert(path.clone(), Known { digest, whole, stamp, stamp_is_proof });
     }
 

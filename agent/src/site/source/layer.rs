@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Directory;
 use crate::manifest::RelPath;
-use crate::settings::Settings;
+use crate::settings::{FileRemoval, Settings};
 
 /// Whose files a layer holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -144,6 +144,15 @@ impl Layout {
                 Some(format!("{} is missing or empty", layer.manifests.display()))
             }
             _ => directory.doubt(path, None),
+        }
+    }
+
+    /// Whether the objects of a file go, now that the layer `id` has no addon at `path`.
+    pub fn prunes_absent(&self, id: &LayerId, path: &RelPath, on_removal: FileRemoval) -> bool {
+        match self.directory(id).filter(|directory| directory.build_of(path).is_some()) {
+            // Nobody has removed a file that has become part of a build.
+            Some(directory) => directory.strays.contains(path),
+            None => id.is_vendors() || on_removal == FileRemoval::Prune,
         }
     }
 

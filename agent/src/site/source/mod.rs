@@ -1,5 +1,6 @@
 //! From the layers' directories to bytes: what is in them, and when that changes. Nothing here writes to them.
 
+mod builds;
 mod directory;
 mod files;
 mod ignore;
@@ -19,7 +20,7 @@ pub use self::directory::{Directory, Folder};
 pub use self::layer::{Layer, LayerId, LayerKind, Layout, static_dirs};
 pub use self::reader::{Content, Reader};
 use self::scanner::Message;
-pub use self::walk::{list, read_file, snapshot};
+pub use self::walk::{Listed, build_at, files_on_disk, list, read_file, snapshot};
 use crate::machine::Machine;
 use crate::runtime::Quiet;
 

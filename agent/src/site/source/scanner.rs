@@ -1,7 +1,7 @@
 //! The thread that turns inotify events and timers into updates. An event only says where to look.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,11 +11,13 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 use tracing::{info, warn};
 
-use super::files::Files;
-use super::walk::{Activity, Found, Inode, inode, is_manifest_name, walk};
-use super::{Directory, Layer, Reader, ignore};
+use super::builds::{Builds, folder_of};
+use super::files::{Files, STAMP_RESOLUTION};
+use super::walk::{Activity, Found, Inode, Listing, inode, is_manifest_name, walk};
+use super::{Directory, Layer, LayerId, Reader, ignore};
 use crate::machine::{Disk, FileEvent, FolderWatcher, Machine};
 use crate::manifest::RelPath;
+use crate::manifest::kustomize::FILE_NAMES;
 use crate::runtime::Quiet;
 
 /// How long a written file must be left alone before it is read.
@@ -53,6 +55,13 @@ struct Scanner {
     warned_of_watches: bool,
     /// Then only a scan can tell whether a new file is ignored.
     has_rules: bool,
+    /// A server knows no kustomize, and applies the files of such a folder one by one.
+    has_kustomize: bool,
+    builds: Builds,
+    /// Since when the files of the builds have looked as they do.
+    builds_since: Instant,
+    /// A kustomization may have come, gone or changed. Only a scan can tell what belongs to it.
+    builds_are_stale: bool,
     /// When to look at single files, and whether they were renamed in.
     due: BTreeMap<RelPath, (Instant, bool)>,
     /// Files that were written and not yet closed.
@@ -75,6 +84,10 @@ pub(super) fn spawn(
         own_inbox,
         files: Files::new(machine.clone(), reader, quiet),
         is_operators: layer.id.is_operators(),
+        has_kustomize: layer.id != LayerId::Server,
+        builds: Builds::default(),
+        builds_since: Instant::now(),
+        builds_are_stale: false,
         root: layer.manifests,
         directory: Arc::default(),
         watched: HashMap::new(),
@@ -157,7 +170,13 @@ impl Scanner {
         let Ok(relative) = path.strip_prefix(&self.root) else { return };
         let text = relative.to_str().filter(|text| crate::text::printable(text) == *text);
         let is_manifest = relative.file_name().is_some_and(is_manifest_name);
-        if let Some(file) = text.filter(|_| is_manifest).map(RelPath::from) {
+        let is_input = text.is_some_and(|text| self.builds.depends_on(text))
+            || FILE_NAMES.iter().any(|name| relative.ends_with(name));
+        if is_input {
+            self.builds_are_stale = true;
+            self.scan_within(settle);
+        }
+        if let Some(file) = text.filter(|_| is_manifest || is_input).map(RelPath::from) {
             match writing {
                 Some(true) => drop(self.writing.insert(file.clone(), Instant::now())),
                 Some(false) => drop(self.writing.remove(&file)),
@@ -181,13 +200,55 @@ impl Scanner {
             || self.disk.metadata(path).is_ok_and(|meta| meta.is_folder())
     }
 
-    fn look(&mut self, file: &RelPath, found: Found, is_renamed_in: bool) {
-        let activity = match self.writing.get(file) {
+    fn activity(&self, file: &RelPath, is_renamed_in: bool) -> Activity {
+        match self.writing.get(file) {
             _ if self.due.contains_key(file) => Activity::Settling,
             Some(written) if written.elapsed() < WRITER_PATIENCE => Activity::Open,
             _ if is_renamed_in => Activity::RenamedIn,
             _ => Activity::Unknown,
-        };
+        }
+    }
+
+    /// Takes what belongs to builds out of the listing. Says whether their files have looked the same for a while.
+    fn find_builds(&mut self, listing: &mut Listing) -> bool {
+        if !self.has_kustomize {
+            return false;
+        }
+        let is_same = !std::mem::take(&mut self.builds_are_stale)
+            && self.builds.candidates == listing.kustomizations
+            && self.builds.is_current(&self.disk, &self.root);
+        if !is_same {
+            self.builds_since = Instant::now();
+        }
+        let is_at_rest = self.builds_since.elapsed() > STAMP_RESOLUTION;
+        if !is_at_rest {
+            self.builds =
+                Builds::find(&self.disk, &self.root, &listing.kustomizations, &self.builds.namesakes);
+        }
+        self.builds.take_from(&mut listing.files, &mut listing.directory);
+        is_at_rest
+    }
+
+    fn look_at_builds(&mut self, is_at_rest: bool) {
+        for (path, inputs) in &self.builds.addons {
+            let activities: BTreeMap<_, _> = inputs
+                .files
+                .keys()
+                .map(|file| (file.as_str(), self.activity(&file.as_str().into(), false)))
+                .collect();
+            let is_skipped = self.directory.skipped_by(path).is_some();
+            self.files.look_at_build(
+                &self.root,
+                (path, inputs),
+                |file| activities[file],
+                is_skipped,
+                is_at_rest,
+            );
+        }
+    }
+
+    fn look(&mut self, file: &RelPath, found: Found, is_renamed_in: bool) {
+        let activity = self.activity(file, is_renamed_in);
         self.files.look(&self.root, file, found, activity, self.directory.skipped_by(file).is_some());
     }
 
@@ -199,6 +260,10 @@ impl Scanner {
             let path = self.root.join(file.as_str());
             let folder = file.folders().next().unwrap_or_default();
             let is_plain = !self.directory.is_bare_around(&file)
+                && !self.builds_are_stale
+                && self.directory.build_of(&file).is_none()
+                && !self.builds.depends_on(file.as_str())
+                && is_manifest_name(file.file_name().as_ref())
                 && (!self.has_rules || self.files.contains(&file))
                 && self.directory.devices.contains_key(folder)
                 && !self.directory.blind_spots.contains_key(file.as_str())
@@ -221,9 +286,10 @@ impl Scanner {
         if self.next_reread <= started {
             self.next_reread = started + REREAD_EVERY;
             self.files.distrust_stamps();
+            self.builds_are_stale = true;
         }
         let mut stale = std::mem::take(&mut self.watched);
-        let listing = walk(&self.disk.clone(), &self.root.clone(), &mut |folder, inode| {
+        let mut listing = walk(&self.disk.clone(), &self.root.clone(), &mut |folder, inode| {
             self.watch(folder, inode, stale.remove(folder))
         });
         // These show the directory itself being replaced. Without them that only takes longer.
@@ -235,6 +301,16 @@ impl Scanner {
         }
         self.has_rules = listing.has_rules;
         let entries = listing.files.len() + listing.directory.devices.len();
+        let builds_are_at_rest = self.find_builds(&mut listing);
+        // A build also reads from folders that are hidden or ignored.
+        let read_from: BTreeSet<_> = self.builds.consulted.keys().map(|path| folder_of(path)).collect();
+        let unlisted =
+            read_from.into_iter().filter(|folder| !listing.directory.devices.contains_key(*folder));
+        for folder in unlisted.map(|folder| self.root.join(folder)).collect::<Vec<_>>() {
+            if let Ok(meta) = self.disk.metadata(&folder) {
+                self.watch(&folder, inode(&meta), stale.remove(&folder));
+            }
+        }
         for (folder, inode) in stale {
             // A renamed folder has one watch under both names.
             if !self.watched.values().any(|watched| *watched == inode)
@@ -243,12 +319,14 @@ impl Scanner {
                 watcher.unwatch(&folder);
             }
         }
-        self.writing.retain(|file, _| listing.files.contains_key(file));
-        self.files.retain(|file| listing.files.contains_key(file));
+        self.writing
+            .retain(|file, _| listing.files.contains_key(file) || self.builds.depends_on(file.as_str()));
+        self.files.retain(|file| listing.files.contains_key(file) || self.builds.addons.contains_key(file));
         let before = std::mem::replace(&mut self.directory, Arc::new(listing.directory));
         for (file, found) in listing.files {
             self.look(&file, found, false);
         }
+        self.look_at_builds(builds_are_at_rest);
         let pause = RESCAN_PAUSE
             .saturating_mul(entries.try_into().unwrap_or(u32::MAX))
             .clamp(RESCAN_EVERY.0, RESCAN_EVERY.1);

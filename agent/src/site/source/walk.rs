@@ -1,6 +1,6 @@
 //! Lists the directory, following links without looping.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -9,10 +9,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::builds::{self, Builds};
 use super::ignore::{self, Rules};
 use super::{Content, Directory, Folder, read};
 use crate::machine::{Disk, Machine, Metadata};
 use crate::manifest::RelPath;
+use crate::manifest::kustomize::{FILE_NAMES, Inputs, is_kustomization};
 
 /// Links between folders can multiply the paths without ever forming a loop.
 const MOST_FOLDERS: usize = 100_000;
@@ -34,6 +36,8 @@ pub(super) struct Listing {
     pub directory: Directory,
     /// Some folder has a `.manifestdignore`.
     pub has_rules: bool,
+    /// The files with the name of a kustomization.
+    pub kustomizations: BTreeSet<String>,
 }
 
 /// Whether a file of this name is read.
@@ -42,34 +46,91 @@ pub(super) fn is_manifest_name(name: &OsStr) -> bool {
     !name.starts_with(b".") && [&b".yaml"[..], b".yml", b".json"].iter().any(|ending| name.ends_with(ending))
 }
 
-/// The files that the agent would take from `root`, each with the reason if it would not open it.
-pub fn list(root: &Path) -> Result<Vec<(RelPath, Option<String>)>, String> {
-    let Listing { files, directory, .. } = walk(&Disk::default(), root, &mut |_, _| {});
-    let obstacle = |(path, found)| match found {
-        Found::Ok(meta) => Some((path, (!meta.is_file()).then(|| super::read::IRREGULAR.into()))),
-        Err(Obstacle::Unreadable(cause)) => Some((path, Some(cause))),
+/// What the agent would take at one path.
+pub enum Listed {
+    File,
+    /// The content of a kustomize folder.
+    Build(Vec<u8>),
+    /// Why it would not open it.
+    Obstacle(String),
+}
+
+impl Listed {
+    fn build(root: &Path, inputs: &Inputs) -> Self {
+        match read_build(root, inputs) {
+            Content::Whole { bytes, .. } => Self::Build(bytes),
+            Content::Partial(_) => Self::Obstacle("is still being written".into()),
+            Content::Unreadable(cause) | Content::Dangling(cause) => Self::Obstacle(cause),
+        }
+    }
+}
+
+fn read_build(root: &Path, inputs: &Inputs) -> Content {
+    builds::content(inputs, false, |file| read_file(&root.join(file)))
+}
+
+/// For a command. The listing is without what belongs to the builds.
+fn walk_once(root: &Path) -> (Listing, Builds) {
+    let disk = Disk::default();
+    let mut listing = walk(&disk, root, &mut |_, _| {});
+    let builds = Builds::find(&disk, root, &listing.kustomizations, &BTreeSet::new());
+    builds.take_from(&mut listing.files, &mut listing.directory);
+    (listing, builds)
+}
+
+/// The files and kustomize folders that the agent would take from `root`.
+pub fn list(root: &Path) -> Result<Vec<(RelPath, Listed)>, String> {
+    let (Listing { files, directory, .. }, builds) = walk_once(root);
+    let is_taken = |path: &RelPath| directory.skipped_by(path).is_none();
+    let listed = |(path, found)| match found {
+        Found::Ok(meta) if meta.is_file() => Some((path, Listed::File)),
+        Ok(_) => Some((path, Listed::Obstacle(read::IRREGULAR.into()))),
+        Err(Obstacle::Unreadable(cause)) => Some((path, Listed::Obstacle(cause))),
         Err(Obstacle::Dangling(_)) => None,
     };
-    let taken = files.into_iter().filter(|(path, _)| directory.skipped_by(path).is_none());
-    let taken = taken.filter_map(obstacle).collect();
-    directory.failure.map_or(Ok(taken), Err)
+    let mut taken: BTreeMap<_, _> =
+        files.into_iter().filter(|(path, _)| is_taken(path)).filter_map(listed).collect();
+    let built = builds.addons.iter().filter(|(path, _)| is_taken(path));
+    taken.extend(built.map(|(path, inputs)| (path.clone(), Listed::build(root, inputs))));
+    directory.failure.map_or(Ok(taken.into_iter().collect()), Err)
+}
+
+/// Every real file below `root` that is a manifest, or that a kustomization reads.
+pub fn files_on_disk(root: &Path) -> Result<Vec<RelPath>, String> {
+    let disk = Disk::default();
+    let Listing { files, directory, kustomizations, .. } = walk(&disk, root, &mut |_, _| {});
+    let builds = Builds::find(&disk, root, &kustomizations, &BTreeSet::new());
+    let inputs = builds.consulted.iter().filter(|(_, meta)| meta.is_some_and(|meta| meta.is_file()));
+    let manifests = files.into_iter().filter(|(_, found)| found.is_ok()).map(|(path, _)| path);
+    let all: BTreeSet<_> = manifests.chain(inputs.map(|(path, _)| path.as_str().into())).collect();
+    directory.failure.map_or(Ok(all.into_iter().collect()), Err)
+}
+
+/// The build of `folder`, if that is a kustomization. Its bases may lie anywhere.
+pub fn build_at(folder: &Path) -> Option<Listed> {
+    let disk = Disk::default();
+    let is_one = |name: &&str| {
+        disk.exists(&folder.join(name)) && is_kustomization(&read::as_it_is(&disk, &folder.join(name)))
+    };
+    let name = FILE_NAMES.into_iter().find(is_one)?;
+    let has_rules = disk.exists(&folder.join(ignore::FILE_NAME));
+    if has_rules && !walk(&disk, folder, &mut |_, _| {}).kustomizations.contains(name) {
+        return None;
+    }
+    let folder = disk.canonicalize(folder).ok()?;
+    Some(Listed::build(Path::new("/"), &Builds::one(&disk, folder.to_str()?.trim_start_matches('/'))))
 }
 
 /// What the agent would find in `root` right now. Each file is read when its turn comes.
 pub fn snapshot(root: &Path) -> (Directory, impl Iterator<Item = (RelPath, Content)> + use<'_>) {
     let machine = Machine::default();
-    let Listing { files, directory, .. } = walk(&machine.disk, root, &mut |_, _| {});
+    let (Listing { files, directory, .. }, builds) = walk_once(root);
     let read = move |(path, found): (RelPath, Found)| {
-        let content = crate::site::source::walk::content(
-            &machine,
-            &root.join(path.as_str()),
-            found,
-            Activity::RenamedIn,
-            false,
-        );
+        let content = content(&machine, &root.join(path.as_str()), found, Activity::RenamedIn, false);
         (path, content)
     };
-    (directory, files.into_iter().map(read))
+    let built = builds.addons.into_iter().map(|(path, inputs)| (path, read_build(root, &inputs)));
+    (directory, files.into_iter().map(read).chain(built))
 }
 
 pub fn read_file(path: &Path) -> Content {
@@ -164,6 +225,9 @@ impl Walk<'_> {
                 .ignored
                 .extend((is_folder || found.is_err() || is_manifest_name(name)).then_some(relative));
             return;
+        }
+        if !is_folder && text.is_some_and(|name| FILE_NAMES.contains(&name)) {
+            self.listing.kustomizations.insert(relative.clone());
         }
         if let Err(cause) = &found {
             // It may be a folder. Under a manifest's name it is reported as one below.

@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
+pub use self::secrets::assert_no_plain_text;
 use crate::common::*;
 
 /// An agent whose `--registries` is the file `registries.yaml` in its static directory.

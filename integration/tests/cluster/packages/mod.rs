@@ -16,13 +16,13 @@ const MANIFESTS: &str = "/var/lib/manifestd/manifests";
 const WAIT: &str = "manifestd wait --timeout 120s";
 const NEEDS: &str = "needs root, mmdebstrap, systemd-container, rpm and a conda client";
 
-/// Packages the binary under test into `/share/FORMAT/REVISION`.
+/// Packages the binary under test into `/share/FORMAT/REVISION`. With a helm, kustomize is bundled too.
 fn build(machine: &Machine, format: &str, revision: &str, helm: Option<&Path>) {
     let mut build = programs::unrestricted(project_root().join("packaging/build"));
     build.args(["--quick", "--only", format, "--revision", revision, "--binary"]).arg(agent_binary());
     match helm {
-        Some(helm) => build.arg("--helm").arg(helm),
-        None => build.arg("--no-helm"),
+        Some(helm) => build.arg("--helm").arg(helm).arg("--kustomize").arg(tools::kustomize()),
+        None => build.args(["--no-helm", "--no-kustomize"]),
     };
     run(build.arg("--out").arg(machine.share.join(format).join(revision))).success();
 }
@@ -61,12 +61,18 @@ fn each_format_from_install_to_removal() {
     );
     machine.sh("systemd-analyze security --threshold=25 manifestd.service");
     machine.sh("cd /usr/share; ls man/man1/manifestd.1.gz bash-completion/completions/manifestd doc/manifestd/helm-licenses");
+    machine.sh("ls /usr/share/doc/manifestd/kustomize-licenses");
 
     node.connect_through(&proxy);
     connect(&machine, &node);
     machine.write(&format!("{MANIFESTS}/plain.yaml"), &config_map("plain", "one"));
     machine.write(&format!("{MANIFESTS}/wrong.yaml"), &(config_map("wrong", "one") + "unknown: field\n"));
     cluster.wait_for("ConfigMap default/plain");
+    machine.sh(&format!("mkdir {MANIFESTS}/built"));
+    machine
+        .write(&format!("{MANIFESTS}/built/kustomization.yaml"), "namePrefix: built-\nresources: [a.yaml]\n");
+    machine.write(&format!("{MANIFESTS}/built/a.yaml"), &config_map("a", "one"));
+    cluster.wait_for("ConfigMap default/built-a");
     the_journal_has_fields(&machine);
     machine.write(&format!("{MANIFESTS}/wrong.yaml"), &config_map("wrong", "one"));
 

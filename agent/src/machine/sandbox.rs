@@ -2,6 +2,9 @@
 //!
 //! The folder sits inside one that only the daemon can enter. The process starts there and names its
 //! files through `/proc/self/cwd`, so nobody else can reach them by any path.
+//!
+//! kustomize resolves every link in the path of its folder. So it gets a *reachable* one among the temporary files,
+//! which its user alone can enter.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
@@ -12,8 +15,8 @@ use std::process::Stdio;
 use std::sync::{Once, mpsc};
 
 use landlock::{
-    ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope,
-    path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, RulesetStatus,
+    Scope, path_beneath_rules,
 };
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -22,6 +25,7 @@ use nix::sys::{prctl, statvfs};
 use nix::unistd::{self, Gid, Pid, Uid};
 use parking_lot::Mutex;
 use tempfile::TempDir;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 
 /// In a range that neither distributions nor systemd give to accounts. Not `nobody`, whose other
@@ -51,7 +55,11 @@ const SYSTEM_FILES: [&str; 13] = [
 ];
 
 pub struct Sandbox {
-    _outer: TempDir,
+    outer: TempDir,
+    /// Of the process.
+    name: &'static str,
+    /// The process can get there by its real path. It may open no TCP connection.
+    is_reachable: bool,
     home: PathBuf,
     /// Who the process runs as, if not as the daemon.
     user: Option<u32>,
@@ -74,8 +82,21 @@ impl Sandbox {
     /// Removes what a killed agent left, in both places.
     pub fn sweep(preferred: &Path) {
         std::fs::remove_dir_all(preferred).ok();
-        let prefix = Self::prefix(preferred);
-        for entry in std::fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten() {
+        Self::sweep_in(&std::env::temp_dir(), preferred);
+    }
+
+    /// For a program that only reads its files, and needs their real paths. `owner` tells whose it is.
+    pub fn reachable(name: &'static str, owner: &Path) -> io::Result<Self> {
+        Ok(Self { name, is_reachable: true, ..Self::under(&public_temp_dir(), &Self::prefix(owner), 0)? })
+    }
+
+    pub fn sweep_reachable(owner: &Path) {
+        Self::sweep_in(&public_temp_dir(), owner);
+    }
+
+    fn sweep_in(folder: &Path, owner: &Path) {
+        let prefix = Self::prefix(owner);
+        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
             if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
                 std::fs::remove_dir_all(entry.path()).ok();
             }
@@ -112,7 +133,7 @@ impl Sandbox {
             }
             Ok(()) => {}
         }
-        Ok(Self { _outer: outer, home, user, files: Mutex::default() })
+        Ok(Self { outer, name: "helm", is_reachable: false, home, user, files: Mutex::default() })
     }
 
     /// What the process calls the file `name`.
@@ -134,6 +155,26 @@ impl Sandbox {
         let file = memory.try_clone()?.into();
         self.files.lock().push(memory);
         Ok(file)
+    }
+
+    /// Adds a file with the folders above it. One that is secret stays in memory, which takes a descriptor.
+    pub fn place(&self, path: &str, content: &[u8], is_secret: bool) -> io::Result<()> {
+        for (end, _) in path.match_indices('/') {
+            if !self.home.join(&path[..end]).exists() {
+                self.make_folder(&path[..end])?;
+            }
+        }
+        if is_secret {
+            return self.write(path, content).map(drop);
+        }
+        let path = self.home.join(path);
+        OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?.write_all(content)?;
+        lchown(&path, self.user, self.user)
+    }
+
+    /// Of the folder, without any link.
+    pub fn real_path(&self) -> io::Result<PathBuf> {
+        self.home.canonicalize()
     }
 
     pub fn make_folder(&self, name: &str) -> io::Result<String> {
@@ -175,12 +216,16 @@ impl Sandbox {
         // Through a descriptor, as the unprivileged user may not be able to enter the program's folder.
         // The link gives the process its name.
         let binary = File::open(program)?;
-        let link = self.home.join("helm");
+        let link = self.home.join(self.name);
         fs::remove_file(&link).ok();
         symlink(format!("/proc/self/fd/{}", binary.as_raw_fd()), &link)?;
+        if self.is_reachable {
+            // Only now, so that nobody else could put a link where the daemon was about to write.
+            fs::set_permissions(self.outer.path(), Permissions::from_mode(0o711))?;
+        }
 
-        let mut command = Command::new(Self::path("helm"));
-        command.arg0("helm").args(args).env_clear().envs(env).process_group(0).kill_on_drop(true);
+        let mut command = Command::new(Self::path(self.name));
+        command.arg0(self.name).args(args).env_clear().envs(env).process_group(0).kill_on_drop(true);
         command.env("HOME", Self::path("")).env("TMPDIR", Self::path(""));
         // Go then collects its garbage before it meets the limit.
         command.env("GOMEMLIMIT", (memory / 4 * 3).to_string());
@@ -202,12 +247,14 @@ impl Sandbox {
         // forked it ends. So each child has a thread of its own.
         let (home, program, runtime) =
             (self.home.clone(), program.to_owned(), tokio::runtime::Handle::current());
+        let is_offline = self.is_reachable;
         let (started, result) = tokio::sync::oneshot::channel();
         let (parent_thread, released) = mpsc::channel();
-        std::thread::Builder::new().name("helm-parent".into()).spawn(move || {
+        std::thread::Builder::new().name(format!("{}-parent", self.name)).spawn(move || {
             let _runtime = runtime.enter();
-            let child =
-                restrict_files(&home, &program).map_err(io::Error::other).and_then(|()| command.spawn());
+            let child = restrict(&home, &program, is_offline)
+                .map_err(io::Error::other)
+                .and_then(|()| command.spawn());
             drop(binary);
             started.send(child).ok();
             released.recv().ok();
@@ -221,10 +268,30 @@ fn threads() -> String {
     std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4)).to_string()
 }
 
-fn restrict_files(home: &Path, program: &Path) -> Result<(), RulesetError> {
+/// The folder of temporary files, if every user can get there.
+fn public_temp_dir() -> PathBuf {
+    let is_open = |folder: &Path| folder.metadata().is_ok_and(|meta| meta.permissions().mode() & 0o001 != 0);
+    let own = std::env::temp_dir().canonicalize().ok();
+    own.filter(|own| !Uid::effective().is_root() || own.ancestors().all(is_open))
+        .unwrap_or_else(|| "/tmp".into())
+}
+
+/// The first `limit` bytes of what a process prints.
+pub async fn read_up_to(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Some(pipe) = pipe {
+        pipe.take(limit).read_to_end(&mut bytes).await?;
+    }
+    Ok(bytes)
+}
+
+fn restrict(home: &Path, program: &Path, is_offline: bool) -> Result<(), RulesetError> {
     let abi = ABI::V6;
-    let status = Ruleset::default()
-        .handle_access(AccessFs::from_all(abi))?
+    let mut rules = Ruleset::default().handle_access(AccessFs::from_all(abi))?;
+    if is_offline {
+        rules = rules.handle_access(AccessNet::from_all(abi))?;
+    }
+    let status = rules
         .scope(Scope::from_all(abi))?
         .create()?
         .add_rules(path_beneath_rules(
@@ -240,7 +307,9 @@ fn restrict_files(home: &Path, program: &Path) -> Result<(), RulesetError> {
     if status.ruleset == RulesetStatus::NotEnforced {
         static SAID: Once = Once::new();
         SAID.call_once(|| {
-            tracing::warn!("Landlock is not available, so helm can read every file that its user can");
+            tracing::warn!(
+                "Landlock is not available, so helm and kustomize can read every file that their user can"
+            );
         });
     }
     Ok(())

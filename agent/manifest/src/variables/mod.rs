@@ -1,0 +1,10 @@
+//! Variables: the documents that declare them, and which value counts.
+
+mod document;
+mod merge;
+#[cfg(test)]
+mod tests;
+
+pub use self::document::{Declaration, KIND, declared_in, is_document, seems_declared_in};
+pub use self::merge::{Binding, Offer, Origin, Variables};
+pub use crate::fill::{Filler, Usage, Values, VariableValue, is_name};

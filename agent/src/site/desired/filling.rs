@@ -1,0 +1,104 @@
+//! The variables of a site with the contents that declare them, and how one file was filled from those. Pure.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::digest::Checksum;
+use crate::manifest::variables::{Declaration, Origin, Usage, Variables};
+use crate::manifest::{Encrypted, RelPath};
+use crate::store::Packed;
+
+/// A content that declares variables. What is stored of their users refers to it, so no value is stored decrypted.
+#[derive(Debug)]
+pub(super) struct Declared {
+    /// At least one.
+    pub all: Vec<Declaration>,
+    pub sha256: Checksum,
+    pub bytes: Packed,
+    is_encrypted: bool,
+}
+
+impl Declared {
+    /// `None` if there are none. `text` is that of `bytes`.
+    pub fn of(all: Vec<Declaration>, bytes: &[u8], text: &str) -> Option<Arc<Self>> {
+        if all.is_empty() {
+            return None;
+        }
+        let is_encrypted = Encrypted::seems(text);
+        Some(Arc::new(Self { all, sha256: Checksum::of(bytes), bytes: Packed::of(bytes), is_encrypted }))
+    }
+}
+
+/// The file that a value is from.
+#[derive(Debug, Clone)]
+pub(super) struct Source {
+    pub rank: usize,
+    pub path: RelPath,
+    pub content: Arc<Declared>,
+}
+
+/// An edit of another value leaves it the same source. Encrypting it does not, as its plain form is then erased.
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.path, self.content.is_encrypted) == (&other.path, other.content.is_encrypted)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Filling {
+    pub variables: Variables,
+    /// Of each value that is not a flag's.
+    pub sources: BTreeMap<String, Source>,
+}
+
+impl Filling {
+    pub fn of<'a>(
+        flags: &BTreeMap<String, String>,
+        declarations: impl IntoIterator<Item = (&'a Source, &'a Declaration)>,
+    ) -> Self {
+        let declarations: Vec<_> = declarations.into_iter().collect();
+        let offers =
+            declarations.iter().map(|(source, it)| (source.rank, &source.path, std::slice::from_ref(*it)));
+        let variables = Variables::merge(flags, offers);
+        let mut sources = BTreeMap::new();
+        for (source, Declaration { name, value, position }) in declarations {
+            let origin = Origin::File { rank: source.rank, path: source.path.clone(), line: position.line };
+            let binding = &variables.bindings()[name];
+            let winner =
+                binding.leading.iter().find(|offer| Some(&offer.value) == variables.values().get(name));
+            if winner.is_some_and(|winner| winner.origin == origin && winner.value == *value) {
+                sources.insert(name.clone(), source.clone());
+            }
+        }
+        Self { variables, sources }
+    }
+}
+
+/// How the variables of one content were filled in.
+#[derive(Debug)]
+pub(super) struct Filled {
+    pub usage: Usage,
+    /// Of each value that is not a flag's.
+    pub sources: BTreeMap<String, Source>,
+}
+
+impl Filled {
+    /// `None` if the content names no variable.
+    pub fn of(usage: Usage, filling: &Filling) -> Option<Arc<Self>> {
+        usage.names().next()?;
+        let source = |name: &String| Some((name.clone(), filling.sources.get(name)?.clone()));
+        let sources = usage.filled.keys().filter_map(source).collect();
+        Some(Arc::new(Self { usage, sources }))
+    }
+
+    /// Whether `filling` would give the same.
+    pub fn holds_for(&self, filling: &Filling) -> bool {
+        self.usage.holds_for(filling.variables.values())
+            && self.usage.filled.keys().all(|name| self.sources.get(name) == filling.sources.get(name))
+    }
+
+    pub fn flags(&self) -> BTreeMap<String, String> {
+        let flags = self.usage.filled.iter().filter(|(name, _)| !self.sources.contains_key(*name));
+        flags.map(|(name, value)| (name.clone(), value.text.clone())).collect()
+    }
+}
