@@ -84,9 +84,7 @@ async fn look(
 ) -> Result<Option<LastLook>> {
     let (uid, began) = (deployed.uid().to_owned(), Instant::now());
     let mut archive = None;
-    if last.is_none()
-        && archive.insert(archive_for(release, deployed, wanted).await?).hints.asked_groups.is_empty()
-    {
+    if last.is_none() && !archive.insert(archive_for(release, deployed, wanted).await?).hints.asks_for_apis {
         return Ok(Some(LastLook { uid, asks: false, began, served: Digest::default() }));
     }
     let served = Served::to(release, deployed).await?;

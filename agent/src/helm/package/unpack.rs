@@ -183,6 +183,8 @@ pub struct Hints {
     pub outside_schema: bool,
     /// Helm 4 would lose the last line of a `values.yaml`.
     pub needs_newline: bool,
+    /// `.Capabilities.APIVersions` may be used, so what it renders can depend on the cluster's APIs.
+    pub asks_for_apis: bool,
     /// `lookup` is mentioned, so what it renders can depend on objects in the cluster.
     pub looks_up: bool,
     /// The API groups that are quoted on a line with `.Capabilities.APIVersions`, or with a helper named like it.
@@ -195,6 +197,7 @@ impl Hints {
     pub fn add(&mut self, text: &str) {
         self.hooks += text.matches("helm.sh/hook").count();
         self.crds |= text.contains("CustomResourceDefinition");
+        self.asks_for_apis |= text.contains("APIVersions");
         self.looks_up |= text.contains("lookup") && text.contains("{{");
         for line in text.lines().filter(|line| line.contains("{{")) {
             if line.contains("APIVersions") || line.contains("apiVersions") {
