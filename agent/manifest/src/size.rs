@@ -1,10 +1,16 @@
 //! Bounds what parsed documents take in memory, which can be a hundred times their text.
 
+use serde_json::Value;
+
 use super::{ParseError, Position};
 
 /// As compact JSON. An API server takes 3 MiB, and what lies between is left for it to refuse.
 pub(super) const MAX_OBJECT_BYTES: usize = 4 << 20;
-const MAX_OBJECT_WEIGHT: usize = 64 << 20;
+pub(super) const MAX_OBJECT_WEIGHT: usize = 64 << 20;
+/// The first node of a B-tree, that of a vector, and one key or value.
+const MAPPING_WEIGHT: usize = 640;
+const LIST_WEIGHT: usize = 128;
+const ENTRY_WEIGHT: usize = 48;
 
 /// About the bytes that `json` takes as a `Value`.
 pub(super) fn weight(json: &str) -> usize {
@@ -14,14 +20,41 @@ pub(super) fn weight(json: &str) -> usize {
             b'"' => in_string = !in_string,
             b'\\' => drop(bytes.next()),
             _ if in_string => {}
-            // The first node of a B-tree, and of a vector.
-            b'{' => total += 640,
-            b'[' => total += 128,
-            b',' | b':' => total += 48,
+            b'{' => total += MAPPING_WEIGHT,
+            b'[' => total += LIST_WEIGHT,
+            b',' | b':' => total += ENTRY_WEIGHT,
             _ => {}
         }
     }
     total
+}
+
+/// Roughly, of a value that is in memory already.
+pub(super) struct Measure {
+    /// As JSON.
+    pub bytes: usize,
+    pub weight: usize,
+    pub depth: usize,
+}
+
+pub(super) fn measure(value: &Value) -> Measure {
+    let add = |outer: Measure, (key, inner): (usize, &Value)| {
+        let inner = measure(inner);
+        Measure {
+            bytes: outer.bytes + key + inner.bytes,
+            weight: outer.weight + ENTRY_WEIGHT + key + inner.weight,
+            depth: outer.depth.max(inner.depth + 1),
+        }
+    };
+    let empty = |weight| Measure { bytes: 2, weight, depth: 1 };
+    match value {
+        Value::Object(map) => {
+            map.iter().map(|(key, it)| (key.len() + 4, it)).fold(empty(MAPPING_WEIGHT), add)
+        }
+        Value::Array(list) => list.iter().map(|inner| (1, inner)).fold(empty(LIST_WEIGHT), add),
+        Value::String(text) => Measure { bytes: text.len() + 2, weight: text.len(), depth: 0 },
+        _ => Measure { bytes: 4, weight: 0, depth: 0 },
+    }
 }
 
 /// Goes before any part of an object becomes a `Value`.

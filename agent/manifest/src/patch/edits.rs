@@ -8,10 +8,13 @@ use serde_json::Value;
 use super::fields::{Fields, Invalid};
 use super::remarks::Remark;
 use super::strategic;
+use crate::size::{MAX_OBJECT_WEIGHT, Measure, measure};
 use crate::text::brief;
 
 const MOST_EDITS: usize = 100;
-/// The most that the API server takes in one request. It keeps `copy` from doubling an object without end.
+/// The copies of a patch may add twice the object and this. Each could else double it.
+const COPY_ALLOWANCE: usize = 4 << 10;
+/// The most that the API server takes in one request.
 const LARGEST_RESULT: usize = 3 << 20;
 const DEEPEST_RESULT: usize = 100;
 const NO_POINTER: &str = "is not a JSON pointer; write it like /data/key, with ~1 for a / within a key";
@@ -46,12 +49,29 @@ impl Edits {
         })
     }
 
+    /// What its copies can add to an object of this many bytes.
+    pub fn most_copied(&self, object: usize) -> usize {
+        let copies = self.json.iter().any(|operation| matches!(operation, PatchOperation::Copy(_)));
+        if copies { 2 * object + COPY_ALLOWANCE } else { 0 }
+    }
+
     pub fn apply(&self, object: &mut Value) -> Result<Vec<Remark>, String> {
         let mut remarks = Vec::new();
         if let Some(merge) = &self.merge {
             remarks = strategic::merge(object, merge).map_err(|why| format!("spec.merge: {why}"))?;
         }
+        let mut may_copy = self.most_copied(measure(object).bytes);
         for (index, operation) in self.json.iter().enumerate() {
+            if let PatchOperation::Copy(copy) = operation
+                && let Some(source) = object.pointer(copy.from.as_str()).map(measure)
+            {
+                if source.bytes > may_copy || source.weight + measure(object).weight > MAX_OBJECT_WEIGHT {
+                    return Err(format!(
+                        "spec.json[{index}]: the copies pass the limit of twice the object; copy less"
+                    ));
+                }
+                may_copy -= source.bytes;
+            }
             json_patch::patch_unsafe(object, std::slice::from_ref(operation))
                 .map_err(|error| explain(operation, &error.kind))
                 .and_then(|()| check_bounds(object))
@@ -97,28 +117,14 @@ fn explain(operation: &PatchOperation, fault: &PatchErrorKind) -> String {
 }
 
 fn check_bounds(object: &Value) -> Result<(), String> {
-    let (size, depth) = measure(object);
-    if size > LARGEST_RESULT || depth > DEEPEST_RESULT {
+    let Measure { bytes, depth, .. } = measure(object);
+    if bytes > LARGEST_RESULT || depth > DEEPEST_RESULT {
         let limit = LARGEST_RESULT >> 20;
         return Err(format!(
             "the object passes the limit of {limit} MiB or {DEEPEST_RESULT} levels; add less"
         ));
     }
     Ok(())
-}
-
-/// Roughly its bytes as JSON, and its levels.
-fn measure(value: &Value) -> (usize, usize) {
-    let add = |(size, depth): (usize, usize), (key, inner): (usize, &Value)| {
-        let (inner_size, inner_depth) = measure(inner);
-        (size + key + inner_size, depth.max(inner_depth + 1))
-    };
-    match value {
-        Value::Object(map) => map.iter().map(|(key, inner)| (key.len() + 4, inner)).fold((2, 1), add),
-        Value::Array(list) => list.iter().map(|inner| (1, inner)).fold((2, 1), add),
-        Value::String(text) => (text.len() + 2, 0),
-        _ => (4, 0),
-    }
 }
 
 impl TextEdit {

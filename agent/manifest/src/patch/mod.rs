@@ -45,6 +45,8 @@ pub struct Patch {
     pub is_optional: bool,
     /// Of all that decides its effect, so not of where it stands.
     pub digest: Digest,
+    /// Of its spec, as JSON.
+    bytes: usize,
     edits: Edits,
     spec: Value,
 }
@@ -69,12 +71,18 @@ impl TryFrom<Written> for Patch {
 
     fn try_from(Written { file, line, name, spec }: Written) -> Result<Self, Invalid> {
         let fields = Fields::of("spec", &spec, &["target", "chart", "merge", "json", "text", "optional"])?;
+        let target = PatchTarget::read(fields.required("target")?)?;
+        let chart = fields.text("chart")?.map(chart_name).transpose()?;
+        let is_optional = fields.flag("optional")?;
+        let edits = Edits::read(&fields)?;
+        let json = spec.to_string();
         Ok(Self {
-            target: PatchTarget::read(fields.required("target")?)?,
-            chart: fields.text("chart")?.map(chart_name).transpose()?,
-            is_optional: fields.flag("optional")?,
-            edits: Edits::read(&fields)?,
-            digest: Digest::of_json(&spec),
+            bytes: json.len(),
+            digest: Digest::of(json),
+            target,
+            chart,
+            is_optional,
+            edits,
             file,
             line,
             name,
@@ -109,6 +117,11 @@ impl Patch {
     /// `namespace` is where an object lands that names none.
     pub fn matches(&self, object: &Value, namespace: &str) -> bool {
         self.target.matches(object, namespace)
+    }
+
+    /// About the most that it can add to an object of this many bytes.
+    pub fn growth(&self, object: usize) -> usize {
+        self.bytes + self.edits.most_copied(object)
     }
 
     /// Makes all edits or none. The error has the cause and the way out, and quotes no value.

@@ -1,10 +1,12 @@
 //! A strategic merge for built-in kinds, and a JSON merge for the rest. Unlike `kubectl patch`, it tells ports apart by
 //! their protocol too, and keeps the order of a list.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value};
 
 use super::env::put_definitions_first;
-use super::identity::ListKey;
+use super::identity::{ListKey, MOST_ALIKE, Places};
 use super::remarks::{Remark, find_drops};
 use crate::group_of;
 use crate::text::brief;
@@ -172,7 +174,8 @@ impl<'a> FieldLocation<'a> {
             lists.filter_map(move |(key, list)| Some((key.strip_prefix(prefix)?, list)))
         };
         for (_, kept) in listed(RETAIN) {
-            map.retain(|key, _| kept.iter().any(|kept| kept == key));
+            let kept: HashSet<_> = kept.iter().filter_map(Value::as_str).collect();
+            map.retain(|key, _| kept.contains(key.as_str()));
         }
         let before: Vec<_> =
             listed(ORDER).map(|(key, _)| map.get(key).cloned().unwrap_or_default()).collect();
@@ -185,6 +188,7 @@ impl<'a> FieldLocation<'a> {
         }
         for (key, unwanted) in listed(DELETE_FROM) {
             if let Some(Value::Array(list)) = map.get_mut(key) {
+                let unwanted: HashSet<_> = unwanted.iter().collect();
                 list.retain(|entry| !unwanted.contains(entry));
             }
         }
@@ -214,16 +218,34 @@ impl<'a> FieldLocation<'a> {
         } else if special.iter().any(|entry| entry[DIRECTIVE] != "delete") {
             return Err(self.fault("has an unknown $patch; write delete or replace"));
         }
-        for deleted in special {
-            if let Some(at) = key.find(list, deleted, changes) {
-                list.remove(at);
+        let in_changes = Places::of(changes, key);
+        if changes.iter().any(|change| in_changes.alike(change).len() > MOST_ALIKE) {
+            return Err(self.fault(&format!("names one entry more than {MOST_ALIKE} times; join those")));
+        }
+        let find = |list: &[Value], places: &Places, change: &Value| {
+            let alike_changes: Vec<_> = in_changes.alike(change).iter().map(|at| &changes[*at]).collect();
+            key.find(list, places.alike(change), change, &alike_changes)
+        };
+        let mut places = Places::of(list, key);
+        let mut deleted = HashSet::new();
+        for change in special {
+            if let Some(at) = find(list, &places, change) {
+                places.remove(change, at);
+                deleted.insert(at);
             }
+        }
+        if !deleted.is_empty() {
+            let kept = list.drain(..).enumerate().filter(|(at, _)| !deleted.contains(at));
+            *list = kept.map(|(_, entry)| entry).collect();
+            places = Places::of(list, key);
         }
         let added_from = list.len();
         for change in plain {
-            match key.find(list, change, changes) {
-                Some(at) => self.merge(&mut list[at], change, remarks)?,
-                None => list.push(on_its_own(change)),
+            if let Some(at) = find(list, &places, change) {
+                self.merge(&mut list[at], change, remarks)?;
+            } else {
+                places.add(change, list.len());
+                list.push(on_its_own(change));
             }
         }
         if self.path.last() == Some(&"env") {
@@ -235,16 +257,22 @@ impl<'a> FieldLocation<'a> {
 
 /// The entries that `order` names come in that order. Any other stays ahead of those that it was ahead of `before`.
 fn arrange(list: &mut Vec<Value>, order: &[Value], before: &[Value], key: ListKey) {
-    let rank = |among: &[Value], entry: &Value| {
-        key.find(among, entry, &[]).or_else(|| among.iter().position(|it| key.of(it) == key.of(entry)))
+    let ranks_in = |among| {
+        let places = Places::of(among, key);
+        move |entry: &Value| {
+            let alike = places.alike(entry);
+            key.find(among, alike, entry, &[]).or(alike.first().copied())
+        }
     };
-    let (mut named, mut others): (Vec<_>, Vec<_>) = list.drain(..).partition(|it| rank(order, it).is_some());
-    named.sort_by_cached_key(|entry| rank(order, entry));
-    others.sort_by_cached_key(|entry| rank(before, entry));
+    let wanted_rank = ranks_in(order);
+    let rank_before = ranks_in(before);
+    let (mut named, mut others): (Vec<_>, Vec<_>) = list.drain(..).partition(|it| wanted_rank(it).is_some());
+    named.sort_by_cached_key(&wanted_rank);
+    others.sort_by_cached_key(&rank_before);
     let mut others = others.into_iter().peekable();
     for entry in named {
-        let place = rank(before, &entry);
-        list.extend(std::iter::from_fn(|| others.next_if(|other| rank(before, other) < place)));
+        let place = rank_before(&entry);
+        list.extend(std::iter::from_fn(|| others.next_if(|other| rank_before(other) < place)));
         list.push(entry);
     }
     list.extend(others);

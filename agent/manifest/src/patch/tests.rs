@@ -82,7 +82,7 @@ fn a_failed_edit_names_the_cause() {
         ),
         (json!({"json": [{"op": "test", "path": "/kind", "value": "Secret"}]}), "another value"),
         (json!({"json": [{"op": "replace", "path": "", "value": 1}]}), "would delete the object"),
-        (json!({"json": doubling.collect::<Value>()}), "limit of 3 MiB"),
+        (json!({"json": doubling.collect::<Value>()}), "twice the object"),
         (json!({"merge": {"metadata": {"name": "other"}}}), "or name"),
         (json!({"merge": {"$patch": "delete"}}), "would delete the object"),
         (json!({"merge": {"metadata": {"labels": {"$patch": "drop"}}}}), "unknown $patch"),
@@ -236,4 +236,48 @@ fn a_replaced_list_says_which_named_entries_it_drops() {
         assert_eq!(said.len(), expected.len(), "{said:?}");
         assert!(said.iter().zip(expected).all(|(said, part)| said.contains(part)), "{said:?}");
     }
+}
+
+/// Each of these would take minutes if every entry were searched for in the whole list.
+#[test]
+fn long_lists_are_merged_whole() {
+    const LENGTH: usize = 4000;
+    let name = |prefix, number| format!("{prefix}{number}");
+    let present: Vec<_> = (0..10 * LENGTH).map(|number| json!({"name": name("A", number)})).collect();
+    let chained =
+        |number| json!({"name": name("B", number), "value": format!("$({})", name("B", number + 1))});
+    let deleted = |number| json!({"name": name("A", number), "$patch": "delete"});
+    let pod = |env: Vec<Value>| json!({"spec": {"containers": [{"name": "c", "env": env}]}});
+    for (changes, first, last) in [
+        (Vec::from_iter((0..LENGTH).map(chained)), "A0", "B0"),
+        (Vec::from_iter((0..LENGTH).map(deleted)), "A4000", "A39999"),
+    ] {
+        let mut object = pod(present.clone());
+        object["apiVersion"] = json!("v1");
+        object["kind"] = json!("Pod");
+        let patch = read(json!({"target": {"kind": "Pod"}, "merge": pod(changes)})).unwrap();
+        assert_eq!(patch.apply_with_remarks(&mut object), Ok(vec![]));
+        let env = object["spec"]["containers"][0]["env"].as_array().unwrap();
+        assert_eq!([&env[0]["name"], &env[env.len() - 1]["name"]], [first, last]);
+    }
+}
+
+#[test]
+fn copies_and_repeats_are_bounded_before_they_are_made() {
+    let mut copies = vec![json!({"op": "add", "path": "/x", "value": [{"": {"": {"": {}}}}]})];
+    copies.extend(vec![json!({"op": "copy", "from": "/x", "path": "/x/-"}); 20]);
+    assert!(edit(json!({"json": copies[..4]})).is_ok());
+    assert!(edit(json!({"json": copies})).unwrap_err().contains("twice the object"));
+
+    let mut large = map();
+    large["data"]["text"] = json!("x".repeat(2 << 20));
+    let copy = json!([{"op": "copy", "from": "/data/text", "path": "/data/again"}]);
+    let patch = read(json!({"target": {"kind": "ConfigMap"}, "json": copy})).unwrap();
+    assert!(patch.apply(&mut large).unwrap_err().contains("limit of 3 MiB"));
+
+    let mut object = map();
+    object["metadata"]["finalizers"] = json!(["a"]);
+    let merge = json!({"metadata": {"finalizers": vec!["b"; 17]}});
+    let patch = read(json!({"target": {"kind": "ConfigMap"}, "merge": merge})).unwrap();
+    assert!(patch.apply(&mut object).unwrap_err().contains("more than 16 times"));
 }

@@ -18,16 +18,17 @@ fn a_removed_file_keeps_its_objects_and_says_so() {
 }
 
 #[test]
-fn a_removed_or_zero_byte_file_is_pruned_on_request() {
+fn a_removed_file_is_pruned_on_request_and_a_zero_byte_file_only_by_name() {
     let node = running(&["--on-file-removal", "prune"]);
     apply(&node, "gone", config_map("gone", "1"));
     apply(&node, "zeroed", config_map("zeroed", "1"));
-    node.remove("gone.yaml");
     node.write_in_place("zeroed.yaml", "");
-    for name in ["gone", "zeroed"] {
-        node.cluster.wait_gone(&addon(name));
-        assert!(!node.cluster.exists(&cm(name)));
-    }
+    node.remove("gone.yaml");
+    node.cluster.wait_gone(&addon("gone"));
+    node.cluster.wait_not_ready(&addon("zeroed"), "leave a comment in it");
+    assert!(!node.cluster.exists(&cm("gone")) && node.cluster.exists(&cm("zeroed")));
+    node.cli(&["prune", "zeroed", "--yes"]).success();
+    assert!(!node.cluster.exists(&cm("zeroed")));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `diff` and `prune` show all that a release would do.
 
-use super::RUNNING;
+use super::{RUNNING, own_node};
 use crate::common::*;
 
 fn crd(group: &str, fields: usize) -> Value {

@@ -17,6 +17,7 @@ fn only_the_patched_form_reaches_the_cluster() {
     vendor.ship(&[("dns", &[map("dns", "cache 30"), map("other", "ttl 5")])]);
     let both = |cache| [replacing("dns", "30", cache), replacing("other", "5", "50")];
     write(&node, "tuning", &both("300"));
+    node.write(".keep", "");
     let first_start = || {
         node.start(&[]);
         node.settle();

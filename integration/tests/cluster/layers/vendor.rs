@@ -97,7 +97,7 @@ fn a_prune_that_waits_for_a_vendors_file_goes_on_when_that_is_withdrawn() {
 }
 
 #[test]
-fn a_patch_outlasts_an_empty_directory_in_the_place_of_its_own_but_not_its_removal() {
+fn a_patch_outlasts_an_empty_directory_until_that_has_any_file() {
     let cluster = Cluster::start();
     let node = cluster.node();
     let vendor = Vendor::of(&node);
@@ -117,6 +117,10 @@ fn a_patch_outlasts_an_empty_directory_in_the_place_of_its_own_but_not_its_remov
     std::fs::rename(&away, &node.manifests_dir).unwrap();
     node.settle();
     node.remove("tuning.yaml");
+    rest(&node);
+    wait_trouble(&node, "tuning", &["stays as it was", "such as .keep"]);
+    assert_eq!(value(&cluster, "dns"), "cache 300");
+    node.write(".keep", "");
     cluster.wait_field(&cm("dns"), "/data/key", "cache 30");
 }
 
