@@ -7,6 +7,7 @@ mod archive_copies;
 mod controller;
 mod executor;
 mod follow;
+pub mod foreign;
 pub mod inputs;
 mod job_entry;
 pub mod k3s;

@@ -28,7 +28,7 @@ pub async fn wait_healthy(
     vendor: bool,
     progress: &Sender<Reply>,
 ) -> Result<Overview, String> {
-    end_deploy(control).await;
+    let _vouched = end_deploy(control).await;
     let context = &control.context;
     let board = &control.context.board;
     let mut changes = board.changes();
@@ -61,6 +61,7 @@ pub async fn wait_healthy(
                 .iter()
                 .any(|report| report.state == State::Failed && FINAL.contains(&report.reason));
         if is_sure {
+            health_gate.read_foreign_releases(&control.charts, &status.items).await;
             health_gate.round(&status.items, is_done(&status)).await;
             health_gate.learn_secrets(&control.charts, &status.items).await;
             status.items.iter_mut().for_each(|report| health_gate.annotate(Arc::make_mut(report)));
@@ -89,6 +90,7 @@ pub async fn health_now(control: &Control, name: Option<String>) -> Result<Overv
     let mut status = current(control).await?;
     status.items = status.select(name.as_slice())?;
     let mut health_gate = HealthGate::new(&control.context);
+    health_gate.read_foreign_releases(&control.charts, &status.items).await;
     health_gate.round(&status.items, true).await;
     health_gate.learn_secrets(&control.charts, &status.items).await;
     for report in &mut status.items {

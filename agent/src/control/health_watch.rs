@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::evidence;
-use crate::chart::Charts;
 use crate::chart::live_secrets::live_redactor;
+use crate::chart::{Charts, foreign};
 use crate::cluster::{MANAGER, discovery};
 use crate::context::Context;
 use crate::manifest::ObjectId;
@@ -20,6 +21,12 @@ use crate::redact::Redactor;
 use crate::runtime::{Failure, Note, RetryClass, StatusReason};
 use crate::status::{HealthState, ObjectHealth, Report, State};
 use crate::subject::ChartName;
+
+/// No watch reports a change to the release of another controller.
+const FOREIGN_RECHECK: Duration = Duration::from_secs(3);
+
+/// The objects of a release that another controller runs, or why it has none.
+type Foreign = Result<BTreeMap<ObjectId, Judged>, &'static str>;
 
 /// Keeps the health of the selected objects.
 pub(super) struct HealthGate<'a> {
@@ -34,6 +41,8 @@ pub(super) struct HealthGate<'a> {
     due: Option<Instant>,
     /// For each chart that has had unhealthy objects, with the revision that it was read at.
     redactors: HashMap<ChartName, (Option<u64>, Redactor)>,
+    /// With the time at which each was read.
+    foreign: HashMap<Owner, (Instant, Foreign)>,
 }
 
 impl<'a> HealthGate<'a> {
@@ -41,8 +50,8 @@ impl<'a> HealthGate<'a> {
         let news = Arc::new(Notify::new());
         let waker = news.clone();
         let tracker = DriftTracker::waking(&context.objects, MANAGER, Box::new(move || waker.notify_one()));
-        let (boot, admitted, verdicts, due, redactors) = Default::default();
-        Self { context, tracker, news, boot, admitted, verdicts, due, redactors }
+        let (boot, admitted, verdicts, due, redactors, foreign) = Default::default();
+        Self { context, tracker, news, boot, admitted, verdicts, due, redactors, foreign }
     }
 
     /// Returns when an object that is idle or not healthy has changed. The next round then looks at those.
@@ -66,10 +75,34 @@ impl<'a> HealthGate<'a> {
 
     fn objects_of(&self, report: &Report) -> BTreeMap<ObjectId, Judged> {
         if !evidence::counts(report) {
-            return BTreeMap::new();
+            let release = self.foreign.get(&report.owner()).and_then(|(_, objects)| objects.clone().ok());
+            return release.unwrap_or_default();
         }
         let claims = self.context.objects.index().claims(&report.owner()).cloned();
         claims.as_ref().map(judged_objects).unwrap_or_default()
+    }
+
+    /// Makes the charts count that the addons of `reports` declare and another controller runs.
+    pub(super) async fn read_foreign_releases(&mut self, charts: &Charts, reports: &[Arc<Report>]) {
+        let mut earlier = std::mem::take(&mut self.foreign);
+        for report in reports.iter().filter(|report| report.state == State::Unmanaged) {
+            let (owner, subject) = (report.owner(), report.subject().to_string());
+            let is_declared =
+                reports.iter().any(|addon| evidence::counts(addon) && addon.charts.contains(&subject));
+            let Some(name) = owner.chart().filter(|_| is_declared) else { continue };
+            let release = match earlier.remove(&owner).filter(|(read, _)| read.elapsed() < FOREIGN_RECHECK) {
+                Some(recent) => recent,
+                None => {
+                    let objects = match foreign::deployed_objects(charts, name).await {
+                        Ok(Some(claims)) => Ok(judged_objects(&claims)),
+                        Ok(None) => Err("its release is not deployed"),
+                        Err(_) => Err("its release cannot be read"),
+                    };
+                    (Instant::now(), objects)
+                }
+            };
+            self.foreign.insert(owner, release);
+        }
     }
 
     /// Looks at what is new, and at the unhealthy when there is news. If that leaves none and nothing else is awaited,
@@ -169,6 +202,9 @@ impl<'a> HealthGate<'a> {
         let owner = report.owner();
         let mut unhealthy: Vec<_> =
             own.keys().filter_map(|id| Some(Note::new(id, self.why_unhealthy(&owner, id)?))).collect();
+        if let Some((_, Err(why))) = self.foreign.get(&owner) {
+            unhealthy.push(Note::new("HelmChart", format!("{why}; {}", report.message)));
+        }
         if !unhealthy.is_empty() && !report.state.is_finding() {
             let Failure { reason, message, .. } =
                 Failure::of_objects(RetryClass::Waiting, StatusReason::NotHealthy, unhealthy.clone());

@@ -35,6 +35,7 @@ pub struct Attempted {
     pub outcome: Result<Wanted>,
     /// Of those inputs, if they could be read.
     pub secrets: SecretInputs,
+    pub hash: Option<String>,
     pub is_in_job: bool,
     /// The operator has asked to repair also what had been changed before a takeover.
     pub repairs_all: bool,
@@ -107,6 +108,7 @@ pub async fn deploy(
     Ok(Attempted {
         history,
         outcome: outcome.map(|(_, wanted)| wanted),
+        hash: inputs.get().map(|(hash, _)| hash.clone()),
         secrets: inputs.into_inner().map(|(_, secrets)| secrets).unwrap_or_default(),
         is_in_job,
         repairs_all: is_asked_for && !is_takeover,

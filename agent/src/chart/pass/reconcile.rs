@@ -84,16 +84,28 @@ pub async fn reconcile(
         restarts.continued_with(&objects, restarts_all).finish(writer, requeue).await;
     restarted.iter().for_each(|workload| reporter.emit(workload.tell()));
 
-    // The rest is only for a release that is deployed at its inputs.
-    let wanted = attempted.outcome?;
     let awaited: Vec<_> = repaired.targets.iter().filter(|it| it.object.directives.wait).cloned().collect();
     let needs_proof = chart.directives.rolls_back && !awaited.is_empty();
+    let is_unproven = deployed.revision.is_unproven();
+    let failing_inputs = if attempted.outcome.is_err() { attempted.hash.as_deref() } else { None };
+    let secrets = &attempted.secrets;
+    let trial = Trial { release, history, deployed, secrets, writer, failing_inputs, targets: &awaited };
+    // A later change that makes no revision does not end the trial of this one.
+    if is_unproven
+        && needs_proof
+        && failing_inputs.is_some()
+        && let Err(failure) = trial.judge(&chart.directives, &mut state.trial, requeue).await
+        && (failure.reason == StatusReason::RollingBack || failure.retry_class == RetryClass::Outage)
+    {
+        return Err(failure);
+    }
+
+    // The rest is only for a release that is deployed at its inputs.
+    let wanted = attempted.outcome?;
     note_success(release, history, reporter, &mut state.attempts).await?;
     apis::follow(release, deployed, &wanted, &mut state.apis, reporter, requeue).await?;
     inquiry::follow_up(searches, release, history, wanted, reporter, &mut state.inquiry);
-    let trial = Trial { release, history, deployed, secrets: &attempted.secrets, writer, targets: &awaited };
     // What it has dropped stays for as long as it may be rolled back.
-    let is_unproven = deployed.revision.is_unproven();
     if is_unproven {
         let idle = trial
             .conclude(

@@ -20,6 +20,8 @@ pub struct Trial<'a> {
     pub deployed: &'a Record,
     pub secrets: &'a SecretInputs,
     pub writer: &'a Writer<'a>,
+    /// The hash of the wanted inputs, if those are later ones that cannot be deployed.
+    pub failing_inputs: Option<&'a str>,
     /// The objects that have `manifestd.io/wait`, of their own or from the HelmChart.
     pub targets: &'a [ApplyTarget<'a>],
 }
@@ -85,7 +87,7 @@ impl Trial<'_> {
     }
 
     /// For `on-failure: rollback`. Succeeds once the revision is healthy.
-    async fn judge(
+    pub async fn judge(
         &self,
         directives: &Directives,
         began: &mut Began,
@@ -112,6 +114,9 @@ impl Trial<'_> {
             });
         };
         info!("giving up revision {}", self.deployed.revision.number);
+        if let Some(hash) = self.failing_inputs {
+            self.release.reject_under(&self.deployed.revision, hash).await?;
+        }
         self.release.reject(self.deployed, fallback, &cause).await?;
         requeue.after(Duration::ZERO);
         Err(Failure::waiting(StatusReason::RollingBack, cause))

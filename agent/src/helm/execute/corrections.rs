@@ -76,7 +76,7 @@ async fn look(
 ) -> Result<(Vec<Pin>, Option<Effect>)> {
     let dry_run = async || apply(writer, &mut [target.clone()], true).await.pop().map(|change| change.effect);
     let Some(live) = live.filter(|live| !fields::is_terminating(live)) else {
-        if let Some(error) = refusal_to_create(writer, target, foresight).await {
+        if let Some(error) = outright_refusal(writer, target, foresight).await {
             return Ok((Vec::new(), Some(invalid(writer.explain(target, &error)))));
         }
         let effect = if may_be_renamed { dry_run().await } else { None };
@@ -98,7 +98,7 @@ async fn look(
     if plain.is_enough && !target.id.is(kinds::CRD) {
         let refusal = match refusal {
             Some(_) if foresight == Foresight::ClientSide => {
-                refusal_to_create(writer, target, foresight).await
+                outright_refusal(writer, target, foresight).await
             }
             refusal => refusal,
         };
@@ -108,7 +108,13 @@ async fn look(
         Some(Effect::Failed(failure))
             if refusal.is_some() && failure.is_permanent() && failure.concern.is_none() =>
         {
-            Some(invalid(failure))
+            // The apply has kept the fields that a client-side upgrade would drop, and may blame those too.
+            let own_fault = if foresight == Foresight::ClientSide {
+                refusal_to_create(writer, target).await
+            } else {
+                None
+            };
+            Some(invalid(own_fault.map_or(failure, |error| writer.explain(target, &error))))
         }
         failed @ Some(Effect::Failed(_)) => failed,
         _ if plain.is_enough => None,
@@ -117,27 +123,28 @@ async fn look(
     Ok((pins, effect))
 }
 
-/// `writer` makes dry runs.
-async fn refusal_to_create(
+/// Why the server would refuse `target` whatever it has now. `writer` makes dry runs.
+async fn outright_refusal(
     writer: &Writer<'_>,
     target: &ApplyTarget<'_>,
     foresight: Foresight,
 ) -> Option<ApiError> {
-    let collection = target.resource.collection(target.id.namespace.as_deref());
-    let tried = match foresight {
-        Foresight::None => return None,
-        // Only a failure to decode it holds for an update too.
+    match foresight {
+        Foresight::None => None,
+        // Only a failure to decode it holds for a create and an update alike.
         Foresight::ClientSide => {
-            match writer.cluster.create(&collection, &writer.body(target, false)).await {
-                Err(error) if error.code() != Some(400) => return None,
-                tried => tried,
-            }
+            refusal_to_create(writer, target).await.filter(|error| error.code() == Some(400))
         }
         Foresight::ServerSide => {
-            writer.cluster.apply(&target.path(), HELM, &writer.body(target, false)).await
+            let body = writer.body(target, false);
+            writer.cluster.apply(&target.path(), HELM, &body).await.err().filter(is_invalid)
         }
-    };
-    tried.err().filter(is_invalid)
+    }
+}
+
+async fn refusal_to_create(writer: &Writer<'_>, target: &ApplyTarget<'_>) -> Option<ApiError> {
+    let collection = target.resource.collection(target.id.namespace.as_deref());
+    writer.cluster.create(&collection, &writer.body(target, false)).await.err().filter(is_invalid)
 }
 
 /// Whether a dry run has failed for the object's sake. An aggregated API may refuse dry runs as such.

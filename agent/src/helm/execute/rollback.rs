@@ -27,6 +27,11 @@ pub async fn roll_back(
     wanted: &Wanted,
     inventory: &mut ReleaseInventory,
 ) -> Failure {
+    let reread = match pass_over_unproven(release, history).await {
+        Ok(reread) => reread,
+        Err(failure) => return Failure { reason: StatusReason::RollbackFailed, ..failure },
+    };
+    let history = reread.as_ref().unwrap_or(history);
     let marked = async {
         let (Some(target), Some(latest)) = (history.last_deployed(), &history.latest) else {
             return Err(Failure::retry(StatusReason::RollbackFailed, "there is no revision to go back to"));
@@ -47,6 +52,16 @@ pub async fn roll_back(
             format!("{cause}; the rollback failed too: {second}"),
         ),
     }
+}
+
+/// A revision that was still on trial when the next one failed is nothing to go back to. Returns the history if that
+/// has changed it.
+async fn pass_over_unproven(release: &Release, history: &History) -> Result<Option<History>> {
+    let unproven = history.last_deployed().filter(|revision| revision.is_unproven());
+    let Some((unproven, fallback)) = unproven.zip(history.fallback()) else { return Ok(None) };
+    let cause = "it had not been healthy when the next revision failed";
+    release.reject(&release.read(unproven).await?, fallback, cause).await?;
+    release.consistent_history().await.map(Some)
 }
 
 async fn run(

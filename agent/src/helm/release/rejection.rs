@@ -2,7 +2,7 @@
 
 use super::cause::{Cause, explain};
 use super::decide::Rejection;
-use super::record::{REJECTED_LABEL, UNPROVEN_LABEL};
+use super::record::{REJECTED_LABEL, UNPROVEN_LABEL, made};
 use super::{History, Record, Release, Revision, RevisionStatus};
 use crate::helm::spec::OnFailure;
 use crate::helm::wanted::Wanted;
@@ -10,6 +10,9 @@ use crate::runtime::{Failure, Result, StatusReason};
 
 /// How many revisions a rollback may take that keeps being interrupted.
 const MOST_TRIES: u64 = 3;
+
+/// `REVISION.HASH` of a revision that was given up while other inputs were wanted, which fail before they make one.
+const REJECTED_UNDER_LABEL: &str = "manifestd.io/rejected-under";
 
 const WAY_OUT: &str = "edit the chart, or run `manifestd reconcile` to try it again";
 
@@ -30,6 +33,12 @@ impl History {
     }
 
     pub fn rejection(&self, wanted: &Wanted) -> Rejection {
+        let is_given_up_under_these = |Record { revision, .. }: &Record| {
+            revision.label(REJECTED_UNDER_LABEL) == Some(&made(revision.number, &wanted.hash))
+        };
+        if self.failed().is_some_and(is_given_up_under_these) {
+            return Rejection::Due;
+        }
         let Some((rejected, latest)) = self.rejected(wanted).zip(self.latest.as_ref()) else {
             return Rejection::None;
         };
@@ -70,6 +79,11 @@ impl Release {
         deployed.set_status(RevisionStatus::Failed, cause);
         deployed.set_label(REJECTED_LABEL, &deployed.revision.number.to_string());
         self.write(&deployed).await
+    }
+
+    /// Goes before `reject`, if the wanted inputs are others, of this `hash`. The rollback then goes before their next try.
+    pub async fn reject_under(&self, deployed: &Revision, hash: &str) -> Result<()> {
+        self.label(deployed, REJECTED_UNDER_LABEL, &made(deployed.number, hash)).await
     }
 
     /// Calls for the rollback of a revision that has failed, whatever the cause.

@@ -3,14 +3,7 @@
 use std::thread;
 
 use super::*;
-
-fn awaited(via: Via, name: &str, objects: &[Value]) -> Vec<Value> {
-    via.wrap(name, objects).into_iter().map(|object| annotated(object, "manifestd.io/wait", "true")).collect()
-}
-
-fn gate(node: &Node, timeout: &str, rest: &[&str]) -> Output {
-    node.cli(&[&["wait", "--healthy", "--timeout", timeout], rest].concat())
-}
+use crate::layers::Vendor;
 
 #[test]
 fn the_status_follows_the_reason_of_the_pod() {
@@ -79,8 +72,8 @@ fn the_gate_wants_every_workload_healthy_now() {
         assert!(status.contains("NotHealthy") && status.contains("ImagePullBackOff"), "{status}");
 
         // A controller that has given up can still succeed.
-        let gave_up =
-            json!({"observedGeneration": 1, "conditions": [{"type": "Progressing", "status": "False"}]});
+        let overdue = json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"});
+        let gave_up = json!({"observedGeneration": 1, "conditions": [overdue]});
         set_status(cluster, &format!("/apis/apps/v1/namespaces/default/deployments/{plain}"), gave_up);
         thread::scope(|scope| {
             let waiter = scope.spawn(|| gate(node, "60s", &[name]));
@@ -115,4 +108,67 @@ fn the_gate_does_not_believe_a_status_from_before_the_boot() {
 
     node.write("broken.yaml", "kind: [");
     gate(&node, "60s", &[]).exits(1).says("waiting longer cannot help");
+}
+
+#[test]
+fn the_gate_passes_only_on_evidence() {
+    let cluster = Cluster::start();
+    let node = &cluster.node();
+    let vendor = Vendor::of(node);
+    let verdict = |timeout| gate(node, timeout, &["--vendor"]);
+    let fails_with = |words: &str| {
+        eventually(words, || verdict("1s"), |said| said.code == Some(1) && said.text().contains(words));
+    };
+    let ship = |value| vendor.ship(&[("dns", &[map("dns", value)]), ("proxy", &[map("proxy", "1")])]);
+    let server = node.dir.join("server");
+    node.dir.write("server/manifests/coredns.yaml", yaml(&[workload("Deployment", "coredns", "dns")]));
+    node.start(&["--beside", "k3s", "--beside-dir", server.to_str().unwrap()]);
+    put(node, "site", &[map("site", "1")]);
+    fails_with("nothing to judge");
+    ship("1");
+    verdict("60s").success();
+
+    node.cli(&["suspend", "dns"]).success();
+    verdict("60s").success();
+    ship("2");
+    fails_with("the change is not applied");
+    node.cli(&["resume", "dns"]).success();
+    verdict("60s").success();
+
+    vendor.switch_to(&node.dir.join("an-image-without-manifests"));
+    fails_with("only carried over");
+    vendor.switch_to(&vendor.release(&[
+        ("manifests/dns.yaml", b""),
+        ("manifests/proxy.yaml", yaml(&[map("proxy", "1")]).as_bytes()),
+    ]));
+    fails_with("dns.yaml");
+    ship("2");
+    verdict("60s").success();
+
+    let tune = json!({"target": {"kind": "Deployment", "name": "coredns"}, "merge": {"spec": {"minReadySeconds": 1}}});
+    write(node, "tune", &[crate::layers::patch("tune", tune)]);
+    node.dir.write("server/manifests/coredns.yaml.skip", "");
+    set_available(&cluster, "coredns", false);
+    fails_with("Deployment default/coredns: 0 of 1");
+    set_available(&cluster, "coredns", true);
+    verdict("60s").success();
+}
+
+#[test]
+fn the_gate_judges_the_release_that_another_controller_runs() {
+    with_agent(1, |node, name| {
+        let (cluster, archive) = (&node.cluster, archive(&[workload("Deployment", name, "web")]));
+        put(
+            node,
+            name,
+            &[annotated(helm_chart(name, &archive), "helmcharts.helm.cattle.io/unmanaged", "true")],
+        );
+        gate(node, "1s", &[name]).exits(1).says("its release is not deployed");
+        let repo = ChartRepo::start();
+        cluster.helm(&["install", name, &repo.add(&archive), "--namespace=default"]).success();
+        set_available(cluster, name, false);
+        gate(node, "1s", &[name]).exits(1).says(&format!("Deployment default/{name}: 0 of 1"));
+        set_available(cluster, name, true);
+        gate(node, "60s", &[name]).success();
+    });
 }

@@ -17,12 +17,15 @@ macro_rules! on_both_helms {
     };
 }
 
+mod custom_health;
 mod health;
 mod in_job;
 mod lapsed;
 mod patches;
+mod refusals;
 mod rollback;
 mod untouched;
+mod workloads;
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -55,6 +58,29 @@ fn workload(kind: &str, name: &str, image: &str) -> Value {
         name,
         json!({"spec": {"selector": {"matchLabels": {"app": name}}, "template": template}}),
     )
+}
+
+fn job(name: &str, image: &str, spec: Value) -> Value {
+    let template = json!({"spec": with(pod_spec(image), json!({"restartPolicy": "Never"}))});
+    object(
+        "batch/v1",
+        "Job",
+        name,
+        json!({"spec": with(spec, json!({"backoffLimit": 0, "template": template}))}),
+    )
+}
+
+fn claim(name: &str, class: &str) -> Value {
+    let spec = json!({"storageClassName": class, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    object("v1", "PersistentVolumeClaim", name, json!({"spec": spec}))
+}
+
+fn awaited(via: Via, name: &str, objects: &[Value]) -> Vec<Value> {
+    via.wrap(name, objects).into_iter().map(|object| annotated(object, "manifestd.io/wait", "true")).collect()
+}
+
+fn gate(node: &Node, timeout: &str, rest: &[&str]) -> Output {
+    node.cli(&[&["wait", "--healthy", "--timeout", timeout], rest].concat())
 }
 
 /// These clusters have no controllers and no kubelet, so a test speaks for them.

@@ -55,7 +55,10 @@ fn a_refused_change_is_tried_once_whatever_the_server_and_with_no_repository() {
         annotated(with(chart("web", &[]), json!({"spec": spec})), "manifestd.io/on-failure", "rollback")
     };
     for (version, port) in [("1.0.0", 80), ("2.0.0", 99999)] {
-        let objects = [map("web", version), service("web", json!({"ports": [{"port": port}]}))];
+        // No dry run foresees how a hook fares.
+        let hook =
+            annotated(service("web", json!({"ports": [{"port": port}]})), "helm.sh/hook", "post-upgrade");
+        let objects = [map("web", version), hook];
         repo.add(&Chart::new("app", version).template("objects.yaml", yaml(&objects)));
     }
     put(&first, "web", &[release("1.0.0")]);
@@ -84,5 +87,47 @@ fn a_first_install_has_nowhere_to_go() {
         set_available(&node.cluster, name, true);
         wait(node, name);
         assert_eq!(revisions(&node.cluster, name), ["deployed"]);
+    });
+}
+
+#[test]
+fn an_object_of_a_chart_can_ask_for_the_trial_by_itself() {
+    with_agent(1, |node, name| {
+        let release = |image: &str, timeout: &str| {
+            let objects = [annotated(workload("Deployment", name, image), "manifestd.io/wait", "true")];
+            let guarded = annotated(chart(name, &objects), "manifestd.io/on-failure", "rollback");
+            [annotated(guarded, "manifestd.io/timeout", timeout)]
+        };
+        write(node, name, &release("good", "1h"));
+        set_available(&node.cluster, name, true);
+        wait(node, name);
+        put_failing(node, name, &release("bad", "1s"), "RolledBack");
+        assert_eq!(revisions(&node.cluster, name), ["superseded", "failed", "deployed"]);
+    });
+}
+
+#[test]
+fn a_later_change_that_fails_does_not_leave_an_unhealthy_revision_in_force() {
+    with_agent(1, |node, name| {
+        let (cluster, deployment) = (&node.cluster, format!("Deployment default/{name}"));
+        let image = "/spec/template/spec/containers/0/image";
+        let release = |image: &str, rest: &[Value], timeout| {
+            rolling_back(chart(name, &[&[workload("Deployment", name, image)], rest].concat()), timeout)
+        };
+        write(node, name, &release("good", &[], "1h"));
+        set_available(cluster, name, true);
+        wait(node, name);
+
+        // The first fails before helm runs, and the second once it has made a revision.
+        let invalid = service(name, json!({"ports": [{"port": 99999}]}));
+        let hook = annotated(invalid.clone(), "helm.sh/hook", "post-upgrade");
+        for (bad, refused, reason) in [("bad", invalid, "Failed UpgradeFailed"), ("worse", hook, "Failed RolledBack")] {
+            write(node, name, &release(bad, &[], "1h"));
+            cluster.wait_field(&deployment, image, bad);
+            wait_trouble(node, name, &["NotHealthy"]);
+            write(node, name, &release(bad, &[refused], "2s"));
+            cluster.wait_field(&deployment, image, "good");
+            wait_trouble(node, name, &[reason, "between 1 and 65535"]);
+        }
     });
 }

@@ -274,6 +274,12 @@ pub fn service() -> String {
     object("v1", "Service", "", "spec: {ports: [{port: {{ .Values.port | default 80 }}}]}")
 }
 
+/// Fails a revision once its objects are written, which no dry run foresees.
+pub fn refused_hook() -> String {
+    let rest = "  annotations: {helm.sh/hook: 'post-install,post-upgrade'}\nspec: {ports: [{port: 99999}]}";
+    object("v1", "Service", "-hook", rest)
+}
+
 pub fn deployment() -> String {
     let pod = "{metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: images.test/none}]}}";
     let spec = format!(

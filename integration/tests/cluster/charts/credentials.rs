@@ -131,7 +131,7 @@ fn reinstall_on_request_keeps_generated_passwords(b: &Bench) {
     b.deploy(&chart, json!({}));
     let (before, first) = (passwords(), b.uid(&b.own("Deployment", "")));
     b.annotate("on-failure", "reinstall");
-    b.want(&chart, json!({"set": {"port": 99999}}));
+    b.want(&chart.clone().template("hook.yaml", refused_hook()), json!({}));
     b.not_ready("UpgradeFailed");
     retry(b);
     b.wait_object(&b.own("Deployment", ""), "be made anew", |it| it["metadata"]["uid"] != first);

@@ -37,7 +37,7 @@ fn a_rejected_upgrade_keeps_the_release_and_its_data(b: &Bench) {
     let before = uids();
 
     let broken = chart.clone().template("extra.yaml", object("v1", "ConfigMap", "-extra", ""));
-    b.want(&broken, json!({"failurePolicy": "reinstall", "set": {"port": 99999}}));
+    b.want(&broken.template("hook.yaml", refused_hook()), json!({"failurePolicy": "reinstall"}));
     assert!(b.not_ready("UpgradeFailed").contains("must be between 1 and 65535"));
     let history = || {
         assert_eq!(
@@ -132,7 +132,7 @@ fn reinstall_on_request_waits_for_deletions(b: &Bench) {
     let before = (b.uid(&map), b.uid(&claim));
     b.patch(&map, finalizers(&["tests.test/hold"]));
     b.annotate("on-failure", "reinstall");
-    b.want(&chart, json!({"set": {"port": 99999}}));
+    b.want(&chart.clone().template("hook.yaml", refused_hook()), json!({}));
     assert!(b.not_ready("AwaitingDeletion").contains("tests.test/hold"));
     b.want(&chart, json!({}));
     b.not_ready("AwaitingDeletion");
