@@ -1,4 +1,4 @@
-//! One bad thing fails alone, in bounded memory. See docs/limits.md.
+//! One bad thing fails alone, in bounded memory. See docs/reference/limits.md.
 
 use std::net::TcpListener;
 use std::process::Command;

@@ -75,7 +75,7 @@ fn demo() -> Node {
 #[test]
 fn the_tutorial_does_what_it_shows() {
     let node = demo();
-    follow(&node, "docs/tutorial.md", ("# Tutorial", "Ctrl-C in the first"));
+    follow(&node, "docs/guides/tutorial.md", ("# Tutorial", "Ctrl-C in the first"));
     assert!(!node.cluster.exists("ConfigMap default/shop"));
 }
 
@@ -95,13 +95,13 @@ fn the_page_on_upgrades_shows_real_output() {
     node.start(&["--var=IMAGE=pause", "--var=METRICS_IMAGE=pause"]);
     wait_trouble(&node, "gateway", &["Deployment"]);
     std::os::unix::fs::symlink(example.join("release-2"), node.dir.join("release-2")).unwrap();
-    follow(&node, "docs/upgrades.md", ("## 1. Before: preflight", "## "));
+    follow(&node, "docs/guides/upgrades.md", ("## 1. Before: preflight", "## "));
 }
 
 #[test]
 fn the_how_tos_keep_what_they_should() {
     let node = demo();
-    let (cluster, how_to) = (&node.cluster, |heading| follow(&node, "docs/howto.md", (heading, "##")));
+    let (cluster, how_to) = (&node.cluster, |heading| follow(&node, "docs/guides/howto.md", (heading, "##")));
     let lasting =
         Lasting::new(cluster, ["Deployment hello/web", "ConfigMap hello/page", "ConfigMap hello/banner"]);
     run(Command::new("cp").arg("-R").arg(&node.manifests_dir).arg(node.dir.join("site"))).success();

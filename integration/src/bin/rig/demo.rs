@@ -30,7 +30,7 @@ pub fn run(stay: bool) {
 
     let folders =
         [agent_binary(), &kubectl, &helm].map(|program| program.parent().unwrap_or(program).display());
-    println!("\nDrop files into $MANIFESTS, or follow docs/tutorial.md. In another terminal:\n");
+    println!("\nDrop files into $MANIFESTS, or follow docs/guides/tutorial.md. In another terminal:\n");
     println!("  export MANIFESTS={}", node.manifests_dir.display());
     println!("  export KUBECONFIG={}", cluster.kubeconfig().display());
     println!("  export MANIFESTD_STATE_DIR={}", node.state_dir.display());

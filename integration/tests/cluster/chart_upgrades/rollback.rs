@@ -121,7 +121,9 @@ fn a_later_change_that_fails_does_not_leave_an_unhealthy_revision_in_force() {
         // The first fails before helm runs, and the second once it has made a revision.
         let invalid = service(name, json!({"ports": [{"port": 99999}]}));
         let hook = annotated(invalid.clone(), "helm.sh/hook", "post-upgrade");
-        for (bad, refused, reason) in [("bad", invalid, "Failed UpgradeFailed"), ("worse", hook, "Failed RolledBack")] {
+        for (bad, refused, reason) in
+            [("bad", invalid, "Failed UpgradeFailed"), ("worse", hook, "Failed RolledBack")]
+        {
             write(node, name, &release(bad, &[], "1h"));
             cluster.wait_field(&deployment, image, bad);
             wait_trouble(node, name, &["NotHealthy"]);

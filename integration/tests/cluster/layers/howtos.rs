@@ -11,7 +11,7 @@ pub fn distribution() -> PathBuf {
 /// Writes each block that begins with a path, and runs each command, below `heading`. Calls `started` once the
 /// configuration is written.
 fn follow(node: &Node, page: &str, heading: &str, mut started: impl FnMut()) -> Vec<Output> {
-    let text = std::fs::read_to_string(project_root().join("docs").join(page)).unwrap();
+    let text = std::fs::read_to_string(project_root().join("docs/guides").join(page)).unwrap();
     let section = text.split_once(heading).unwrap().1.split("\n## ").next().unwrap();
     let here = |text: &str| {
         let text = text.replace("/var/lib/manifestd/manifests", node.manifests_dir.to_str().unwrap());

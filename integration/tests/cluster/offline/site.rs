@@ -1,4 +1,4 @@
-//! An air-gapped site, as docs/offline.md and docs/secrets.md describe it.
+//! An air-gapped site, as docs/guides/offline.md and docs/guides/secrets.md describe it.
 
 use super::*;
 

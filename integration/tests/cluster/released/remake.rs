@@ -1,4 +1,4 @@
-//! Makes the fixtures by running the released agents. See docs/testing.md.
+//! Makes the fixtures by running the released agents. See docs/internals/testing.md.
 
 use super::*;
 
