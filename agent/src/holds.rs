@@ -1,5 +1,6 @@
 //! What the controllers of files and of charts share about holding deletions: trials, and marking a failed attempt.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::nodes::Peers;
 use crate::objects::Objects;
-use crate::ownership::{Owner, Trial};
+use crate::ownership::{Owner, Trial, TrialKind};
 use crate::runtime::{Quiet, Requeue, StatusReason, Topic};
 use crate::site::source::LayerKind;
 use crate::status::{Board, Report, State};
@@ -19,20 +20,23 @@ const PEER_POLL: Duration = Duration::from_secs(2);
 /// A file whose change has made `subject` drop objects: the file itself, or one with an input of the chart.
 pub struct Origin {
     pub file: Owner,
-    pub is_on_trial: bool,
+    pub trials: BTreeSet<TrialKind>,
     pub is_vendors: bool,
 }
 
 /// The trials that hold what `subject` has dropped. It gets another pass when one ends.
 pub fn trials(board: &Board, subject: &Subject, origins: &[Origin], requeue: &mut Requeue) -> Vec<Trial> {
-    let on_trial = origins.iter().filter(|origin| origin.is_on_trial);
-    let mut trials: Vec<_> = on_trial.map(|origin| Trial::File(origin.file.clone())).collect();
+    let mut trials = Vec::new();
+    // This comes first, as it names what the upgrade waits for.
     if origins.iter().any(|origin| origin.is_vendors)
         && let Some(laggard) = unfinished_upgrade(board, subject)
     {
         requeue.on(Topic::Status(laggard.subject()));
         let is_passing = !board.has_settled(&laggard);
         trials.push(Trial::VendorUpgrade { laggard: laggard.subject().to_string(), is_passing });
+    }
+    for origin in origins {
+        trials.extend(origin.trials.iter().map(|kind| Trial::File(origin.file.clone(), *kind)));
     }
     trials
 }
@@ -47,7 +51,7 @@ pub fn trials_of_chart(
     for (file, claims) in objects.index().files_of(chart) {
         origins.push(Origin {
             file: file.clone(),
-            is_on_trial: claims.is_on_trial,
+            trials: claims.trials.clone(),
             is_vendors: claims.is_vendors,
         });
     }

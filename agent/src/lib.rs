@@ -32,6 +32,7 @@ use manifestd_ownership as ownership;
 pub use agent::queries::{Change, Item, RequestError, Status};
 pub use agent::{Agent, StartError};
 pub use cli::main;
+pub use control::{SiteState, SiteStatus};
 pub use manifestd_manifest::DriftMode;
 pub use preview::preflight::{Finding, Preflight, Reason, Remark};
 pub use settings::{FileRemoval, HelmExecutor, Settings};

@@ -142,7 +142,7 @@ impl Node {
             Some("run") => defaults.len(),
             Some(
                 "status" | "diff" | "wait" | "suspend" | "resume" | "reconcile" | "prune" | "history"
-                | "vars" | "rollback" | "preflight",
+                | "vars" | "rollback" | "preflight" | "deploy",
             ) => 1,
             _ => 0,
         };

@@ -57,18 +57,3 @@ fn the_stories_of_mended_faults_pass() {
         assert!(output.status.success(), "{}: {}", story.display(), said(&output));
     }
 }
-
-/// They also show that the oracle can fail. Once one passes, it moves to `stories`.
-#[test]
-fn the_known_failures_fail_as_they_say() {
-    for story in stories_in("known") {
-        let (text, output) = (fs::read_to_string(&story).unwrap(), replay(&story));
-        let verdict = format!("# {}", said(&output).split(':').next().unwrap());
-        assert!(
-            !output.status.success() && text.contains(&verdict),
-            "{}: {}",
-            story.display(),
-            said(&output)
-        );
-    }
-}

@@ -206,7 +206,7 @@ impl Scene {
     }
 
     pub fn on_trial(self) -> Self {
-        self.with(|it| it.policy.trials.push(Trial::File(own_file())))
+        self.with(|it| it.policy.trials.push(Trial::File(own_file(), crate::TrialKind::OnFailure)))
     }
 
     pub fn including_protected(self) -> Self {

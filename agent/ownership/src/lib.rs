@@ -27,5 +27,5 @@ pub use order::{Order, Ordered, Override};
 pub use owner::Owner;
 pub use policy::{PruneGate, PrunePolicy, Purpose};
 pub use rules::{Case, decide, overridable_holds};
-pub use verdict::{Deferral, Hold, Keep, Spared, Trial, Verdict, WayOut};
+pub use verdict::{Deferral, Hold, Keep, Spared, Trial, TrialKind, Verdict, WayOut};
 pub use wants::{Attempt, Cause, Doubt, FileTrouble, Scope, Wants};

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use manifestd_manifest::ObjectId;
+use serde::{Deserialize, Serialize};
 
 use crate::{Doubt, Override, Owner};
 
@@ -66,11 +67,21 @@ pub enum Spared {
     HasTakenOver,
 }
 
+/// What has put a file's change on trial.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TrialKind {
+    /// The file has `on-failure: rollback`.
+    OnFailure,
+    VendorUpgrade,
+    Deploy,
+}
+
 /// A change that has yet to prove itself, and may be taken back.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Trial {
-    /// Of a file with `on-failure: rollback`.
-    File(Owner),
+    /// The change of this file.
+    File(Owner, TrialKind),
     /// With an addon or chart of the vendor's that is not Ready, and whether that can still end by itself.
     VendorUpgrade { laggard: String, is_passing: bool },
     /// The operator has a patch for the object.
@@ -101,7 +112,7 @@ impl Hold {
         match self {
             Self::MightBeWanted(owner, _) => Some(Override::Doubts(owner.to_string())),
             Self::GoingBack(owner, _) => Some(Override::Trial(owner.to_string())),
-            Self::OnTrial(Trial::File(file)) => Some(Override::Trial(file.to_string())),
+            Self::OnTrial(Trial::File(file, _)) => Some(Override::Trial(file.to_string())),
             Self::OnTrial(Trial::VendorUpgrade { .. }) => Some(Override::VendorUpgrade),
             Self::OnTrial(Trial::Patch { patch, .. }) => Some(Override::Patch(patch.clone())),
             _ => None,
@@ -122,7 +133,13 @@ impl Hold {
             Self::FileBeingWritten => "the file is being written".into(),
             Self::FileNotApplied => "the rest of the file has not applied".into(),
             Self::FolderInDoubt { why, .. } => why.clone(),
-            Self::OnTrial(Trial::File(file)) => {
+            Self::OnTrial(Trial::File(_, TrialKind::VendorUpgrade)) => {
+                "the vendor's upgrade is on trial, until all that it changed is Ready and healthy".into()
+            }
+            Self::OnTrial(Trial::File(_, TrialKind::Deploy)) => {
+                "the deploy is on trial, until all that it changed is Ready and healthy".into()
+            }
+            Self::OnTrial(Trial::File(file, TrialKind::OnFailure)) => {
                 format!("the change is not Ready yet, and may be rolled back, as {file} asks")
             }
             Self::OnTrial(Trial::VendorUpgrade { laggard, .. }) => {

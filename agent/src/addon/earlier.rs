@@ -19,32 +19,37 @@ pub struct Earlier {
 }
 
 impl Earlier {
-    /// Nothing that holds data goes back in a way that could lose some.
     pub async fn prepare(
         cluster: &Cluster,
         (entry, mut revision): (HistoryEntry, FileRevision),
     ) -> Result<Self, ApiError> {
         let mut objects = revision.objects.to_vec();
-        let mut spared = Vec::new();
-        for object in &mut objects {
-            let id = ObjectId::as_written(object);
-            if id.is_protected() {
-                let directives = Arc::make_mut(&mut object.directives);
-                (directives.replace, directives.allows_data_loss) = (Some(false), false);
-            }
-            if object.is(kinds::HELM_CHART) && object.directives.allows_data_loss {
-                *object = without_leave_to_lose_data(object);
-            } else if object.is(kinds::CRD)
-                && let Some(live) = cluster.get(&Resource::crds().path(None, &object.name)).await?
-                && narrows(&object.value(), &live)
-            {
-                Arc::make_mut(&mut object.directives).create_only = true;
-                spared.push(Note::new(id, "stays as it is: going back would narrow it"));
-            }
-        }
+        let spared = guard_data(cluster, &mut objects).await?;
         revision.objects = objects.into();
         Ok(Self { entry, revision, spared })
     }
+}
+
+/// Nothing that holds data goes back in a way that could lose some. Returns what does not go back.
+pub async fn guard_data(cluster: &Cluster, objects: &mut [Object]) -> Result<Vec<Note>, ApiError> {
+    let mut spared = Vec::new();
+    for object in objects {
+        let id = ObjectId::as_written(object);
+        if id.is_protected() {
+            let directives = Arc::make_mut(&mut object.directives);
+            (directives.replace, directives.allows_data_loss) = (Some(false), false);
+        }
+        if object.is(kinds::HELM_CHART) && object.directives.allows_data_loss {
+            *object = without_leave_to_lose_data(object);
+        } else if object.is(kinds::CRD)
+            && let Some(live) = cluster.get(&Resource::crds().path(None, &object.name)).await?
+            && narrows(&object.value(), &live)
+        {
+            Arc::make_mut(&mut object.directives).create_only = true;
+            spared.push(Note::new(id, "stays as it is: going back would narrow it"));
+        }
+    }
+    Ok(spared)
 }
 
 fn without_leave_to_lose_data(chart: &Object) -> Object {

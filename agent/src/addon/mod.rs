@@ -18,9 +18,13 @@ mod naming;
 mod pass;
 mod record;
 mod report;
+mod site_record;
 mod state;
+mod trials;
 
 pub use self::apply::applier::discover;
 pub use self::commands::going_back::Listed;
 pub use self::handle::{Addons, Standing};
 pub use self::record::repository::path_of;
+pub use self::record::trial::{MarkedFile, Ruling, TrialMark};
+pub use self::site_record::{Deploy, DeployPhase, DeployTerms, SiteRecord};

@@ -9,7 +9,7 @@ use futures::Stream;
 use tokio::time::{sleep, timeout};
 
 use super::Agent;
-use crate::control::{self, Overview};
+use crate::control::{self, Overview, SiteStatus};
 use crate::preview::Proposal;
 use crate::preview::preflight::{self, Preflight, Question};
 use crate::preview::shipped::Shipment;
@@ -31,6 +31,8 @@ pub struct Status {
     pub obstacles: Vec<String>,
     /// The addons, then the charts.
     pub items: Vec<Item>,
+    /// The revision in force. `None` until the agent has committed its first.
+    pub site: Option<SiteStatus>,
 }
 
 /// An addon or a chart.
@@ -71,8 +73,8 @@ impl Status {
         self.obstacles.is_empty() && !self.items.iter().any(|item| item.state.is_finding())
     }
 
-    fn of(Overview { obstacles, items, .. }: Overview) -> Self {
-        Self { obstacles, items: items.into_iter().map(Item::of).collect() }
+    fn of(Overview { obstacles, items, site, .. }: Overview) -> Self {
+        Self { obstacles, site, items: items.into_iter().map(Item::of).collect() }
     }
 }
 

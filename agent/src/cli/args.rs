@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
 
+use super::deploy::DeployOptions;
 use super::diff_options::DiffOptions;
 use super::format::{Format, FormatOption};
 use super::options::{AgeKey, ChartOptions, Daemon, LayerOptions, RunOptions, Vars, duration};
@@ -81,6 +82,17 @@ pub enum Command {
     /// A node with DIR as a static directory installs the unchanged files from there. Credentials come from the
     /// Secrets in the files, and from --registries. It is safe to interrupt and to repeat.
     Bundle(Box<BundleOptions>),
+    /// Make a directory the site as one unit, and go back if it does not become healthy
+    ///
+    /// Checks the change, puts all of it in force at once, and copies it into the manifests directory. Nothing that it
+    /// drops is deleted until all that it changed is Ready and healthy. The daemon runs that trial, so it outlasts this
+    /// command. Exits with 0 once the trial has passed.
+    Deploy {
+        #[command(flatten)]
+        options: DeployOptions,
+        #[command(flatten)]
+        client: ClientOptions,
+    },
     /// Wait until the files, as they are on disk now, are Ready
     ///
     /// An addon includes its charts. Exits with 1 on a timeout, or as soon as waiting cannot help.
@@ -112,10 +124,10 @@ pub enum Command {
         #[command(flatten)]
         client: ClientOptions,
     },
-    /// Continue with a suspended addon or chart
+    /// Continue with a suspended addon or chart, or end a rollback
     Resume {
         #[command(flatten)]
-        scope: Scope,
+        scope: ResumeScope,
         #[command(flatten)]
         client: ClientOptions,
     },
@@ -142,20 +154,29 @@ pub enum Command {
         #[command(flatten)]
         addon: TargetArgs,
     },
-    /// List the last ten contents of a file that became Ready on this node
-    History(TargetArgs),
-    /// Put an earlier content of a file in force, on all nodes, until the file changes or `resume`
+    /// List this node's revisions of the site, or the contents of one file that became Ready
+    History {
+        /// A file, named as for `status` [default: the whole site]
+        #[arg(value_parser = name)]
+        name: Option<String>,
+        #[command(flatten)]
+        client: ClientOptions,
+    },
+    /// Put an earlier content of a file, a folder or the site in force, on all nodes
     ///
-    /// The addon is then Failed, with the reason RolledBack. No CRD is narrowed, and no protected kind deleted. Exits
-    /// with 1 if that content does not become Ready.
+    /// No file is written, no CRD is narrowed, and no protected kind deleted. A file's rollback lasts until it changes
+    /// or `resume` names it, and the site's until the next `deploy` or `resume --site`. Exits with 1 if the earlier
+    /// content does not become Ready.
     Rollback {
-        /// A number from `history` [default: the content before the one in force]
-        #[arg(long, value_name = "N")]
-        to: Option<u64>,
+        #[command(flatten)]
+        scope: RollbackScope,
+        /// From `history`: a file's number, or a revision's ID or label [default: the last one that was Ready]
+        #[arg(long, value_name = "ID")]
+        to: Option<String>,
         #[command(flatten)]
         patience: Patience,
         #[command(flatten)]
-        addon: TargetArgs,
+        client: ClientOptions,
     },
     /// Tell what would break on this site under other files, another release or another Kubernetes
     ///
@@ -278,6 +299,31 @@ pub struct Scope {
     #[arg(value_parser = name)]
     pub name: Option<String>,
     /// Every addon and chart, and the files that are yet to come
+    #[arg(long)]
+    all: bool,
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct ResumeScope {
+    /// As for `status`. This also ends the rollback of a file or folder
+    #[arg(value_parser = name)]
+    pub name: Option<String>,
+    /// Everything that is suspended. This ends no rollback
+    #[arg(long)]
+    all: bool,
+    /// End the rollback of the site, so that the directories count again
+    #[arg(long)]
+    pub site: bool,
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct RollbackScope {
+    /// A file or folder, named as for `status`
+    #[arg(value_parser = name)]
+    pub name: Option<String>,
+    /// The whole site
     #[arg(long)]
     all: bool,
 }

@@ -7,6 +7,7 @@ mod check;
 mod client;
 mod config;
 mod declared;
+mod deploy;
 mod diff;
 mod diff_options;
 mod exit;
@@ -65,6 +66,7 @@ fn dispatch(command: Command) -> Outcome {
         Command::Status { name, failed, client, .. } => {
             status::status(client.state_dir(), name, failed, client.format())
         }
+        Command::Deploy { options, client } => deploy::deploy(&options, &client),
         Command::Diff(options) => diff::diff(&options),
         Command::Render(options) => render::render(&options),
         Command::Bundle(options) => bundle::bundle(&options),
@@ -77,6 +79,7 @@ fn dispatch(command: Command) -> Outcome {
             let until = period.and_then(|period| jiff::Timestamp::now().checked_add(period).ok());
             orders::suspend(&client, scope.name, Some(Suspension { until, reason }))
         }
+        Command::Resume { scope, client } if scope.site => orders::resume_site(&client),
         Command::Resume { scope, client } => orders::suspend(&client, scope.name, None),
         Command::Reconcile { name, take, client } => {
             orders::order(&client, &Request::Reconcile { name, take }, "queued")
@@ -84,9 +87,10 @@ fn dispatch(command: Command) -> Outcome {
         Command::Prune { yes, patience, addon: TargetArgs { name, client } } => {
             orders::prune(client.state_dir(), name, yes, patience.timeout, client.format())
         }
-        Command::History(TargetArgs { name, client }) => history::history(&client, name),
-        Command::Rollback { to, patience, addon: TargetArgs { name, client } } => {
-            history::rollback(&client, name, to, patience.timeout)
+        Command::History { name: Some(name), client } => history::history(&client, name),
+        Command::History { name: None, client } => history::revisions(&client),
+        Command::Rollback { scope, to, patience, client } => {
+            history::rollback(&client, scope.name, to, patience.timeout)
         }
         Command::Preflight(options) => preflight::preflight(&options),
         Command::ListVars { files, client } => vars::vars(&files, &client),

@@ -47,6 +47,10 @@ pub fn suspend(client: &ClientOptions, name: Option<String>, terms: Option<Suspe
     Ok(())
 }
 
+pub fn resume_site(client: &ClientOptions) -> Outcome {
+    order(client, &Request::ResumeSite, "resumed")
+}
+
 pub fn prune(state_dir: &Path, name: String, yes: bool, timeout: Duration, format: Format) -> Outcome {
     let Leftovers { addon, delete, keep, run, overrides, order } = leftovers(state_dir, name)?;
     // With JSON on stdout, the list that the question is about goes to stderr.

@@ -46,13 +46,19 @@ pub fn status(state_dir: &Path, name: Option<String>, only_failed: bool, format:
     status.items.retain(|report| !only_failed || needs_attention(report));
     match (format, name) {
         (Format::Json, _) => say_json(&status),
+        (Format::Text, None) if only_failed && status.items.is_empty() && site_needs_attention(&status) => {
+            mention_site(&status);
+        }
         (Format::Text, _) if only_failed && status.items.is_empty() => {
             status.is_ready().then(|| remark("Nothing needs attention."));
         }
         (Format::Text, None) if status.items.is_empty() && status.is_ready() => {
             say("No addons or charts. Drop a file into the manifests directory.")
         }
-        (Format::Text, None) => overview(&status.items),
+        (Format::Text, None) => {
+            mention_site(&status);
+            overview(&status.items);
+        }
         (Format::Text, Some(_)) => {
             for (index, report) in status.items.iter().enumerate() {
                 if index > 0 {
@@ -71,6 +77,18 @@ pub fn needs_attention(report: &Report) -> bool {
 
 pub fn has_unapplied_change(report: &Report) -> bool {
     report.notes.iter().any(|note| note.concern == Some(Concern::UnappliedChange))
+}
+
+pub fn site_needs_attention(status: &Overview) -> bool {
+    status.site.as_ref().is_some_and(|site| !site.message.is_empty())
+}
+
+/// One line on the revision in force.
+pub fn mention_site(status: &Overview) {
+    let Some(site) = &status.site else { return };
+    let label = site.label.as_ref().map(|label| format!(" ({label})")).unwrap_or_default();
+    let colon = if site.message.is_empty() { "" } else { ": " };
+    say(printable(&format!("Revision {}{label} is {:?}{colon}{}", site.revision, site.state, site.message)));
 }
 
 pub fn mention_obstacles(status: &Overview) {

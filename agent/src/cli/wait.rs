@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::client::{Client, ClientError};
 use super::format::Format;
 use super::output::{remark, say, say_json};
-use super::status::{has_unapplied_change, mention_obstacles, overview};
+use super::status::{has_unapplied_change, mention_obstacles, mention_site, overview, site_needs_attention};
 use super::{Exit, Outcome};
 use crate::control::{Overview, Reply, Request};
 use crate::status::State;
@@ -30,6 +30,9 @@ pub fn wait(state_dir: &Path, request: &Request, timeout: Duration, format: Form
         say_json(&status);
     } else {
         mention_obstacles(&status);
+        if site_needs_attention(&status) {
+            mention_site(&status);
+        }
         let total = status.items.len();
         status.items.retain(|report| report.state != State::Ready || report.busy);
         overview(&status.items);

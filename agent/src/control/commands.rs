@@ -10,7 +10,7 @@ use super::handle::current;
 use super::protocol::Orders;
 use super::suspend::{annotate, suspend};
 use super::wait::{until_settled, wait, watch};
-use super::{Control, Overview, Reply, Request};
+use super::{Control, Overview, Reply, Request, site};
 use crate::addon::commands;
 use crate::helm::inventory::PRUNE_REQUEST;
 use crate::manifest::{ObjectId, kinds};
@@ -66,6 +66,14 @@ async fn answer(control: &Control, request: Request, progress: &Sender<Reply>) -
         Request::Preflight(question) | Request::PreflightChange(question) => {
             super::preflight(control, question, progress).await.map(Reply::Preflight)
         }
+        Request::Directories => Ok(site::directories(control)),
+        Request::Deploy(order) => site::deploy(control, order).await,
+        Request::AwaitDeploy { revision } => {
+            site::await_deploy(control, &revision, progress).await.map(Reply::Status)
+        }
+        Request::Revisions => site::history(control).await,
+        Request::GoBack { name, to } => site::go_back_named(control, name, to, progress).await,
+        Request::ResumeSite => site::resume(control).await,
         Request::Leftovers { name } => {
             let Listed { subjects, fates, overrides, orders } = leftovers(control, &name).await?;
             let (delete, rest): (Vec<_>, Vec<_>) =

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::protocol::Overview;
+use super::site_status::{deploy_status, site_status};
 use crate::addon::Addons;
 use crate::chart::Charts;
 use crate::context::Context;
@@ -51,6 +52,8 @@ impl Control {
             time: self.context.clock().now(),
             helm_leader: peers.helm_leader(),
             obstacles: self.obstacles(),
+            site: site_status(self, &items),
+            deploy: deploy_status(self),
             items,
             is_complete,
         }

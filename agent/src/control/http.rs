@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::Control;
+use super::site_status::site_status;
 use crate::status::Readings;
 use crate::text::printable;
 
@@ -86,7 +87,13 @@ pub(super) fn readings(control: &Control) -> Readings {
     let Control { context, addons, .. } = control;
     let busy = context.queue.busy();
     let chart_queue = busy.iter().filter(|owner| owner.is_chart()).count();
+    let site = site_status(control, &context.board.reports()).unwrap_or_default();
     Readings {
+        site: [
+            ("revision", site.revision),
+            ("label", site.label.unwrap_or_default()),
+            ("state", format!("{:?}", site.state)),
+        ],
         states: context.board.tally(),
         addon_queue: busy.len() - chart_queue,
         chart_queue,

@@ -9,8 +9,11 @@ mod http;
 mod last_known;
 mod names;
 mod protocol;
+mod site;
+mod site_status;
 mod socket;
 mod suspend;
+mod trials;
 mod upgrades;
 mod wait;
 
@@ -21,7 +24,7 @@ use tokio::net::TcpListener;
 pub use self::commands::reply;
 pub use self::handle::Control;
 pub use self::last_known::{load as last_known_status, save_status};
-pub use self::protocol::{Orders, Overview, Reply, Request};
+pub use self::protocol::{DeployOrder, Orders, Overview, Reply, Request, SiteState, SiteStatus};
 pub use self::socket::connect;
 pub use self::upgrades::preflight;
 pub use self::wait::wait;
@@ -38,6 +41,7 @@ pub async fn listen_for_monitors(settings: &Settings) -> Result<Option<TcpListen
 impl Control {
     pub fn start_timers(&self) {
         self.context.spawn_vital("suspension timer", suspend::end_when_due(self.clone()));
+        self.context.spawn_vital("judge of trials", trials::keep_judging(self.clone()));
         self.context.tasks.spawn(last_known::keep_status_saved(self.clone()));
     }
 

@@ -1,12 +1,14 @@
 //! What crosses the control socket: one request, then replies, each a line of JSON.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::addon::Listed;
+use crate::addon::{DeployPhase, DeployTerms, Listed};
+use crate::manifest::RelPath;
 use crate::ownership::Order;
 use crate::preview::preflight::{Preflight, Question};
 use crate::preview::{FileDiff, Proposal};
@@ -74,6 +76,19 @@ pub enum Request {
         order: Option<Orders>,
     },
     Diff(Proposal),
+    Directories,
+    Deploy(DeployOrder),
+    /// The command has copied the files of this revision.
+    AwaitDeploy {
+        revision: String,
+    },
+    Revisions,
+    /// For a folder, or with no name for the whole site. `to` names a revision.
+    GoBack {
+        name: Option<String>,
+        to: Option<String>,
+    },
+    ResumeSite,
     /// For more than files, for the same reason.
     DiffChange(Proposal),
 }
@@ -108,7 +123,85 @@ pub enum Reply {
     /// How far a preflight has come. More replies follow.
     Step(String),
     Preflight(Preflight),
+    Directories {
+        manifests: PathBuf,
+        archives: PathBuf,
+    },
+    /// A deploy is in force, and has changed this many files.
+    OnTrial {
+        revision: String,
+        files: usize,
+    },
+    Revisions(Vec<ListedRevision>),
     Refused(String),
+}
+
+/// The whole new manifests directory. Contents are in base64.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DeployOrder {
+    pub files: Vec<(RelPath, String)>,
+    pub skips: BTreeSet<String>,
+    /// By their path below the static directory. Those that are on disk already come without content.
+    pub archives: Vec<(String, Option<String>)>,
+    pub terms: DeployTerms,
+    pub is_forced: bool,
+}
+
+/// A line of `manifestd history` without a name.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListedRevision {
+    pub revision: String,
+    pub time: Timestamp,
+    pub label: Option<String>,
+    pub was_ready: bool,
+    pub in_force: bool,
+    pub summary: String,
+}
+
+/// The revision of the site that is in force on this node.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SiteStatus {
+    /// Its ID, in 12 hex digits. Equal sites have equal IDs.
+    pub revision: String,
+    /// From `manifestd deploy --label`.
+    pub label: Option<String>,
+    /// How it is doing.
+    pub state: SiteState,
+    /// For people: what a trial waits for, or why it failed. Empty if the addons and charts say it all.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+/// How the site as a whole is doing.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum SiteState {
+    /// No addon or chart is Pending or Failed.
+    Ready,
+    /// Some addon or chart is Pending.
+    #[default]
+    Pending,
+    /// Some addon or chart is Failed, or a deploy has failed its trial and stays.
+    Failed,
+    /// A deploy or a vendor's upgrade has yet to pass its trial.
+    OnTrial,
+    /// An earlier revision is in force in place of the directories.
+    RolledBack,
+}
+
+/// This node's last deploy.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeployStatus {
+    pub revision: String,
+    pub label: Option<String>,
+    pub phase: DeployPhase,
+    /// How many it has changed.
+    pub files: usize,
+    /// Why its trial failed.
+    pub cause: String,
 }
 
 /// The output of `status -o json`.
@@ -125,6 +218,10 @@ pub struct Overview {
     pub manifests_dir: String,
     /// Remarks on the settings.
     pub notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site: Option<SiteStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deploy: Option<DeployStatus>,
     pub items: Vec<Arc<Report>>,
     /// The addons and charts had all been listed before `items` was taken.
     #[serde(skip)]

@@ -37,6 +37,11 @@ pub(super) async fn suspend(
     let terms = terms.as_ref();
     let deed = terms.map_or("resumed".into(), ToString::to_string);
     let mut done = Vec::new();
+    // Only a `resume` that names a file or folder ends its rollback.
+    let ends_rollbacks = terms.is_none() && name.is_some();
+    if let Some(name) = name.as_ref().filter(|_| ends_rollbacks) {
+        super::site::resume_folder(control, &status, name).await?;
+    }
     let named = match name {
         Some(_) if terms.is_none() && context.global_suspend.terms().is_some() => {
             return Err(context.global_suspend.message().unwrap_or_default());
@@ -66,6 +71,7 @@ pub(super) async fn suspend(
     };
     for subject in named.iter().map(|it| it.subject()) {
         match &subject {
+            Subject::Addon(addon) if ends_rollbacks && end_rollback(control, addon).await? => {}
             Subject::Addon(addon) => match commands::set_suspended(&control.addons, addon, terms).await {
                 Err(commands::CommandError::Refused(_)) if terms.is_none() => {}
                 set => set.map_err(|error| error.to_string())?,
@@ -93,6 +99,12 @@ pub(super) async fn suspend(
     };
     timeout(Duration::from_secs(3), shown).await.ok();
     Ok(Reply::Done(done.iter().map(ToString::to_string).collect()))
+}
+
+/// False if the addon is not rolled back, or is suspended too. That ends first.
+async fn end_rollback(control: &Control, addon: &str) -> Result<bool, String> {
+    let path = commands::path_of(&control.addons, addon).map_err(|error| error.to_string())?;
+    commands::going_back::end_rollback(&control.addons, addon, &path).await.map_err(|error| error.to_string())
 }
 
 /// Takes the marks off when their time has come, so that every node and `kubectl` agree. Runs for the agent's life.

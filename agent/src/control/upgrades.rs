@@ -32,6 +32,9 @@ pub async fn rollback(
     to: Option<u64>,
     replies: &Sender<Reply>,
 ) -> Result<Reply, String> {
+    if let Some(folder) = super::site::folder_named(&current(control).await?, name) {
+        return super::site::go_back(control, Some(folder), to.map(|to| to.to_string()), replies).await;
+    }
     let addon = addon_named(control, name).await?;
     let number =
         going_back::roll_back(&control.addons, &addon, to).await.map_err(|error| error.to_string())?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Control, Overview, Reply};
+use super::{Control, Overview, Reply, trials};
 use crate::runtime::{Concern, Priority, StatusReason, Vouched};
 use crate::status::{Kind, Report, State};
 
@@ -33,7 +33,7 @@ const UNDER_WAY: [StatusReason; 9] = [
 pub async fn wait(control: &Control, names: &[String], progress: &Sender<Reply>) -> Result<Overview, String> {
     let _vouched = end_deploy(control).await;
     let mut clashing_since = None;
-    let is_final = |awaited: &Overview| {
+    let mut is_final = |awaited: &Overview| {
         let all = control.status().items;
         // What is still Pending waits for something that has failed.
         let has_dependents = awaited.items.iter().any(|report| report.state == State::Pending);
@@ -53,7 +53,13 @@ pub async fn wait(control: &Control, names: &[String], progress: &Sender<Reply>)
         }
         is_final
     };
-    until_settled(control, |status| select(control, status, names), is_final, progress).await
+    let look = |status| select(control, status, names);
+    let mut status = until_settled(control, look, &mut is_final, progress).await?;
+    if trials::judge_now(control).await {
+        status = until_settled(control, look, &mut is_final, progress).await?;
+    }
+    trials::note_if_ready(control).await;
+    Ok(status)
 }
 
 /// It passes if the other owner lets go.
@@ -64,12 +70,12 @@ fn is_clash(report: &Report) -> bool {
 }
 
 /// A chart's templates can look at the cluster, and so at what others bring.
-fn is_refused(report: &Report) -> bool {
+pub(super) fn is_refused(report: &Report) -> bool {
     report.state == State::Failed
         && matches!(report.reason, StatusReason::InstallFailed | StatusReason::UpgradeFailed)
 }
 
-fn is_under_way(report: &Report) -> bool {
+pub(super) fn is_under_way(report: &Report) -> bool {
     match report.state {
         State::Pending => report.busy || UNDER_WAY.contains(&report.reason),
         State::Failed => false,

@@ -52,10 +52,12 @@ pub struct Readings {
     pub is_connected: bool,
     pub is_directory_readable: bool,
     pub is_store_degraded: bool,
+    /// The labels of `site_info`.
+    pub site: [(&'static str, String); 3],
 }
 
 impl Metrics {
-    /// As OpenMetrics text. No label holds a name, so the number of series is fixed.
+    /// As OpenMetrics text. No label names a file or an object, so the number of series is fixed.
     pub fn encode(&self, readings: &Readings) -> String {
         let mut registry = Registry::with_prefix("manifestd");
         registry.register(
@@ -63,6 +65,11 @@ impl Metrics {
             "The agent's version",
             Info::new([("version", env!("CARGO_PKG_VERSION"))]),
         );
+        // The encoder writes a label's value as it is.
+        let escaped = |(name, value): &(&'static str, String)| {
+            (*name, value.replace('\\', r"\\").replace('"', r#"\""#))
+        };
+        registry.register("site", "The revision in force", Info::new(readings.site.each_ref().map(escaped)));
         for (name, help, counter) in [
             ("applies", "Objects created, changed or replaced from files", &self.applies),
             ("apply_failures", "Failed attempts to apply an object", &self.apply_failures),

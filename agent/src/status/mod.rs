@@ -18,6 +18,7 @@ pub use reports::Blocked;
 use reports::Reports;
 
 use crate::machine::Clock;
+use crate::ownership::TrialKind;
 use crate::runtime::{Priority, Queue, Topic};
 use crate::subject::{ChartName, Dependency, Subject};
 
@@ -163,6 +164,22 @@ impl Board {
             *tally.entry((report.kind, report.state)).or_default() += 1;
         }
         tally
+    }
+
+    pub fn set_awaited(&self, by_trials: Vec<(TrialKind, Vec<Arc<Report>>)>) {
+        self.inner.lock().awaited = by_trials;
+    }
+
+    /// What a trial of this kind waited for at the judge's last look. This node's deploy comes before earlier ones.
+    pub fn awaited_by(&self, kind: TrialKind) -> Vec<Arc<Report>> {
+        let inner = self.inner.lock();
+        let of_kind = inner.awaited.iter().find(|(of, reports)| *of == kind && !reports.is_empty());
+        of_kind.map(|(_, reports)| reports.clone()).unwrap_or_default()
+    }
+
+    /// Says that the status has changed in something other than a report.
+    pub fn announce(&self) {
+        self.changed.send_replace(());
     }
 
     /// Fires after any change.

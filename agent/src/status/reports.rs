@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::{Report, State};
 use crate::manifest::RelPath;
+use crate::ownership::TrialKind;
 use crate::runtime::StatusReason;
 use crate::subject::{Dependency, Subject};
 
@@ -33,6 +34,8 @@ pub(super) struct Reports {
     files: BTreeMap<RelPath, Subject>,
     /// When each subject last became Ready, or began some work.
     pub steps: BTreeMap<Subject, tokio::time::Instant>,
+    /// What each trial waits for, with the health of the workloads.
+    pub awaited: Vec<(TrialKind, Vec<Arc<Report>>)>,
     pub addons_listed: bool,
     pub charts_listed: bool,
 }

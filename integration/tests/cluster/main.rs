@@ -6,6 +6,7 @@ mod charts;
 mod commands;
 mod common;
 mod demo;
+mod deploys;
 mod disk_faults;
 mod harness;
 mod hosts;

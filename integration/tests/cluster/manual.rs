@@ -52,11 +52,18 @@ fn shell(node: &Node, script: &str) -> Command {
     shell
         .args(["-euo", "pipefail", "-c", script])
         .current_dir(&*node.dir)
-        .env("MANIFESTS", &node.manifests_dir);
+        .env("MANIFESTS", &node.manifests_dir)
+        .env("STAGING", node.dir.join("staging"))
+        .env("STICK", node.dir.join("stick"));
     shell.env(
         "PATH",
-        std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&programs::test_path())))
-            .unwrap(),
+        std::env::join_paths(
+            folders
+                .into_iter()
+                .chain([node.dir.join("bin")])
+                .chain(std::env::split_paths(&programs::test_path())),
+        )
+        .unwrap(),
     );
     shell.env("MANIFESTD_STATE_DIR", &node.state_dir);
     shell
@@ -99,6 +106,39 @@ fn the_page_on_upgrades_shows_real_output() {
 }
 
 #[test]
+fn a_site_is_deployed_from_git_and_from_a_signed_archive() {
+    require!(programs::are_installed(&["git", "ssh-keygen"]), "these how-tos need git and ssh-keygen");
+    let node = Cluster::start().running_node(&[]);
+    for folder in ["bin", "stick"] {
+        std::fs::create_dir(node.dir.join(folder)).unwrap();
+    }
+    for program in ["git", "ssh-keygen"] {
+        let found = programs::optional(program).get_program().to_owned();
+        std::os::unix::fs::symlink(found, node.dir.join("bin").join(program)).unwrap();
+    }
+    let sh = |script: &str| run(&mut shell(&node, script)).success().stdout;
+    let commit = "git -C site add .; git -C site -c user.name=test -c user.email=test@test commit -qm change";
+    node.dir.write("site/app.yaml", config_map("app", "1"));
+    sh(&format!("git init -q site; {commit}; git clone -q site $STAGING"));
+    node.dir.write("site/app.yaml", config_map("app", "2"));
+    sh(commit);
+    follow(&node, "docs/howto.md", ("### With git", "##"));
+    assert_eq!(node.cluster.field(&cm("app"), "/data/key"), "2");
+    node.cli(&["status"]).says(sh("git -C site describe --always").trim());
+
+    node.dir.write("site/app.yaml", config_map("app", "3"));
+    follow(&node, "docs/howto.md", ("### From a USB stick", "##"));
+    assert_eq!(node.cluster.field(&cm("app"), "/data/key"), "3");
+
+    node.dir.write("site/app.yaml", config_map("app", "unsigned"));
+    sh("tar -czf $STICK/site.tar.gz site static");
+    let page = std::fs::read_to_string(project_root().join("docs/howto.md")).unwrap();
+    let script = page.split("```").find(|block| block.contains("-Y verify")).unwrap();
+    assert_ne!(run(&mut shell(&node, script.trim_start_matches("sh"))).code, Some(0));
+    assert_eq!(node.cluster.field(&cm("app"), "/data/key"), "3");
+}
+
+#[test]
 fn the_how_tos_keep_what_they_should() {
     let node = demo();
     let (cluster, how_to) = (&node.cluster, |heading| follow(&node, "docs/guides/howto.md", (heading, "##")));
@@ -111,6 +151,10 @@ fn the_how_tos_keep_what_they_should() {
     assert!(!cluster.exists(&cm("new")));
     how_to("### With rsync");
     assert!(cluster.exists(&cm("new")));
+
+    node.dir.write("site/newer.yaml", config_map("newer", "1"));
+    how_to("### Without `deploy`");
+    assert!(cluster.exists(&cm("newer")));
 
     how_to("## Make an emergency edit");
     cluster.wait_field("ConfigMap hello/page", "/data/index.html", "Hello from manifestd.");

@@ -90,11 +90,10 @@ impl Oracle {
         ))
     }
 
-    /// How the cluster differs from the newest state.
-    pub fn mismatch(&self) -> Option<String> {
+    /// What the cluster lacks of the newest state.
+    pub fn missing(&self) -> Option<String> {
         let site = &self.history.now().site;
-        let wanted = site.wanted();
-        for (thing, (stamp, chart)) in &wanted {
+        for (thing, (stamp, chart)) in &site.wanted() {
             let Some(live) = self.api.get(&thing.key()) else { return Some(format!("{thing} is missing")) };
             let patch = site.patch_for(*thing, *chart).map(|(.., patch)| patch.stamp);
             let is_edited = live["data"]["stamp"].as_str().is_some_and(|data| data != stamp.to_string());
@@ -110,6 +109,16 @@ impl Oracle {
                 ));
             }
         }
+        None
+    }
+
+    /// How the cluster differs from the newest state.
+    pub fn mismatch(&self) -> Option<String> {
+        if let Some(missing) = self.missing() {
+            return Some(missing);
+        }
+        let site = &self.history.now().site;
+        let wanted = site.wanted();
         let has_owner = |name: &str| {
             site.tops().any(|(slot, _)| addon_name(&slot.path) == name)
                 || name.parse().is_ok_and(|it| site.declares(it))

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 pub use history::State;
 use history::{History, Owner};
 
-use crate::api::{Actor, ApiServer, Write, text};
+use crate::api::{Actor, ApiServer, Key, Write, text};
 use crate::site::render::{self, PATCH_STAMP, STAMP};
 use crate::site::{File, Site, Stamp, Thing};
 
@@ -143,6 +143,23 @@ impl Oracle {
             file(before) == file(&site) && patches(before) == patches(&site)
         });
         self.history.push(State { site, ..self.state().clone() });
+    }
+
+    /// Any file may go back now. The deploy itself checks what is left when it has.
+    pub fn begin_trial(&mut self, site: Site) {
+        let slots = self.state().site.files.keys().chain(site.files.keys());
+        let paths: Vec<_> = slots.map(|slot| slot.path.clone()).collect();
+        self.change_state(|state| state.rolled_back.extend(paths));
+        self.begin_deploy(site);
+    }
+
+    /// Of each object that a file or chart has made.
+    pub fn uids(&self) -> BTreeMap<String, String> {
+        let is_made = |key: &Key| {
+            Thing::of(key).is_some() || (key.name.starts_with(render::EXTRA) && key.kind != "Event")
+        };
+        let made = self.api.all().into_iter().filter(|(key, _)| is_made(key));
+        made.map(|(key, live)| (key.to_string(), uid_of(&live).into())).collect()
     }
 
     pub fn deployed_on(&mut self, server: usize) {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod deploy;
+mod deploy_command;
 mod foresee;
 mod inject;
 mod log;
@@ -131,6 +132,7 @@ impl World {
             Step::Edit(edit) => self.draft.edit(edit),
             Step::Deploy(manner) => self.deploy(manner).await,
             Step::ForeseenDeploy => self.foreseen_deploy().await?,
+            Step::DeployByCommand(run) => self.deploy_by_command(run).await?,
             Step::Pause(time) => sleep(*time).await,
             Step::Rest => self.rest().await,
             Step::Heal => self.heal().await?,

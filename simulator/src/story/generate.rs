@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
-use super::{Command, Fault, Manner, Step, Story};
+use super::{Command, DeployRun, Fault, Manner, Step, Story};
 use crate::faults::{Death, Mishap};
 use crate::site::{
     ChartTrouble, Draft, Edit, FileTrouble, LOCAL_PATH, OPERATORS_PATHS, Place, REMOTE_CHART, STATIC_CHART,
@@ -57,12 +57,7 @@ pub enum Feature {
     Disks,
     LostState,
     Tampering,
-}
-
-impl Feature {
-    /// Each of these mixes leads to one of the failures in `simulator/known`.
-    pub const KNOWN_TO_FAIL: &[&[Self]] =
-        &[&[Self::Vendor, Self::UnhealthyFiles], &[Self::Rollback, Self::Suspend]];
+    DeployCommand,
 }
 
 const ROUNDS: usize = 14;
@@ -163,7 +158,27 @@ impl Author {
         self.steps.extend([Step::Deploy(Manner::default()), Step::Rest]);
     }
 
+    /// From a site that is whole. Its own checks cannot allow for a lost way back, or for an object deleted by hand.
+    fn deploy_by_command(&mut self) {
+        self.draft.heal();
+        self.steps.push(Step::Heal);
+        for _ in 0..self.random.u8(1..=6) {
+            self.any_edit();
+        }
+        let mut faults = Vec::new();
+        for _ in 0..self.random.u8(..5) {
+            let fault = self.fault().filter(|it| !matches!(it, Fault::LoseState | Fault::Tamper { .. }));
+            faults.extend(fault.map(|fault| (self.server(), fault)));
+        }
+        let gap = self.millis(&[0, 0, 30, 25_000]);
+        let killed_after = self.chance(30).then(|| self.random.usize(..3));
+        self.steps.push(Step::DeployByCommand(DeployRun { gap, killed_after, faults }));
+    }
+
     fn round(&mut self) {
+        if self.sometimes(Feature::DeployCommand, 20) {
+            return self.deploy_by_command();
+        }
         self.faults();
         self.command();
         for _ in 0..self.random.u8(1..=4) {

@@ -37,6 +37,8 @@ pub enum Step {
     /// Changes the working copy only.
     Edit(Edit),
     Deploy(Manner),
+    /// After a rest. It is a plain copy unless the cluster matches then, and the vendor's files stay as they are.
+    DeployByCommand(DeployRun),
     /// On one server at rest: `diff` and `preflight`, a deploy and a rest. What they have said must come true.
     ForeseenDeploy,
     Pause(#[serde(with = "time")] Duration),
@@ -76,6 +78,19 @@ pub struct Manner {
     pub order: u64,
     /// After a rest, one server is left with its old files.
     pub leaves_out: Option<usize>,
+}
+
+/// How `manifestd deploy` goes, on each server.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct DeployRun {
+    /// Between two files. It can be longer than the prune delay.
+    #[serde(with = "time")]
+    pub gap: Duration,
+    /// The command is killed after this many files.
+    pub killed_after: Option<usize>,
+    /// They are set going as it begins, each on its server.
+    pub faults: Vec<(usize, Fault)>,
 }
 
 /// A name is a file's path, or a chart's name.
@@ -161,6 +176,7 @@ impl Step {
             Self::Edit(edit) => format!("  {edit}"),
             Self::Deploy(manner) => manner.sentence(servers),
             Self::ForeseenDeploy => "Run `diff` and `preflight`, deploy, and compare.".into(),
+            Self::DeployByCommand(run) => run.sentence(servers),
             Self::Pause(time) => format!("Let {time:?} pass."),
             Self::Rest => "Let all come to rest.".into(),
             Self::Heal => "Mend all, and expect the cluster to match.".into(),
@@ -173,6 +189,19 @@ impl Step {
             ),
             Self::Fault { server, fault } => format!("On {}: {fault}.", name(server)),
         }
+    }
+}
+
+impl DeployRun {
+    fn sentence(&self, servers: usize) -> String {
+        let mut sentence = format!("After a rest, run `manifestd deploy`, with {:?} between files", self.gap);
+        if let Some(files) = self.killed_after {
+            sentence += &format!(", and kill it after {files}");
+        }
+        for (server, fault) in &self.faults {
+            sentence += &format!("; on {}, {fault}", server_name(server % servers));
+        }
+        sentence + "."
     }
 }
 

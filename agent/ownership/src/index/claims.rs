@@ -6,7 +6,7 @@ use std::sync::Arc;
 use manifestd_manifest::subject::Dependency;
 use manifestd_manifest::{Object, ObjectId};
 
-use crate::{Inventory, Owner, Wants};
+use crate::{Inventory, Owner, TrialKind, Wants};
 
 /// All that one owner has to say about objects. By default, nobody knows what it wants.
 #[derive(Debug, Clone, Default)]
@@ -25,8 +25,8 @@ pub struct Claims {
     pub is_unsettled: bool,
     /// The file is gone, and its objects stay.
     pub keeps_all: bool,
-    /// The file's change may yet be rolled back.
-    pub is_on_trial: bool,
+    /// The trials that the file's change has yet to pass.
+    pub trials: BTreeSet<TrialKind>,
     /// The file's content is set aside, and an earlier one or none is in force.
     pub is_going_back: bool,
     pub is_vendors: bool,

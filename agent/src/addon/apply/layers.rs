@@ -22,7 +22,7 @@ pub fn trials(
     is_vendors: bool,
     requeue: &mut Requeue,
 ) -> Vec<Trial> {
-    let origin = Origin { file: (&ledger.path).into(), is_on_trial: ledger.on_trial, is_vendors };
+    let origin = Origin { file: (&ledger.path).into(), trials: ledger.trial_kinds(), is_vendors };
     let mut trials = Vec::new();
     for patch in registry.catalog.lock().orphans.values().flatten() {
         let is_for = |id: &ObjectId| match &patch.chart {

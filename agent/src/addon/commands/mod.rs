@@ -2,6 +2,7 @@
 
 pub mod going_back;
 mod lookup;
+pub mod site;
 
 use std::sync::Arc;
 
@@ -34,9 +35,6 @@ pub async fn set_suspended(
     terms: Option<&Suspension>,
 ) -> Result<(), CommandError> {
     let path = path_of(addons, name)?;
-    if terms.is_none() && going_back::end_rollback(addons, name, &path).await? {
-        return Ok(());
-    }
     let record = match repository::set_suspended(&addons.0.context.cluster, name, terms).await {
         Err(error) if error.is_not_found() => {
             return Err(CommandError::Refused(format!(

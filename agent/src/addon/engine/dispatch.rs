@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tracing::{Instrument, info_span, warn};
 
-use super::{Engine, pins};
+use super::{Engine, gone_back, pins};
 use crate::addon::apply::applier::chart_of;
 use crate::addon::apply::context::ApplyContext;
 use crate::addon::apply::rescue::rescue_webhooks;
@@ -39,6 +39,7 @@ pub async fn run_pass(engine: Arc<Engine>, path: RelPath, retry_now: bool) -> Re
         return requeue;
     }
     pins::bring_up_to_date(engine, &path, &mut requeue).await;
+    gone_back::guard(engine, &path, &mut requeue).await;
     let Some(view) = take_view(engine, &path) else {
         engine.registry.tried_before(&path, Stage::Webhooks);
         return requeue;
@@ -109,8 +110,12 @@ fn take_view(engine: &Engine, path: &RelPath) -> Option<View> {
     // Which nodes are alive may have changed.
     engine.registry.publish_claims(&catalog, path);
     let layout = catalog.layout.clone();
+    let site = catalog.site.clone();
     let record = catalog.record(path).cloned();
     let slot = catalog.slots.get_mut(path)?;
+    if slot.is_unguarded {
+        return None;
+    }
     let Some(name) = &slot.name else {
         forget(engine, &mut catalog, path);
         return None;
@@ -129,6 +134,7 @@ fn take_view(engine: &Engine, path: &RelPath) -> Option<View> {
         earlier: slot.earlier.clone(),
         record: record.unwrap_or_else(|| Arc::new(Record::new(name, path))),
         layout,
+        site,
         serial: slot.revision,
         changed: *slot.changed.get_or_insert_with(tokio::time::Instant::now),
         arrived_later: slot.arrived_later,
@@ -184,6 +190,9 @@ fn publish_result(
     engine.addon_states.lock().insert(path.clone(), Box::new((tracker, addon_state)));
     // An order holds until the work that it asks for is done.
     slot.orders.take |= view.orders.take && result.is_err();
+    if slot.orders.ruling.is_none() && result.is_err() {
+        slot.orders.ruling.clone_from(&view.orders.ruling);
+    }
     let is_at_work =
         |report: &Report| report.busy && report.node.as_ref() == Some(&engine.context.settings.node_name);
     if slot.orders.prune.is_none() && result.as_ref().map_or(true, |it| it.as_ref().is_some_and(is_at_work)) {

@@ -1,6 +1,7 @@
 //! Takes in news from the layers and the cluster, and runs a pass for each path that the queue hands out.
 
 pub mod dispatch;
+mod gone_back;
 mod intents;
 pub mod pins;
 mod shared;

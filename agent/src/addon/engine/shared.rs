@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::addon::site_record::SiteRecord;
 use crate::addon::state::addon_state::{AddonState, StoredAddon};
 use crate::addon::state::catalog::Catalog;
 use crate::addon::state::registry::Registry;
@@ -34,6 +35,8 @@ pub struct Engine {
     pub history: Arc<History>,
     pub here: ThisNode,
     pub registry: Registry,
+    /// Held while the site as a whole is changed. Locked before the stage.
+    pub site_turn: Mutex<()>,
     pub addon_states: Mutex<HashMap<RelPath, Box<(DriftTracker, AddonState)>>>,
     /// From the store, for addons that have had no pass yet.
     pub stored_addons: Mutex<HashMap<RelPath, StoredAddon>>,
@@ -57,7 +60,9 @@ impl Engine {
             context.queue.clone(),
             context.source.quiet.clone(),
         );
+        registry.catalog.lock().site = Arc::new(SiteRecord::load(&*context.store));
         Self {
+            site_turn: Mutex::default(),
             prepare_for_apply,
             context,
             stage,
@@ -106,6 +111,7 @@ impl Engine {
             if checksum(&slot.file) != checksum(&file) {
                 slot.is_overtaken = false;
             }
+            slot.is_unguarded = file.as_ref().is_some_and(|file| file.is_gone_back);
             slot.file = file;
             if has_foundations {
                 foundations.push((path, Priority::Fresh));

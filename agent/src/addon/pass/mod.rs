@@ -4,6 +4,7 @@ mod awaits;
 mod missing_parts;
 pub mod moves;
 mod role;
+mod trials;
 
 use std::time::Duration;
 
@@ -159,6 +160,7 @@ async fn act_in_role(
     } else {
         Some(role::take_role(draft, view, quiet, history, requeue))
     };
+    trials::update_marks(draft, view, role.as_ref());
     let is_undecided = hangs_on_undecided_node(draft, role.as_ref());
     let is_working = draft.is_driver() && matches!(role, Some(Role::Apply | Role::Keep | Role::Remove));
     if is_working {

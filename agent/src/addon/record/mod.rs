@@ -2,6 +2,7 @@
 
 pub mod repository;
 pub mod status;
+pub mod trial;
 pub mod way_back;
 
 use std::collections::BTreeSet;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::status::AddonStatus;
+use self::trial::TrialMark;
 use self::way_back::WayBack;
 use crate::cluster::{Regarding, Resource, SYSTEM_NAMESPACE, fields};
 use crate::digest::Digest;
@@ -19,7 +21,7 @@ use crate::manifest::{ObjectId, RelPath};
 pub use crate::nodes::arbiter;
 use crate::nodes::arbiter::Copies;
 use crate::objects::marks;
-use crate::ownership::{Inventory, Unknown, is_false};
+use crate::ownership::{Inventory, TrialKind, Unknown, is_false};
 use crate::runtime::{Failure, StatusReason};
 use crate::site::desired::FileRevision;
 use crate::site::source::{Layer, LayerId, Layout};
@@ -58,6 +60,9 @@ pub struct Ledger {
     /// The content asks for a rollback if it fails, and has not been Ready yet. That holds its charts' drops too.
     #[serde(default, skip_serializing_if = "is_false")]
     pub on_trial: bool,
+    /// The vendor's upgrades and the deploys that have changed the file, and have not passed. The earliest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trials: Vec<TrialMark>,
     /// What its objects' `depends-on` names. Deleting needs that after the file is gone.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub depends_on: BTreeSet<String>,
@@ -118,6 +123,7 @@ impl Ledger {
             way_back: None,
             is_returning: false,
             on_trial: false,
+            trials: Vec::new(),
             depends_on: BTreeSet::new(),
             failed_inputs: Vec::new(),
             unknown: Unknown::new(),
@@ -134,6 +140,12 @@ impl Ledger {
     /// Whether the content in force is known never to have been Ready.
     pub fn is_unproven(&self) -> bool {
         self.way_back().is_some_and(|way_back| !way_back.was_ready)
+    }
+
+    /// The trials that hold what the file and its charts drop.
+    pub fn trial_kinds(&self) -> BTreeSet<TrialKind> {
+        let own = self.on_trial.then_some(TrialKind::OnFailure);
+        self.trials.iter().map(|mark| mark.kind).chain(own).collect()
     }
 
     pub fn encode(&self) -> String {

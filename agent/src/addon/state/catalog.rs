@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use crate::addon::earlier::Earlier;
 use crate::addon::naming::{disabled_by, k3s_name, other_name};
+use crate::addon::record::trial::Ruling;
 use crate::addon::record::{Ledger, Origin, Record};
+use crate::addon::site_record::SiteRecord;
 use crate::manifest::RelPath;
 use crate::ownership::Order;
 use crate::patch::Patch;
@@ -19,6 +21,7 @@ pub struct Orders {
     pub verify: bool,
     pub take: bool,
     pub prune: Option<Order>,
+    pub ruling: Option<Ruling>,
 }
 
 /// One addon's path.
@@ -42,6 +45,8 @@ pub struct CatalogSlot {
     pub pin: Pin,
     /// What the Addon is rolled back to, or why this node cannot apply that.
     pub earlier: Option<Arc<Result<Earlier, String>>>,
+    /// `file` has gone back with the site, and has yet to be made safe for that.
+    pub is_unguarded: bool,
     /// The `since` and the condition of the file whose faults were last logged.
     pub logged: Option<(tokio::time::Instant, Condition)>,
 }
@@ -51,6 +56,7 @@ pub struct Catalog {
     /// The epoch of the connection in which the Addons were last listed. 0 before the first listing.
     pub listed_in: u64,
     pub layout: Arc<Layout>,
+    pub site: Arc<SiteRecord>,
     /// The patches that have lost their target, by their file.
     pub orphans: BTreeMap<RelPath, Vec<Arc<Patch>>>,
     /// The untrustworthy states of the operator's directory before the Addons were first listed.

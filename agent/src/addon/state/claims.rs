@@ -85,7 +85,8 @@ pub fn claims(
     let winner = Digest::of(copies.and_then(|copies| copies.winner.as_deref()).unwrap_or_default());
     let mut inputs = unapplied_inputs(text.unwrap_or_default(), &tracked, winner);
     // What other owners have dropped for the change that is set aside must not go without it.
-    let is_going_back = ledger.and_then(Rollback::in_force).is_some();
+    let is_going_back =
+        ledger.and_then(Rollback::in_force).is_some() || catalog.site.has_gone_back(path, slot.file.as_ref());
     if let Some(set_aside) = revision.filter(|_| earlier.is_some() && !stands_in) {
         let names = set_aside.objects.iter().map(|object| object.name.clone()).collect();
         doubts.push(Doubt { cause: Cause::File(FileTrouble::RolledBack), scope: Scope::Named(names) });
@@ -124,7 +125,7 @@ pub fn claims(
     Claims {
         wants: Wants::new(declared.clone(), doubts),
         is_wanted: copies.is_some_and(|copies| copies.wanted_by(is_alive).next().is_some()),
-        is_on_trial: ledger.is_some_and(|ledger| ledger.on_trial),
+        trials: ledger.map(Ledger::trial_kinds).unwrap_or_default(),
         is_vendors: layer.is_some_and(|layer| layer.is_vendors()),
         addon: slot.name.clone(),
         depends_on: depends_on.filter_map(|subject| subject.parse().ok()).collect(),

@@ -9,6 +9,7 @@ use super::this_node::ThisNode;
 use crate::addon::earlier::Earlier;
 use crate::addon::record::arbiter::{Local, Role};
 use crate::addon::record::{Ledger, Record, Rollback};
+use crate::addon::site_record::SiteRecord;
 use crate::manifest::{RelPath, kinds};
 use crate::ownership::{Order, Ordered, PruneGate, PrunePolicy, Purpose};
 use crate::site::desired::{Condition, File, FileRevision};
@@ -26,6 +27,7 @@ pub struct View {
     pub earlier: Option<Arc<Result<Earlier, String>>>,
     pub record: Arc<Record>,
     pub layout: Arc<Layout>,
+    pub site: Arc<SiteRecord>,
     /// Of its place in the catalog.
     pub serial: u64,
     pub changed: Instant,
@@ -136,7 +138,7 @@ impl View {
     pub fn arbitrate(&self, ledger: &mut Ledger, here: &ThisNode) -> Role {
         let me = &here.settings.node_name;
         let is_wanted_back = self.is_wanted_back(ledger, me);
-        let confirmed = self.orders.prune.as_ref().is_some_and(Order::is_for_all);
+        let confirmed = self.orders.prune.as_ref().is_some_and(Order::is_for_all) || self.site.prunes(ledger);
         let local = if is_wanted_back && self.is_kept_by_others(ledger, here) {
             Local::Absent { prune: false, doubt: None, confirmed: false }
         } else if self.disabled_by.is_some() {
@@ -163,7 +165,8 @@ impl View {
             }
             let latched = if layer.is_operators() { self.doubt.clone() } else { None };
             Local::Absent {
-                prune: self.layout.prunes_absent(&layer, &self.path, here.settings.on_file_removal),
+                prune: self.layout.prunes_absent(&layer, &self.path, here.settings.on_file_removal)
+                    || self.site.has_gone_back(&self.path, self.file.as_ref()),
                 doubt: latched.or_else(|| self.layer_doubt(ledger, me)),
                 confirmed,
             }
@@ -195,7 +198,10 @@ impl View {
             copy.overridden = !copy.layer.is_operators() && (is_skipped || is_patched);
         }
         self.store_order(ledger, me, &role);
-        Rollback::forget_if_spent(ledger);
+        // A deploy that goes back has to find the file rolled back as it was.
+        if !self.site.may_take_back(ledger) {
+            Rollback::forget_if_spent(ledger);
+        }
         role
     }
 

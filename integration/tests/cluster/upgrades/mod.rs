@@ -12,7 +12,7 @@ use crate::common::*;
 use crate::layers::{Vendor, patch, replacing, rest, value};
 
 /// The kind `Widget`, with these fields in its spec.
-fn widgets(fields: &[&str]) -> Value {
+pub fn widgets(fields: &[&str]) -> Value {
     let properties: serde_json::Map<_, _> =
         fields.iter().map(|it| (it.to_string(), json!({"type": "string"}))).collect();
     let schema =

@@ -50,9 +50,6 @@ struct Mix {
     /// Leave these features out
     #[arg(long, value_delimiter = ',')]
     without: Vec<Feature>,
-    /// Also draw the features that lead to known failures
-    #[arg(long)]
-    with_known: bool,
     /// Draw no faults, and hold each deploy against what `diff` and `preflight` have said of it
     #[arg(long)]
     previews: bool,
@@ -63,8 +60,7 @@ impl Mix {
         if self.previews {
             return generate_for_previews(seed, &self.without);
         }
-        let known = if self.with_known { &[] } else { Feature::KNOWN_TO_FAIL };
-        generate(seed, &Vec::from_iter(self.without.chunks(1).chain(known.iter().copied())))
+        generate(seed, &Vec::from_iter(self.without.chunks(1)))
     }
 }
 

@@ -5,6 +5,7 @@ mod latency;
 mod layers;
 mod measure;
 mod recovery;
+mod revisions;
 mod throughput;
 mod workload;
 
@@ -16,7 +17,7 @@ use manifestd_integration::{Cluster, Options, agent_binary, tools};
 /// A name, what it measures, and how.
 type Row = (&'static str, &'static str, fn(&mut Bench));
 
-const ROWS: [Row; 19] = [
+const ROWS: [Row; 21] = [
     ("file", "One small file, until its object can be read", latency::file),
     ("edit", "An edit of a small file, until it can be read; then the same amid bulk work", latency::edit),
     ("busy", "One small file, while files of five ConfigMaps are applied in bulk", latency::busy),
@@ -25,6 +26,8 @@ const ROWS: [Row; 19] = [
     ("change", "One object changed in a big file", latency::change),
     ("patch", "One of 50 patches on 500 vendor objects is edited", layers::patch),
     ("preflight", "Preflight of an upgrade of 20 charts", layers::preflight),
+    ("commit", "An edit of one of many files, with its commit", revisions::commit),
+    ("deploy", "A deploy of many files, of which one has changed", revisions::deploy),
     ("drift", "An edited or deleted object, until it is repaired", latency::drift),
     ("chart", "A small chart, until it is Ready", latency::chart),
     ("charts", "Many small charts, cold, and then a restart", throughput::charts),

@@ -1,10 +1,4 @@
-# 1.   put chart0 into vendor/v.yaml
-# 2. Deploy with rsync.
-# 3.   give vendor/v.yaml a Deployment that never runs
-# 4.   drop chart0
-# 5. Deploy with rsync, 16ms between files, 1.197s between servers.
-# 6. Let all come to rest.
-# DeletedOnTrial: chart0 is deleted, though the change of v.yaml that drops it is held or on trial
+# A vendor's upgrade whose Deployment never runs keeps what it has dropped.
 seed: 16
 servers: 2
 prunes-removed-files: false

@@ -1,13 +1,4 @@
-# Servers: 2, with --on-file-removal keep, no helm on a
-#   1.   put chart0 into vendor/site/w.yaml
-#   2. On b: the agent is killed after 40 more requests or disk writes, and it is down for 35.147s.
-#   3. Deploy with rsync.
-#   4.   put chart1 into vendor/site/w.yaml
-#   5.   break a template of chart1
-#   6.   drop chart0
-#   7. Deploy with rsync, 15ms between files, 13.815s between servers.
-#   8. Let 23.266s pass.
-# DeletedOnTrial: chart0 is deleted, though the change of site/w.yaml that drops it is held or on trial
+# A server that runs no Helm does not pass a vendor's upgrade whose chart is not deployed.
 seed: 260
 servers: 2
 prunes-removed-files: false

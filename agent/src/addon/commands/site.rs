@@ -1,0 +1,462 @@
+//! Changes the site as a whole: a deploy, the outcome of its trial, and going back. Every function here blocks.
+//!
+//! Each step is stored first and taken then. [`carry_on`] takes it, and does so again after a restart.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tracing::{info, warn};
+
+use crate::addon::Addons;
+use crate::addon::site_record::{Deploy, DeployPhase, DeployTerms, GoingBack, SiteRecord};
+use crate::manifest::RelPath;
+use crate::runtime::Priority;
+use crate::site::desired::Stage;
+use crate::site::revisions::{Commit, RevisionId, SiteRevision, Why};
+use crate::site::source::LayerId;
+use crate::text::{count, some_of};
+
+/// A directory that is to take the place of the operator's.
+pub struct NewSite {
+    pub files: Vec<(RelPath, Vec<u8>)>,
+    pub skips: BTreeSet<String>,
+    /// The static archives that come with it and differ from the node's, by their path below the static directory. Each
+    /// that is not on disk yet has its content.
+    pub archives: BTreeMap<String, Option<Vec<u8>>>,
+}
+
+/// Puts `site` in force, on trial. Unless `is_forced`, it refuses a change that could not be applied.
+pub fn deploy(addons: &Addons, site: NewSite, terms: DeployTerms, is_forced: bool) -> Result<Deploy, String> {
+    let _turn = addons.0.site_turn.lock();
+    let stage = addons.stage();
+    let before = addons.site_record();
+    let (in_force, current) = in_force(stage)?;
+    let mut paths = naming_any(&site.files, &site.archives);
+    let mut skips = site.skips;
+    // The command removes no mark.
+    let layout = addons.0.registry.catalog.lock().layout.clone();
+    skips.extend(layout.directory(&LayerId::Operator).into_iter().flat_map(|it| it.skips.clone()));
+    let revision = stage.propose(site.files, skips);
+    let new = load(stage, revision)?;
+    paths.extend(changed_paths(&current, &new));
+    if !is_forced {
+        refuse_if_suspended(addons, &paths)?;
+    }
+
+    let is_unproven = |it: &&Deploy| it.phase == DeployPhase::Failed && it.revision == in_force;
+    let taken_over = before.running().or(before.deploy.as_ref().filter(is_unproven));
+    let has_site = current.layers.iter().any(|layer| !layer.files.is_empty());
+    let (change, way_back) = match taken_over {
+        Some(earlier) => {
+            paths.extend(earlier.paths.iter().cloned());
+            (earlier.change.clone(), earlier.way_back)
+        }
+        None => (revision.to_string(), has_site.then_some(in_force)),
+    };
+    let mut to_prune = BTreeSet::new();
+    if terms.prunes {
+        to_prune.extend(operators_paths(&current).cloned().chain(removed_earlier(addons)));
+        to_prune.retain(|path| !has_file(&new, path));
+        paths.extend(to_prune.iter().cloned());
+    }
+    let phase = DeployPhase::Starting;
+    let deploy = Deploy { revision, terms, change, paths, to_prune, way_back, phase, cause: String::new() };
+
+    way_back.into_iter().for_each(|id| stage.amend(id, |commit| commit.is_way_back = true));
+    let record = SiteRecord { deploy: Some(deploy.clone()), going_back: before.going_back.clone() };
+    if !store(addons, record) {
+        store(addons, SiteRecord::clone(&before));
+        return Err(
+            "the state directory takes no writes, so a restart would lose the trial; free some space".into(),
+        );
+    }
+    take_steps(addons)?;
+    Ok(deploy)
+}
+
+/// Ends the trial of `deploy`, unless a later command has replaced it. `failure` is why it has not passed.
+pub fn conclude(addons: &Addons, deploy: &Deploy, failure: Option<String>) {
+    let _turn = addons.0.site_turn.lock();
+    let mut record = SiteRecord::clone(&addons.site_record());
+    if record.deploy.as_ref() != Some(deploy) {
+        return;
+    }
+    let stage = addons.stage();
+    let revision = deploy.revision;
+    let Some(mut cause) = failure else {
+        info!("revision {revision} has passed its trial");
+        if !deploy.paths.is_empty() {
+            stage.amend(revision, |commit| commit.was_ready = true);
+        }
+        record.deploy = Some(Deploy { phase: DeployPhase::Passed, ..deploy.clone() });
+        store(addons, record);
+        return release_ways_back(addons);
+    };
+    let mut phase = DeployPhase::Failed;
+    match deploy.way_back {
+        _ if !deploy.terms.rolls_back => {}
+        None => cause += "; there is no earlier revision to go back to",
+        Some(to) => {
+            let why = format!("revision {revision} failed its trial: {cause}");
+            match plan_going_back(stage, &record, to, None, why) {
+                Ok(going_back) => {
+                    record.going_back = Some(going_back);
+                    phase = DeployPhase::RolledBack;
+                }
+                Err(obstacle) => cause += &format!("; the site cannot go back: {obstacle}"),
+            }
+        }
+    }
+    warn!("revision {revision} has failed its trial: {cause}");
+    record.deploy = Some(Deploy { phase, cause, ..deploy.clone() });
+    store(addons, record);
+    take_steps(addons).ok();
+}
+
+/// Puts an earlier revision in force, or with `folder` only its files in that. `to` is an ID, the start of one, or a
+/// label. Returns the files that this changes.
+pub fn go_back(
+    addons: &Addons,
+    folder: Option<String>,
+    to: Option<&str>,
+) -> Result<BTreeSet<RelPath>, String> {
+    let _turn = addons.0.site_turn.lock();
+    let stage = addons.stage();
+    let mut record = SiteRecord::clone(&addons.site_record());
+    let (in_force, current) = in_force(stage)?;
+    let outcome = |id: RevisionId| -> Result<SiteRevision, String> {
+        let earlier = load(stage, id)?;
+        Ok(folder.as_ref().map_or(earlier.clone(), |folder| with_folder(&current, &earlier, folder)))
+    };
+    let commits = stage.commits();
+    let id = match to {
+        Some(to) => named(&commits, to)?,
+        None => {
+            let set_aside = record.going_back.as_ref().map(|it| it.set_aside.clone()).unwrap_or_default();
+            let way_back = record.running().and_then(|deploy| deploy.way_back);
+            let ready = commits.iter().rev().filter(|it| it.was_ready).map(|it| it.id);
+            let mut candidates = way_back.into_iter().chain(ready).filter(|id| !set_aside.contains(id));
+            candidates.find(|id| outcome(*id).is_ok_and(|it| it.id() != in_force)).ok_or(
+                "no earlier revision that differs was Ready; pick one from `manifestd history` with --to",
+            )?
+        }
+    };
+    let target = outcome(id)?;
+    if target.id() == in_force {
+        return Err(format!("what revision {id} has is in force already"));
+    }
+    let paths = changed_paths(&current, &target);
+    refuse_if_suspended(addons, &paths)?;
+    let to = if folder.is_some() { stage.propose_revision(target) } else { id };
+    let why = "the operator asked for that".to_owned();
+    if let Some(deploy) = record.running().filter(|_| folder.is_none()) {
+        record.deploy = Some(Deploy { phase: DeployPhase::RolledBack, cause: why.clone(), ..deploy.clone() });
+    }
+    record.going_back = Some(plan_going_back(stage, &record, to, folder, why)?);
+    store(addons, record);
+    take_steps(addons).map(|()| paths)
+}
+
+/// Lets the directories count again. False if they do already.
+pub fn resume(addons: &Addons) -> Result<bool, String> {
+    let _turn = addons.0.site_turn.lock();
+    let record = addons.site_record();
+    let overlay = addons.stage().overlay();
+    if let Some(deploy) = record.running()
+        && record.going_back.is_none()
+    {
+        return Err(format!(
+            "revision {} is on trial; wait for that, or end it with `manifestd rollback --all`",
+            deploy.revision
+        ));
+    }
+    if overlay.is_none() && record.going_back.is_none() {
+        return Ok(false);
+    }
+    // This comes first: a record that outlasted the rollback would have files pruned that are only removed.
+    store(addons, SiteRecord { going_back: None, ..SiteRecord::clone(&record) });
+    addons.stage().lift();
+    touch(addons, record.going_back.iter().flat_map(|it| &it.paths));
+    info!("the site's rollback is ended, as the operator asked");
+    Ok(true)
+}
+
+/// Whether [`carry_on`] has work to do. Does not block.
+pub fn is_behind(addons: &Addons) -> bool {
+    let catalog = addons.0.registry.catalog.lock();
+    let SiteRecord { deploy, going_back } = &*catalog.site;
+    let is_behind =
+        |it: &GoingBack| !it.is_in_force || it.lacking.iter().any(|path| catalog.file(path).is_some());
+    deploy.as_ref().is_some_and(|it| it.phase == DeployPhase::Starting)
+        || going_back.as_ref().is_some_and(is_behind)
+}
+
+/// Takes the step that is stored and not taken.
+pub fn carry_on(addons: &Addons) {
+    let _turn = addons.0.site_turn.lock();
+    take_steps(addons).ok();
+}
+
+fn take_steps(addons: &Addons) -> Result<(), String> {
+    let before = addons.site_record();
+    let mut record = SiteRecord::clone(&before);
+    let outcome = match &record.deploy {
+        Some(deploy) if deploy.phase == DeployPhase::Starting => start(addons, &mut record),
+        _ => return_to_earlier(addons, &mut record),
+    };
+    if record != *before {
+        let paths = |record: &SiteRecord| {
+            let of_deploy = record.running().into_iter().flat_map(|it| &it.paths);
+            of_deploy.chain(record.going_back.iter().flat_map(|it| &it.paths)).cloned().collect::<Vec<_>>()
+        };
+        let concerned = [paths(&before), paths(&record)].concat();
+        // The files show as busy before the judge can see that the trial has begun.
+        touch(addons, &concerned);
+        store(addons, record);
+        touch(addons, &concerned);
+        release_ways_back(addons);
+    }
+    outcome.inspect_err(|error| warn!("{error}"))
+}
+
+fn start(addons: &Addons, record: &mut SiteRecord) -> Result<(), String> {
+    let stage = addons.stage();
+    let Some(deploy) = &mut record.deploy else { return Ok(()) };
+    let revision = deploy.revision;
+    if let Err(error) = stage.put_in_force(revision, Why::Deploy) {
+        deploy.phase = DeployPhase::Failed;
+        deploy.cause = format!("revision {revision} cannot be put in force: {error}");
+        return Err(deploy.cause.clone());
+    }
+    if let Some(label) = deploy.terms.label.clone() {
+        stage.amend(revision, |commit| commit.label = Some(label));
+    }
+    info!("revision {revision} is on trial, with {}", count(deploy.paths.len(), "changed file"));
+    deploy.phase = DeployPhase::OnTrial;
+    record.going_back = None;
+    Ok(())
+}
+
+fn return_to_earlier(addons: &Addons, record: &mut SiteRecord) -> Result<(), String> {
+    let Some(going_back) = &mut record.going_back else { return Ok(()) };
+    let to = going_back.to;
+    if going_back.is_in_force {
+        // A file that is edited applies alone. If it is removed later, that is no going back.
+        let catalog = addons.0.registry.catalog.lock();
+        going_back.lacking.retain(|path| catalog.file(path).is_none());
+        return Ok(());
+    }
+    if let Err(error) = addons.stage().put_in_force(to, Why::Rollback) {
+        let error = format!("the site cannot go back to revision {to}: {error}");
+        record.going_back = None;
+        if let Some(deploy) = record.deploy.as_mut().filter(|it| it.phase == DeployPhase::RolledBack) {
+            deploy.phase = DeployPhase::Failed;
+            deploy.cause += &format!("; {error}");
+        }
+        return Err(error);
+    }
+    info!("going back to revision {to}, as {}", going_back.why);
+    going_back.is_in_force = true;
+    Ok(())
+}
+
+fn plan_going_back(
+    stage: &Stage,
+    record: &SiteRecord,
+    to: RevisionId,
+    folder: Option<String>,
+    why: String,
+) -> Result<GoingBack, String> {
+    let (in_force, current) = in_force(stage)?;
+    let target = load(stage, to)?;
+    let mut paths = changed_paths(&current, &target);
+    let mut lacking = paths.clone();
+    let mut set_aside = BTreeSet::from([in_force]);
+    let mut folder = folder;
+    if let Some(earlier) = &record.going_back {
+        paths.extend(earlier.paths.iter().cloned());
+        lacking.extend(earlier.lacking.iter().cloned());
+        set_aside.extend(&earlier.set_aside);
+        folder.take_if(|folder| earlier.folder.as_ref() != Some(folder));
+    }
+    lacking.retain(|path| !has_file(&target, path));
+    Ok(GoingBack { to, folder, why, is_in_force: false, paths, lacking, set_aside })
+}
+
+/// Returns whether the record is on disk.
+fn store(addons: &Addons, record: SiteRecord) -> bool {
+    let is_saved = record.save(&*addons.0.context.store);
+    addons.0.registry.catalog.lock().site = Arc::new(record);
+    addons.0.context.board.announce();
+    is_saved
+}
+
+fn touch<'a>(addons: &Addons, paths: impl IntoIterator<Item = &'a RelPath>) {
+    let registry = &addons.0.registry;
+    let mut catalog = registry.catalog.lock();
+    paths.into_iter().for_each(|path| registry.touch(&mut catalog, path, Priority::Fresh));
+}
+
+/// Lets the store drop the revisions that no trial can return to any more.
+fn release_ways_back(addons: &Addons) {
+    let record = addons.site_record();
+    let unproven = record.running().or(record.deploy.as_ref().filter(|it| it.phase == DeployPhase::Failed));
+    let needed = unproven.and_then(|deploy| deploy.way_back);
+    for commit in addons.stage().commits().iter().filter(|it| it.is_way_back && Some(it.id) != needed) {
+        addons.stage().amend(commit.id, |commit| commit.is_way_back = false);
+    }
+}
+
+fn refuse_if_suspended(addons: &Addons, paths: &BTreeSet<RelPath>) -> Result<(), String> {
+    let engine = &addons.0;
+    if let Some(message) = engine.context.global_suspend.message() {
+        return Err(format!("no change would be applied: {message}"));
+    }
+    let catalog = engine.registry.catalog.lock();
+    let is_suspended = |path: &&RelPath| catalog.record(path).is_some_and(|it| engine.here.is_suspended(it));
+    let suspended = some_of(paths.iter().filter(is_suspended), 5);
+    if suspended.is_empty() {
+        return Ok(());
+    }
+    Err(format!("the change of {suspended} would not be applied, as that is suspended; resume it first"))
+}
+
+/// The operator's files that are gone from this node beyond doubt, and whose objects were kept.
+fn removed_earlier(addons: &Addons) -> Vec<RelPath> {
+    let catalog = addons.0.registry.catalog.lock();
+    let me = &addons.0.context.settings.node_name;
+    let is_removed = |path: &&RelPath| {
+        let copy = catalog.ledger(path).and_then(|ledger| ledger.copies.nodes.get(me));
+        catalog.file(path).is_none() && copy.is_some_and(|it| it.layer.is_operators() && it.doubt.is_none())
+    };
+    catalog.slots.keys().filter(is_removed).cloned().collect()
+}
+
+fn in_force(stage: &Stage) -> Result<(RevisionId, SiteRevision), String> {
+    let last = stage.commits().pop().ok_or("the daemon has not read its directories yet; try again")?;
+    Ok((last.id, load(stage, last.id)?))
+}
+
+fn load(stage: &Stage, id: RevisionId) -> Result<SiteRevision, String> {
+    stage.revision(id).ok_or_else(|| format!("revision {id} is no longer stored"))
+}
+
+fn named(commits: &[Commit], name: &str) -> Result<RevisionId, String> {
+    if let Some(labelled) = commits.iter().rfind(|it| it.label.as_deref() == Some(name)) {
+        return Ok(labelled.id);
+    }
+    let start = name.to_ascii_lowercase();
+    let fitting: BTreeSet<_> =
+        commits.iter().map(|it| it.id).filter(|id| id.hex().starts_with(&start)).collect();
+    match fitting.first() {
+        Some(id) if fitting.len() == 1 && start.len() >= 4 => Ok(*id),
+        Some(_) => {
+            Err(format!("{name:?} is too short to name a revision; copy its ID from `manifestd history`"))
+        }
+        None => Err(format!("this node has no revision {name}; `manifestd history` lists them")),
+    }
+}
+
+fn operators_paths(revision: &SiteRevision) -> impl Iterator<Item = &RelPath> {
+    revision.layer(&LayerId::Operator).into_iter().flat_map(|layer| layer.files.keys())
+}
+
+fn has_file(revision: &SiteRevision, path: &RelPath) -> bool {
+    revision.layers.iter().any(|layer| layer.files.contains_key(path))
+}
+
+fn is_within(path: &str, folder: &str) -> bool {
+    std::path::Path::new(path).starts_with(folder)
+}
+
+/// The files that differ, and those that only one of the two skips.
+fn changed_paths(old: &SiteRevision, new: &SiteRevision) -> BTreeSet<RelPath> {
+    let skips = |revision: &SiteRevision| -> BTreeSet<String> {
+        revision.layers.iter().flat_map(|layer| layer.skips.clone()).collect()
+    };
+    let marks = &skips(old) ^ &skips(new);
+    let all = new.layers.iter().flat_map(|layer| layer.files.keys());
+    let mut paths = old.changed_paths(new);
+    paths.extend(all.filter(|path| marks.iter().any(|mark| is_within(path.as_str(), mark))).cloned());
+    paths
+}
+
+/// The files whose text has the path of one of `archives`.
+fn naming_any(
+    files: &[(RelPath, Vec<u8>)],
+    archives: &BTreeMap<String, Option<Vec<u8>>>,
+) -> BTreeSet<RelPath> {
+    let names_one = |bytes: &[u8]| {
+        archives.keys().any(|archive| String::from_utf8_lossy(bytes).contains(&format!("/static/{archive}")))
+    };
+    files.iter().filter(|(_, bytes)| names_one(bytes)).map(|(path, _)| path.clone()).collect()
+}
+
+/// `current`, with the operator's `folder` as it is in `earlier`.
+fn with_folder(current: &SiteRevision, earlier: &SiteRevision, folder: &str) -> SiteRevision {
+    let mut mixed = current.clone();
+    let then = earlier.layer(&LayerId::Operator).cloned().unwrap_or_default();
+    for layer in mixed.layers.iter_mut().filter(|layer| layer.id.is_operators()) {
+        layer.files.retain(|path, _| !is_within(path.as_str(), folder));
+        layer.skips.retain(|mark| !is_within(mark, folder));
+        let files = then.files.iter().filter(|(path, _)| is_within(path.as_str(), folder));
+        layer.files.extend(files.map(|(path, checksum)| (path.clone(), *checksum)));
+        layer.skips.extend(then.skips.iter().filter(|mark| is_within(mark, folder)).cloned());
+    }
+    // The files that come back may name archives that no file names now.
+    for (name, checksum) in &earlier.archives {
+        if mixed.layers != current.layers {
+            mixed.archives.entry(name.clone()).or_insert(*checksum);
+        }
+    }
+    mixed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::digest::Checksum;
+    use crate::site::revisions::LayerList;
+
+    /// Each word is `PATH=CONTENT`, or a path that is skipped.
+    fn site(words: &str) -> SiteRevision {
+        let mut layer = LayerList::default();
+        for word in words.split(' ') {
+            match word.split_once('=') {
+                Some((path, content)) => drop(layer.files.insert(path.into(), Checksum::of(content))),
+                None => drop(layer.skips.insert(word.into())),
+            }
+        }
+        SiteRevision { layers: vec![layer], ..SiteRevision::default() }
+    }
+
+    #[test]
+    fn a_folder_goes_back_alone() {
+        let earlier = site("a/x=1 a/gone=1 ab/x=1 top=1 a/off");
+        let current = site("a/x=2 a/new=2 ab/x=2 top=2 other");
+        assert_eq!(with_folder(&current, &earlier, "a"), site("a/x=1 a/gone=1 ab/x=2 top=2 a/off other"));
+    }
+
+    #[test]
+    fn a_mark_changes_the_files_that_it_covers() {
+        let changed = changed_paths(&site("a/x=1 ab=1 c=1 d=1 a"), &site("a/x=1 ab=1 c=2 e=1"));
+        assert_eq!(Vec::from_iter(changed.iter().map(RelPath::as_str)), ["a/x", "c", "d", "e"]);
+    }
+
+    #[test]
+    fn a_revision_is_named_by_its_label_or_the_start_of_its_id() {
+        let commit = |words: &str, label: &str| Commit {
+            id: site(words).id(),
+            time: Default::default(),
+            label: Some(label.into()),
+            was_ready: true,
+            is_way_back: false,
+        };
+        let commits = [commit("a=1", "v1"), commit("a=2", "v2"), commit("a=3", "v2")];
+        let first = commits[0].id;
+        assert_eq!(named(&commits, "v2"), Ok(commits[2].id));
+        assert_eq!(named(&commits, &first.to_string().to_uppercase()), Ok(first));
+        assert!(named(&commits, &first.hex()[..2]).unwrap_err().contains("too short"));
+        assert!(named(&commits, "").is_err() && named(&commits, "v3").is_err());
+    }
+}

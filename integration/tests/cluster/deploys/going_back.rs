@@ -1,0 +1,134 @@
+//! The site, or a folder of it, goes back to an earlier revision.
+
+use super::*;
+
+#[test]
+fn a_failed_deploy_goes_back_by_itself_and_deletes_only_what_it_made() {
+    let cluster = Cluster::start();
+    let node = cluster.running_node(&[]);
+    let daring =
+        |it| annotated(annotated(it, "manifestd.io/prune", "true"), "manifestd.io/crd-data-loss", "allow");
+    let crd = |fields| daring(crate::upgrades::widgets(fields));
+    put(&node, "left", &[map("left", "1")]);
+    let db = chart("db", &[map("db", "1"), map("db-old", "1")]);
+    let first: [(&str, &[Value]); 3] =
+        [("app", &[map("app", "1"), map("old", "1")]), ("db", &[db]), ("crd", &[crd(&["size"])])];
+    deploy(&node, &first, &["--label=good"]).success();
+    let good = site_status(&node);
+    let objects = ["app", "old", "db", "db-old", "left"].map(cm);
+    let lasting = Lasting::new(&cluster, objects.into_iter().chain(["HelmChart default/db".into()]));
+
+    let added = [
+        deployment("web", "absent"),
+        map("new", "1"),
+        map("left", "2"),
+        daring(object("v1", "Namespace", "data", json!({}))),
+    ];
+    let second = site(
+        &node,
+        &[
+            ("renamed/shop", &[map("app", "2")]),
+            ("database", &[chart("db", &[map("db", "2"), map("db-new", "1")])]),
+            ("crd", &[crd(&["size", "colour"])]),
+            ("added", &added),
+        ],
+    );
+    let command = deploy_in_background(&node, &second, &["--prune", "--timeout=8s"]);
+    cluster.wait_for(&cm("new"));
+    cluster.wait_for("Namespace data");
+    drop(command);
+    node.kill();
+    node.start(&[]);
+    let site = wait_site(&node, "RolledBack", "Deployment default/web");
+    assert_eq!([&site["revision"], &site["label"]], [&good["revision"], &good["label"]]);
+    for made in [cm("new"), cm("db-new"), "Deployment default/web".into()] {
+        cluster.wait_gone(&made);
+    }
+    rest(&node);
+    assert_eq!([value(&cluster, "app"), value(&cluster, "db")], ["1", "1"]);
+    lasting.check();
+    assert!(cluster.object("Namespace data")["metadata"]["deletionTimestamp"].is_null());
+    let schema = cluster.field("CustomResourceDefinition widgets.upgrades.test", "/spec/versions");
+    assert!(schema.to_string().contains("colour"), "{schema}");
+    wait_note(&node, "crd", &["would narrow it"]);
+
+    // It lasts, and a file that is edited applies alone.
+    node.cli(&["resume", "--all"]).success();
+    node.restart(&[]);
+    put(&node, "extra", &[map("extra", "1")]);
+    assert_eq!(value(&cluster, "app"), "1");
+    assert_eq!(site_status(&node)["state"], "RolledBack");
+    lasting.check();
+
+    deploy(&node, &first[..2], &[]).success();
+    assert_eq!(site_status(&node)["state"], "Ready");
+    lasting.check();
+}
+
+#[test]
+fn the_operator_takes_the_site_or_a_folder_back() {
+    let cluster = Cluster::start();
+    let node = cluster.node();
+    let port = Port::reserve();
+    node.start(&[&format!("--metrics-addr=127.0.0.1:{}", port.number)]);
+    node.wait_listening();
+    let values = || ["a", "b", "top"].map(|name| value(&cluster, name));
+    for version in ["1", "2", "3"] {
+        let [a, b, top] = ["a", "b", "top"].map(|name| [map(name, version)]);
+        let new = [map("new", version)];
+        let files: [(&str, &[Value]); 4] =
+            [("apps/a", &a), ("apps/b", &b), ("top", &top), ("apps/new", &new)];
+        deploy(&node, &files[..if version == "3" { 4 } else { 3 }], &["--label", &format!("v{version}")])
+            .success();
+    }
+    let listed = node.cli(&["history", "-o", "json"]).success().json();
+    let labelled = listed["items"].as_array().unwrap().iter().filter(|it| it["label"].is_string());
+    assert_eq!(Vec::from_iter(labelled.map(|it| text(&it["label"]))), ["v1", "v2", "v3"]);
+    node.cli(&["history"]).says("adds apps/new.yaml").says("(in force)");
+    let lasting = Lasting::new(&cluster, ["a", "b", "top"].map(cm));
+
+    node.cli(&["rollback", "apps"]).success().says("apps/ is rolled back");
+    assert_eq!(values(), ["2", "2", "3"]);
+    assert!(!cluster.exists(&cm("new")));
+    node.cli(&["resume", "apps"]).success();
+    node.settle();
+    assert_eq!(values(), ["3"; 3]);
+
+    node.cli(&["rollback", "--all", "--to", "v2"]).success();
+    assert_eq!(values(), ["2"; 3]);
+    assert!(node.path("apps/new.yaml").exists() && !cluster.exists(&cm("new")));
+    let revision = site_status(&node)["revision"].take();
+    let series = format!(r#"manifestd_site_info{{revision={revision},label="v2",state="RolledBack"}} 1"#);
+    let metrics = port.fetch("/metrics");
+    assert!(metrics.contains(&series), "{metrics}");
+    node.cli(&["rollback", "--all", "--to", "v9"]).exits(1).says("has no revision v9");
+    node.cli(&["resume", "--site"]).success();
+    node.settle();
+    assert_eq!(values(), ["3"; 3]);
+
+    // Plain copies are revisions too, and each rollback goes further back.
+    for version in ["4", "5"] {
+        write(&node, "top", &[map("top", version)]);
+        node.settle();
+    }
+    for expected in ["4", "3"] {
+        node.cli(&["rollback", "--all"]).success();
+        assert_eq!(value(&cluster, "top"), expected);
+    }
+    lasting.check();
+}
+
+#[test]
+fn resuming_everything_ends_no_rollback_of_a_file() {
+    let cluster = Cluster::start();
+    let node = cluster.running_node(&[]);
+    put(&node, "app", &[map("app", "good")]);
+    put(&node, "app", &[map("app", "bad")]);
+    node.cli(&["rollback", "app"]).success();
+    for scope in ["--all", "app"] {
+        node.cli(&["suspend", scope]).success();
+        node.cli(&["resume", "--all"]).success();
+        rest(&node);
+        assert_eq!(value(&cluster, "app"), "good");
+    }
+}
