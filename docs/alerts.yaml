@@ -20,6 +20,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} of kind {{ $labels.kind }} fail on {{ $labels.instance }}. Run manifestd status there."
+      - alert: ManifestdSiteRolledBack
+        expr: manifestd_site_info{state="RolledBack"} == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} runs revision {{ $labels.revision }} in place of its directory. Run manifestd status there."
       - alert: ManifestdStuck
         expr: manifestd_items{state=~"Pending|Superseded"} > 0
         for: 1h

@@ -122,17 +122,17 @@ fn a_site_is_deployed_from_git_and_from_a_signed_archive() {
     sh(&format!("git init -q site; {commit}; git clone -q site $STAGING"));
     node.dir.write("site/app.yaml", config_map("app", "2"));
     sh(commit);
-    follow(&node, "docs/howto.md", ("### With git", "##"));
+    follow(&node, "docs/guides/howto.md", ("### With git", "##"));
     assert_eq!(node.cluster.field(&cm("app"), "/data/key"), "2");
     node.cli(&["status"]).says(sh("git -C site describe --always").trim());
 
     node.dir.write("site/app.yaml", config_map("app", "3"));
-    follow(&node, "docs/howto.md", ("### From a USB stick", "##"));
+    follow(&node, "docs/guides/howto.md", ("### From a USB stick", "##"));
     assert_eq!(node.cluster.field(&cm("app"), "/data/key"), "3");
 
     node.dir.write("site/app.yaml", config_map("app", "unsigned"));
     sh("tar -czf $STICK/site.tar.gz site static");
-    let page = std::fs::read_to_string(project_root().join("docs/howto.md")).unwrap();
+    let page = std::fs::read_to_string(project_root().join("docs/guides/howto.md")).unwrap();
     let script = page.split("```").find(|block| block.contains("-Y verify")).unwrap();
     assert_ne!(run(&mut shell(&node, script.trim_start_matches("sh"))).code, Some(0));
     assert_eq!(node.cluster.field(&cm("app"), "/data/key"), "3");
