@@ -29,6 +29,11 @@ impl RelPath {
         self.without_extension().rsplit('/').next().unwrap_or_default()
     }
 
+    /// k3s's name for the file, if that is valid: the file name up to its first dot.
+    pub fn k3s_name(&self) -> Option<&str> {
+        self.file_name().split('.').next().filter(|name| crate::text::is_dns_subdomain(name))
+    }
+
     /// Whether this is `other`, or lies in the folder `other`.
     pub fn is_within(&self, other: &Self) -> bool {
         self == other || self.folders().any(|folder| folder == other.as_str())

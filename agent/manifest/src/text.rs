@@ -51,6 +51,11 @@ pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, shown: usize) ->
     }
 }
 
+/// Whether JSON has to escape it, to be read as YAML.
+pub fn is_special_in_yaml(c: char) -> bool {
+    matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
 /// `1 object`, `2 objects`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

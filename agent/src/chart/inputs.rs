@@ -18,6 +18,7 @@ use crate::helm::values::{self, Values};
 use crate::helm::wanted::{Allowances, Policy, Wanted};
 use crate::manifest::{Directives, DriftMode, Marks, Object, ObjectId, pointer_to};
 use crate::objects::Objects;
+use crate::patch::config::{clear_places, overridden_in};
 use crate::runtime::{Failure, Note, Result, StatusReason};
 use crate::settings::Settings;
 use crate::text::{is_dns_subdomain, printable};
@@ -121,10 +122,11 @@ impl<'a> Reader<'a> {
         self.provenance = Provenance::of_chart(chart.object);
         let (in_chart, in_config) =
             (secret_fields(chart.object), config.map(secret_fields).unwrap_or_default());
+        let overridden = config.map(overridden_in).unwrap_or_default();
         let config: Overrides = spec::decode("HelmChartConfig", config.unwrap_or(&Value::Null))?;
         let source = Source::of(spec)?;
-        self.add_layers("HelmChart", own, &in_chart).await?;
-        self.add_layers("HelmChartConfig", &config, &in_config).await?;
+        self.add_layers("HelmChart", own, &in_chart, &[]).await?;
+        self.add_layers("HelmChartConfig", &config, &in_config, &overridden).await?;
         self.add_set(chart, &in_chart).await?;
 
         // The published CRD fills in `reinstall` on every config, so there it says nothing.
@@ -227,8 +229,14 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// `secret` are places in the object that has `spec`.
-    async fn add_layers(&mut self, kind: &str, spec: &Overrides, secret: &Marks) -> Result<()> {
+    /// `secret` are places in the object that has `spec`. `overridden` are those that do not count in each of its Secrets.
+    async fn add_layers(
+        &mut self,
+        kind: &str,
+        spec: &Overrides,
+        secret: &Marks,
+        overridden: &[Vec<String>],
+    ) -> Result<()> {
         if !spec.values_content.is_empty() {
             let name = format!("{kind} valuesContent");
             self.add(
@@ -247,7 +255,9 @@ impl<'a> Reader<'a> {
                 &secret.below("/spec/values"),
             );
         }
-        for entry in spec.values_secrets.iter().filter(|entry| !entry.keys.is_empty()) {
+        for (place, entry) in
+            spec.values_secrets.iter().enumerate().filter(|(_, entry)| !entry.keys.is_empty())
+        {
             if entry.ignore_updates {
                 // Also if the Secret is gone: the release may have values from it.
                 self.all.ignore_updates(Value::Object(Default::default()));
@@ -262,12 +272,11 @@ impl<'a> Reader<'a> {
             for key in &entry.keys {
                 let name = format!("{kind} Secret {} key {}", entry.name, printable(key));
                 match data(&secret, key) {
-                    Some(text) => self.add(
-                        values::parse(&name, &text)?,
-                        name,
-                        !entry.ignore_updates,
-                        &Marks::everything(),
-                    ),
+                    Some(text) => {
+                        let mut layer = values::parse(&name, &text)?;
+                        clear_places(&mut layer, overridden.get(place).map_or(&[], Vec::as_slice));
+                        self.add(layer, name, !entry.ignore_updates, &Marks::everything());
+                    }
                     None if entry.ignore_updates => {}
                     None => return Err(lacks(&entry.name, &format!("the key {key:?} that {field} names"))),
                 }

@@ -132,8 +132,7 @@ impl Cluster {
 /// JSON that is also YAML: the server reads an apply as YAML, which allows these characters only escaped.
 pub fn encode(body: &Value) -> Bytes {
     let json = body.to_string();
-    let is_special =
-        |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let is_special = crate::text::is_special_in_yaml;
     if !json.contains(is_special) {
         return json.into();
     }

@@ -19,7 +19,7 @@ const LARGEST_RESULT: usize = 3 << 20;
 const DEEPEST_RESULT: usize = 100;
 const NO_POINTER: &str = "is not a JSON pointer; write it like /data/key, with ~1 for a / within a key";
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Edits {
     merge: Option<Value>,
     json: Vec<PatchOperation>,

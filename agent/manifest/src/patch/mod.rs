@@ -1,5 +1,6 @@
 //! The `Patch` document: which objects it is for, and what it does to one. Pure.
 
+pub mod config;
 mod edits;
 mod env;
 mod fields;
@@ -43,6 +44,8 @@ pub struct Patch {
     /// The target is among what this chart renders.
     pub chart: Option<ChartName>,
     pub is_optional: bool,
+    /// It stands for a HelmChartConfig, which merges with those of other layers. It has no edits.
+    pub is_config: bool,
     /// Of all that decides its effect, so not of where it stands.
     pub digest: Digest,
     /// Of its spec, as JSON.
@@ -82,6 +85,7 @@ impl TryFrom<Written> for Patch {
             target,
             chart,
             is_optional,
+            is_config: false,
             edits,
             file,
             line,
@@ -114,6 +118,28 @@ impl Patch {
         Written { file: file.clone(), line: document.position.line, name, spec }.try_into()
     }
 
+    /// A config changes the objects of other files as a Patch does, so it is on offer to them as one.
+    pub fn of_config(config: &Object, file: &RelPath) -> Self {
+        Self {
+            file: file.clone(),
+            line: config.position.line,
+            name: format!(
+                "{} {}/{}",
+                config.kind,
+                config.namespace_or_default(),
+                crate::text::printable(&config.name)
+            ),
+            target: PatchTarget::just(config),
+            chart: None,
+            is_optional: false,
+            is_config: true,
+            digest: config.digest,
+            bytes: config.json.len(),
+            edits: Edits::default(),
+            spec: Value::Null,
+        }
+    }
+
     /// `namespace` is where an object lands that names none.
     pub fn matches(&self, object: &Value, namespace: &str) -> bool {
         self.target.matches(object, namespace)
@@ -125,11 +151,7 @@ impl Patch {
     }
 
     /// Makes all edits or none. The error has the cause and the way out, and quotes no value.
-    pub fn apply(&self, object: &mut Value) -> Result<(), String> {
-        self.apply_with_remarks(object).map(drop)
-    }
-
-    pub fn apply_with_remarks(&self, object: &mut Value) -> Result<Vec<Remark>, String> {
+    pub fn apply(&self, object: &mut Value) -> Result<Vec<Remark>, String> {
         let mut edited = object.clone();
         let remarks = self.edits.apply(&mut edited)?;
         let identity = |object: &Value| {
@@ -165,7 +187,11 @@ impl Patch {
 
     /// Its name without the line, which an edit of another patch can change.
     pub fn label(&self) -> String {
-        format!("Patch {} ({})", self.name, self.file)
+        format!("{} ({})", self.title(), self.file)
+    }
+
+    fn title(&self) -> String {
+        if self.is_config { self.name.clone() } else { format!("Patch {}", self.name) }
     }
 
     /// Whether the two are versions of one patch.
@@ -178,7 +204,7 @@ impl fmt::Display for Patch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line {
             0 => f.write_str(&self.label()),
-            line => write!(f, "Patch {} ({}:{line})", self.name, self.file),
+            line => write!(f, "{} ({}:{line})", self.title(), self.file),
         }
     }
 }

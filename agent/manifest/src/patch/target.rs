@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::fields::{Fields, Invalid};
 use super::selector::Selector;
 use crate::text::brief;
-use crate::{ObjectId, group_of};
+use crate::{Object, ObjectId, group_of};
 
 #[derive(Debug, Clone)]
 pub struct PatchTarget {
@@ -41,6 +41,16 @@ impl PatchTarget {
             name: word("name")?,
             labels: fields.get("labelSelector").map(Selector::read).transpose()?,
         })
+    }
+
+    pub(super) fn just(object: &Object) -> Self {
+        Self {
+            kind: object.kind.to_string(),
+            group: Some(object.group().into()),
+            namespace: Some(object.namespace_or_default().into()),
+            name: Some(object.name.to_string()),
+            labels: None,
+        }
     }
 
     /// Whether it matches, labels aside.

@@ -133,7 +133,7 @@ fn merged(kind: &str, spec: Value, change: Value) -> (Value, Vec<String>) {
     let mut object =
         json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}, "spec": spec});
     let patch = read(json!({"target": {"kind": kind}, "merge": {"spec": change}})).unwrap();
-    let remarks = patch.apply_with_remarks(&mut object).unwrap();
+    let remarks = patch.apply(&mut object).unwrap();
     (object["spec"].take(), remarks.iter().map(|it| it.describe(|name| name == "hunter2")).collect())
 }
 
@@ -256,7 +256,7 @@ fn long_lists_are_merged_whole() {
         object["apiVersion"] = json!("v1");
         object["kind"] = json!("Pod");
         let patch = read(json!({"target": {"kind": "Pod"}, "merge": pod(changes)})).unwrap();
-        assert_eq!(patch.apply_with_remarks(&mut object), Ok(vec![]));
+        assert_eq!(patch.apply(&mut object), Ok(vec![]));
         let env = object["spec"]["containers"][0]["env"].as_array().unwrap();
         assert_eq!([&env[0]["name"], &env[env.len() - 1]["name"]], [first, last]);
     }

@@ -17,7 +17,7 @@ pub const HOOK: &str = "helm.sh/hook";
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Patched {
-    /// One for each patch, in order.
+    /// One for each patch, in order. Remarks follow them.
     pub effects: Vec<Note>,
     /// Those that drift repair needs, as a record holds `crds/` as the chart has it.
     pub of_crds: Vec<Patch>,
@@ -43,6 +43,7 @@ struct Tally {
     touched: Vec<String>,
     /// The first object that it matches and could not edit, and why.
     fault: Option<String>,
+    remarks: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -76,7 +77,11 @@ impl<'a> Patcher<'a> {
         let mut is_edited = false;
         for (patch, tally) in self.patches.iter().zip(&mut self.tallies) {
             match patch.matches(object, self.namespace).then(|| patch.apply(object)) {
-                Some(Ok(())) => {
+                Some(Ok(remarks)) => {
+                    let said = remarks
+                        .iter()
+                        .map(|it| format!("on {}, {}", name_of(object), it.describe(|_| false)));
+                    tally.remarks.extend(said);
                     tally.touched.push(name_of(object));
                     is_edited = true;
                 }
@@ -161,16 +166,18 @@ impl<'a> Patcher<'a> {
         lapse(self.all().filter(|(patch, _)| !patch.is_optional).filter_map(why).collect())
     }
 
-    /// What each patch did.
+    /// What each patch did, and then the remarks on that.
     pub fn effects(&self) -> Vec<Note> {
-        let effect = |(patch, Tally { touched, fault }): (&Patch, &Tally)| {
+        let effect = |(patch, Tally { touched, fault, .. }): (&Patch, &Tally)| {
             let parts =
                 (!touched.is_empty()).then(|| format!("patches {}", some_of(touched, 10))).into_iter();
             let parts: Vec<_> =
                 parts.chain(fault.iter().map(|why| format!("is passed over: {why}"))).collect();
             Note::new(patch, if parts.is_empty() { "matches nothing".into() } else { parts.join("; ") })
         };
-        self.all().map(effect).collect()
+        let remarks =
+            self.all().flat_map(|(patch, tally)| tally.remarks.iter().map(move |it| Note::new(patch, it)));
+        self.all().map(effect).chain(remarks.take(Note::MOST)).collect()
     }
 }
 

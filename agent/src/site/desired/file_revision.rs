@@ -26,10 +26,13 @@ impl FileRevision {
     pub(super) fn new(original: Arc<Original>, trial: Option<&Trial>) -> Self {
         let objects = trial.map_or(&original.objects, |trial| &trial.objects).clone();
         let patched = trial.into_iter().flat_map(|_| objects.iter().zip(original.objects.iter()));
-        let changes: String = patched
+        let mut changes: String = patched
             .filter(|(new, old)| new.json != old.json)
             .map(|(new, _)| new.digest.to_string())
             .collect();
+        if objects.len() != original.objects.len() {
+            changes += "without a config";
+        }
         let checksum = &original.checksum;
         Self {
             checksum: if changes.is_empty() { checksum.clone() } else { sha256(changes + checksum) },
@@ -109,7 +112,13 @@ impl FileRevision {
 
     /// Which patch touched which object.
     pub fn touches(&self) -> impl Iterator<Item = Note> {
-        self.hits.iter().map(|hit| Note::new(hit.by.label(), format!("patches {}", hit.object)))
+        self.hits.iter().filter_map(|Hit { by, object, .. }| {
+            if !by.patch().is_config {
+                return Some(Note::new(by.label(), format!("patches {object}")));
+            }
+            let is_own = by.from.layer == self.original.layer;
+            (!is_own).then(|| Note::new(by.label(), "merges with this file's, and the higher layer wins"))
+        })
     }
 
     /// Whether the operator's directory has a part in it.

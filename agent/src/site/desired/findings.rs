@@ -39,10 +39,14 @@ impl PatchFinding {
         turned_off: Option<&RelPath>,
         is_complete: bool,
     ) -> Self {
+        // A config is for its own chart, and cannot lapse.
+        if patch.is_config {
+            return Self { patch, matches: Vec::new(), lapse: None, remarks: Vec::new(), is_unsure: false };
+        }
         let mut kept_out = Vec::new();
         let (mut matches, mut failures, mut remarks, mut marks) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (path, treatment, Hit { object, failure, .. }) in hits {
+        for (path, treatment, Hit { object, failure, remarks: said, .. }) in hits {
             match (treatment, failure) {
                 (Treatment::LeftToServer(mark), _) => marks.push(mark.display()),
                 (Treatment::KeptOut, _) => kept_out.push(*path),
@@ -52,7 +56,9 @@ impl PatchFinding {
                 (Treatment::Applied, Some(why)) => {
                     failures.push(format!("fails on {object} in {path}: {why}"))
                 }
-                (Treatment::Applied, None) => {}
+                (Treatment::Applied, None) => {
+                    remarks.extend(said.iter().map(|it| format!("on {object} in {path}, {it}")))
+                }
             }
             if matches!(treatment, Treatment::Applied | Treatment::SetAside(_)) {
                 matches.push(((*path).clone(), object.clone()));

@@ -39,6 +39,8 @@ pub struct Original {
     pub objects: Arc<[Object]>,
     /// Each with its document.
     pub patches: Vec<(Arc<Patch>, Object)>,
+    /// Each HelmChartConfig as it is on offer to other layers, with its place among `objects`.
+    pub(super) configs: Vec<(Arc<Patch>, usize)>,
     pub warnings: Vec<Warning>,
     /// The one of `warnings` about a `%{NAME}%` that has no value.
     pub unfilled_variable: Option<Warning>,
@@ -116,6 +118,7 @@ impl Original {
         let checksum = checksum(written, on_disk, &filler.usage, filling);
         Ok(Self {
             layer: layer.clone(),
+            configs: configs(&objects, path),
             objects: objects.into(),
             patches,
             is_outline,
@@ -188,6 +191,11 @@ impl Original {
             |byte: &u8| byte.is_ascii_whitespace() || matches!(byte, 0 | 0xbb | 0xbf | 0xef | 0xfe | 0xff);
         bytes.iter().all(may_be) && manifest::text(bytes, &BTreeMap::new()).trim().is_empty()
     }
+}
+
+fn configs(objects: &[Object], path: &RelPath) -> Vec<(Arc<Patch>, usize)> {
+    let configs = objects.iter().enumerate().filter(|(_, it)| it.is(manifest::kinds::HELM_CHART_CONFIG));
+    configs.map(|(place, config)| (Patch::of_config(config, path).into(), place)).collect()
 }
 
 type Refusal = (Box<Object>, Invalid);

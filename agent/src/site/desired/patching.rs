@@ -1,14 +1,15 @@
-//! Applies patches to the objects of one file. Pure.
+//! Applies patches to the objects of one file, and merges its HelmChartConfigs with those of other layers. Pure.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::Original;
 use crate::manifest::{self, Object, ObjectId, RelPath, kinds};
-use crate::patch::Patch;
+use crate::patch::{Patch, config};
 
 const MOST_FOR_AN_OBJECT: usize = 100;
 
-/// A patch, by its place in the content that has it.
+/// A patch or a config, by its place in the content that has it.
 #[derive(Debug, Clone)]
 pub struct Offered {
     pub from: Arc<Original>,
@@ -20,15 +21,26 @@ type Identity<'a> = (&'a RelPath, &'a str);
 
 impl Offered {
     pub fn all(from: &Arc<Original>) -> impl Iterator<Item = Self> {
-        (0..from.patches.len()).map(|place| Self { from: from.clone(), place })
+        (0..from.patches.len() + from.configs.len()).map(|place| Self { from: from.clone(), place })
     }
 
     pub fn patch(&self) -> &Arc<Patch> {
-        &self.from.patches[self.place].0
+        self.parts().0
     }
 
     fn document(&self) -> &Object {
-        &self.from.patches[self.place].1
+        self.parts().1
+    }
+
+    fn parts(&self) -> (&Arc<Patch>, &Object) {
+        let Original { patches, configs, objects, .. } = &*self.from;
+        match patches.get(self.place) {
+            Some((patch, document)) => (patch, document),
+            None => {
+                let (patch, place) = &configs[self.place - patches.len()];
+                (patch, &objects[*place])
+            }
+        }
     }
 
     pub fn identity(&self) -> Identity<'_> {
@@ -60,24 +72,26 @@ impl Offered {
         }
     }
 
-    /// `None` if it does not match.
-    fn apply(&self, object: &Object) -> Option<Result<Object, String>> {
+    /// With the remarks on the edit. `None` if it does not match.
+    fn apply(&self, object: &Object) -> Option<Result<(Object, Vec<String>), String>> {
         let patch = self.patch();
         let mut value = object.value();
         let edited = match patch.chart {
-            Some(_) => patch.attach_to(&mut value),
+            Some(_) => patch.attach_to(&mut value).map(|()| Vec::new()),
             None if patch.matches(&value, "default") => patch.apply(&mut value),
             None => return None,
         };
-        let checked = edited.and_then(|()| manifest::object_of(&value).map_err(|error| error.message));
-        Some(checked.map(|mut patched| {
+        Some(edited.and_then(|remarks| {
+            let mut patched = manifest::object_of(&value).map_err(|error| error.message)?;
             if let Some(secrets) = &object.secrets {
                 patched.conceal(&secrets.after_edit(&object.value(), &value).into());
             }
             if let Some(secrets) = &self.document().secrets {
                 patched.conceal(secrets);
             }
-            Object { position: object.position, ..patched }
+            let is_secret = |name: &_| patched.secrets.as_ref().is_some_and(|it| it.cover(name));
+            let remarks = remarks.iter().map(|remark| remark.describe(is_secret)).collect();
+            Ok((Object { position: object.position, ..patched }, remarks))
         }))
     }
 }
@@ -88,6 +102,13 @@ pub struct Hit {
     pub by: Offered,
     pub object: ObjectId,
     pub failure: Option<String>,
+    pub remarks: Vec<String>,
+}
+
+impl Hit {
+    fn on(object: &Object, by: &Offered) -> Self {
+        Self { by: by.clone(), object: ObjectId::as_written(object), failure: None, remarks: Vec::new() }
+    }
 }
 
 /// What some patches make of a file. An edit that fails leaves its object as it was.
@@ -98,13 +119,20 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// `None` if no patch matches.
-    pub fn run<'a>(original: &Original, patches: impl IntoIterator<Item = &'a Offered>) -> Option<Self> {
-        let mut objects = std::borrow::Cow::Borrowed(&*original.objects);
+    /// `offered` are in the order of their layers. `None` if none of them matches.
+    pub fn run<'a>(original: &Original, offered: impl IntoIterator<Item = &'a Offered>) -> Option<Self> {
+        let (configs, patches): (Vec<_>, Vec<_>) = offered.into_iter().partition(|by| by.patch().is_config);
+        let mut objects = Cow::Borrowed(&*original.objects);
         let mut hits = Vec::new();
+        for (_, place) in original.configs.iter().rev() {
+            layer_config(original, *place, &configs, &mut objects, &mut hits);
+        }
         let mut counts = std::collections::HashMap::<usize, usize>::new();
         for by in patches {
-            for (place, _) in original.objects.iter().enumerate().filter(|(_, object)| by.names(object)) {
+            for place in 0..objects.len() {
+                if !by.names(&objects[place]) {
+                    continue;
+                }
                 let count = counts.entry(place).or_default();
                 let outcome = if *count < MOST_FOR_AN_OBJECT {
                     by.apply(&objects[place])
@@ -113,8 +141,15 @@ impl Trial {
                 };
                 let Some(outcome) = outcome else { continue };
                 *count += 1;
-                let failure = outcome.map(|patched| objects.to_mut()[place] = patched).err();
-                hits.push(Hit { by: by.clone(), object: ObjectId::as_written(&objects[place]), failure });
+                let mut hit = Hit::on(&objects[place], by);
+                match outcome {
+                    Ok((patched, remarks)) => {
+                        objects.to_mut()[place] = patched;
+                        hit.remarks = remarks;
+                    }
+                    Err(why) => hit.failure = Some(why),
+                }
+                hits.push(hit);
             }
         }
         (!hits.is_empty()).then(|| Self { objects: objects.into_owned().into(), hits })
@@ -124,4 +159,36 @@ impl Trial {
     pub fn fault(&self) -> Option<&Hit> {
         self.hits.iter().find(|hit| hit.failure.is_some() && !hit.by.patch().is_optional)
     }
+}
+
+/// The file of the highest layer declares a chart's config, with those of the lower layers merged in, and the other
+/// files leave theirs out. The hits have the file's own config among them, as its place tells which are lower.
+fn layer_config(
+    original: &Original,
+    place: usize,
+    offered: &[&Offered],
+    objects: &mut Cow<'_, [Object]>,
+    hits: &mut Vec<Hit>,
+) {
+    let declared = &original.objects[place];
+    let mut all: Vec<_> = offered.iter().copied().filter(|by| by.names(declared)).collect();
+    // One that has vanished from a shadowed file is on offer at the rank of the shadow.
+    all.sort_by_key(|by| by.from.layer.is_operators());
+    let is_own = |by: &Offered| by.from.layer == original.layer;
+    let Some(own) = all.iter().position(|by| is_own(by)) else { return };
+    if all.iter().all(|by| is_own(by)) {
+        return;
+    }
+    let mut own_hits: Vec<_> = all.iter().map(|by| Hit::on(declared, by)).collect();
+    if all[own..].iter().any(|by| !is_own(by)) {
+        objects.to_mut().remove(place);
+    } else {
+        for hit in own_hits[..own].iter_mut().rev() {
+            match config::merge(hit.by.document(), &objects[place]) {
+                Ok(merged) => objects.to_mut()[place] = merged,
+                Err(why) => hit.failure = Some(why),
+            }
+        }
+    }
+    hits.extend(own_hits);
 }

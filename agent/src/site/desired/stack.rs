@@ -154,9 +154,15 @@ impl Stack {
             let good = Text::of(original.clone());
             return shadows.then_some((rank, good, Presence::Vanished));
         };
+        let is_layered = self.last_good.iter().flat_map(|last| last.patches()).any(|by| by.patch().is_config);
         // No vendor ships an empty file, so that is a failed upgrade.
         let is_damaged = is_empty && original.layer.is_vendors();
-        if !shadows && original.patches.is_empty() && original.declared.is_none() && !is_damaged {
+        if !shadows
+            && !is_layered
+            && original.patches.is_empty()
+            && original.declared.is_none()
+            && !is_damaged
+        {
             return None;
         }
         let why = format!("stays as it was, since {doubt}; {}", way_out(path, &layout.0[rank].1));
@@ -276,7 +282,7 @@ impl Stack {
         let finding = |by: &Offered| patches.finding(by);
         let name = |by: &Offered| finding(by).map_or_else(|| by.label(), |it| it.patch.to_string());
         let lapse = |finding: &PatchFinding| Some(format!("{} {}", finding.patch, finding.fault()?));
-        if let Some(Hit { by, object, failure }) = self.trial.as_ref().and_then(Trial::fault) {
+        if let Some(Hit { by, object, failure, .. }) = self.trial.as_ref().and_then(Trial::fault) {
             return Some(format!("{} fails on {object}: {}", name(by), failure.as_deref()?));
         }
         let applied = || self.last_good.iter().flat_map(|last| last.patches());

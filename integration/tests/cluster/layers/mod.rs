@@ -4,6 +4,7 @@ mod beside;
 mod commands;
 mod howtos;
 mod merge;
+mod order;
 mod patches;
 mod vendor;
 
