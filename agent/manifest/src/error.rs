@@ -21,7 +21,7 @@ pub struct Warning {
 }
 
 impl ParseError {
-    pub(super) fn at(position: Position, message: impl Into<String>) -> Self {
+    pub fn at(position: Position, message: impl Into<String>) -> Self {
         Self { position: Some(position), message: message.into() }
     }
 

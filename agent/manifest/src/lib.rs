@@ -59,7 +59,7 @@ pub use normalize::normalize;
 pub use object::{Object, Position};
 pub use path::RelPath;
 use reader::read;
-pub use removed::{minor_of, removed_api};
+pub use removed::{LAST_KNOWN_MINOR, minor_of, removed_api};
 pub use room::Room;
 pub use secrets::{DECRYPTED, PATCHES_POINTER, Secrets, decrypted_in};
 pub use sops::Keys;

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// The newest minor version of Kubernetes that `removed_api` knows of.
+pub const LAST_KNOWN_MINOR: u32 = 39;
+
 /// An API version of a kind that Kubernetes no longer serves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RemovedApi {

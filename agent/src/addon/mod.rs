@@ -25,6 +25,7 @@ mod trials;
 pub use self::apply::applier::discover;
 pub use self::commands::going_back::Listed;
 pub use self::handle::{Addons, Standing};
+pub use self::naming::likely_name;
 pub use self::record::repository::path_of;
 pub use self::record::trial::{MarkedFile, Ruling, TrialMark};
 pub use self::site_record::{Deploy, DeployPhase, DeployTerms, SiteRecord};

@@ -11,6 +11,11 @@ pub fn k3s_name(path: &RelPath) -> Option<&str> {
     path.file_name().split('.').next().filter(|name| is_dns_subdomain(name))
 }
 
+/// The name that a new file gets: k3s's if that `is_free`, and else another.
+pub fn likely_name(path: &RelPath, is_free: impl Fn(&str) -> bool) -> String {
+    k3s_name(path).filter(|name| is_free(name)).map_or_else(|| other_name(path, &is_free), String::from)
+}
+
 /// A valid name that `is_free`, as readable as can be.
 pub fn other_name(path: &RelPath, is_free: impl Fn(&str) -> bool) -> String {
     let whole = slug(without_extension(path.as_str()), LONGEST);

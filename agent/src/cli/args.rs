@@ -54,18 +54,7 @@ pub enum Command {
     ///
     /// Errors and warnings go to stderr as file:line:column. Warnings alone exit with 0. With -o json, each
     /// object is printed as it was read, one a line, with secrets and chart values masked.
-    Check {
-        /// Exit with 1 on a warning too
-        #[arg(long)]
-        strict: bool,
-        /// With -o json, do not mask secrets
-        #[arg(long)]
-        show_secrets: bool,
-        #[command(flatten)]
-        files: FileOptions,
-        #[command(flatten)]
-        format: FormatOption,
-    },
+    Check(Box<CheckOptions>),
     /// Show what dropping these files would create, change, replace and prune
     ///
     /// The daemon asks the API server for a dry run, and renders charts. A draft stands for the addon with the
@@ -220,10 +209,50 @@ pub struct FileOptions {
 }
 
 #[derive(Args)]
+pub struct CheckOptions {
+    /// Exit with 1 on a warning too
+    #[arg(long)]
+    pub strict: bool,
+    /// With -o json, do not mask secrets
+    #[arg(long)]
+    pub show_secrets: bool,
+    #[command(flatten)]
+    pub files: FileOptions,
+    #[command(flatten)]
+    pub archives: ArchiveOptions,
+    #[command(flatten)]
+    pub format: FormatOption,
+}
+
+#[derive(Args)]
+pub struct ArchiveOptions {
+    /// Holds static archives or a bundle [default: /var/lib/manifestd/static]
+    #[arg(long, env = "MANIFESTD_STATIC_DIR", value_name = "DIR", value_hint = ValueHint::DirPath)]
+    static_dir: Option<PathBuf>,
+    /// Download nothing, and fail for each chart that the static directories lack
+    #[arg(long)]
+    pub offline: bool,
+}
+
+impl ArchiveOptions {
+    /// `settings`, with the static directories of all layers.
+    pub fn apply(&self, layers: &LayerOptions, settings: Settings) -> Settings {
+        let Settings { vendor_dirs, beside_dir, registries, .. } = layers.settings();
+        Settings {
+            registries: settings.registries.or(registries),
+            static_dir: self.static_dir.clone().unwrap_or(settings.static_dir),
+            vendor_dirs,
+            beside_dir,
+            ..settings
+        }
+    }
+}
+
+#[derive(Args)]
 pub struct RenderOptions {
     #[command(flatten)]
     pub files: FileOptions,
-    /// Print only the container images, one a line
+    /// Print only the container images, one a line; needs no age key
     #[arg(long, conflicts_with = "output")]
     pub images: bool,
     /// Do not mask secrets
@@ -235,9 +264,8 @@ pub struct RenderOptions {
     /// APIs that templates see besides the built-in ones and the CRDs in the files, such as example.com/v1
     #[arg(long, value_name = "APIS", value_delimiter = ',')]
     pub api_versions: Vec<String>,
-    /// Holds static archives or a bundle [default: /var/lib/manifestd/static]
-    #[arg(long, env = "MANIFESTD_STATIC_DIR", value_name = "DIR", value_hint = ValueHint::DirPath)]
-    static_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub archives: ArchiveOptions,
     #[command(flatten)]
     charts: ChartOptions,
     #[command(flatten)]
@@ -246,15 +274,7 @@ pub struct RenderOptions {
 
 impl RenderOptions {
     pub fn settings(&self) -> Settings {
-        let settings = self.charts.settings();
-        let Settings { vendor_dirs, beside_dir, registries, .. } = self.files.layers.settings();
-        Settings {
-            registries: settings.registries.or(registries),
-            static_dir: self.static_dir.clone().unwrap_or(settings.static_dir),
-            vendor_dirs,
-            beside_dir,
-            ..settings
-        }
+        self.archives.apply(&self.files.layers, self.charts.settings())
     }
 }
 

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use super::args::BundleOptions;
-use super::declared::{Declared, Locked};
+use super::declared::{Declared, Need};
 use super::exit::interruptibly;
 use super::format::Format;
 use super::output::{remark, say, say_json};
@@ -28,7 +28,7 @@ pub fn bundle(options: &BundleOptions) -> Outcome {
     settings.registries = settings.registries.or(options.files.layers.settings().registries);
     let index = dir.join(INDEX).canonicalize().ok();
     let is_index = |path: &Path| index.is_some() && path.canonicalize().ok() == index;
-    let mut files = Declared::read(&options.files, Locked::Outline, &is_index)?;
+    let mut files = Declared::read(&options.files, Need::Charts, &is_index)?;
     let unwritable = |error: io::Error| Exit::Failed(format!("cannot write to {}: {error}", dir.display()));
     let _only_writer = Bundle::lock(dir).map_err(unwritable)?;
     let mut bundle =
@@ -36,6 +36,7 @@ pub fn bundle(options: &BundleOptions) -> Outcome {
     let objects = files.objects.clone();
     let charts = Standalone::new(&settings, Supply::of_mirrors(&settings), &objects)
         .map_err(|failure| Exit::Failed(failure.message))?;
+    let mut has_failed_download = false;
     let entries = interruptibly(async {
         let downloads = downloads(&charts, &objects, &mut files, dir).await;
         let jobs: Vec<_> = downloads
@@ -50,7 +51,10 @@ pub fn bundle(options: &BundleOptions) -> Outcome {
         let mut jobs = futures::stream::iter(jobs).buffer_unordered(AT_ONCE);
         while let Some((number, download, fetched)) = jobs.next().await {
             match fetched {
-                Err(failure) => progress.suspend(|| files.fail(number, &failure.message)),
+                Err(failure) => {
+                    has_failed_download |= !failure.is_permanent();
+                    progress.suspend(|| files.fail(number, &failure.message));
+                }
                 Ok((archive, note)) => {
                     note.inspect(|note| progress.suspend(|| files.warn(number, &note.message)));
                     let entry = bundle.add(download.origin.clone(), &archive).map_err(unwritable)?;
@@ -72,9 +76,13 @@ pub fn bundle(options: &BundleOptions) -> Outcome {
         Format::Json => say_json(&json!({"charts": entries})),
         Format::Text => say(printable(&format!("{} in {}", count(entries.len(), "chart"), dir.display()))),
     }
-    files
-        .outcome()
-        .inspect_err(|_| remark("manifestd: the bundle is incomplete; running this again continues it"))
+    files.outcome().inspect_err(|_| {
+        remark(if has_failed_download {
+            "manifestd: the bundle is incomplete; running this again continues it"
+        } else {
+            "manifestd: the bundle may be incomplete; correct the errors above first"
+        })
+    })
 }
 
 /// Each with the number of its HelmChart among the objects.

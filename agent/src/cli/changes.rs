@@ -48,6 +48,7 @@ pub fn print_file(diff: &FileDiff, detail: Detail) {
             format!("{} (addon {addon}, in the {layer} layer)", diff.file)
         }
         (Some(addon), _) => format!("{} (addon {addon})", diff.file),
+        (None, None) if diff.file.is_empty() => "Charts without a file here".into(),
         (None, None) => format!("{} (new)", diff.file),
         (None, Some(_)) => diff.file.clone(),
     };

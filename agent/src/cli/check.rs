@@ -3,92 +3,131 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use serde_json::Value;
-
-use super::args::FileOptions;
+use super::args::CheckOptions;
+use super::doubts::{doubts, refusals};
+use super::exit::interruptibly;
 use super::format::Format;
-use super::output::{remark, say};
-use super::{Exit, Outcome, layered};
-use crate::cluster::fields;
-use crate::manifest::{self, Encrypted, Object, Position, Warning, kinds};
+use super::layered::{self, Checked};
+use super::output::{MASKED, remark, say};
+use super::{Exit, Outcome};
+use crate::chart::preview::standalone::Standalone;
+use crate::helm::package::Supply;
+use crate::manifest::{Object, ObjectId, ParseError, Position, Warning, kinds};
 use crate::preview::masked;
+use crate::settings::Settings;
 use crate::site::desired::Locked;
 use crate::text::{count, printable};
 
-/// The built-in kinds that most often carry a namespace which does not count.
-const CLUSTER_SCOPED: [&str; 10] = [
-    "APIService",
-    "ClusterRole",
-    "ClusterRoleBinding",
-    "CustomResourceDefinition",
-    "MutatingWebhookConfiguration",
-    "Namespace",
-    "PersistentVolume",
-    "PriorityClass",
-    "StorageClass",
-    "ValidatingWebhookConfiguration",
-];
-
-pub fn check(options: &FileOptions, is_strict: bool, show_secrets: bool, format: Format) -> Outcome {
-    let mut inputs = layered::read(options, Locked::Outline, &|_| false)?;
-    let mut declared = HashMap::new();
+pub fn check(options: &CheckOptions) -> Outcome {
+    let format = options.format.output;
+    let mut inputs = layered::read(&options.files, Locked::Outline, &|_| false)?;
+    inputs.iter_mut().for_each(look_at_objects);
+    find_duplicates(&mut inputs);
+    if options.archives.offline {
+        let settings = options.archives.apply(&options.files.layers, Settings::default());
+        interruptibly(find_archives(&mut inputs, &settings))?;
+    }
     let (mut objects, mut errors, mut warnings) = (0, 0, 0);
     let mut has_masks = false;
     for input in &mut inputs {
-        errors += input.errors.len();
-        input
-            .errors
-            .iter()
-            .for_each(|error| remark(diagnostic(&input.path, error.position, "error", &error.message)));
-        if input.objects.is_empty()
-            && input.patches + input.variables == 0
-            && input.errors.is_empty()
-            && !input.is_outline
-        {
-            let message = "it declares no objects; in place of a file that did, that can prune them".into();
-            input.warnings.push(Warning { position: None, message });
+        input.errors.append(&mut input.orphans);
+        input.errors.sort_by_key(|error| error.position.map(|at| (at.line, at.column)));
+        for error in &input.errors {
+            remark(diagnostic(&input.path, error.position, "error", &error.message));
         }
-        for object in input.objects.iter() {
-            let mut doubts = doubts(object);
-            if let Some(first) = declared.insert(identity(object), place(&input.path, Some(object.position)))
-            {
-                doubts
-                    .push(format!("{} {} is also declared at {first}; remove one", object.kind, object.name));
-            }
-            input.warnings.extend(doubts.into_iter().map(|message| Warning::at(object.position, message)));
-            if format == Format::Json {
-                let plain = object.value();
-                let shown = if show_secrets {
-                    plain.clone()
-                } else {
-                    masked(object, plain.clone(), &Default::default())
-                };
-                if shown == plain {
-                    say(&object.json);
-                } else {
-                    has_masks = true;
-                    say(shown);
-                }
+        if format == Format::Json {
+            for object in input.objects.iter() {
+                has_masks |= print_json(object, options.show_secrets);
             }
         }
         input.warnings.sort_by_key(|warning| warning.position.map(|at| (at.line, at.column)));
-        for warning in &input.warnings {
-            remark(diagnostic(&input.path, warning.position, "warning", &warning.message));
+        for (severity, said) in [("warning", &input.warnings), ("note", &input.notes)] {
+            said.iter().for_each(|it| remark(diagnostic(&input.path, it.position, severity, &it.message)));
         }
         for fact in input.facts.iter().filter(|_| format == Format::Text) {
             say(printable(&format!("{}: {fact}", input.path.display())));
         }
         objects += input.objects.len();
+        errors += input.errors.len();
         warnings += input.warnings.len();
     }
     if has_masks {
-        remark(crate::cli::output::MASKED);
+        remark(MASKED);
     }
     if format == Format::Text {
         let counts = [(inputs.len(), "file"), (objects, "object"), (errors, "error"), (warnings, "warning")];
         say(counts.map(|(number, noun)| count(number, noun)).join(", "));
     }
-    if errors == 0 && !(is_strict && warnings > 0) { Ok(()) } else { Err(Exit::Finding) }
+    if errors == 0 && !(options.strict && warnings > 0) { Ok(()) } else { Err(Exit::Finding) }
+}
+
+/// Says whether it has masked something.
+fn print_json(object: &Object, show_secrets: bool) -> bool {
+    let plain = object.value();
+    let shown = if show_secrets { plain.clone() } else { masked(object, plain.clone(), &Default::default()) };
+    if shown == plain {
+        say(&object.json);
+    } else {
+        say(&shown);
+    }
+    shown != plain
+}
+
+fn look_at_objects(input: &mut Checked) {
+    if input.objects.is_empty()
+        && input.patches + input.variables == 0
+        && input.errors.is_empty()
+        && !input.is_outline
+    {
+        let message = "it declares no objects; in place of a file that did, that can prune them".into();
+        input.warnings.push(Warning { position: None, message });
+    }
+    for object in input.objects.iter() {
+        let at = object.position;
+        input.warnings.extend(doubts(object).into_iter().map(|message| Warning::at(at, message)));
+        input.errors.extend(refusals(object).into_iter().map(|message| ParseError::at(at, message)));
+    }
+}
+
+/// The agent gives an object to one file, and passes over only an exact repetition within that.
+fn find_duplicates(inputs: &mut [Checked]) {
+    let crds = inputs.iter().flat_map(|input| input.objects.iter()).filter(|it| it.is(kinds::CRD));
+    let cluster_wide: HashSet<_> = (crds.map(Object::value).filter(|crd| crd["spec"]["scope"] == "Cluster"))
+        .map(|crd| (crd["spec"]["group"].clone(), crd["spec"]["names"]["kind"].clone()))
+        .collect();
+    let mut declared = HashMap::new();
+    for (number, input) in inputs.iter_mut().enumerate() {
+        for object in input.objects.iter() {
+            let Object { kind, name, position, digest, .. } = object;
+            let is_cluster_wide = kinds::is_cluster_wide(object.group(), kind)
+                || cluster_wide.contains(&(object.group().into(), (**kind).into()));
+            let id = ObjectId::in_either_scope(object)[usize::from(!is_cluster_wide)].clone();
+            let here = (number, *digest, place(&input.path, Some(*position)));
+            let Some((file, other_digest, first)) = declared.insert(id, here) else { continue };
+            let message = format!("{kind} {name} is also declared at {first}; remove one");
+            if (file, other_digest) == (number, *digest) {
+                input.warnings.push(Warning::at(*position, message));
+            } else {
+                input.errors.push(ParseError::at(*position, message));
+            }
+        }
+    }
+}
+
+/// Fails each HelmChart whose archive a node without a network would lack.
+async fn find_archives(inputs: &mut [Checked], settings: &Settings) -> Outcome {
+    let charts =
+        Standalone::new(settings, Supply::offline(settings), &[]).map_err(|it| Exit::Failed(it.message))?;
+    for input in inputs {
+        for chart in input.objects.iter().filter(|it| it.is(kinds::HELM_CHART) && refusals(it).is_empty()) {
+            if let Err(failure) = charts.find_archive(chart).await {
+                input
+                    .errors
+                    .push(ParseError::at(chart.position, format!("HelmChart {}: {failure}", chart.name)));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn place(path: &Path, position: Option<Position>) -> String {
@@ -97,58 +136,4 @@ fn place(path: &Path, position: Option<Position>) -> String {
 
 pub fn diagnostic(path: &Path, position: Option<Position>, severity: &str, message: &str) -> String {
     printable(&format!("{}: {severity}: {message}", place(path, position))).into()
-}
-
-fn identity(object: &Object) -> [String; 4] {
-    let namespace = object.namespace.as_deref().filter(|_| !CLUSTER_SCOPED.contains(&&*object.kind));
-    [object.group(), &object.kind, namespace.unwrap_or("default"), &object.name].map(Into::into)
-}
-
-/// What takes a whole object to see. The reader has warned of single values.
-fn doubts(object: &Object) -> Vec<String> {
-    let Object { api_version, kind, json, .. } = object;
-    let mut doubts = Vec::new();
-    doubts.extend(
-        manifest::removed_api(api_version, kind).map(|advice| format!("{api_version} {kind} was {advice}")),
-    );
-    if json.contains(r#""ownerReferences":[{"#) && object.value()["metadata"]["ownerReferences"].is_array() {
-        doubts.push(
-            "Kubernetes deletes this object unless its owners exist with these UIDs; drop ownerReferences"
-                .into(),
-        );
-    }
-    if json.contains(r#""env":[{"#) && repeats_env_name(&object.value()) {
-        doubts
-            .push("an env list has the same name twice, which server-side apply refuses; remove one".into());
-    }
-    if object.is(kinds::HELM_CHART) || object.is(kinds::HELM_CHART_CONFIG) {
-        let values = &object.value()["spec"]["valuesContent"];
-        doubts
-            .extend(values.as_str().filter(|text| *text != Encrypted::STAND_IN).and_then(doubt_about_values));
-    }
-    doubts.extend(super::schema::doubts(object));
-    if object.is(kinds::HELM_CHART) {
-        doubts.extend(crate::chart::k3s::syntax::doubts(&object.value()));
-    }
-    doubts
-}
-
-fn repeats_env_name(value: &Value) -> bool {
-    let mut names = HashSet::new();
-    let mut env = fields::items(&value["env"]).iter().filter_map(|entry| entry["name"].as_str());
-    let mut children = value.as_object().into_iter().flat_map(|map| map.values()).chain(fields::items(value));
-    env.any(|name| !names.insert(name)) || children.any(repeats_env_name)
-}
-
-fn doubt_about_values(text: &str) -> Option<String> {
-    let documents = match manifest::documents(text) {
-        Ok(documents) => documents,
-        Err(error) => return Some(format!("within spec.valuesContent, {error}")),
-    };
-    documents.iter().find_map(|values| match values.as_object() {
-        None => Some("spec.valuesContent is not a mapping; write it as key: value lines".into()),
-        Some(values) => values.keys().any(|key| key.contains('.')).then(|| {
-            "a top-level key of spec.valuesContent has a dot, which Helm does not split; nest the keys, or use spec.set".into()
-        }),
-    })
 }

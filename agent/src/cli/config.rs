@@ -30,7 +30,8 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Command, Exit> {
     let layers = match &mut command {
         Command::Run(options) => &mut options.layers,
         Command::Diff(options) => &mut options.run.layers,
-        Command::Check { files, .. } | Command::ListVars { files, .. } => &mut files.layers,
+        Command::Check(options) => &mut options.files.layers,
+        Command::ListVars { files, .. } => &mut files.layers,
         Command::Render(options) => &mut options.files.layers,
         Command::Bundle(options) => &mut options.files.layers,
         _ => return Ok(command),

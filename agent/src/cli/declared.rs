@@ -7,7 +7,16 @@ use super::check::diagnostic;
 use super::output::remark;
 use super::{Exit, Outcome, layered};
 use crate::manifest::{Object, kinds};
-pub use crate::site::desired::Locked;
+use crate::site::desired::Locked;
+
+/// What a command takes from the files.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Everything,
+    /// These two do without a key, and without the files that a Patch is for.
+    Images,
+    Charts,
+}
 
 #[derive(Default)]
 pub struct Declared {
@@ -15,23 +24,25 @@ pub struct Declared {
     /// The file of each object.
     paths: Vec<PathBuf>,
     has_errors: bool,
+    /// Some file is encrypted, and was read without a key.
+    pub has_outlines: bool,
 }
 
 impl Declared {
     /// A file that cannot be read is reported, and left out.
-    pub fn read(
-        options: &FileOptions,
-        locked: Locked,
-        ignores: &dyn Fn(&Path) -> bool,
-    ) -> Result<Self, Exit> {
+    pub fn read(options: &FileOptions, need: Need, ignores: &dyn Fn(&Path) -> bool) -> Result<Self, Exit> {
         let mut all = Self::default();
-        for file in layered::read(options, locked, ignores)? {
+        let locked = if need == Need::Everything { Locked::Fail } else { Locked::Outline };
+        for mut file in layered::read(options, locked, ignores)? {
+            if need == Need::Everything {
+                file.errors.append(&mut file.orphans);
+            }
             all.has_errors |= !file.errors.is_empty();
-            file.errors
-                .iter()
-                .for_each(|it| remark(diagnostic(&file.path, it.position, "error", &it.message)));
-            let unseen = file.warnings.iter().filter(|warning| file.is_outline && warning.position.is_none());
-            unseen.for_each(|it| remark(diagnostic(&file.path, None, "warning", &it.message)));
+            all.has_outlines |= file.is_outline;
+            for (severity, said) in [("error", &file.errors), ("note", &file.orphans)] {
+                said.iter().for_each(|it| remark(diagnostic(&file.path, it.position, severity, &it.message)));
+            }
+            file.notes.iter().for_each(|it| remark(diagnostic(&file.path, it.position, "note", &it.message)));
             // A stand-in is no password.
             all.objects
                 .extend(file.objects.iter().filter(|it| !file.is_outline || !it.is(kinds::SECRET)).cloned());
@@ -48,6 +59,10 @@ impl Declared {
 
     pub fn warn(&self, number: usize, message: &str) {
         self.say(number, "warning", message);
+    }
+
+    pub fn note(&self, number: usize, message: &str) {
+        self.say(number, "note", message);
     }
 
     fn say(&self, number: usize, severity: &str, message: &str) {

@@ -10,11 +10,14 @@ mod declared;
 mod deploy;
 mod diff;
 mod diff_options;
+mod doubts;
 mod exit;
 mod files;
 mod format;
 mod health;
 mod history;
+mod images;
+mod keyless;
 mod layered;
 mod manual;
 mod options;
@@ -56,9 +59,7 @@ pub fn main() -> ExitCode {
 fn dispatch(command: Command) -> Outcome {
     match command {
         Command::Run(options) => run(&options),
-        Command::Check { files, strict, show_secrets, format } => {
-            check::check(&files, strict, show_secrets, format.output)
-        }
+        Command::Check(options) => check::check(&options),
         Command::Status { name, failed, watch: true, client, .. } => watch::watch(&client, name, failed),
         Command::Status { name, failed, health: true, client, .. } => {
             health::health(client.state_dir(), name, failed, client.format())

@@ -1,6 +1,6 @@
 //! Reads the change that `diff`, `preflight` and `deploy` ask about. The service may not see these files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use base64::Engine as _;
@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use super::{Exit, files};
 use crate::preview::shipped::Shipment;
 use crate::preview::{Draft, Proposal, Tree};
-use crate::site::source;
+use crate::site::source::{self, Content};
 
 /// As the command line names it.
 #[derive(Default)]
@@ -40,8 +40,23 @@ pub fn read(proposed: &Proposed<'_>) -> Result<Proposal, Exit> {
     let mut inputs = files::expand(proposed.paths)?;
     if let Some(tree) = proposed.tree {
         inputs.extend(files::list(tree)?);
-        let names = inputs.iter().map(|input| input.name.as_str().into()).collect();
-        proposal.tree = Some(Tree { directory: source::snapshot(tree).0, names });
+        let mut names: BTreeSet<_> = inputs.iter().map(|input| input.name.as_str().into()).collect();
+        let (directory, contents) = source::snapshot(tree);
+        // A skipped file is not applied, but what it declares is not pruned from other files.
+        if !directory.skips.is_empty() {
+            for (path, content) in contents.filter(|(path, _)| directory.skipped_by(path).is_some()) {
+                if let Content::Whole { bytes, .. } = content {
+                    let draft = Draft {
+                        path: String::new(),
+                        name: path.to_string(),
+                        content: STANDARD.encode(bytes),
+                    };
+                    proposal.drafts.push(draft);
+                    names.insert(path);
+                }
+            }
+        }
+        proposal.tree = Some(Tree { directory, names });
     }
     for input in inputs {
         match input.bytes() {

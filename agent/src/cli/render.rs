@@ -1,19 +1,20 @@
 //! `manifestd render`: the objects that some files would give a cluster, with their charts rendered.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use serde_json::Value;
 
 use super::args::RenderOptions;
-use super::declared::{Declared, Locked};
+use super::declared::{Declared, Need};
 use super::exit::interruptibly;
 use super::format::Format;
+use super::images::Images;
+use super::keyless::{has_stand_in, without_encrypted};
 use super::output::{MASKED, remark, say};
 use super::yaml::yaml;
 use super::{Exit, Outcome};
 use crate::chart::preview::standalone::{Capabilities, Rendering, Standalone};
-use crate::cluster::fields;
 use crate::helm::package::Supply;
 use crate::helm::secrecy::Screen;
 use crate::manifest::{self, Object, Secrets, kinds, leaf_text, leaves};
@@ -52,20 +53,11 @@ fn name_of(object: &Object) -> (String, String) {
 
 pub fn render(options: &RenderOptions) -> Outcome {
     let settings = options.settings();
-    let mut files = Declared::read(&options.files, Locked::Fail, &|_| false)?;
-    let capabilities = Capabilities {
-        kube_version: options.kube_version.clone(),
-        api_versions: options.api_versions.clone(),
-    };
-    let masks = !options.show_secrets && !options.images;
-    let site = interruptibly(with_charts(&mut files, &settings, &capabilities, masks))?;
+    let need = if options.images { Need::Images } else { Need::Everything };
+    let mut files = Declared::read(&options.files, need, &|_| false)?;
+    let site = interruptibly(with_charts(&mut files, &settings, options))?;
     if options.images {
-        let mut images = BTreeSet::new();
-        site.objects
-            .iter()
-            .filter(|it| !it.is(kinds::CRD))
-            .for_each(|it| find_images(&it.value(), &mut images));
-        images.iter().for_each(|image| say(printable(image)));
+        print_images(Images::of(&site.objects));
         return files.outcome();
     }
     let mut has_masks = false;
@@ -84,15 +76,50 @@ pub fn render(options: &RenderOptions) -> Outcome {
     files.outcome()
 }
 
+fn print_images(Images { declared, guessed }: Images) {
+    let (unknown, known): (Vec<_>, Vec<_>) = declared.union(&guessed).partition(|it| has_stand_in(it));
+    known.iter().for_each(|image| say(printable(image)));
+    let guesses: Vec<_> = known.iter().filter(|it| guessed.contains(**it)).map(|it| it.as_str()).collect();
+    if !guesses.is_empty() {
+        let lead = "manifestd: these are guesses, from arguments, variables and other text";
+        remark(printable(&format!("{lead}: {}", guesses.join(" "))));
+    }
+    if !unknown.is_empty() {
+        remark("manifestd: encrypted values name images that are not listed; --age-key-file lists them");
+    }
+}
+
+/// Takes what is encrypted out of the charts and configs among `objects`. Returns the names of those.
+fn leave_out_encrypted(files: &Declared, objects: &mut [Object]) -> HashSet<(String, String)> {
+    let mut names = HashSet::new();
+    if !files.has_outlines {
+        return names;
+    }
+    for (number, object) in objects.iter_mut().enumerate() {
+        if let Some(open) = without_encrypted(object, &files.objects) {
+            files.note(number, "its encrypted values are left out, so an image that they choose is missed");
+            names.insert(name_of(object));
+            *object = open;
+        }
+    }
+    names
+}
+
 /// A chart that fails is reported, and left out.
 async fn with_charts(
     files: &mut Declared,
     settings: &Settings,
-    capabilities: &Capabilities,
-    masks: bool,
+    options: &RenderOptions,
 ) -> Result<Site, Exit> {
+    let capabilities = &Capabilities {
+        kube_version: options.kube_version.clone(),
+        api_versions: options.api_versions.clone(),
+    };
+    let masks = !options.show_secrets && !options.images;
+    let supply = if options.archives.offline { Supply::offline } else { Supply::without_cache };
     let (mut screens, mut of_charts) = (HashMap::new(), HashMap::new());
     let mut objects = files.objects.clone();
+    let lack_values = leave_out_encrypted(files, &mut objects);
     // For each object, the one in a file that it stems from.
     let (mut roots, mut seen, mut first): (Vec<_>, _, _) = ((0..objects.len()).collect(), HashSet::new(), 0);
     for depth in 0.. {
@@ -108,10 +135,13 @@ async fn with_charts(
             );
             break;
         }
-        let charts = Standalone::new(settings, Supply::without_cache(settings), &known)
+        let charts = Standalone::new(settings, supply(settings), &known)
             .map_err(|failure| Exit::Failed(failure.message))?;
-        let renderings =
-            futures::future::join_all(pending.iter().map(|(_, it)| charts.render(it, capabilities, masks)));
+        let renderings = futures::future::join_all(
+            pending
+                .iter()
+                .map(|(_, it)| charts.render(it, capabilities, masks, lack_values.contains(&name_of(it)))),
+        );
         for ((number, chart), rendering) in pending.iter().zip(renderings.await) {
             let root = roots[*number];
             match rendering.map_err(|failure| failure.message).and_then(|it| finish(it, &known)) {
@@ -174,22 +204,4 @@ fn pass_on_secrets(object: &mut Object, screen: &Screen) {
     {
         object.conceal(&secrets.into());
     }
-}
-
-/// In a pod's spec wherever that stands, and where a custom resource names one for its operator.
-fn find_images(value: &Value, images: &mut BTreeSet<String>) {
-    let containers =
-        ["containers", "initContainers", "ephemeralContainers"].map(|key| fields::items(&value[key]));
-    let named = containers.into_iter().flatten().chain([&value["spec"]]).map(|it| &it["image"]);
-    let mounted = fields::items(&value["volumes"]).iter().map(|volume| &volume["image"]["reference"]);
-    images.extend(
-        named
-            .chain(mounted)
-            .filter_map(Value::as_str)
-            .map(str::trim)
-            .filter(|it| !it.is_empty())
-            .map(Into::into),
-    );
-    let children = value.as_object().into_iter().flat_map(|map| map.values()).chain(fields::items(value));
-    children.for_each(|child| find_images(child, images));
 }

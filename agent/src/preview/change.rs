@@ -14,6 +14,7 @@ use crate::site::source::LayerKind;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct FileDiff {
+    /// Empty for the charts that no file here declares.
     pub file: String,
     /// `None` for a new file.
     pub addon: Option<String>,

@@ -1,13 +1,13 @@
 //! What a file's plan would do, carried out on a handle that stores nothing.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::placing::Placed;
 use super::scene::{CRD_CHANGES, Scene};
 use super::{Action, PlannedChange, shown};
 use crate::addon::apply::plan::{self, Facts};
-use crate::addon::discover;
+use crate::addon::{commands, discover};
 use crate::manifest::{DriftMode, Object, ObjectId};
 use crate::objects::adopt::Adoption;
 use crate::objects::drift::DriftTracker;
@@ -50,9 +50,17 @@ pub async fn changes(
             is_quiet: true,
         },
     );
+    // The watches spare a dry run. Drift that they have yet to show is repaired with or without the change.
+    let in_order = if draft.standing.hold.is_none() {
+        commands::in_order(scene.addons, &draft.path)
+    } else {
+        HashSet::new()
+    };
     let (mut targets, mut applied) = (Vec::new(), Vec::new());
     for plan::Step { object, id, action } in steps {
+        let is_repaired = object.directives.drift.unwrap_or(context.settings.drift) == DriftMode::Correct;
         match action {
+            plan::Action::Check(_) if is_repaired && in_order.contains(&id) => {}
             plan::Action::Write(target) | plan::Action::Check(target) | plan::Action::InOrder(target) => {
                 targets.push(target)
             }

@@ -33,6 +33,8 @@ pub struct Future {
     pub drafts: Vec<Result<RelPath, String>>,
     /// The files that would be new, other or gone, and those whose charts may have another archive.
     pub touched: BTreeSet<RelPath>,
+    /// With a tree, the files that have dropped something earlier which is yet to go. The change may free that.
+    pub waiting: Vec<RelPath>,
     /// The drafts that only the client's keys open.
     pub keyless: BTreeSet<RelPath>,
     /// Of the tree, if there is one.
@@ -81,6 +83,11 @@ impl Future {
         let Edit { mut site, archives, keyless, .. } = edit;
         site.settle(true);
         touched.extend(changed(&present, &site));
+        let mut waiting = Vec::new();
+        if tree.is_some() {
+            waiting = addons.paths();
+            waiting.retain(|path| has_held_drops(&context, path));
+        }
         if proposal.has_new_vendors {
             touched.extend(vendors_paths(addons, &site, tree.is_some()));
         }
@@ -92,7 +99,7 @@ impl Future {
         }
         let context = Context { settings: Arc::new(settings), ..context };
         let directory = tree.map(|tree| tree.directory);
-        Ok(Self { present, site, context, has_archives, drafts, touched, keyless, directory })
+        Ok(Self { present, site, context, has_archives, drafts, touched, waiting, keyless, directory })
     }
 }
 
@@ -231,7 +238,7 @@ impl Edit {
     fn remove_the_rest(&mut self, tree: &Tree, is_elsewhere: impl Fn(&RelPath) -> bool) -> Vec<RelPath> {
         let top = self.top();
         let is_here = |path: &RelPath| self.site.texts(path).iter().any(|(rank, _)| *rank == top);
-        // The client does not read what is skipped.
+        // A client leaves out what is skipped and cannot be read.
         let is_in_tree =
             |path: &RelPath| tree.names.contains(path) || tree.directory.skipped_by(path).is_some();
         let all: BTreeSet<_> = self.site.files().map(|(path, _)| path).chain(&self.known).collect();
@@ -247,6 +254,12 @@ impl Edit {
 
 fn whole(bytes: Vec<u8>) -> Content {
     Content::Whole { bytes, settles_at: Instant::now(), is_skipped: false }
+}
+
+fn has_held_drops(context: &Context, path: &RelPath) -> bool {
+    let index = context.objects.index();
+    let Some(claims) = index.claims(&path.into()) else { return false };
+    !claims.keeps_all && claims.tracked.dropped().any(|(_, entry)| !entry.pinned)
 }
 
 fn has_chart(file: &File) -> bool {

@@ -11,6 +11,7 @@ mod contrast;
 mod decrypted;
 pub mod dependencies;
 mod diff;
+mod doubt;
 mod fates;
 mod file;
 mod findings;

@@ -20,6 +20,8 @@ pub struct Placed {
     pub from: Option<RelPath>,
     /// With what it would drop marked as dropped.
     pub inventory: Arc<Inventory>,
+    /// None of it would be applied. It only counts for what others may delete.
+    pub is_set_aside: bool,
 }
 
 impl Placed {
@@ -32,7 +34,21 @@ impl Placed {
         if revision.is_some() || is_blank {
             plan::mark_dropped(&objects, &mut inventory);
         }
-        Self { path, standing, file, objects, is_blank, from: None, inventory: inventory.into() }
+        Self {
+            path,
+            standing,
+            file,
+            objects,
+            is_blank,
+            from: None,
+            inventory: inventory.into(),
+            is_set_aside: false,
+        }
+    }
+
+    pub fn set_aside(&mut self) {
+        self.is_set_aside = true;
+        self.inventory = self.standing.inventory.clone();
     }
 
     fn take_over(&mut self, old: &mut Self) {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::doubt::doubt_of_file;
 use super::placing::Placed;
 use super::provided::Provided;
 use super::shown::{self, Sides};
@@ -63,6 +64,8 @@ pub struct Scene<'a> {
     pub cluster: Cluster,
     pub objects: Objects,
     pub releases: Releases,
+    pub has_archives: bool,
+    /// Without those that are set aside.
     pub drafts: Vec<&'a Placed>,
     pub provided: Provided,
     /// Of the charts that were rendered.
@@ -85,20 +88,27 @@ impl<'a> Scene<'a> {
             cluster: context.cluster.dry_run(),
             objects: context.objects.detached(),
             releases,
-            drafts: drafts.iter().collect(),
+            drafts: drafts.iter().filter(|draft| !draft.is_set_aside).collect(),
+            has_archives,
             provided: Provided::default(),
             plain_values: Mutex::default(),
         };
-        for Placed { path, objects, inventory, .. } in drafts {
+        for Placed { path, file, objects, inventory, is_set_aside, .. } in drafts {
+            let is_skipped = site.layout().skipped_by(path).is_some();
+            // To an inspection a broken file is a finding, and must not hide what is pruned once that is put right.
+            let doubtful = file.as_ref().filter(|_| is_skipped || inspection.is_none());
+            let doubts = Vec::from_iter(doubtful.and_then(|file| doubt_of_file(file, is_skipped)));
             let claims = Claims {
-                wants: Wants::Known(objects.clone()),
+                wants: Wants::new(objects.clone(), doubts),
                 tracked: inventory.clone(),
                 is_wanted: true,
-                applies_here: true,
+                applies_here: !is_set_aside,
                 ..Claims::default()
             };
             scene.objects.claim(&path.into(), claims);
-            scene.provided.add(&scene.cluster, objects, |object| !object.directives.create_only).await;
+            if !is_set_aside {
+                scene.provided.add(&scene.cluster, objects, |object| !object.directives.create_only).await;
+            }
         }
         scene
     }

@@ -97,8 +97,7 @@ fn proposal(files: &BTreeMap<PathBuf, Bytes>) -> Value {
         .iter()
         .map(|(name, _)| Path::new(name).with_extension("").display().to_string())
         .collect();
-    let mut manifests = below("manifests", "yaml");
-    manifests.retain(|(name, _)| !skips.contains(name));
+    let manifests = below("manifests", "yaml");
     let names: Vec<_> = manifests.iter().map(|(name, _)| name).collect();
     let drafts: Vec<_> = manifests
         .iter()

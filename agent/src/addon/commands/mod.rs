@@ -4,12 +4,15 @@ pub mod going_back;
 mod lookup;
 pub mod site;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use self::lookup::{CommandError, path_of};
 use super::apply::layers;
 use super::record::repository;
 use super::{Addons, naming};
+use crate::manifest::{ObjectId, RelPath};
+use crate::objects::drift::{Seen, Suspicion};
 use crate::ownership::{Inventory, Order, PrunePolicy};
 use crate::runtime::Requeue;
 use crate::site::desired::Condition;
@@ -94,4 +97,21 @@ pub fn leftovers(addons: &Addons, name: &str) -> Result<(Inventory, PrunePolicy)
 pub fn prune(addons: &Addons, name: &str, order: Order) -> Result<(), CommandError> {
     addons.0.registry.command(&path_of(addons, name)?, |orders| orders.prune = Some(order));
     Ok(())
+}
+
+/// The objects of `path` that its watches show as they were last applied. None while a pass is under way.
+pub fn in_order(addons: &Addons, path: &RelPath) -> HashSet<ObjectId> {
+    let ledger = addons.0.registry.catalog.lock().ledger(path).map(|ledger| ledger.objects.clone());
+    let states = addons.0.addon_states.lock();
+    let (Some(objects), Some((tracker, state))) = (ledger, states.get(path).map(|it| &**it)) else {
+        return HashSet::new();
+    };
+    let is_in_order = |id: &&ObjectId| {
+        matches!(tracker.seen(id), Some(Seen::Held(_) | Seen::Shared(_)))
+            && tracker.suspicion(id) == Suspicion::None
+            && !tracker.is_drifting(id)
+            && !state.backoffs.contains_key(*id)
+    };
+    let declared = objects.0.iter().filter(|(_, entry)| !entry.is_dropped());
+    declared.map(|(id, _)| id).filter(is_in_order).cloned().collect()
 }

@@ -1,8 +1,9 @@
-//! Charts as files declare them, without a cluster: for `bundle` and `render`.
+//! Charts as files declare them, without a cluster: for `bundle`, `check` and `render`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::chart::inputs::{Declared, Reader};
@@ -18,9 +19,13 @@ use crate::helm::source::Source;
 use crate::helm::spec;
 pub use crate::helm::template::Capabilities;
 use crate::helm::template::Template;
+use crate::helm::values::{self, Values};
 use crate::manifest::{self, Object, kinds};
 use crate::runtime::{Failure, Note, Result, StatusReason};
 use crate::settings::Settings;
+
+/// Stands in for a value that was not decrypted. It is harmless in YAML, with or without quotes.
+pub const NEEDED_VALUE: &str = "manifestd-encrypted-value";
 
 pub struct Standalone<'a> {
     helm: Helm,
@@ -87,12 +92,28 @@ impl<'a> Standalone<'a> {
         }
     }
 
-    /// What a first install of `chart` would apply.
+    /// Fails unless the archive of `chart` is to be had. It uses no credentials, so it is for an offline supply.
+    pub async fn find_archive(&self, chart: &Object) -> Result<()> {
+        let object = chart.value();
+        let Declared { spec, directives, .. } = Declared::read(&object)?;
+        let source = &Source::of(&spec)?;
+        let timeout = spec::timeout(&spec.timeout)?;
+        let order = Order { source, access: &Access::default(), pin: directives.chart_digest, timeout };
+        let bytes = match source {
+            Source::Content(bytes) => bytes.clone(),
+            Source::Static(path) => Source::read_static(self.settings, path)?,
+            _ => return self.supply.obtain(&self.helm, order, None).await.map(drop),
+        };
+        self.supply.open(&order, bytes).await.map(drop)
+    }
+
+    /// What a first install of `chart` would apply. With `lacks_values`, some were encrypted and are left out.
     pub async fn render(
         &self,
         chart: &Object,
         capabilities: &Capabilities,
         masks: bool,
+        lacks_values: bool,
     ) -> Result<Rendering> {
         let (object, namespace) = (chart.value(), chart.namespace_or_default());
         let named = |kind, name: &str| {
@@ -102,13 +123,17 @@ impl<'a> Standalone<'a> {
         };
         let config = named(kinds::HELM_CHART_CONFIG, &chart.name);
         let mut reader = Reader::of_files(self.declared, namespace);
-        let wanted =
+        let mut wanted =
             reader.read(&Declared::read(&object)?, config.map(Object::value).as_ref(), self.settings).await?;
-        let mask = |failure: Failure| failure.redacted(&wanted.redactor());
+        let redactor = wanted.redactor();
+        let mask = |failure: Failure| failure.redacted(&redactor);
         let archive = match wanted.local_archive().map_err(mask)? {
             Some(bytes) => self.supply.open(&wanted.order(), bytes).await.map_err(mask)?,
             None => self.supply.obtain(&self.helm, wanted.order(), None).await.map_err(mask)?.0,
         };
+        if lacks_values {
+            fill_needed(&mut wanted.values, &archive);
+        }
         let namespace = target_namespace(&object);
         let (mut crds, mut patcher) = (Vec::new(), Patcher::new(&wanted.patches, namespace));
         for (name, text) in archive.crds(&wanted.values) {
@@ -138,6 +163,27 @@ impl<'a> Standalone<'a> {
             screen.learn_crds(&prober, &inputs);
         }
         Ok(rendering)
+    }
+}
+
+/// Gives a stand-in to each value that the chart seems to insist on, and that is not set.
+fn fill_needed(values: &mut Values, archive: &Archive) {
+    let mut known = archive.defaults();
+    values::merge(&mut known, values.tree().clone());
+    let is_unset = |path: &&String| {
+        let mut value = &known;
+        for key in path.split('.') {
+            if !value.is_object() && !value.is_null() {
+                return false;
+            }
+            value = &value[key];
+        }
+        value.is_null() || value == ""
+    };
+    // A map that a longer path leads into comes first in the order, and is then overwritten.
+    for path in archive.hints.needed_values.iter().filter(is_unset) {
+        let stand_in = path.rsplit('.').fold(json!(NEEDED_VALUE), |inner, key| json!({key: inner}));
+        values.merge(stand_in);
     }
 }
 

@@ -6,7 +6,7 @@ use crate::helm::template::Api;
 use crate::manifest::ObjectId;
 use crate::objects::Signature;
 use crate::objects::drift::DriftTracker;
-use crate::ownership::{Inventory, Owner, PrunePolicy, WriteAccess};
+use crate::ownership::{Inventory, PrunePolicy, WriteAccess};
 use crate::preview::change::{Action, PlannedChange};
 use crate::preview::fates::fates;
 use crate::preview::findings::Preflight;

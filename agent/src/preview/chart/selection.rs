@@ -19,10 +19,14 @@ pub(super) async fn select<'a>(
     if has_helm {
         charts.extend(concerned(scene).into_iter().map(|(name, path)| (name, Some(path))));
     }
-    let Some(inspection) = scene.inspection.filter(|it| it.covers_all) else { return Ok(charts) };
+    // A static archive can change under a chart that no file here declares.
+    if !(has_helm && scene.has_archives) && !scene.inspection.is_some_and(|it| it.covers_all) {
+        return Ok(charts);
+    }
+    let adopt = scene.inspection.is_some_and(|it| it.adopt);
     let live = scene.cluster.list(&helmchart::charts().collection(None), &Filter::metadata()).await?;
     for name in live.iter().filter(|chart| !fields::is_terminating(chart)).map(name_of) {
-        if !scene.prunes(&ObjectId::of_chart(&name)) && (inspection.adopt || !is_anothers(scene, &name)) {
+        if !scene.prunes(&ObjectId::of_chart(&name)) && (adopt || !is_anothers(scene, &name)) {
             charts.entry(name).or_insert(None);
         }
     }

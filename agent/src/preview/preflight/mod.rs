@@ -10,13 +10,13 @@ use super::change::{Action, PlannedChange};
 pub use super::findings::{Finding, Preflight, Reason, Remark};
 use super::foresee::{Foreseen, foresee};
 use super::future::Future;
-use super::placing::place;
+use super::placing::{Placed, place};
 use super::proposal::Proposal;
 use super::scene::{Inspection, Premises, Scene};
 use crate::addon::Addons;
 use crate::chart::Charts;
 use crate::context::Context;
-use crate::manifest::{RelPath, minor_of};
+use crate::manifest::{LAST_KNOWN_MINOR, RelPath, minor_of};
 use crate::runtime::Concern;
 use crate::site::desired::{Condition, File};
 use crate::subject::Subject;
@@ -63,7 +63,7 @@ pub async fn preflight(
         has_archives: future.has_archives,
         inspection: Some(Inspection { kube_version, covers_all, adopt, progress }),
     };
-    let mut answer = examine(then, &future.touched).await?;
+    let mut answer = examine(then, &future.touched, &future.waiting).await?;
     if is_change && !answer.findings.is_empty() {
         let inspection = Inspection { kube_version: &running, covers_all, adopt: false, progress: &|_| {} };
         let now = Premises {
@@ -75,13 +75,24 @@ pub async fn preflight(
         };
         let mut paths = future.touched.clone();
         paths.retain(|path| future.present.file(path).is_some());
-        answer.set_aside(&examine(now, &paths).await?.findings);
+        answer.set_aside(&examine(now, &paths, &future.waiting).await?.findings);
+    }
+    if minor_of(kube_version) > Some(LAST_KNOWN_MINOR) {
+        let doubt = format!(
+            "the APIs that are removed after 1.{LAST_KNOWN_MINOR} are not known; upgrade manifestd first"
+        );
+        answer.notes.push(Remark::new(&"Kubernetes", kube_version, doubt));
     }
     Ok(answer)
 }
 
-/// Checks the files that are `touched`, or all if the inspection says so, and their charts.
-async fn examine(premises: Premises<'_>, touched: &BTreeSet<RelPath>) -> Result<Preflight, String> {
+/// Checks the files that are `touched`, or all if the inspection says so, and their charts. Those `waiting` are planned
+/// too, for what they would prune.
+async fn examine(
+    premises: Premises<'_>,
+    touched: &BTreeSet<RelPath>,
+    waiting: &[RelPath],
+) -> Result<Preflight, String> {
     let Premises { context, addons, site, inspection, .. } = premises;
     let Some(Inspection { kube_version, covers_all, .. }) = inspection else {
         return Ok(Preflight::default());
@@ -91,12 +102,13 @@ async fn examine(premises: Premises<'_>, touched: &BTreeSet<RelPath>) -> Result<
     if covers_all {
         paths.extend(site.files().map(|(path, _)| path.clone()));
     }
-    let mut to_plan = Vec::new();
+    let mut to_plan = BTreeSet::from_iter(waiting.iter().cloned());
     for path in paths {
         let subject = addons.subject_of(&path);
         if let Some(why) = addons.hold_in(site.layout(), &path) {
             if touched.contains(&path) {
                 answer.notes.push(Remark::new(&subject, &path, format!("is not checked, as {why}")));
+                to_plan.insert(path);
             }
             continue;
         }
@@ -105,10 +117,11 @@ async fn examine(premises: Premises<'_>, touched: &BTreeSet<RelPath>) -> Result<
             answer.files += 1;
         }
         if touched.contains(&path) || context.board.get(&subject).is_some_and(|it| it.state.is_finding()) {
-            to_plan.push(path);
+            to_plan.insert(path);
         }
     }
-    let drafts = place(addons, site, to_plan);
+    let mut drafts = place(addons, site, to_plan);
+    drafts.iter_mut().filter(|draft| draft.standing.hold.is_some()).for_each(Placed::set_aside);
     let scene = Scene::new(premises, &drafts).await;
     let Foreseen { files, other_changes, found } =
         Box::pin(foresee(&scene)).await.map_err(|it| it.message)?;

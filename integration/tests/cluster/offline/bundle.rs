@@ -124,3 +124,35 @@ fn a_terminal_shows_progress() {
         .says("0/1 charts")
         .says("1 chart in static");
 }
+
+#[test]
+fn offline_proves_a_bundle_complete() {
+    let (dir, repo) = (Scratch::new("bundle"), ChartRepo::start());
+    for version in ["1.0.0", "1.1.0"] {
+        repo.add(&Chart::simple("app", version));
+    }
+    let at = |version| remote("app", json!({"repo": repo.url(), "chart": "app", "version": version}));
+    let offline = || ["check", "render"].map(|command| manifestd(&dir, &[command, "files", "--offline"]));
+    dir.write("files/app.yaml", yaml(&[at("1.0.0")]));
+    for output in offline() {
+        output.exits(1).says("is in no bundle");
+    }
+    assert!(repo.requests().is_empty());
+
+    // A Patch for one of the server's files is no business of a bundle's.
+    dir.write("files/dns.yaml", yaml(&[crate::layers::replacing("coredns", "30", "300")]));
+    manifestd(&dir, &BUNDLE).success().says("1 chart in static");
+    fs::remove_file(dir.join("files/dns.yaml")).unwrap();
+    for output in offline() {
+        output.success();
+    }
+
+    dir.write("files/app.yaml", yaml(&[at("1.1.0")]));
+    for output in offline() {
+        output.exits(1).says("app 1.1.0 is missing from the bundle in static (bundled: 1.0.0)");
+    }
+    repo.withdraw_all();
+    manifestd(&dir, &["render", "files"]).exits(1).says("is missing from the bundle");
+    dir.write("files/app.yaml", "a: [");
+    assert!(!manifestd(&dir, &BUNDLE).exits(1).says("correct the errors").text().contains("again"));
+}

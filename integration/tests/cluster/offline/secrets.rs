@@ -130,10 +130,37 @@ fn check_validates_what_it_can_see_without_a_key() {
     dir.write("files/data.yaml", sealed.replace("lastmodified: \"2", "lastmodified: \"3"));
     dir.write("files/whole.yaml", key.encrypt(&twice, &[]));
     manifestd(&dir, &["check", "files"])
-        .success()
-        .says("whole.yaml: warning: its encrypted values and its MAC were not read")
+        .exits(1)
+        .says("whole.yaml: note: its encrypted values and its MAC were not read")
         .says("Secret a is also declared")
-        .says("2 files, 2 objects, 0 errors, 3 warnings");
+        .says("2 files, 2 objects, 1 error, 0 warnings");
     dir.write("key", &key.private);
     manifestd(&dir, &["check", "files"]).exits(1).says("MAC does not match").says("2 objects, 1 error");
+}
+
+#[test]
+fn a_strict_check_and_the_list_of_images_need_no_key() {
+    let (dir, key) = (Scratch::new("check"), AgeKey::generate());
+    let pod = r#"apiVersion: v1
+kind: Pod
+metadata: {name: db}
+spec:
+  containers:
+    - name: db
+      image: "db:{{ .Values.tag }}"
+      args: [--backup-image=registry.test/backup:2, "--password={{ required "set it" .Values.auth.password }}"]
+"#;
+    let spec = json!({"valuesContent": "tag: '16'", "valuesSecrets": [{"name": "values", "keys": ["v"]}]});
+    dir.write("files/db.yaml", Chart::new("db", "1.0.0").template("pod.yaml", pod).helm_chart("db", spec));
+    let values = secret("values", json!({"v": format!("auth: {{password: {MARK}}}")}));
+    dir.write("files/values.yaml", key.encrypt(&yaml(&[values]), AgeKey::DATA));
+    dir.write("files/whole.yaml", key.encrypt(&yaml(&[map("hidden", MARK)]), &[]));
+    dir.write("files/patch.yaml", yaml(&[crate::layers::replacing("hidden", MARK, "other")]));
+    manifestd(&dir, &["check", "--strict", "files"]).success().says("note: its encrypted values");
+    let images = || manifestd(&dir, &["render", "--images", "files"]).success();
+    let without = images().says("its encrypted values are left out").says("guesses");
+    assert_eq!(without.stdout, "db:16\nregistry.test/backup:2\n");
+    manifestd(&dir, &["render", "files"]).exits(1);
+    dir.write("key", &key.private);
+    assert_eq!(images().stdout, without.stdout);
 }

@@ -44,7 +44,9 @@ fn compare(cases: &[Vec<u8>]) -> Vec<(Verdict, String)> {
         .args(["check", "--show-secrets", "-o", "json", "--config"])
         .arg(&empty)
         .arg(&folder));
-    let errors: Vec<_> = ours.stderr.lines().filter(|line| line.contains(": error: ")).collect();
+    // Many cases give their object the same name.
+    let is_refusal = |line: &&str| line.contains(": error: ") && !line.contains(" is also declared at ");
+    let errors: Vec<_> = ours.stderr.lines().filter(is_refusal).collect();
     let readings =
         readings(&ours.stdout, &errors.join("\n")).into_iter().zip(readings(&theirs.stdout, &theirs.stderr));
     assert_eq!(readings.len(), cases.len(), "{}\n{}", ours.stderr, theirs.stderr);

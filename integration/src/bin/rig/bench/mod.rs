@@ -17,7 +17,7 @@ use manifestd_integration::{Cluster, Options, agent_binary, tools};
 /// A name, what it measures, and how.
 type Row = (&'static str, &'static str, fn(&mut Bench));
 
-const ROWS: [Row; 21] = [
+const ROWS: [Row; 23] = [
     ("file", "One small file, until its object can be read", latency::file),
     ("edit", "An edit of a small file, until it can be read; then the same amid bulk work", latency::edit),
     ("busy", "One small file, while files of five ConfigMaps are applied in bulk", latency::busy),
@@ -28,6 +28,8 @@ const ROWS: [Row; 21] = [
     ("preflight", "Preflight of an upgrade of 20 charts", layers::preflight),
     ("commit", "An edit of one of many files, with its commit", revisions::commit),
     ("deploy", "A deploy of many files, of which one has changed", revisions::deploy),
+    ("diff", "A diff of the files of the bulk row, all unchanged", throughput::diff),
+    ("check", "A check of 57 MiB of YAML", throughput::check),
     ("drift", "An edited or deleted object, until it is repaired", latency::drift),
     ("chart", "A small chart, until it is Ready", latency::chart),
     ("charts", "Many small charts, cold, and then a restart", throughput::charts),

@@ -60,6 +60,43 @@ pub fn bulk(bench: &mut Bench) {
     bench.judge("other than to Leases", writes.len() as f64, "writes", 0.0);
 }
 
+pub fn diff(bench: &mut Bench) {
+    let (cluster, files) = (bench.cluster(), bench.scaled(1000));
+    let node = settled_node(&cluster, files);
+    let tree = node.manifests_dir.to_string_lossy();
+    let mut kubectl = cluster.command(&tools::kubectl());
+    kubectl.args(["diff", "--server-side", "-f", &tree]).env("KUBECTL_EXTERNAL_DIFF", "/bin/true");
+    let kubectl = timed(kubectl).seconds;
+    let mut seconds = 0.0;
+    let requests = node.requests_during(|| seconds = timed(node.command(&["diff", "--tree", &tree])).seconds);
+    bench.show(&format!("kubectl diff, {files} files"), kubectl, "s");
+    bench.show("diff --tree", seconds, "s");
+    bench.show("the agent's requests meanwhile", requests.len() as f64, "requests");
+    bench.judge("against kubectl", seconds / kubectl, "x", 0.10);
+}
+
+pub fn check(bench: &mut Bench) {
+    let node = bench.cluster().node();
+    let (mut bytes, mut numbers) = (0, 0..);
+    for file in 0..bench.scaled(228) {
+        let mut content = String::new();
+        while content.len() < 256 << 10 {
+            content.extend(numbers.next().map(large_deployment));
+        }
+        bytes += content.len();
+        node.write(format!("file-{file}.yaml"), content);
+    }
+    let tree = node.manifests_dir.to_string_lossy();
+    let mut kubectl = node.cluster.command(&tools::kubectl());
+    kubectl.args(["label", "--local", "-f", &tree, "read=true", "-o", "name"]);
+    let kubectl = timed(kubectl).seconds;
+    let check = timed(node.command(&["check", &tree]));
+    bench.show(&format!("kubectl label --local, {} MiB", bytes >> 20), kubectl, "s");
+    bench.show("check", check.seconds, "s");
+    bench.show("its peak memory", check.peak_mib, "MiB");
+    bench.judge("against kubectl", check.seconds / kubectl, "x", 0.15);
+}
+
 pub fn tenfold(bench: &mut Bench) {
     let [small, big] = [1, 10].map(|factor| {
         let files = bench.scaled(1000) * factor;

@@ -31,6 +31,32 @@ pub fn write_bulk(node: &Node, files: usize) {
     }
 }
 
+/// About 5 KB of block YAML.
+pub fn large_deployment(number: usize) -> String {
+    let variable =
+        |index| format!("            - name: SETTING_{index}\n              value: \"{number}-{index}\"\n");
+    let env: String = (0..80).map(variable).collect();
+    format!(
+        "---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: app-{number}
+spec:
+  selector:
+    matchLabels: {{app: app-{number}}}
+  template:
+    metadata:
+      labels: {{app: app-{number}}}
+    spec:
+      containers:
+        - name: app
+          image: registry.test/app:{number}
+          env:
+{env}"
+    )
+}
+
 /// When the last of the objects of `files` bulk files arrived.
 pub fn all_present(watch: &Watch, files: usize) -> Instant {
     let mut missing: HashSet<_> = (0..files * PER_FILE).map(bulk_name).collect();

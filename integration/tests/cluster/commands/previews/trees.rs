@@ -126,3 +126,25 @@ fn only_what_a_tree_touches_is_checked_and_only_new_findings_count() {
     let is_of_sick = |write: &Audited| format!("{write:?}").contains("sick");
     assert!(writes.iter().all(is_of_sick), "{writes:#?}");
 }
+
+#[test]
+fn a_diff_asks_only_about_the_objects_that_may_change() {
+    let node = started();
+    let map = |name: &str, value: &str, drift: &str| {
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"key": value},
+            "metadata": {"name": name, "annotations": {"manifestd.io/drift": drift}}})
+    };
+    let maps =
+        |value| [map("same", "1", "correct"), map("edited", value, "correct"), map("left", "1", "warn")];
+    node.write("maps.yaml", yaml(&maps("1")));
+    node.settle();
+    node.cluster.kubectl(&["patch", "configmap", "left", "-p", r#"{"data": {"key": "2"}}"#]).success();
+    let next = tree(&node, &[("maps", &maps("2"))]);
+    // While a pass is under way, nothing is known to be in order.
+    wait_until("a diff that leaves the unchanged object alone", || {
+        let requests = node.requests_during(|| {
+            diff_tree(&node, &next, &[]).success().says("default/edited").says("default/left");
+        });
+        requests.iter().all(|request| request.name != "same")
+    });
+}
