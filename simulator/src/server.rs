@@ -175,6 +175,7 @@ impl Server {
     }
 
     fn boot(&self) {
+        self.disk.rename_in(Path::new("/proc/uptime"), "100.00 100.00\n".into());
         self.disk.rename_in(Path::new(BOOT_ID), format!("{:032x}\n", fastrand::u128(..)).into());
     }
 

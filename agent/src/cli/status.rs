@@ -56,8 +56,8 @@ pub fn status(state_dir: &Path, name: Option<String>, only_failed: bool, format:
             say("No addons or charts. Drop a file into the manifests directory.")
         }
         (Format::Text, None) => {
-            mention_site(&status);
             overview(&status.items);
+            mention_site(&status);
         }
         (Format::Text, Some(_)) => {
             for (index, report) in status.items.iter().enumerate() {

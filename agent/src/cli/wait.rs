@@ -30,9 +30,6 @@ pub fn wait(state_dir: &Path, request: &Request, timeout: Duration, format: Form
         say_json(&status);
     } else {
         mention_obstacles(&status);
-        if site_needs_attention(&status) {
-            mention_site(&status);
-        }
         let total = status.items.len();
         status.items.retain(|report| report.state != State::Ready || report.busy);
         overview(&status.items);
@@ -41,6 +38,9 @@ pub fn wait(state_dir: &Path, request: &Request, timeout: Duration, format: Form
             for problem in &report.problems {
                 say(printable(&format!("{}: {problem}", report.subject())));
             }
+        }
+        if site_needs_attention(&status) {
+            mention_site(&status);
         }
         if is_ready && !timed_out {
             say(format_args!("{} ready", total - status.items.len()));

@@ -133,15 +133,15 @@ pub(super) async fn go_back_named(
     go_back(control, Some(folder), to, progress).await
 }
 
-/// Ends the rollback of a folder, if `name` is that folder.
-pub(super) async fn resume_folder(control: &Control, status: &Overview, name: &str) -> Result<(), String> {
+/// Ends the rollback of a folder, if `name` is that folder. Says whether it is.
+pub(super) async fn resume_folder(control: &Control, status: &Overview, name: &str) -> Result<bool, String> {
     let record = control.addons.site_record();
-    let Some(folder) = record.going_back.as_ref().and_then(|it| it.folder.as_ref()) else { return Ok(()) };
+    let Some(folder) = record.going_back.as_ref().and_then(|it| it.folder.as_ref()) else { return Ok(false) };
     let root = Path::new(&status.manifests_dir);
-    if Path::new(name) == Path::new(folder) || Path::new(name) == root.join(folder) {
-        resume(control).await?;
+    if Path::new(name) != Path::new(folder) && Path::new(name) != root.join(folder) {
+        return Ok(false);
     }
-    Ok(())
+    blocking(control, site::resume).await
 }
 
 /// No folder means the whole site.

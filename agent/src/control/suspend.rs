@@ -39,8 +39,11 @@ pub(super) async fn suspend(
     let mut done = Vec::new();
     // Only a `resume` that names a file or folder ends its rollback.
     let ends_rollbacks = terms.is_none() && name.is_some();
-    if let Some(name) = name.as_ref().filter(|_| ends_rollbacks) {
-        super::site::resume_folder(control, &status, name).await?;
+    if let Some(name) = &name
+        && ends_rollbacks
+        && super::site::resume_folder(control, &status, name).await?
+    {
+        return Ok(Reply::Done(vec![name.clone()]));
     }
     let named = match name {
         Some(_) if terms.is_none() && context.global_suspend.terms().is_some() => {

@@ -144,6 +144,15 @@ impl Peers {
         self.inner.lock().leases.get(HELM_LEASE).filter(|seen| !seen.expired)?.holder.clone()
     }
 
+    /// Whether Helm has run here and runs nowhere now, while some other node is down that may be the one to run it.
+    pub fn awaits_helm_node(&self) -> bool {
+        let inner = self.inner.lock();
+        let is_down = |seen: &Sighting| seen.expired || seen.holder.is_none();
+        let mut others =
+            inner.leases.iter().filter(|(name, _)| *name != HELM_LEASE && **name != *self.own_lease);
+        inner.leases.get(HELM_LEASE).is_some_and(is_down) && others.any(|(_, seen)| is_down(seen))
+    }
+
     /// Fires when any liveness changes.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changed.subscribe()

@@ -70,8 +70,11 @@ pub fn deploy(addons: &Addons, site: NewSite, terms: DeployTerms, is_forced: boo
             "the state directory takes no writes, so a restart would lose the trial; free some space".into(),
         );
     }
-    take_steps(addons)?;
-    Ok(deploy)
+    if let Err(error) = take_steps(addons) {
+        store(addons, SiteRecord::clone(&before));
+        return Err(error);
+    }
+    Ok(addons.site_record().deploy.clone().unwrap_or(deploy))
 }
 
 /// Ends the trial of `deploy`, unless a later command has replaced it. `failure` is why it has not passed.
@@ -134,7 +137,17 @@ pub fn go_back(
         None => {
             let set_aside = record.going_back.as_ref().map(|it| it.set_aside.clone()).unwrap_or_default();
             let way_back = record.running().and_then(|deploy| deploy.way_back);
-            let ready = commits.iter().rev().filter(|it| it.was_ready).map(|it| it.id);
+            // One file that keeps failing elsewhere must not take the way back from the others.
+            let has_failed = |id| {
+                record.deploy.as_ref().is_some_and(|it| it.revision == id && it.phase != DeployPhase::Passed)
+            };
+            let has_worked = |commit: &&Commit| {
+                commit.was_ready
+                    || (!has_failed(commit.id)
+                        && outcome(commit.id).is_ok_and(|it| were_ready(addons, &it, &current)))
+            };
+            let whole = commits.iter().rev().filter(|it| it.was_ready && folder.is_none());
+            let ready = whole.chain(commits.iter().rev().filter(has_worked)).map(|it| it.id);
             let mut candidates = way_back.into_iter().chain(ready).filter(|id| !set_aside.contains(id));
             candidates.find(|id| outcome(*id).is_ok_and(|it| it.id() != in_force)).ok_or(
                 "no earlier revision that differs was Ready; pick one from `manifestd history` with --to",
@@ -228,6 +241,9 @@ fn start(addons: &Addons, record: &mut SiteRecord) -> Result<(), String> {
         deploy.cause = format!("revision {revision} cannot be put in force: {error}");
         return Err(deploy.cause.clone());
     }
+    // In place of a file that is empty or broken, the commit has its last good content.
+    let revision = stage.commits().pop().map_or(revision, |commit| commit.id);
+    deploy.revision = revision;
     if let Some(label) = deploy.terms.label.clone() {
         stage.amend(revision, |commit| commit.label = Some(label));
     }
@@ -330,6 +346,21 @@ fn removed_earlier(addons: &Addons) -> Vec<RelPath> {
         catalog.file(path).is_none() && copy.is_some_and(|it| it.layer.is_operators() && it.doubt.is_none())
     };
     catalog.slots.keys().filter(is_removed).cloned().collect()
+}
+
+/// Whether `earlier` brings some file back, and each that it does has been Ready with that content.
+fn were_ready(addons: &Addons, earlier: &SiteRevision, current: &SiteRevision) -> bool {
+    let mut returning = Vec::new();
+    for layer in &earlier.layers {
+        returning.extend(layer.files.iter().filter(|(path, it)| current.file(&layer.id, path) != Some(**it)));
+    }
+    !returning.is_empty()
+        && returning.into_iter().all(|(path, checksum)| {
+            addons
+                .standing(path)
+                .addon
+                .is_some_and(|name| addons.0.history.find(&name, &checksum.hex()).is_some())
+        })
 }
 
 fn in_force(stage: &Stage) -> Result<(RevisionId, SiteRevision), String> {

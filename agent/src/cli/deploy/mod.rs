@@ -9,7 +9,7 @@ mod tree;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::fcntl::{Flock, FlockArg};
 use serde::Serialize;
@@ -33,6 +33,7 @@ use crate::status::Report;
 use crate::text::{count, printable};
 
 const PATIENCE: Duration = Duration::from_secs(120);
+const STARTING: Duration = Duration::from_secs(10);
 const CHECKING: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -67,7 +68,7 @@ pub fn deploy(options: &DeployOptions, client: &ClientOptions) -> Outcome {
     let state_dir = client.state_dir();
     let is_text = client.format() == Format::Text;
     let tree = Tree::read(&options.site).map_err(unchanged)?;
-    let Reply::Directories { manifests, archives } = ask(state_dir, &Request::Directories, PATIENCE)? else {
+    let Reply::Directories { manifests, archives } = ask_directories(state_dir)? else {
         return Err(ClientError::Garbled.into());
     };
     refuse_if_nested(&options.site, &manifests)?;
@@ -118,6 +119,17 @@ pub fn deploy(options: &DeployOptions, client: &ClientOptions) -> Outcome {
         say_json(&account);
     }
     if matches!(account.result, Verdict::Deployed | Verdict::Unchanged) { Ok(()) } else { Err(Exit::Finding) }
+}
+
+/// A daemon that is starting is waited for.
+fn ask_directories(state_dir: &Path) -> Result<Reply, ClientError> {
+    let deadline = Instant::now() + STARTING;
+    loop {
+        match ask(state_dir, &Request::Directories, PATIENCE) {
+            Err(ClientError::Down(_)) if Instant::now() < deadline => std::thread::sleep(STARTING / 100),
+            reply => return reply,
+        }
+    }
 }
 
 fn unchanged(cause: String) -> Exit {

@@ -7,8 +7,8 @@ use crate::control::health_watch::HealthGate;
 use crate::control::wait::{is_refused, is_under_way};
 use crate::control::{Control, Overview};
 use crate::manifest::RelPath;
-use crate::ownership::Owner;
 use crate::runtime::{Priority, StatusReason};
+use crate::settings::HelmExecutor;
 use crate::site::source::LayerKind;
 use crate::status::{Kind, Report, State};
 use crate::subject::Subject;
@@ -86,8 +86,17 @@ impl<'a> Hearing<'a> {
     /// The reports that a change of `paths` concerns, as they count for a trial.
     fn witnesses(&self, status: &Overview, paths: &BTreeSet<RelPath>) -> Vec<Arc<Report>> {
         let mut reports = concerned(self.control, status, paths);
-        let index = self.control.context.objects.index();
+        let context = &self.control.context;
+        let lacks_helm =
+            context.settings.helm_executor == HelmExecutor::None && context.peers.awaits_helm_node();
+        let index = context.objects.index();
         for report in &mut reports {
+            if lacks_helm && report.state == State::Unmanaged {
+                let report = Arc::make_mut(report);
+                report.state = State::Pending;
+                report.reason = StatusReason::Pending;
+                report.message = "no server that runs Helm is up".into();
+            }
             // Pruning is what waits for the trial.
             let has_only_pruning_left =
                 matches!(report.reason, StatusReason::Pruning | StatusReason::PruneFailed);
@@ -154,7 +163,7 @@ pub fn concerned(control: &Control, status: &Overview, paths: &BTreeSet<RelPath>
     let index = control.context.objects.index();
     for addon in addons.iter().filter(|it| !matches!(it.state, State::Skipped | State::Disabled)) {
         charts.extend(addon.charts.iter().chain(&addon.configured).cloned());
-        let owner: Owner = addon.owner();
+        let owner = addon.owner();
         let tracked = index.claims(&owner).into_iter().flat_map(|claims| &claims.tracked.0);
         let inputs = tracked.filter(|(_, entry)| !entry.is_dropped());
         charts.extend(inputs.flat_map(|(id, _)| index.charts_reading(id)).map(|it| it.subject().to_string()));
@@ -168,9 +177,7 @@ pub fn concerned(control: &Control, status: &Overview, paths: &BTreeSet<RelPath>
     }
     // Where Helm does not run, a new chart has no report until the watch has shown it.
     for subject in charts.iter().filter_map(|chart| chart.parse().ok()) {
-        if let Subject::Chart(chart) = subject
-            && control.context.objects.index().claims(&Owner::Chart(chart.clone())).is_some()
-        {
+        if let Subject::Chart(chart) = subject {
             reports.push(Arc::new(Report { state: State::Unmanaged, ..Report::of_chart(&chart) }));
         }
     }

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::recipe::Unusable;
 use super::{Condition, Reading, Site, Text};
 use crate::manifest::RelPath;
+use crate::manifest::kustomize::Bundle;
 use crate::manifest::variables::{Filler, Values, VariableValue};
 use crate::site::revisions::{Cover, OnDisk, Overlay, Part, RevisionId, Shelf, SiteRevision, Why};
 use crate::site::source::{Content, Directory, Layout};
@@ -22,6 +23,8 @@ pub(super) struct Covers {
     files: BTreeMap<Place, Covered>,
     /// By rank and mark, whether the revision has it.
     marks: BTreeMap<(usize, String), bool>,
+    /// False after a restart, until the directories have been read.
+    knows_the_disk: bool,
 }
 
 struct Covered {
@@ -44,6 +47,10 @@ fn state_of(text: Option<&Text>) -> OnDisk {
 impl Covered {
     fn is_hidden(&self) -> bool {
         self.cover.hides(state_of(self.on_disk.as_ref()))
+    }
+
+    fn has_caught_up(&self) -> bool {
+        state_of(self.on_disk.as_ref()) == self.cover.goal()
     }
 
     fn in_force(&self) -> Option<Text> {
@@ -73,6 +80,11 @@ impl Covers {
                 marks.insert((rank, mark.clone()), list.skips.contains(mark));
             }
         }
+        let sealed = match why {
+            Why::Deploy => parts_of_changed_builds(revision, disks, &places, shelf),
+            Why::Rollback => BTreeSet::new(),
+        };
+        places.extend(sealed.iter().cloned());
         let vars = (revision.vars != reading.vars).then(|| revision.vars.clone());
         let mut files = BTreeMap::new();
         for place in places {
@@ -84,11 +96,12 @@ impl Covers {
             let mut cover = Cover {
                 over: vec![state_of(on_disk.as_ref())],
                 instead: revision.file(layer, path).map(part),
+                is_sealed: sealed.contains(&place),
             };
             cover.over.extend(before.and_then(|before| before.files.get(&place)).map(|it| it.cover.goal()));
             let is_filled_anew =
                 cover.instead.as_ref().is_some_and(|part| differs_by_variables(part, shelf, reading));
-            if cover.over.iter().all(|state| *state == cover.goal()) && !is_filled_anew {
+            if cover.over.iter().all(|state| *state == cover.goal()) && !is_filled_anew && !cover.is_sealed {
                 continue;
             }
             if cover.instead.is_none() && cover.over == [OnDisk::Unknown] && why == Why::Rollback {
@@ -96,7 +109,7 @@ impl Covers {
                 continue;
             }
             let is_encrypted = on_disk.iter().flat_map(|text| &text.original).any(|it| it.is_encrypted);
-            let instead = match cover.instead.as_ref().map(|part| stored_text(part, shelf, reading)) {
+            let instead = match cover.instead.as_ref().map(|part| stored_text(part, why, shelf, reading)) {
                 None => None,
                 Some(Ok(text)) => Some(text),
                 // Its plain contents have been erased.
@@ -105,7 +118,7 @@ impl Covers {
             };
             files.insert(place, Covered { cover, instead, on_disk });
         }
-        Ok(Self { revision: id, why, vars, files, marks })
+        Ok(Self { revision: id, why, vars, files, marks, knows_the_disk: true })
     }
 
     /// From an earlier run. The directories have not been read yet. Blocks.
@@ -113,7 +126,7 @@ impl Covers {
         let mut files = BTreeMap::new();
         for ((layer, path), cover) in overlay.files {
             let Some(rank) = layout.rank(&layer) else { continue };
-            let instead = cover.instead.as_ref().map(|part| match stored_text(part, shelf, reading) {
+            let instead = cover.instead.as_ref().map(|part| match stored_text(part, overlay.why, shelf, reading) {
                 Ok(text) => text,
                 Err(cause) => Text::bare(Condition::Unreadable(format!(
                     "is set aside for its content in revision {}, which cannot be read: {cause}; deploy again, or \
@@ -126,7 +139,14 @@ impl Covers {
         let marks = overlay.marks.into_iter();
         let marks =
             marks.filter_map(|(layer, mark, has)| Some(((layout.rank(&layer)?, mark), has))).collect();
-        Self { revision: overlay.revision, why: overlay.why, vars: overlay.vars, files, marks }
+        Self {
+            revision: overlay.revision,
+            why: overlay.why,
+            vars: overlay.vars,
+            files,
+            marks,
+            knows_the_disk: false,
+        }
     }
 
     pub fn to_store(&self, layout: &Layout) -> Overlay {
@@ -174,6 +194,20 @@ impl Covers {
         if !(was_hidden && covered.is_hidden()) {
             self.show(site, place, &self.files[place]);
         }
+        self.unseal_if_copied(site);
+    }
+
+    /// Uncovers the kustomizations, all at once, if the disk has them whole.
+    fn unseal_if_copied(&mut self, site: &mut Site) {
+        let mut sealed = self.files.values().filter(|it| it.cover.is_sealed);
+        if !self.knows_the_disk || !sealed.all(Covered::has_caught_up) {
+            return;
+        }
+        for ((rank, path), covered) in self.files.iter_mut().filter(|(_, it)| it.cover.is_sealed) {
+            covered.cover.is_sealed = false;
+            covered.cover.over.clear();
+            site.set_text(*rank, path, covered.on_disk.clone());
+        }
     }
 
     fn show(&self, site: &mut Site, (rank, path): &Place, covered: &Covered) {
@@ -206,6 +240,11 @@ impl Covers {
     /// At a commit, uncovers each path where the disk has moved on. Says whether there was one.
     pub fn drop_spent(&mut self, layout: &Layout, directories: &[Arc<Directory>]) -> bool {
         let before = self.files.len() + self.marks.len();
+        self.knows_the_disk = true;
+        // The copy may have ended while the agent was down. The site has the same texts then.
+        if self.files.values().filter(|it| it.cover.is_sealed).all(Covered::has_caught_up) {
+            self.files.retain(|_, it| !it.cover.is_sealed);
+        }
         let is_in_doubt = |rank: usize, path: &RelPath| layout.0[rank].1.conceals(path);
         self.files
             .retain(|(rank, path), it| it.is_hidden() || (it.on_disk.is_none() && is_in_doubt(*rank, path)));
@@ -217,13 +256,39 @@ impl Covers {
     }
 }
 
-/// One that names variables may be broken for now: the site fills it in anew, with those of the revision. Blocks.
-fn stored_text(part: &Part, shelf: &Shelf, reading: &Reading) -> Result<Text, Unusable> {
+/// The kustomizations that differ between `revision` and the disk, with each file and folder that they reach before or
+/// after. Half way through a copy, any of those can look like an addon. Blocks.
+fn parts_of_changed_builds(
+    revision: &SiteRevision,
+    disks: &Disks,
+    places: &BTreeSet<Place>,
+    shelf: &Shelf,
+) -> BTreeSet<Place> {
+    let mut parts = BTreeSet::new();
+    for place @ (rank, path) in places {
+        let new = revision.file(&disks.layout.0[*rank].0.id, path);
+        let old = disks.texts.get(place).and_then(|text| text.sha256);
+        if old == new {
+            continue;
+        }
+        for content in old.into_iter().chain(new).filter_map(|checksum| shelf.content(checksum)) {
+            if let Some(bundle) = Bundle::unpack(&content) {
+                parts.insert(place.clone());
+                parts.extend(bundle.parts(path).iter().map(|part| (*rank, part.as_str().into())));
+            }
+        }
+    }
+    parts
+}
+
+/// One that names variables may be broken for now: the site fills it in anew, with those of the revision. A deploy
+/// that is forced can bring any broken file. Blocks.
+fn stored_text(part: &Part, why: Why, shelf: &Shelf, reading: &Reading) -> Result<Text, Unusable> {
     let bytes = shelf.content(part.content).ok_or(Unusable::Missing)?;
     let content = Content::Whole { bytes, settles_at: Instant::now(), is_skipped: false };
     let text = Text::read(content, &part.path, &part.layer, reading);
     match &text.condition {
-        Condition::Broken(error) if text.filled().is_none() => {
+        Condition::Broken(error) if text.filled().is_none() && why == Why::Rollback => {
             Err(Unusable::Unreadable { message: error.message.clone(), may_pass: false })
         }
         _ => Ok(text),

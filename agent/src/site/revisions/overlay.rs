@@ -48,11 +48,15 @@ pub struct Cover {
     pub over: Vec<OnDisk>,
     /// `None` if the revision has no such file.
     pub instead: Option<Part>,
+    /// It is part of a kustomization that a deploy is copying. Half of that can look like anything, so it sets aside
+    /// whatever the disk has.
+    #[serde(default)]
+    pub is_sealed: bool,
 }
 
 impl Cover {
     pub fn hides(&self, on_disk: OnDisk) -> bool {
-        on_disk == OnDisk::Unknown || self.over.contains(&on_disk)
+        self.is_sealed || on_disk == OnDisk::Unknown || self.over.contains(&on_disk)
     }
 
     /// What the disk has once it has caught up.

@@ -59,6 +59,10 @@ fn a_deploy_copies_the_site_and_leaves_all_else_alone() {
         "{forced}"
     );
     assert_eq!(value(&cluster, "app"), "2");
+    let broken = site(&node, &[("app", &app("3"))]);
+    fs::write(format!("{broken}/new.yaml"), "a: [").unwrap();
+    node.cli(&["deploy", &broken, "--force"]).exits(1).says("rolled back to").says("new.yaml");
+    assert_eq!(value(&cluster, "app"), "2");
     lasting.check();
 }
 
@@ -84,4 +88,64 @@ fn archives_come_along_and_go_back() {
     assert_eq!(value(&cluster, "app"), "3");
     assert!(!cluster.exists(&cm("old")));
     done.says(text(&site_status(&node)["revision"]));
+}
+
+/// The test plays a command that is killed after the first file.
+#[test]
+fn half_a_copy_changes_nothing_not_even_of_a_kustomization() {
+    use std::io::{BufRead, BufReader, Write};
+
+    let cluster = Cluster::start();
+    let node = cluster.running_node(&[]);
+    let build = |version: &str, more: &[(&str, &[Value])]| {
+        let own: [(&str, &[Value]); 2] =
+            [("shop/a", &[map("a", version)]), ("plain", &[map("plain", version)])];
+        let folder = site(&node, &[&own, more].concat());
+        let resources = if more.is_empty() { "[a.yaml]" } else { "[a.yaml, b.yaml]" };
+        let kustomization = format!("namePrefix: shop-\nnamespace: default\nresources: {resources}\n");
+        fs::write(format!("{folder}/shop/kustomization.yaml"), kustomization).unwrap();
+        folder
+    };
+    let first = build("1", &[]);
+    node.cli(&["deploy", &first]).success();
+    let second = build("2", &[("shop/b", &[map("b", "2")])]);
+
+    // A socket in between takes the command's order, and keeps the answer from it.
+    let relay = Scratch::new("relay");
+    let listener = std::os::unix::net::UnixListener::bind(relay.join("control.sock")).unwrap();
+    let command = node.command(&["deploy", &second, "--state-dir", relay.to_str().unwrap()]);
+    let command = Process::spawn(command, &relay.join("log"));
+    let _unanswered = loop {
+        let (mut client, _) = listener.accept().unwrap();
+        let request = BufReader::new(&client).lines().next().unwrap().unwrap();
+        let mut daemon =
+            std::os::unix::net::UnixStream::connect(node.state_dir.join("control.sock")).unwrap();
+        writeln!(daemon, "{request}").unwrap();
+        if request.starts_with(r#"{"Deploy""#) {
+            assert!(BufReader::new(&daemon).lines().next().unwrap().unwrap().contains("OnTrial"));
+            break client;
+        }
+        std::io::copy(&mut daemon, &mut client).unwrap();
+    };
+    drop(command);
+    let values = || ["shop-a", "shop-b", "plain"].map(|name| value(&cluster, name));
+    node.settle();
+    assert_eq!(values(), ["2"; 3]);
+    let lasting = Lasting::new(&cluster, ["shop-a", "shop-b", "plain"].map(cm));
+
+    node.write("shop/b.yaml", yaml(&[map("b", "2")]));
+    node.write("shop/kustomization.yaml", fs::read(format!("{second}/shop/kustomization.yaml")).unwrap());
+    node.settle();
+    node.restart(&[]);
+    node.settle();
+    assert_eq!(values(), ["2"; 3]);
+    assert!(!cluster.exists(&cm("b")));
+    wait_site(&node, "Ready", "run the deploy again");
+
+    node.cli(&["deploy", &second]).success();
+    run(std::process::Command::new("diff").args(["-r", &second]).arg(&node.manifests_dir)).success();
+    assert!(site_status(&node)["message"].is_null());
+    node.write("shop/a.yaml", yaml(&[map("a", "edited")]));
+    cluster.wait_field(&cm("shop-a"), "/data/key", "edited");
+    lasting.check();
 }

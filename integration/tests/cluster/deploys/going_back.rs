@@ -115,6 +115,16 @@ fn the_operator_takes_the_site_or_a_folder_back() {
         node.cli(&["rollback", "--all"]).success();
         assert_eq!(value(&cluster, "top"), expected);
     }
+
+    // A file that fails elsewhere does not keep a folder from going back by one step.
+    node.cli(&["resume", "--site"]).success();
+    write(&node, "refused", &[map("Not A Name", "1")]);
+    for version in ["6", "7"] {
+        write(&node, "apps/a", &[map("a", version)]);
+        wait(&node, "a");
+    }
+    node.cli(&["rollback", "apps"]).success();
+    assert_eq!(values(), ["6", "3", "5"]);
     lasting.check();
 }
 
