@@ -24,7 +24,7 @@ fn said(node: &Node, name: &str, draft: &[Value]) -> impl Fn(&str) -> String + u
 
 #[test]
 fn hooks_crds_and_the_uninstall_show_and_a_bump_stays_short() {
-    let node = &*RUNNING.get();
+    let node = &own_node();
     let hook = |name, event| annotated(map(name, "1"), "helm.sh/hook", event);
     let release = |version: &str, fields, more: &[Value]| {
         let labelled =
@@ -107,7 +107,7 @@ fn every_input_counts_and_so_does_drift_while_suspended() {
 
 #[test]
 fn prune_names_the_workloads_the_delete_hook_and_what_stays() {
-    let node = &*RUNNING.get();
+    let node = &own_node();
     let cluster = &node.cluster;
     let labels = json!({"app": "manager"});
     let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "a"}]}});

@@ -1,6 +1,6 @@
 use manifestd_integration::*;
 
-use super::{RUNNING, wait};
+use super::{RUNNING, own_node, wait};
 
 fn diff(node: &Node, files: &[(&str, &str)], flags: &[&str]) -> Output {
     let drafts = Scratch::new("drafts");
@@ -21,7 +21,7 @@ fn actions(node: &Node, files: &[(&str, &str)]) -> Vec<String> {
 
 #[test]
 fn shows_each_kind_of_change_and_makes_none() {
-    let node = RUNNING.get();
+    let node = own_node();
     let fixed = |value| config_map("d-fixed", value) + "immutable: true\n";
     let namespace = "---\n{apiVersion: v1, kind: Namespace, metadata: {name: d-kept}}\n";
     let same = config_map("d-same", "a");
@@ -53,9 +53,10 @@ fn shows_each_kind_of_change_and_makes_none() {
         let text = diff(&node, &[("kinds.yaml", &draft)], &[]).exits(1);
         text.says("deep/kinds.yaml (addon kinds)").says("        one\n  -     two\n  +     2\n");
     });
-    // Other tests write through this node too.
-    let own = ["d-same", "d-edited", "d-fixed", "d-dropped", "d-new", "d-theirs", "d-kept"];
-    assert!(writes.iter().all(|write| !own.contains(&&*write.name)), "{writes:?}");
+    assert!(
+        writes.iter().all(|write| write.resource != "configmaps" && write.resource != "namespaces"),
+        "{writes:?}"
+    );
 }
 
 #[test]

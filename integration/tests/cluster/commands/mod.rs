@@ -12,11 +12,14 @@ use std::os::unix::fs::PermissionsExt;
 use manifestd_integration::*;
 
 /// For tests that name what they ask about, and so cannot disturb each other.
-static RUNNING: Shared<Node> = Shared::new(|| {
+static RUNNING: Shared<Node> = Shared::new(own_node);
+
+/// For a test of what would be pruned. Any chart that another test is deploying would hold that.
+fn own_node() -> Node {
     let node = Cluster::start().running_node(&[]);
     node.settle();
     node
-});
+}
 
 fn wait(node: &Node, name: &str) {
     node.cli(&["wait", name, "--timeout", "120s"]).success();
@@ -117,7 +120,7 @@ fn reconcile_retries_what_would_wait_for_minutes() {
 
 #[test]
 fn prune_lists_asks_and_keeps_protected_kinds() {
-    let node = RUNNING.get();
+    let node = own_node();
     node.write(
         "gone.yaml",
         config_map("gone", "a") + "---\n{apiVersion: v1, kind: Namespace, metadata: {name: gone}}\n",
