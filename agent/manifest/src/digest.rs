@@ -61,6 +61,18 @@ impl Checksum {
         Self(Sha256::digest(bytes).into())
     }
 
+    /// Reads to the end, in bounded memory.
+    pub fn of_stream(mut stream: impl std::io::Read) -> std::io::Result<Self> {
+        let mut hasher = Sha256::new();
+        let mut buffer = [0; 16 << 10];
+        loop {
+            match stream.read(&mut buffer)? {
+                0 => return Ok(Self(hasher.finalize().into())),
+                count => hasher.update(&buffer[..count]),
+            }
+        }
+    }
+
     pub fn from_hex(hex: &str) -> Option<Self> {
         blake3::Hash::from_hex(hex).ok().map(|bytes| Self(bytes.into()))
     }

@@ -45,9 +45,10 @@ impl ContentFiles {
         let mut written = Vec::new();
         for (checksum, content) in contents {
             let file = self.file(checksum);
-            let bytes = content.unpack().ok_or(io::ErrorKind::InvalidData)?;
-            if !fs::read(&file).is_ok_and(|present| present == *bytes) {
-                fs::write(&file, bytes).inspect_err(|_| drop(fs::remove_file(&file)))?;
+            let Some(mut bytes) = content.reader() else { continue };
+            if File::open(&file).and_then(Checksum::of_stream).ok() != Some(checksum) {
+                let copied = File::create(&file).and_then(|mut new| io::copy(&mut bytes, &mut new));
+                copied.inspect_err(|_| drop(fs::remove_file(&file)))?;
                 written.push(file);
             }
         }

@@ -181,14 +181,18 @@ impl Storage for Store {
 
     fn content(&self, checksum: Checksum) -> Option<Vec<u8>> {
         let queued = self.0.shared.queue.lock().contents.get(&checksum).cloned();
-        match queued {
-            Some(content) => content?.unpack().map(Vec::from),
-            None => self.0.shared.content_files.read(checksum),
+        if let Some(queued) = queued
+            && let Some(bytes) = queued?.unpack()
+        {
+            return Some(bytes.into());
         }
+        self.0.shared.content_files.read(checksum)
     }
 
     fn put_content(&self, checksum: Checksum, content: Packed) {
-        self.enqueue_content(checksum, Some(content));
+        if !content.is_released() {
+            self.enqueue_content(checksum, Some(content));
+        }
     }
 
     fn remove_content(&self, checksum: Checksum) {
@@ -279,7 +283,10 @@ impl Shared {
             .changes
             .retain(|key, value| changes.get(key).is_none_or(|written| identity(written) != identity(value)));
         queue.contents.retain(|checksum, queued| match (contents.get(checksum), queued) {
-            (Some(Some(written)), Some(queued)) => !written.is_same_copy(queued),
+            (Some(Some(_)), Some(stored)) => {
+                stored.release();
+                false
+            }
             (Some(None), None) => false,
             _ => true,
         });

@@ -2,14 +2,15 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{CommandError, path_of};
 use crate::addon::Addons;
 use crate::addon::engine::pins;
 use crate::addon::record::{Ledger, Origin, Record, Rollback, repository};
 use crate::addon::state::draft::refresh;
-use crate::manifest::RelPath;
+use crate::digest::Digest;
+use crate::manifest::{ObjectId, RelPath};
 use crate::site::desired::FileRevision;
 use crate::site::revisions::HistoryEntry;
 use crate::text::{count, some_of};
@@ -40,19 +41,19 @@ pub async fn history(addons: &Addons, name: &str) -> Result<Vec<Listed>, Command
         .lock()
         .ledger(&path)
         .and_then(|ledger| checksum_in_force(ledger).map(String::from));
-    let mut before = None::<FileRevision>;
+    let mut before = None::<Outline>;
     for entry in engine.history.of(name) {
-        let revision = pins::load(engine, name, &entry, &path).await;
+        let outline = pins::load(engine, name, &entry, &path).await.map(|it| Outline::of(&it));
         listed.push(Listed {
             number: entry.number,
             time: entry.time,
             checksum: entry.checksum.hex(),
             in_force: in_force.as_deref().is_some_and(|checksum| entry.is_of(checksum)),
-            summary: revision
+            summary: outline
                 .as_ref()
                 .map_or_else(|why| format!("cannot be read: {why}"), |it| summary(it, before.as_ref())),
         });
-        before = revision.ok();
+        before = outline.ok();
     }
     Ok(listed)
 }
@@ -61,15 +62,26 @@ fn checksum_in_force(ledger: &Ledger) -> Option<&str> {
     Rollback::in_force(ledger).map(|rollback| &*rollback.to).or(ledger.copies.winner.as_deref())
 }
 
+/// What a summary needs of a content, which may be too large to hold two of.
+struct Outline {
+    documents: BTreeMap<ObjectId, Digest>,
+    variables: BTreeSet<(String, String)>,
+}
+
+impl Outline {
+    fn of(revision: &FileRevision) -> Self {
+        let patches = revision.original.patches.iter().map(|(_, document)| document);
+        let documents =
+            revision.objects.iter().chain(patches).map(|it| (ObjectId::as_written(it), it.digest));
+        let variables = revision.original.declared_fingerprints().map(|(name, mark)| (name.to_owned(), mark));
+        Self { documents: documents.collect(), variables: variables.collect() }
+    }
+}
+
 /// Names objects, and never values.
-fn summary(revision: &FileRevision, before: Option<&FileRevision>) -> String {
-    let documents = |it: &FileRevision| {
-        let all = it.objects.iter().chain(it.original.patches.iter().map(|(_, document)| document));
-        all.map(|it| (crate::manifest::ObjectId::as_written(it), it.digest))
-            .collect::<std::collections::BTreeMap<_, _>>()
-    };
-    let new = documents(revision);
-    let old = before.map(documents);
+fn summary(outline: &Outline, before: Option<&Outline>) -> String {
+    let new = &outline.documents;
+    let old = before.map(|before| &before.documents);
     let changes = old.iter().flat_map(|old| {
         let changed = new.iter().filter(|(id, digest)| old.get(id).is_some_and(|it| it != *digest));
         let added = new.keys().filter(|id| !old.contains_key(id));
@@ -81,12 +93,12 @@ fn summary(revision: &FileRevision, before: Option<&FileRevision>) -> String {
         ]
     });
     let changes = changes.filter(|(_, list)| !list.is_empty()).map(|(verb, list)| format!("; {verb} {list}"));
-    count(new.len(), "object") + &changes.collect::<String>() + &variables_summary(revision, before)
+    count(new.len(), "object") + &changes.collect::<String>() + &variables_summary(outline, before)
 }
 
-fn variables_summary(revision: &FileRevision, before: Option<&FileRevision>) -> String {
-    let new: BTreeSet<_> = revision.original.declared_fingerprints().collect();
-    let old: BTreeSet<_> = before.iter().flat_map(|before| before.original.declared_fingerprints()).collect();
+fn variables_summary(outline: &Outline, before: Option<&Outline>) -> String {
+    let new = &outline.variables;
+    let old = before.map(|before| before.variables.clone()).unwrap_or_default();
     let changed: BTreeSet<_> = new.symmetric_difference(&old).map(|(name, _)| name).collect();
     match before {
         _ if changed.is_empty() => String::new(),

@@ -171,11 +171,11 @@ async fn prepare(
     requeue: &mut Requeue,
 ) -> Result<Earlier, String> {
     let entry = engine.history.find(&record.name, &rollback.to).ok_or("its history does not have it")?;
-    let revision = load(engine, &record.name, &entry, path).await?;
     let history = engine.history.clone();
     let name = record.name.clone();
     let in_force = entry.clone();
     engine.context.threads().blocking(move || history.keep_in_force(&name, &in_force)).await.ok();
+    let revision = load(engine, &record.name, &entry, path).await?;
     Earlier::prepare(&engine.context.cluster, (entry, revision)).await.map_err(|error| {
         requeue.after(RetryClass::Outage.delay(4));
         error.to_string()

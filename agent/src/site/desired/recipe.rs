@@ -72,7 +72,10 @@ pub(super) fn read_part(part: &Part, shelf: &Shelf, reading: &Reading) -> Result
     let written = Written::of(&bytes, &reading.opener);
     let mut filler = Filler::new(filling.variables.values());
     match Original::read_with(&written, (&part.path, &part.layer), &reading.opener, &mut filler, &filling) {
-        Ok(original) => Ok(original.into()),
+        Ok(original) => {
+            original.bytes.release();
+            Ok(original.into())
+        }
         Err(ReadError { error, may_pass }) => Err(Unusable::Unreadable {
             message: error.message,
             may_pass: may_pass || Original::is_encrypted(&bytes),

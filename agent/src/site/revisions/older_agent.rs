@@ -7,9 +7,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use base64::Engine as _;
+use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD;
 use flate2::read::GzDecoder;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{HistoryEntry, Part, Recipe};
 use crate::digest::{Checksum, Digest};
@@ -33,23 +34,32 @@ pub(super) struct HistoryFile {
 
 /// A recipe of format 1 has the bytes themselves.
 #[derive(Serialize, Deserialize)]
-struct OldRecipe {
-    parts: Vec<OldPart>,
+struct OldRecipe<Text> {
+    parts: Vec<OldPart<Text>>,
     patches: Vec<(usize, String)>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct OldPart {
+struct OldPart<Text> {
     path: RelPath,
     layer: LayerId,
-    bytes: Base64,
+    bytes: Base64<Text>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Base64 {
-    Plain(String),
-    Gzip(String),
+enum Base64<Text> {
+    Plain(Text),
+    Gzip(Text),
+}
+
+/// Is written as base64, without a copy of that.
+struct Unencoded(Vec<u8>);
+
+impl Serialize for Unencoded {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&Base64Display::new(&self.0, &STANDARD))
+    }
 }
 
 /// A recipe, with the bytes of each part.
@@ -94,7 +104,7 @@ impl OlderAgent {
             return;
         }
         let with_bytes = |part: &Part| {
-            let bytes = Base64::Plain(STANDARD.encode(content(part.content)?));
+            let bytes = Base64::Plain(Unencoded(content(part.content)?));
             Some(OldPart { path: part.path.clone(), layer: part.layer.clone(), bytes })
         };
         let Some(parts) = recipe.parts.iter().map(with_bytes).collect() else { return };
@@ -139,7 +149,7 @@ pub(super) fn last_good(entry: &OldEntry) -> Option<Whole> {
 }
 
 fn decode(json: &[u8]) -> Option<Whole> {
-    let OldRecipe { parts: old_parts, patches } = serde_json::from_slice(json).ok()?;
+    let OldRecipe::<String> { parts: old_parts, patches } = serde_json::from_slice(json).ok()?;
     let mut parts = Vec::new();
     let mut contents = Vec::new();
     for OldPart { path, layer, bytes } in old_parts {
