@@ -106,7 +106,8 @@ pub fn stateful_set(live: &Value) -> Health {
 /// `None` for a Job that has not ended.
 pub fn ended_job(live: &Value) -> Option<Health> {
     match condition(live, "Failed", "True") {
-        Some(failed) => Some(Health::Failed(describe(failed))),
+        Some(failed) if words(failed).is_empty() => Some(Health::Failed("it has failed".into())),
+        Some(failed) => Some(Health::Failed(words(failed))),
         None => condition(live, "Complete", "True").map(|_| Health::Healthy),
     }
 }
