@@ -88,10 +88,28 @@ fn the_tutorial_does_what_it_shows() {
 
 #[test]
 fn the_readme_shows_real_output() {
-    let node = demo();
-    node.write("db.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: db}\ndata: {port: 5432}\n");
-    node.cli(&["wait"]).exits(1);
-    follow(&node, "README.md", ("# manifestd", "## "));
+    let cluster = Cluster::with_controllers();
+    let node = cluster.running_node(&[]);
+    node.settle();
+    node.dir.write("site/shop.yaml", config_map("shop", "41"));
+    run(&mut shell(&node, "manifestd deploy site --label v41")).success();
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "migrate", "image": "shop:42"}]});
+    let job =
+        object("batch/v1", "Job", "migrate", json!({"spec": {"backoffLimit": 0, "template": {"spec": pod}}}));
+    node.dir.write("site/migrate.yaml", yaml(&[job]));
+    node.dir.write("site/shop.yaml", config_map("shop", "42"));
+    std::thread::scope(|scope| {
+        // Stands in for the kubelet.
+        scope.spawn(|| {
+            let pods = eventually("the Job's pod", || cluster.names("Pod default"), |pods| !pods.is_empty());
+            let container = json!({"name": "migrate", "image": "shop:42", "imageID": "", "ready": false,
+                "restartCount": 0, "state": {"terminated": {"exitCode": 1, "reason": "Error"}}});
+            let status = json!({"status": {"phase": "Failed", "containerStatuses": [container]}});
+            cluster.patch(&format!("Pod default/{}/status", pods[0]), status);
+        });
+        follow(&node, "README.md", ("# manifestd", "To try it"));
+    });
+    assert_eq!(cluster.field(&cm("shop"), "/data/key"), "41");
 }
 
 #[test]

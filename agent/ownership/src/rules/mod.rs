@@ -1,6 +1,6 @@
 //! The one list of reasons not to delete an object. The first rule that objects decides; if none does, it is deleted.
 //!
-//! Each rule is a file, with a table of examples. "Rules for deleting" in docs/reference/manifests.md lists the same rules.
+//! Each rule is a file, with a table of examples. "What is held" in docs/reference/deleting.md lists the same rules.
 
 mod annotated;
 mod borrowed;

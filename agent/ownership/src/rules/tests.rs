@@ -61,7 +61,7 @@ fn no_rule_can_be_taken_out_unnoticed() {
 
 #[test]
 fn the_manual_lists_exactly_the_rules() {
-    let manual = include_str!("../../../../docs/reference/manifests.md");
+    let manual = include_str!("../../../../docs/reference/deleting.md");
     let listed: Vec<_> =
         manual.lines().filter_map(|line| line.strip_prefix("| **")?.split("**").next()).collect();
     assert_eq!(listed, RULES.map(|rule| rule.name));
