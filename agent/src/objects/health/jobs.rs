@@ -32,7 +32,7 @@ pub async fn follow_jobs(writer: &Writer<'_>, targets: &mut [ApplyTarget<'_>], r
         match run {
             Ok(Some(run)) => {
                 if run.has_ended() {
-                    writer.tracker.set_following(&target.id, Following::Done);
+                    writer.tracker.set_following(&target.id, Following::Done(None));
                 }
                 target.entry.job = Some(Box::new(run));
             }

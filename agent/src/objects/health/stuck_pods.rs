@@ -28,7 +28,7 @@ enum Fate {
     Goes,
 }
 
-/// Follows each StatefulSet among `targets` from a write, or the agent's start, until it has rolled out.
+/// Follows each StatefulSet among `targets` from a change, or the agent's start, until it has rolled out.
 pub async fn replace_stuck_pods(
     writer: &Writer<'_>,
     targets: &[ApplyTarget<'_>],
@@ -37,7 +37,7 @@ pub async fn replace_stuck_pods(
     let is_open = |target: &&ApplyTarget<'_>| {
         target.id.is(kinds::STATEFUL_SET)
             && !target.object.directives.create_only
-            && writer.tracker.following(&target.id) != Following::Done
+            && !matches!(writer.tracker.following(&target.id), Following::Done(_))
     };
     let sets: Vec<_> = targets.iter().filter(is_open).collect();
     let looks = concurrently(&sets, |set| Box::pin(look(writer, set))).await;
@@ -68,7 +68,7 @@ async fn look(writer: &Writer<'_>, target: &ApplyTarget<'_>) -> Result<StuckPods
         return Ok(found);
     }
     if has_rolled_out(&set) {
-        tracker.set_following(id, Following::Done);
+        tracker.set_following(id, Following::Done(fields::generation(&set)));
         return Ok(found);
     }
     let Some(labels) = pods::selector(&set["spec"]["selector"]) else { return Ok(found) };

@@ -221,7 +221,7 @@ impl DriftTracker {
         self.with_state(id, |state, asked_at| {
             *asked_at = state.observations;
             state.seen = None;
-            if state.following == Following::Done {
+            if matches!(state.following, Following::Done(_)) {
                 state.following = Following::NotYet;
             }
         });

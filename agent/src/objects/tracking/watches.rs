@@ -14,7 +14,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::fingerprint::{Fingerprint, Seen};
-use crate::cluster::fields::Managed;
+use crate::cluster::fields::{self, Managed};
 use crate::cluster::{Cluster, Filter, Resource, WatchEvent, watch};
 use crate::manifest::ObjectId;
 
@@ -49,7 +49,8 @@ pub enum Following {
     NotYet,
     /// Any change wakes the owner, the status included.
     Active,
-    Done,
+    /// It is not needed again before a later generation than this, if there is one to go by.
+    Done(Option<i64>),
 }
 
 pub struct Watcher {
@@ -80,6 +81,14 @@ pub struct InterestState {
 }
 
 impl Interest {
+    /// A restart or someone else's edit begins a rollout too.
+    fn note_generation(&self, generation: Option<i64>) {
+        let mut state = self.state.lock();
+        if matches!(state.following, Following::Done(Some(done)) if generation > Some(done)) {
+            state.following = Following::Active;
+        }
+    }
+
     fn observe(&self, observed: Observed) {
         let mut state = self.state.lock();
         let is_in_order = match (state.seen, observed) {
@@ -275,6 +284,7 @@ impl Kind {
         match change {
             WatchEvent::Present(object) => {
                 for interest in of(&object) {
+                    interest.note_generation(fields::generation(&object));
                     interest.observe(Observed::Present(Fingerprint::of(&object, interest.owner.manager)));
                 }
             }

@@ -91,6 +91,13 @@ fn a_fix_replaces_the_pod_of_a_stateful_set_only_if_it_was_never_ready() {
         lasting.check();
         cluster.delete(&pod);
         eventually("the note to go", || notes(&node, name), Vec::is_empty);
+
+        // A rollout that no file or revision begins, as with `restart-on-change`.
+        let set = format!("StatefulSet default/{name}");
+        cluster.wait_field(&set, "/status/updatedReplicas", 1);
+        wait(&node, name);
+        cluster.patch(&set, json!({"spec": {"template": {"metadata": {"annotations": {"restart": "1"}}}}}));
+        cluster.wait_field(&pod, "/metadata/annotations/restart", "1");
     }
 }
 
