@@ -84,6 +84,8 @@ pub struct Dropped {
     pub id: ObjectId,
     /// An earlier change has dropped it.
     pub is_old: bool,
+    /// A file or chart that would not be applied wants it, or may.
+    pub is_reserved: bool,
     /// For a Namespace or CRD that stays only as something needs it: what it takes to judge it again.
     pub needed: Option<(Signature, Inventory, PrunePolicy)>,
 }

@@ -56,9 +56,16 @@ pub async fn fates(
     let mut fates = Vec::new();
     for ObjectChange { id, effect, .. } in judged {
         let is_needed = matches!(effect, Effect::Judged(Verdict::Hold(Hold::Needed(_))));
+        let is_reserved = match &effect {
+            Effect::Judged(Verdict::Hold(Hold::Declared(other))) => {
+                !other.is_chart() && writer.objects.index().claims(other).is_some_and(|it| !it.applies_here)
+            }
+            effect => matches!(effect, Effect::Judged(Verdict::Hold(Hold::MightBeWanted(..)))),
+        };
         let Some(change) = fate(&id, effect) else { continue };
         let needed = is_needed.then(|| (writer.signature.clone(), inventory.clone(), policy.clone()));
-        let dropped = Dropped { owner: writer.owner.clone(), id: id.clone(), is_old: false, needed };
+        let dropped =
+            Dropped { owner: writer.owner.clone(), id: id.clone(), is_old: false, is_reserved, needed };
         fates.push((id, PlannedChange { dropped: Some(dropped.into()), ..change }));
     }
     fates.sort_by(|(a, _), (b, _)| a.cmp(b));

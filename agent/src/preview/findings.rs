@@ -52,6 +52,8 @@ pub enum Reason {
     CrdDropped,
     /// A `depends-on` names nothing, or leads in a circle.
     DependencyUnmet,
+    /// A chart would stay half removed, as a file that is not applied wants one of its objects.
+    UninstallHeld,
 }
 
 /// Something that would break.

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::fates::fates;
+use super::findings::Reason;
 use super::scene::Scene;
 use super::{Action, PlannedChange, contrast, rendered, shown};
 use crate::chart::k3s::claim;
@@ -181,6 +182,19 @@ async fn try_uninstall(scene: &Scene<'_>, charts: &Charts, name: &ChartName) -> 
     let tracker = DriftTracker::blind();
     let writer = scene.objects.writer(&scene.cluster, &owner, &signature, &tracker);
     let fates = fates(&writer, &inventory, crate::chart::policy_of(&chart)).await;
-    changes.extend(fates.into_iter().map(|(_, fate)| fate));
+    let reserved = fates.iter().find(|(_, fate)| fate.dropped.as_ref().is_some_and(|it| it.is_reserved));
+    let held = reserved.map(|(id, _)| {
+        let change =
+            PlannedChange::new(Action::Fail, name).because(format!("its uninstall waits, as {id} is kept"));
+        PlannedChange { reason: Some(Reason::UninstallHeld), ..change }
+    });
+    for (_, mut fate) in fates {
+        // An uninstall deletes all or nothing.
+        if held.is_some() && fate.action == Action::Prune {
+            fate.wait_for("once the uninstall goes on");
+        }
+        changes.push(fate);
+    }
+    changes.extend(held);
     Ok(changes)
 }

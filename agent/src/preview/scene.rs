@@ -19,7 +19,7 @@ use crate::helm::secrecy::PlainValues;
 use crate::manifest::{Object, ObjectId};
 use crate::objects::Objects;
 use crate::ownership::{Claims, Wants};
-use crate::runtime::{Failure, RetryClass};
+use crate::runtime::{Concern, Failure, RetryClass};
 use crate::site::desired::Site;
 use crate::subject::ChartName;
 
@@ -115,7 +115,8 @@ impl<'a> Scene<'a> {
 
     /// Whether the server refuses `id` only by a schema that the same change replaces, for all that can be told.
     pub async fn may_come_to_accept(&self, id: &ObjectId, failure: &Failure) -> bool {
-        let is_refusal = failure.concern.is_none() && failure.retry_class == RetryClass::Invalid;
+        let is_refusal = failure.concern.is_none_or(|it| it == Concern::Invalid)
+            && failure.retry_class == RetryClass::Invalid;
         is_refusal && self.provided.changes_schema_of(&self.cluster, id).await
     }
 

@@ -10,8 +10,8 @@ use manifestd_simulator::story::{Feature, generate_for_previews};
 
 type Files = BTreeMap<PathBuf, Bytes>;
 
-/// Its first deploys have every action. `MANIFESTD_PREVIEWS_SEED` draws another story, and plays all of it.
-const SEED: u64 = 1;
+/// Its first deploys create, change, prune and fail. `MANIFESTD_PREVIEWS_SEED` draws another story, and plays all of it.
+const SEED: u64 = 30;
 const DEPLOYS: usize = 7;
 /// There is no repository here, and `wait` does not end while something waits for a file or a CRD.
 const WITHOUT: [Feature; 3] = [Feature::RemoteCharts, Feature::DependsOn, Feature::Crds];
@@ -24,6 +24,7 @@ fn a_real_cluster_does_what_was_foreseen() {
     deploys.truncate(if chosen.is_some() { usize::MAX } else { DEPLOYS });
     for (number, files) in deploys.iter_mut().enumerate() {
         files.insert("manifests/frozen.yaml".into(), frozen(number / 2));
+        files.insert("manifests/pinned.yaml".into(), pinned(number / 3));
     }
     let node = Cluster::start().node();
     node.set_env("MANIFESTD_VENDOR_DIR", node.dir.join("vendor"));
@@ -68,6 +69,13 @@ fn frozen(stamp: usize) -> Bytes {
     let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "immutable": true,
         "metadata": {"name": "frozen", "annotations": annotations}, "data": {"stamp": stamp.to_string()}});
     object.to_string().into()
+}
+
+/// Few stories keep an object in their first deploys.
+fn pinned(stamp: usize) -> Bytes {
+    let annotations = json!({"sim.test/stamp": stamp.to_string(), "manifestd.io/prune": "false"});
+    let metadata = json!({"name": format!("pinned-{stamp}"), "annotations": annotations});
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}).to_string().into()
 }
 
 /// The agent is stopped meanwhile, as a loaded machine could stretch the copy past the prune delay.

@@ -135,7 +135,7 @@ fn check_validates_what_it_can_see_without_a_key() {
         .says("Secret a is also declared")
         .says("2 files, 2 objects, 1 error, 0 warnings");
     dir.write("key", &key.private);
-    manifestd(&dir, &["check", "files"]).exits(1).says("MAC does not match").says("2 objects, 1 error");
+    manifestd(&dir, &["check", "files"]).exits(1).says("MAC does not match").says("2 objects, 2 errors");
 }
 
 #[test]

@@ -148,3 +148,18 @@ fn a_diff_asks_only_about_the_objects_that_may_change() {
         requests.iter().all(|request| request.name != "same")
     });
 }
+
+#[test]
+fn an_uninstall_that_a_skipped_file_would_hold_is_a_finding() {
+    let node = &started();
+    node.write(
+        "app.yaml",
+        yaml(&[map("stays", "1"), chart("app", &[map("wanted", "1"), map("other", "1")])]),
+    );
+    node.settle();
+    let next = tree(node, &[("app", &[map("stays", "1")]), ("later", &[map("wanted", "2")])]);
+    preflight(node, &next, &[]).success();
+    std::fs::write(next.join("later.yaml.skip"), "").unwrap();
+    preflight(node, &next, &[]).exits(1).says("UninstallHeld");
+    diff_tree(node, &next, &[]).exits(1).says("once the uninstall goes on");
+}
