@@ -133,6 +133,8 @@ impl Agent {
     ) -> Result<Self, StartError> {
         let Host { machine, connector, helm, kustomize, store } = host;
         settings.machine = machine;
+        // A clone of the settings must not share these with another agent.
+        settings.archive_covers = Default::default();
         let former_name =
             control::last_known_status(&settings.machine.disk, &settings.state_dir).map(|status| status.node);
         let peers = Peers::new(cluster.clone(), &settings.node_name, former_name.as_deref());

@@ -1,5 +1,7 @@
 //! What an agent is told at start. The command line fills this in; an embedding program does it itself.
 
+mod archive_covers;
+
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -8,6 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::archive_covers::{ArchiveCover, ArchiveCovers, FileRollback};
 use crate::machine::Machine;
 use crate::manifest::DriftMode;
 
@@ -68,6 +71,7 @@ pub struct Settings {
     pub(crate) in_memory: InMemory,
     /// The one that the paths above are on.
     pub(crate) machine: Machine,
+    pub(crate) archive_covers: ArchiveCovers,
 }
 
 #[derive(Clone, Default)]
@@ -123,6 +127,7 @@ impl Default for Settings {
             metrics_addr: None,
             in_memory: InMemory::default(),
             machine: Machine::default(),
+            archive_covers: ArchiveCovers::default(),
         }
     }
 }

@@ -12,6 +12,7 @@ use crate::ownership::Inventory;
 use crate::runtime::{Priority, Requeue};
 use crate::settings::Settings;
 use crate::site::Committer;
+use crate::site::archives::Archives;
 use crate::site::desired::{Reading, Site, Stage};
 use crate::site::revisions::{OlderAgent, Shelf, migrate};
 use crate::site::source::{Layer, LayerId, Layout, Unstarted};
@@ -50,10 +51,13 @@ impl Addons {
                 }
             }
         };
-        let shelf = Shelf::open(context.store.clone(), older_agent);
+        let shelf = Arc::new(Shelf::open(context.store.clone(), older_agent));
         migrate(&shelf);
+        let objects = context.objects.clone();
+        let archives =
+            Archives::open(settings.clone(), shelf.clone(), move || _ = objects.look_at_archives());
         let surroundings = (&settings.machine, context.source.quiet.clone());
-        let stage = Stage::start(site_of(settings), reading, shelf, surroundings, deliver)?;
+        let stage = Stage::start(site_of(settings), reading, (shelf, archives), surroundings, deliver)?;
         let engine = Arc::new(Engine::new(context.clone(), stage, prepare_for_apply));
         receiver.get_or_init(|| Arc::downgrade(&engine));
         source.start(&settings.machine, |rank| engine.stage.reader(rank))?;

@@ -9,7 +9,7 @@ use super::k3s::{crd_compat, syntax};
 use crate::cluster::{Cluster, Resource, fields};
 use crate::helm::access::Access;
 use crate::helm::carried;
-use crate::helm::helmchart::{namespace, target_namespace};
+use crate::helm::helmchart::{name_of, namespace, target_namespace};
 use crate::helm::provenance::{Provenance, secret_fields};
 use crate::helm::source::Source;
 use crate::helm::spec::{self, Driver, FailurePolicy, Overrides, Spec, from_word};
@@ -135,7 +135,10 @@ impl<'a> Reader<'a> {
         let mut static_archive = None;
         if let Source::Static(path) = &source {
             let copies = ArchiveCopies::on(chart.object, path).unwrap_or_default();
-            static_archive = Some(copies.usable(&settings.node_name, Source::read_static(settings, path)));
+            static_archive = Some(
+                copies
+                    .usable(&settings.node_name, Source::read_static(settings, &name_of(chart.object), path)),
+            );
             winner = copies.copies.winner;
         }
         let mut wanted = Wanted {

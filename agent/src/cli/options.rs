@@ -101,6 +101,7 @@ impl RunOptions {
         Settings {
             in_memory: preset.in_memory,
             machine: Default::default(),
+            archive_covers: Default::default(),
             manifests_dir: self.manifests_dir.clone().unwrap_or(preset.manifests_dir),
             state_dir: self.daemon.state_dir.clone(),
             static_dir: self.static_dir.clone().unwrap_or(preset.static_dir),

@@ -1,7 +1,7 @@
 //! Reads `chart`, `repo`, `version` and `chartContent`. No text in them can name a file on the node.
 
-use std::io::{self, ErrorKind};
-use std::path::{Component, Path, PathBuf};
+use std::io;
+use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
@@ -13,8 +13,10 @@ use crate::digest::Digest;
 use crate::machine::Disk;
 use crate::runtime::{Failure, Result, StatusReason};
 use crate::settings::Settings;
+use crate::site::archives;
+pub use crate::site::archives::LARGEST;
+use crate::subject::ChartName;
 
-const STATIC: &str = "https://%{KUBERNETES_API}%/static/";
 const STABLE: &str = "https://charts.helm.sh/stable";
 
 /// A URL can hold a password, so no `Debug`.
@@ -55,14 +57,10 @@ impl Source {
         if [chart, repo, &version].iter().any(|text| text.contains(char::is_control)) {
             return Err("spec.chart, spec.repo and spec.version must each be one line");
         }
-        if let Some(path) = chart.strip_prefix(STATIC) {
-            let path = PathBuf::from(&*percent_encoding::percent_decode_str(path).decode_utf8_lossy());
-            let inside = path.components().all(|part| matches!(part, Component::Normal(_)));
-            return if inside {
-                Ok(Self::Static(path))
-            } else {
-                Err("spec.chart leads out of the static directory")
-            };
+        if let Some(rest) = chart.strip_prefix(archives::URL) {
+            return archives::path_of(rest)
+                .map(Self::Static)
+                .ok_or("spec.chart leads out of the static directory");
         }
         if [chart, repo].iter().any(|text| text.contains("%{KUBERNETES_API}%")) {
             return Err(
@@ -117,17 +115,10 @@ impl Source {
         pinned
     }
 
-    /// The content of a static archive, from the highest layer that has one.
-    pub fn read_static(settings: &Settings, path: &Path) -> Result<Bytes> {
-        let disk = &settings.machine.disk;
-        let mut places = crate::site::source::static_dirs(settings).into_iter().map(|dir| dir.join(path));
-        // One that cannot be looked at must not give way to another chart below it.
-        let is_absent = |place: &PathBuf| {
-            !disk.is_link(place) && disk.metadata(place).is_err_and(|it| it.kind() == ErrorKind::NotFound)
-        };
-        let path = places.find(|place| !is_absent(place)).unwrap_or_else(|| settings.static_dir.join(path));
+    /// The content of the static archive that is in force for `chart` on this node.
+    pub fn read_static(settings: &Settings, chart: &ChartName, path: &Path) -> Result<Bytes> {
         let node = &settings.node_name;
-        read_file(disk, &path).map_err(|error| {
+        archives::read(settings, Some(chart), path).map_err(|(path, error)| {
             let message = format!(
                 "node {node} lacks the static archive {path:?}: {error}; copy it to every server \
                  (k3s keeps its own in /var/lib/rancher/k3s/server/static)"
@@ -136,9 +127,6 @@ impl Source {
         })
     }
 }
-
-/// The size of an archive, packed.
-pub const LARGEST: u64 = 32 << 20;
 
 /// A regular file, cut off just past the size of the largest archive. A pipe in its place does not block.
 pub fn read_file(disk: &Disk, path: &Path) -> io::Result<Bytes> {

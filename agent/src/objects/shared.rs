@@ -31,6 +31,8 @@ pub type ReadDirectories = Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>
 pub struct Objects {
     pub(super) index: Arc<Mutex<Index>>,
     archives: Arc<Mutex<BTreeMap<ChartName, WatchedArchive>>>,
+    /// The checksum of the static archive that each release was last found deployed with.
+    deployed_archives: Arc<Mutex<BTreeMap<ChartName, String>>>,
     watches: Watches,
     queue: Queue,
     pub(super) quiet: Quiet,
@@ -39,7 +41,15 @@ pub struct Objects {
 
 impl Objects {
     pub fn new(watches: Watches, queue: Queue, quiet: Quiet, read_directories: ReadDirectories) -> Self {
-        Self { index: Arc::default(), archives: Arc::default(), watches, queue, quiet, read_directories }
+        Self {
+            index: Arc::default(),
+            archives: Arc::default(),
+            deployed_archives: Arc::default(),
+            watches,
+            queue,
+            quiet,
+            read_directories,
+        }
     }
 
     /// For a Job, which has no directory and knows of no other owner.
@@ -60,6 +70,7 @@ impl Objects {
         Self {
             index,
             archives: Arc::default(),
+            deployed_archives: Arc::default(),
             queue: Queue::default(),
             quiet: Quiet::without_directories(),
             read_directories: no_directories(),
@@ -83,18 +94,37 @@ impl Objects {
 
     pub fn forget_archive(&self, chart: &ChartName) {
         self.archives.lock().remove(chart);
+        self.deployed_archives.lock().remove(chart);
+    }
+
+    pub fn set_deployed_archive(&self, chart: &ChartName, checksum: Option<&str>) {
+        match checksum {
+            Some(checksum) => self.deployed_archives.lock().insert(chart.clone(), checksum.into()),
+            None => self.deployed_archives.lock().remove(chart),
+        };
+    }
+
+    pub fn deployed_archive(&self, chart: &ChartName) -> Option<String> {
+        self.deployed_archives.lock().get(chart).cloned()
     }
 
     /// Goes before a deletion, and before a deploy is declared over. Returns once the index knows of all that has changed on this node's disk.
     pub async fn catch_up(&self) {
         (self.read_directories)().await;
+        if self.look_at_archives() {
+            self.quiet.disturb();
+        }
+    }
+
+    /// Gives a pass to each chart whose static archive is no longer the one that was read. Says whether there was one.
+    pub fn look_at_archives(&self) -> bool {
         let changed: Vec<_> =
             self.archives.lock().extract_if(.., |_, it| (it.read_again)() != it.read).collect();
-        for (chart, _) in changed {
-            self.quiet.disturb();
-            self.update_index(|index| index.note_change(&chart));
-            self.queue.add(&chart, Priority::Fresh);
+        for (chart, _) in &changed {
+            self.update_index(|index| index.note_change(chart));
+            self.queue.add(chart, Priority::Fresh);
         }
+        !changed.is_empty()
     }
 
     /// No other lock may be taken while this is held.

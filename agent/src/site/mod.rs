@@ -3,6 +3,7 @@
 //! `source` reads the bytes, `desired` works out what they mean, and `revisions` keeps what they were. The
 //! `Committer` says when a deploy is over. `kustomize` builds folders for `desired`.
 
+pub mod archives;
 mod committer;
 pub mod desired;
 pub mod kustomize;

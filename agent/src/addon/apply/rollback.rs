@@ -19,7 +19,9 @@ use crate::addon::state::view::View;
 use crate::cluster::Event;
 use crate::machine::Threads;
 use crate::manifest::{Object, ObjectId, kinds};
+use crate::objects::Objects;
 use crate::runtime::{Note, Requeue, StatusReason, Topic};
+use crate::site::archives::StaticChart;
 use crate::site::desired::History;
 use crate::site::desired::{Condition, FileRevision};
 use crate::status::{Board, Report, State};
@@ -84,6 +86,7 @@ fn way_back(revision: &FileRevision, draft: &Draft<'_>, history: &History) -> Op
 /// Adds the file's content to the history once it is Ready, with its charts.
 pub async fn remember(
     history: &Arc<History>,
+    objects: &Objects,
     board: &Board,
     threads: &Threads,
     view: &View,
@@ -96,13 +99,28 @@ pub async fn remember(
     let history = history.clone();
     let name = view.record.name.clone();
     let path = view.path.clone();
-    if report.state != State::Ready
-        || history.ends_with(&name, &revision.checksum)
-        || !lagging_charts(&revision, board, requeue).is_empty()
-    {
+    if report.state != State::Ready {
         return;
     }
-    threads.blocking(move || history.add(&name, &path, &revision)).await.ok();
+    // An archive can change under a file that does not.
+    let mut deployed = Vec::new();
+    for chart in StaticChart::all_of(&revision.objects) {
+        requeue.on(Topic::Status(chart.name.subject()));
+        deployed.extend(objects.deployed_archive(&chart.name).map(|digest| (chart, digest)));
+    }
+    let is_known = history.ends_with(&name, &revision.checksum);
+    if (is_known && deployed.is_empty()) || !lagging_charts(&revision, board, requeue).is_empty() {
+        return;
+    }
+    let add = move || {
+        if !is_known {
+            history.add(&name, &path, &revision);
+        }
+        if !deployed.is_empty() {
+            history.set_archives(&name, &deployed);
+        }
+    };
+    threads.blocking(add).await.ok();
 }
 
 /// Whether `revision` asks for a rollback if it fails, and has not been Ready yet.

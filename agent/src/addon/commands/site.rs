@@ -36,7 +36,8 @@ pub fn deploy(addons: &Addons, site: NewSite, terms: DeployTerms, is_forced: boo
     // The command removes no mark.
     let layout = addons.0.registry.catalog.lock().layout.clone();
     skips.extend(layout.directory(&LayerId::Operator).into_iter().flat_map(|it| it.skips.clone()));
-    let revision = stage.propose(site.files, skips);
+    let brought = site.archives.into_iter().filter_map(|(path, bytes)| Some((path, bytes?.into())));
+    let revision = stage.propose(site.files, skips, &brought.collect());
     let new = load(stage, revision)?;
     paths.extend(changed_paths(&current, &new));
     if !is_forced {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tracing::{Instrument, info_span, warn};
 
-use super::{Engine, gone_back, pins};
+use super::{Engine, archives, gone_back, pins};
 use crate::addon::apply::applier::chart_of;
 use crate::addon::apply::context::ApplyContext;
 use crate::addon::apply::rescue::rescue_webhooks;
@@ -40,6 +40,7 @@ pub async fn run_pass(engine: Arc<Engine>, path: RelPath, retry_now: bool) -> Re
     }
     pins::bring_up_to_date(engine, &path, &mut requeue).await;
     gone_back::guard(engine, &path, &mut requeue).await;
+    archives::follow_rollback(engine, &path).await;
     let Some(view) = take_view(engine, &path) else {
         engine.registry.tried_before(&path, Stage::Webhooks);
         return requeue;
@@ -97,8 +98,16 @@ pub async fn run_pass(engine: Arc<Engine>, path: RelPath, retry_now: bool) -> Re
         engine.registry.tried_before(&path, addon_state.untried_from.take().unwrap_or(Stage::Webhooks));
     }
     if let Ok(Some(report)) = &result {
-        rollback::remember(&engine.history, &context.board, context.threads(), &view, report, &mut requeue)
-            .await;
+        rollback::remember(
+            &engine.history,
+            &context.objects,
+            &context.board,
+            context.threads(),
+            &view,
+            report,
+            &mut requeue,
+        )
+        .await;
     }
     publish_result(engine, &view, result, (tracker, addon_state));
     requeue

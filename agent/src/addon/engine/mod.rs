@@ -1,5 +1,6 @@
 //! Takes in news from the layers and the cluster, and runs a pass for each path that the queue hands out.
 
+mod archives;
 pub mod dispatch;
 mod gone_back;
 mod intents;

@@ -193,7 +193,7 @@ pub fn counts_for_others(
         || (has_copy && (is_suspended || ledger.copies.driver.as_ref() == Some(&failed.node)))
 }
 
-fn doubt_of_file(file: &File, is_skipped: bool) -> Option<Doubt> {
+pub fn doubt_of_file(file: &File, is_skipped: bool) -> Option<Doubt> {
     let trouble = match &file.condition {
         Condition::Empty => return None,
         Condition::Good | Condition::Unreadable(_) | Condition::Dangling(_) if is_skipped => {

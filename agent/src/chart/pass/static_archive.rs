@@ -101,7 +101,9 @@ pub async fn arbitrate(
 fn read_and_watch(pass_context: &PassContext<'_>, path: &Path) -> Option<String> {
     let settings = pass_context.settings.clone();
     let own = path.to_owned();
-    let read_again = Box::new(move || Source::read_static(&settings, &own).ok().map(|it| checksum_of(&it)));
+    let name = pass_context.name.clone();
+    let read_again =
+        Box::new(move || Source::read_static(&settings, &name, &own).ok().map(|it| checksum_of(&it)));
     let read = read_again();
     let watched = WatchedArchive { path: path.into(), read: read.clone(), read_again };
     pass_context.objects.watch_archive(pass_context.name, watched);
@@ -206,7 +208,7 @@ pub fn successor(chart: &Value, me: &str, peers: &Peers) -> Option<String> {
 /// Why this node could not run Helm for the chart.
 pub fn lack(pass_context: &PassContext<'_>, chart: &Value) -> Option<Failure> {
     let path = static_path(chart)?;
-    let own = Source::read_static(pass_context.settings, &path);
+    let own = Source::read_static(pass_context.settings, pass_context.name, &path);
     match ArchiveCopies::on(chart, &path) {
         Some(archive) => archive.usable(&pass_context.settings.node_name, own).err(),
         None => own.err(),

@@ -101,7 +101,9 @@ impl<'a> Standalone<'a> {
         let order = Order { source, access: &Access::default(), pin: directives.chart_digest, timeout };
         let bytes = match source {
             Source::Content(bytes) => bytes.clone(),
-            Source::Static(path) => Source::read_static(self.settings, path)?,
+            Source::Static(path) => {
+                Source::read_static(self.settings, &crate::helm::helmchart::name_of(&object), path)?
+            }
             _ => return self.supply.obtain(&self.helm, order, None).await.map(drop),
         };
         self.supply.open(&order, bytes).await.map(drop)

@@ -105,6 +105,10 @@ impl<'a> AttemptLog<'a> {
 
     /// The index has to have the release's objects by now.
     pub fn publish(&self, reading: Reading) {
+        if reading == Reading::Current {
+            self.objects
+                .set_deployed_archive(self.name, self.hash.split_once('-').map(|(_, archive)| archive));
+        }
         self.objects.update_index(|index| {
             index.note_contents(self.name);
             index.set_reading(self.name, self.ticket, reading);

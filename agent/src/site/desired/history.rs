@@ -1,6 +1,6 @@
 //! The last contents of each file that became Ready, by the name of its addon.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::recipe::{contents_of, follow, read_part, recipe_of};
@@ -8,11 +8,14 @@ use super::{FileRevision, Original, Reading};
 use crate::digest::{Checksum, Digest};
 use crate::machine::Clock;
 use crate::manifest::RelPath;
-use crate::site::revisions::{HistoryEntry, Part, Shelf, erase_from_older_stores};
+use crate::settings::FileRollback;
+use crate::site::archives::{Archives, Listing, StaticChart};
+use crate::site::revisions::{HistoryEntry, Part, Recipe, Shelf, erase_from_older_stores};
 
 pub struct History {
     pub(super) shelf: Arc<Shelf>,
     pub(super) clock: Clock,
+    pub(super) archives: Archives,
 }
 
 impl History {
@@ -40,6 +43,48 @@ impl History {
         }
         let entry = HistoryEntry { number, checksum, time: self.clock.now() };
         self.shelf.add_to_history(addon, entry, &recipe_of(path, revision), contents_of(revision));
+    }
+
+    /// Blocks. Keeps with the addon's last content the archives that its charts are deployed with, each given by the
+    /// start of its digest.
+    pub fn set_archives(&self, addon: &str, deployed: &[(StaticChart, String)]) {
+        let addon = Digest::of(addon);
+        let Some(entry) = self.shelf.history(addon).pop() else { return };
+        let Some(before) = self.shelf.recipe(addon, &entry) else { return };
+        let mut listing = Listing { list: before.archives.clone(), ..Listing::default() };
+        for (StaticChart { name, path }, digest) in deployed {
+            let is_it = |bytes: &[u8]| Digest::of(bytes).suffix() == *digest;
+            let stored = || before.archives.get(path).and_then(|checksum| self.shelf.content(*checksum));
+            if let Some(bytes) = self.archives.read(Some(name), path).filter(|bytes| is_it(bytes)) {
+                listing.add(path, &bytes, &before.archives);
+            } else if !stored().is_some_and(|bytes| is_it(&bytes)) {
+                // Another server's archive has won.
+                listing.list.remove(path);
+            }
+        }
+        if listing.list != before.archives {
+            let recipe = Recipe { archives: listing.list.clone(), ..before };
+            self.shelf.amend_history(addon, &entry, &recipe, listing.contents());
+        }
+    }
+
+    /// Blocks. Puts the archives of `entry` in force for the charts of `revision`, which is its content.
+    pub fn go_back_to_archives(
+        &self,
+        addon: &str,
+        entry: &HistoryEntry,
+        revision: &FileRevision,
+    ) -> Result<(), String> {
+        let charts: BTreeSet<_> =
+            StaticChart::all_of(&revision.objects).into_iter().map(|chart| chart.name).collect();
+        let list =
+            self.shelf.recipe(Digest::of(addon), entry).map(|recipe| recipe.archives).unwrap_or_default();
+        self.archives.go_back(FileRollback { addon: addon.into(), content: entry.checksum, charts }, &list)
+    }
+
+    /// For an addon that is not rolled back.
+    pub fn uncover_archives(&self, addon: &str) {
+        self.archives.end_rollbacks(|it| it == addon);
     }
 
     /// A file that has been encrypted must not stay on the disk as it was. What it shadows is another file.
@@ -86,12 +131,14 @@ impl History {
     /// Blocks.
     pub fn remove(&self, addon: &str) {
         let gone = Digest::of(addon);
+        self.uncover_archives(addon);
         self.shelf.forget_histories(|addon| addon == gone);
     }
 
     /// Blocks.
     pub fn keep_only<'a>(&self, addons: impl IntoIterator<Item = &'a String>) {
         let wanted: HashSet<_> = addons.into_iter().map(Digest::of).collect();
+        self.archives.end_rollbacks(|addon| !wanted.contains(&Digest::of(addon)));
         self.shelf.forget_histories(|addon| !wanted.contains(&addon));
     }
 }

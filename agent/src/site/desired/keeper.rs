@@ -1,6 +1,6 @@
 //! Stores what the site must not forget, and tells a new run of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tokio::sync::watch;
@@ -10,7 +10,8 @@ use super::layer_history::LayerHistory;
 use super::recipe::{Unusable, contents_of, follow, read_part, recipe_of};
 use super::{Reading, Site, Text};
 use crate::machine::Clock;
-use crate::site::revisions::{Part, Record, Shelf};
+use crate::site::archives::Archives;
+use crate::site::revisions::{Part, Record, Shelf, SiteRevision};
 
 pub(super) struct Keeper {
     pub shelf: Arc<Shelf>,
@@ -104,9 +105,15 @@ impl Keeper {
         }
     }
 
-    pub fn save_commit(&self, site: &mut Site) {
+    pub fn save_commit(&self, site: &mut Site, archives: &Archives) {
+        let before = site.revision();
+        let listing = Archives::list(archives_named_in(site, before), &before.archives, |path| {
+            archives.read(None, path)
+        });
+        site.committed.revision.archives.clone_from(&listing.list);
         let originals = std::mem::take(&mut site.committed.unsaved);
-        let contents = originals.iter().map(|original| (original.sha256, &original.bytes));
+        let contents =
+            originals.iter().map(|original| (original.sha256, &original.bytes)).chain(listing.contents());
         if let Some(id) = self.shelf.commit(site.revision(), contents, self.clock.now()) {
             info!("revision {id} is in force");
             self.commits.send_replace(());
@@ -117,4 +124,17 @@ impl Keeper {
     pub fn mend(&self, site: &Site) {
         self.shelf.mend(site.originals().map(|original| (original.sha256, &original.bytes)));
     }
+}
+
+/// The static archives that are named by those contents of `site` which `revision` lists.
+pub(super) fn archives_named_in(site: &Site, revision: &SiteRevision) -> BTreeSet<String> {
+    let mut named = BTreeSet::new();
+    for (path, content) in revision.layers.iter().flat_map(|layer| &layer.files) {
+        let present = site.texts(path).iter().filter_map(|(_, text)| text.original.as_ref());
+        let mut originals = present.chain(site.last_good(path).map(|last| &last.original));
+        if let Some(original) = originals.find(|original| original.sha256 == *content) {
+            named.extend(original.archives());
+        }
+    }
+    named
 }

@@ -12,6 +12,7 @@ use crate::manifest::{
     self, Directives, Encrypted, Mentions, Object, ParseError, Position, RelPath, Warning,
 };
 use crate::patch::{self, Invalid, Patch};
+use crate::site::archives;
 use crate::site::revisions::{DeclaredIn, Part};
 use crate::site::source::LayerId;
 use crate::store::Packed;
@@ -62,6 +63,12 @@ pub struct Original {
 }
 
 impl Original {
+    /// The static archives that its charts and patches name.
+    pub fn archives(&self) -> impl Iterator<Item = String> {
+        let charts = self.objects.iter().filter(|object| object.is(manifest::kinds::HELM_CHART));
+        charts.chain(self.patches.iter().map(|(_, document)| document)).flat_map(archives::named_by)
+    }
+
     /// `filler` has the values of `filling`, and tells afterwards which variables were met, also on a failure. Blocks.
     pub(super) fn read_with(
         written: &Written<'_>,

@@ -28,7 +28,7 @@ pub(super) fn recipe_of(path: &RelPath, revision: &FileRevision) -> Recipe {
         }
         patches.push((place, name.into()));
     }
-    Recipe { parts, patches }
+    Recipe { parts, patches, archives: Default::default() }
 }
 
 /// The bytes that its recipe refers to.

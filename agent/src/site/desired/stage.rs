@@ -5,6 +5,7 @@ mod builders;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc::{Sender, channel};
 use tokio::sync::watch;
@@ -12,15 +13,17 @@ use tokio::time::Instant;
 
 use self::builders::{Builders, STALL_PAUSE};
 use super::covers::{Covers, Disks};
-use super::keeper::Keeper;
+use super::keeper::{Keeper, archives_named_in};
 use super::opener::KeyVersion;
 use super::refill::Place;
 use super::{Condition, History, Pin, Reading, Site, Text, Update};
 use crate::digest::Checksum;
 use crate::machine::Machine;
-use crate::manifest::RelPath;
 use crate::manifest::kustomize::Bundle;
+use crate::manifest::{self, Encrypted, RelPath};
 use crate::runtime::{LONGEST_WAIT, Quiet};
+use crate::settings::ArchiveCover;
+use crate::site::archives::Archives;
 use crate::site::revisions::{Commit, Overlay, Record, RevisionId, Shelf, SiteRevision, Why};
 use crate::site::source::{Content, Directory, LayerId, Reader};
 use crate::store::Packed;
@@ -33,6 +36,7 @@ type InForce = Arc<Mutex<Option<(RevisionId, Why)>>>;
 pub struct Stage {
     state: Arc<Mutex<State>>,
     shelf: Arc<Shelf>,
+    archives: Archives,
     in_force: InForce,
     pub reading: Arc<Reading>,
     large_is_waiting: Sender<()>,
@@ -42,6 +46,7 @@ pub struct Stage {
 struct State {
     site: Site,
     keeper: Keeper,
+    archives: Archives,
     quiet: Quiet,
     reading: Arc<Reading>,
     /// As they are on disk, by rank.
@@ -76,11 +81,10 @@ impl Stage {
     pub fn start(
         mut site: Site,
         reading: Reading,
-        shelf: Shelf,
+        (shelf, archives): (Arc<Shelf>, Archives),
         (machine, quiet): (&Machine, Quiet),
         deliver: impl FnMut(Update) + Send + 'static,
     ) -> std::io::Result<Self> {
-        let shelf = Arc::new(shelf);
         let reading = Arc::new(reading);
         let keeper = Keeper::open(shelf.clone(), machine.clock.clone(), &mut site);
         let overlay = shelf.record::<Option<Overlay>>(Record::Overlay).flatten();
@@ -103,6 +107,7 @@ impl Stage {
                 deliver: Box::new(deliver),
                 site,
                 keeper,
+                archives: archives.clone(),
                 quiet,
                 covers,
                 in_force: in_force.clone(),
@@ -114,7 +119,7 @@ impl Stage {
                 while read_next(&shared).is_some() {}
             }
         })?;
-        Ok(Self { state, shelf, in_force, reading, large_is_waiting, building })
+        Ok(Self { state, shelf, archives, in_force, reading, large_is_waiting, building })
     }
 
     pub fn reader(&self, rank: usize) -> LayerReader {
@@ -123,7 +128,11 @@ impl Stage {
     }
 
     pub fn history(&self) -> History {
-        History { shelf: self.shelf.clone(), clock: self.state.lock().keeper.clock.clone() }
+        History {
+            shelf: self.shelf.clone(),
+            archives: self.archives.clone(),
+            clock: self.state.lock().keeper.clock.clone(),
+        }
     }
 
     /// A copy to try changes on.
@@ -190,25 +199,70 @@ impl Stage {
         self.shelf.amend(id, change);
     }
 
-    /// Stores the last commit with these files and marks as its operator's layer.
-    pub fn propose(&self, files: Vec<(RelPath, Vec<u8>)>, skips: BTreeSet<String>) -> RevisionId {
+    /// Stores the last commit with these files and marks as its operator's layer, and with `archives` laid over the
+    /// static directories.
+    pub fn propose(
+        &self,
+        files: Vec<(RelPath, Vec<u8>)>,
+        skips: BTreeSet<String>,
+        archives: &BTreeMap<String, Bytes>,
+    ) -> RevisionId {
         let mut revision = self.state.lock().site.revision_with_flags();
         let stored: BTreeSet<_> =
             revision.layers.iter().flat_map(|layer| layer.files.values().copied()).collect();
         let mut listed = BTreeMap::new();
         let mut contents = Vec::new();
+        let mut changed = Vec::new();
         for (path, bytes) in files {
             let checksum = Checksum::of(&bytes);
-            listed.insert(path, checksum);
+            listed.insert(path.clone(), checksum);
             if !stored.contains(&checksum) {
                 contents.push((checksum, Packed::of(&bytes)));
+            }
+            if revision.file(&LayerId::Operator, &path) != Some(checksum) {
+                changed.push((path, bytes));
             }
         }
         if let Some(operators) = revision.layers.last_mut() {
             operators.files = listed;
             operators.skips = skips;
         }
-        self.shelf.propose(&revision, contents.iter().map(|(checksum, bytes)| (*checksum, bytes)))
+        let named = self.archives_named_in(&revision, changed);
+        let find = |path: &str| archives.get(path).cloned().or_else(|| self.archives.on_disk(path));
+        let listing = Archives::list(named, &revision.archives, find);
+        revision.archives.clone_from(&listing.list);
+        self.shelf.propose(
+            &revision,
+            contents.iter().map(|(checksum, bytes)| (*checksum, bytes)).chain(listing.contents()),
+        )
+    }
+
+    /// The static archives that `revision` would name. `changed` are the files that the last commit lacks.
+    fn archives_named_in(
+        &self,
+        revision: &SiteRevision,
+        changed: Vec<(RelPath, Vec<u8>)>,
+    ) -> BTreeSet<String> {
+        // The URL of an archive has a `%{`, and so has a variable that stands for one.
+        let may_name_one = |bytes: &[u8]| {
+            let text = manifest::text(bytes, &BTreeMap::new());
+            text.contains("%{") || Encrypted::seems(&text)
+        };
+        if revision.archives.is_empty() && !changed.iter().any(|(_, bytes)| may_name_one(bytes)) {
+            return BTreeSet::new();
+        }
+        let mut site = self.site();
+        let top = site.layout().0.len() - 1;
+        let before = site.revision().layer(&LayerId::Operator).cloned().unwrap_or_default();
+        for path in before.files.keys().filter(|path| revision.file(&LayerId::Operator, path).is_none()) {
+            site.set_text(top, path, None);
+        }
+        for (path, bytes) in changed {
+            let content = Content::Whole { bytes, settles_at: Instant::now(), is_skipped: false };
+            site.set_text(top, &path, Some(Text::read(content, &path, &LayerId::Operator, &self.reading)));
+        }
+        site.settle(true);
+        archives_named_in(&site, revision)
     }
 
     /// Stores a revision whose contents are all stored.
@@ -235,20 +289,24 @@ impl Stage {
             state.covers.as_ref(),
             (&self.shelf, &self.reading),
         )?;
+        let undoes_a_deploy =
+            why == Why::Rollback && state.covers.as_ref().is_some_and(|it| it.why == Why::Deploy);
+        let archive_covers = self.archives.plan_for_site(&revision.archives, why, undoes_a_deploy);
+        let archive_covers = archive_covers.map_err(|why| format!("revision {id} cannot be read: {why}"))?;
         self.shelf.propose(&revision, []);
         self.shelf.set_record(Record::Overlay, &Some(covers.to_store(&layout)));
         if !self.shelf.flush() && why == Why::Deploy {
             state.save_covers();
             return Err("the state directory takes no writes; free some space, or make it writable".into());
         }
-        state.set_covers(Some(covers));
+        state.set_covers(Some(covers), archive_covers);
         Ok(())
     }
 
     /// The directories count again.
     pub fn lift(&self) {
         let mut state = self.state.lock();
-        state.set_covers(None);
+        state.set_covers(None, Vec::new());
         state.save_covers();
     }
 
@@ -367,7 +425,8 @@ impl State {
         Disks { layout: self.site.layout().clone(), texts, directories: self.directories.clone() }
     }
 
-    fn set_covers(&mut self, covers: Option<Covers>) {
+    fn set_covers(&mut self, covers: Option<Covers>, archive_covers: Vec<ArchiveCover>) {
+        self.archives.set_for_site(archive_covers);
         if let Some(before) = std::mem::replace(&mut self.covers, covers) {
             before.lift(&mut self.site);
         }
@@ -405,10 +464,11 @@ impl State {
         if !self.unlisted.is_empty() {
             return;
         }
+        let covers_archives = self.archives.drop_spent();
         if let Some(covers) = &mut self.covers
             && (covers.drop_spent(self.site.layout(), &self.directories) || covers.is_empty())
         {
-            self.covers.take_if(|covers| covers.is_empty());
+            self.covers.take_if(|covers| covers.is_empty() && !covers_archives);
             self.save_covers();
             (0..self.directories.len()).for_each(|rank| self.show_directory(rank));
         }
@@ -422,7 +482,7 @@ impl State {
     fn save_commit(&mut self) {
         let gone_back_to = self.covers.as_ref().and_then(|covers| covers.vars.as_ref());
         self.site.list_flags(gone_back_to);
-        self.keeper.save_commit(&mut self.site);
+        self.keeper.save_commit(&mut self.site, &self.archives);
     }
 
     fn hand_on(&mut self, update: Update) {

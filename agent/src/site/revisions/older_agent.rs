@@ -142,7 +142,10 @@ pub(super) fn last_good(entry: &OldEntry) -> Option<Whole> {
         OldTable::Contents => {
             let path = RelPath::from(str::from_utf8(&entry.key).ok()?);
             let part = Part::new(path, LayerId::Operator, Checksum::of(&entry.value));
-            Some((Recipe { parts: vec![part], patches: Vec::new() }, vec![entry.value.clone()]))
+            Some((
+                Recipe { parts: vec![part], patches: Vec::new(), archives: Default::default() },
+                vec![entry.value.clone()],
+            ))
         }
         OldTable::Addons | OldTable::Layers => None,
     }
@@ -165,5 +168,5 @@ fn decode(json: &[u8]) -> Option<Whole> {
         parts.push(Part::new(path, layer, Checksum::of(&bytes)));
         contents.push(bytes);
     }
-    Some((Recipe { parts, patches }, contents))
+    Some((Recipe { parts, patches, archives: Default::default() }, contents))
 }

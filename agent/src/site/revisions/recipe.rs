@@ -16,6 +16,9 @@ pub struct Recipe {
     /// In order, each by its part and its name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub patches: Vec<(usize, String)>,
+    /// In a history, the static archives that its charts were last Ready with.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub archives: BTreeMap<String, Checksum>,
 }
 
 /// A stored content, with all else that it takes to read it as it was read then.
@@ -71,6 +74,7 @@ impl Recipe {
         self.parts
             .iter()
             .flat_map(|part| part.declared_in.values().map(|it| it.content).chain([part.content]))
+            .chain(self.archives.values().copied())
     }
 }
 

@@ -27,6 +27,7 @@ pub enum Record {
     Commits,
     Layers,
     Overlay,
+    ArchiveCovers,
     Migrated,
 }
 
@@ -36,6 +37,7 @@ impl Record {
             Self::Commits => "commits",
             Self::Layers => "layers",
             Self::Overlay => "overlay",
+            Self::ArchiveCovers => "archive-covers",
             Self::Migrated => "migrated",
         };
         name.into()
@@ -222,6 +224,24 @@ impl Shelf {
             self.store.remove(Table::History, history_key(addon, entry.number));
         }
         kept.gone_back_to.remove(&addon);
+    }
+
+    /// Gives `entry` another recipe. It keeps its number and its time.
+    pub fn amend_history<'a>(
+        &self,
+        addon: Digest,
+        entry: &HistoryEntry,
+        recipe: &Recipe,
+        contents: impl Bytes<'a>,
+    ) {
+        let mut kept = self.kept.lock();
+        contents.into_iter().for_each(|(checksum, bytes)| kept.contents.put(checksum, bytes));
+        let hold = kept.contents.hold(recipe.contents());
+        let mut history = kept.histories.get_mut(&addon).into_iter().flatten();
+        if let Some((_, held)) = history.find(|(it, _)| it == entry) {
+            *held = hold;
+            self.put(Table::History, history_key(addon, entry.number), &(addon, entry, recipe));
+        }
     }
 
     /// Says that `entry` is put in force, so that it is not dropped, and an older agent finds it too. Blocks.

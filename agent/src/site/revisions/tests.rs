@@ -28,7 +28,7 @@ fn stored_bytes(shelf: &Shelf) -> u64 {
 
 fn recipe(path: &str, text: &str) -> Recipe {
     let part = Part::new(path.into(), LayerId::Operator, Checksum::of(text));
-    Recipe { parts: vec![part], patches: Vec::new() }
+    Recipe { parts: vec![part], patches: Vec::new(), archives: Default::default() }
 }
 
 /// Each file becomes Ready, and the site is committed.

@@ -1,5 +1,6 @@
 //! Where a rollback goes, and what it leaves.
 
+use super::servers::from_static;
 use super::*;
 
 fn guarded(text: &str) -> Value {
@@ -77,4 +78,32 @@ fn a_rollback_goes_to_what_was_ready_on_another_server() {
     a.cli(&["rollback", "app"]).exits(1).says("a content that this node lacks");
     assert_eq!(value(&cluster, "app"), "4");
     lasting.check();
+}
+
+#[test]
+fn a_rollback_brings_back_a_static_archive_that_was_replaced() {
+    let cluster = Cluster::start();
+    let node = cluster.running_node(&[]);
+    let version = |text| archive(&[map("app", text)]).archive();
+    let file = |text| [from_static("app.tgz"), map("plain", text)];
+    for text in ["1", "2"] {
+        node.write_static("app.tgz", version(text));
+        put(&node, "app", &file("first"));
+    }
+    let revision = || node.cli(&["status", "-o", "json"]).json()["site"]["revision"].take();
+    let good = revision();
+    node.write_static("app.tgz", version("3"));
+    put(&node, "app", &file("second"));
+    assert_ne!(revision(), good);
+
+    node.cli(&["rollback", "app"]).success();
+    assert_eq!([value(&cluster, "app"), value(&cluster, "plain")], ["2", "first"]);
+    let writes = node.writes_during(|| {
+        node.restart(&[]);
+        rest(&node);
+    });
+    assert!(writes.is_empty(), "{writes:?}");
+    node.cli(&["resume", "app"]).success();
+    wait(&node, "app");
+    assert_eq!(value(&cluster, "app"), "3");
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn from_static(file: &str) -> Value {
+pub(super) fn from_static(file: &str) -> Value {
     let spec = json!({"chart": format!("https://%{{KUBERNETES_API}}%/static/{file}")});
     object("helm.cattle.io/v1", "HelmChart", "app", json!({"spec": spec}))
 }
