@@ -29,3 +29,4 @@ pub use self::naming::likely_name;
 pub use self::record::repository::path_of;
 pub use self::record::trial::{MarkedFile, Ruling, TrialMark};
 pub use self::site_record::{Deploy, DeployPhase, DeployTerms, SiteRecord};
+pub use self::state::claims::doubt_of_file;

@@ -11,7 +11,6 @@ mod contrast;
 mod decrypted;
 pub mod dependencies;
 mod diff;
-mod doubt;
 mod fates;
 mod file;
 mod findings;

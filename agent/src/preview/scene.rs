@@ -5,11 +5,10 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::doubt::doubt_of_file;
 use super::placing::Placed;
 use super::provided::Provided;
 use super::shown::{self, Sides};
-use crate::addon::Addons;
+use crate::addon::{Addons, doubt_of_file};
 use crate::chart::Charts;
 use crate::cluster::Cluster;
 use crate::context::Context;

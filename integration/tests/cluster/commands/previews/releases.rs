@@ -56,3 +56,17 @@ fn a_release_is_judged_with_the_sites_files_and_variables() {
         preflight(node, &tree(node, &[("kinds", &[gadgets("proxy.test", &[])])]), &release).success();
     }
 }
+
+#[test]
+fn kept_crds_share_one_warning() {
+    let node = &node_with(&Cluster::start(), tools::HELM_4);
+    let crds = ["a.test", "b.test", "c.test", "d.test"].map(|group| gadgets(group, &[]));
+    write(node, "operator", &[chart("operator", &crds)]);
+    node.start(&[]);
+    node.settle();
+    write(node, "operator", &[chart("operator", &[map("rest", "1")])]);
+    node.wait_log("3 more are left alone too");
+    node.settle();
+    let log = node.log();
+    assert_eq!(log.lines().filter(|it| it.contains("WARN") && it.contains("gadgets.")).count(), 1, "{log}");
+}
