@@ -4,6 +4,7 @@
 //! to the `api` server, and a model of `helm`. The `oracle` judges every write.
 
 pub mod api;
+pub mod arrival;
 pub mod faults;
 pub mod helm;
 mod machine;

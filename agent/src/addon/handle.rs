@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use super::engine::{Engine, PrepareForApply, dispatch, triggers};
 use super::naming;
 use super::record::Ledger;
+use super::state::catalog::Catalog;
 use crate::context::Context;
 use crate::manifest::RelPath;
 use crate::nodes::Liveness;
@@ -98,7 +99,7 @@ impl Addons {
 
     /// A remark on each entry of `--disable` that covers no addon.
     pub fn idle_disables(&self) -> Vec<String> {
-        self.0.registry.catalog.lock().idle_disables(&self.0.context.settings.disable)
+        self.0.registry.catalog.lock().idle_disables(self.0.here.name())
     }
 
     /// Of every file, and of every Addon without one.
@@ -107,8 +108,8 @@ impl Addons {
     }
 
     pub fn standing(&self, path: &RelPath) -> Standing {
-        let layout = self.0.registry.catalog.lock().layout.clone();
-        let (hold, catalog) = (self.hold_in(&layout, path), self.0.registry.catalog.lock());
+        let catalog = self.0.registry.catalog.lock();
+        let hold = self.hold(&catalog, &catalog.layout, catalog.disabled_by(path, self.0.here.name()), path);
         let ledger = catalog.ledger(path);
         let me = &self.0.context.settings.node_name;
         let copy = ledger.and_then(|it| it.copies.nodes.get(me).or(it.copies.nodes.values().next()));
@@ -120,26 +121,34 @@ impl Addons {
         }
     }
 
-    /// Why changes to `path` would wait, if the layers had the `.skip` marks of `layout`.
-    pub fn hold_in(&self, layout: &Layout, path: &RelPath) -> Option<String> {
+    /// Why changes to `path` would wait, if the layers were those of `site`.
+    pub fn hold_in(&self, site: &Site, path: &RelPath) -> Option<String> {
         let catalog = self.0.registry.catalog.lock();
-        let addon = catalog.slots.get(path).and_then(|slot| slot.name.as_deref());
-        let disabled = naming::disabled_by(&self.0.context.settings.disable, path, addon.unwrap_or_default());
-        let skipped = || layout.skipped_by(path).map(|mark| format!("it is skipped by {mark}.skip"));
-        let suspended = || {
-            catalog.record(path).filter(|it| self.0.here.is_suspended(it)).map(|_| "it is suspended".into())
-        };
-        disabled
-            .map(|entry| format!("it is disabled by --disable {entry}"))
-            .or_else(skipped)
-            .or_else(suspended)
+        let disabled_by = site.disabled_by(catalog.candidate(path, self.0.here.name()));
+        self.hold(&catalog, site.layout(), disabled_by, path)
+    }
+
+    fn hold(
+        &self,
+        catalog: &Catalog,
+        layout: &Layout,
+        disabled_by: Option<&str>,
+        path: &RelPath,
+    ) -> Option<String> {
+        if let Some(entry) = disabled_by {
+            return Some(format!("it is disabled by --disable {entry}"));
+        }
+        if let Some(mark) = layout.skipped_by(path) {
+            return Some(format!("it is skipped by {mark}.skip"));
+        }
+        let is_suspended = catalog.record(path).is_some_and(|record| self.0.here.is_suspended(record));
+        is_suspended.then(|| "it is suspended".into())
     }
 
     /// For a file that has no addon yet, by the name that it would likely get.
     pub fn subject_of(&self, path: &RelPath) -> Subject {
         let known = self.0.registry.catalog.lock().slots.get(path).and_then(|slot| slot.name.clone());
-        let likely =
-            || naming::k3s_name(path).map_or_else(|| naming::other_name(path, |_| true), String::from);
+        let likely = || path.k3s_name().map_or_else(|| naming::other_name(path, |_| true), String::from);
         Subject::Addon(known.unwrap_or_else(likely))
     }
 
@@ -163,9 +172,6 @@ impl Addons {
 
 /// With these settings' layers, and nothing in them yet.
 pub fn site_of(settings: &Settings) -> Site {
-    let disable = settings.disable.clone();
-    Site::new(Layer::all(settings), move |path| {
-        naming::disabled_by(&disable, path, naming::k3s_name(path).unwrap_or_default()).is_some()
-    })
-    .with_flags(settings.vars.clone(), settings.disable.iter().cloned().collect())
+    Site::new(Layer::all(settings))
+        .with_flags(settings.vars.clone(), settings.disable.iter().cloned().collect())
 }

@@ -1,19 +1,14 @@
-//! Names for Addons, and what `--disable` matches.
+//! Names for Addons.
 
 use crate::digest::Digest;
 use crate::manifest::RelPath;
-use crate::text::{is_dns_subdomain, slug};
+use crate::text::slug;
 
 const LONGEST: usize = 200;
 
-/// k3s's name for the file, if that is valid: the file name up to its first dot.
-pub fn k3s_name(path: &RelPath) -> Option<&str> {
-    path.file_name().split('.').next().filter(|name| is_dns_subdomain(name))
-}
-
 /// The name that a new file gets: k3s's if that `is_free`, and else another.
 pub fn likely_name(path: &RelPath, is_free: impl Fn(&str) -> bool) -> String {
-    k3s_name(path).filter(|name| is_free(name)).map_or_else(|| other_name(path, &is_free), String::from)
+    path.k3s_name().filter(|name| is_free(name)).map_or_else(|| other_name(path, &is_free), String::from)
 }
 
 /// A valid name that `is_free`, as readable as can be.
@@ -30,16 +25,6 @@ pub fn in_commands(name: &str, path: &RelPath) -> String {
     if path.stem() == name { name.into() } else { format!("addon/{name}") }
 }
 
-/// The entry of `disable` that covers this addon: its name, its path, its file's stem or one of its folders.
-pub fn disabled_by<'a>(disable: &'a [String], path: &RelPath, name: &str) -> Option<&'a str> {
-    let own = [name, path.as_str(), without_extension(path.as_str()), without_extension(path.file_name())];
-    let covers = |entry: &str| own.contains(&entry) || path.folders().any(|folder| folder == entry);
-    disable
-        .iter()
-        .map(|entry| entry.trim().trim_end_matches('/'))
-        .find(|entry| !entry.is_empty() && covers(entry))
-}
-
 fn without_extension(path: &str) -> &str {
     path.rsplit_once('.').filter(|(_, extension)| !extension.contains('/')).map_or(path, |(stem, _)| stem)
 }
@@ -51,6 +36,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::text::is_dns_subdomain;
 
     #[test]
     fn names_are_k3s_names_or_readable() {
@@ -63,25 +49,8 @@ mod tests {
             ("ingress-Config.YAML", "", "ingress-config"),
         ] {
             let path = RelPath::from(path);
-            let k3s = k3s_name(&path).filter(|name| *name != taken).map(String::from);
+            let k3s = path.k3s_name().filter(|name| *name != taken).map(String::from);
             assert_eq!(k3s.unwrap_or_else(|| other_name(&path, |name| name != taken)), expected);
-        }
-    }
-
-    #[test]
-    fn disable_matches_a_name_a_stem_or_a_folder() {
-        let path = RelPath::from("net/edge/cni.v2.yaml");
-        for (entry, matches) in [
-            ("cni", true),
-            ("cni.v2", true),
-            ("net", true),
-            ("net/edge/", true),
-            ("net/edge/cni.v2.yaml", true),
-            ("edge", false),
-            ("ne", false),
-            ("", false),
-        ] {
-            assert_eq!(disabled_by(&[entry.into()], &path, "cni").is_some(), matches, "{entry}");
         }
     }
 

@@ -51,7 +51,7 @@ fn site_of(
     let settings = Settings { vars: options.vars.to_map(), ..options.layers.settings() };
     let reading = Reading::once(&settings, options.key.keyring().read(), locked);
     let (layers, is_named) = (Layer::all(&settings), !options.layers.vendor_dir.is_empty());
-    let mut site = Site::new(layers.clone(), |_| false).with_flags(settings.vars, BTreeSet::new());
+    let mut site = Site::new(layers.clone()).with_flags(settings.vars, BTreeSet::new());
     let top = layers.len() - 1;
     for (rank, layer) in layers[..top].iter().enumerate() {
         let (directory, contents) = source::snapshot(&layer.manifests);

@@ -61,6 +61,9 @@ pub struct NodeCopy {
     /// The variables that it has filled, each with its file. `None` is for a flag.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub variables: BTreeMap<String, Option<RelPath>>,
+    /// The entries of `--disable` that were for a lower layer's file. They pass this one over even once that is gone.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub spared_by: BTreeSet<String>,
     /// Of the file's folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub device: Option<u64>,

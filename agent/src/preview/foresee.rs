@@ -152,7 +152,7 @@ fn unmet_dependencies<'a>(scene: &Scene<'a>, mut charts: Vec<ChartName>) -> Vec<
     unmet.retain(|Unmet { path, blocked, .. }| {
         let is_new =
             drafts.contains_key(path) || !anyway.iter().any(|it| (&it.path, &it.blocked) == (path, blocked));
-        is_new && addons.hold_in(site.layout(), path).is_none()
+        is_new && addons.hold_in(site, path).is_none()
     });
     unmet
 }

@@ -64,7 +64,7 @@ impl Placed {
 pub fn place(addons: &Addons, site: &Site, paths: impl IntoIterator<Item = RelPath>) -> Vec<Placed> {
     let placed = |path: RelPath| {
         let mut placed = Placed::new(addons, path.clone(), site.file(&path).cloned());
-        placed.standing.hold = addons.hold_in(site.layout(), &path);
+        placed.standing.hold = addons.hold_in(site, &path);
         placed
     };
     let mut all: Vec<_> = paths.into_iter().map(placed).collect();

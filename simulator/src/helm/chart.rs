@@ -30,6 +30,8 @@ pub struct Chart {
     pub defaults: Value,
     /// All but `Chart.yaml` and `values.yaml`, each with its path, in the order of the archive.
     pub files: Vec<(String, String)>,
+    /// What its templates are told of the cluster, besides the built-in APIs.
+    pub api_versions: Vec<String>,
 }
 
 impl Chart {
@@ -44,7 +46,11 @@ impl Chart {
         if metadata.is_null() {
             return Err("Chart.yaml file is missing".into());
         }
-        Ok(Self { metadata, defaults, files })
+        Ok(Self { metadata, defaults, files, api_versions: Vec::new() })
+    }
+
+    pub fn asks_for_apis(&self) -> bool {
+        self.files.iter().any(|(_, text)| text.contains(".Capabilities.APIVersions"))
     }
 
     /// As it is kept in a release.

@@ -8,6 +8,7 @@ use super::manifest::Rendered;
 use super::objects::Object;
 use super::process::{Abort, Handle, Process};
 use super::records::{Revision, Status};
+use crate::api::{items, text};
 
 /// All that helm works out before its first write.
 struct Plan {
@@ -38,7 +39,7 @@ impl Process {
     }
 
     async fn plan(&mut self, verb: Deploy<'_>) -> Result<Plan, Abort> {
-        let chart = Chart::open(&verb.chart)?;
+        let mut chart = Chart::open(&verb.chart)?;
         let (latest, base) = match verb.step {
             Step::Install { replace, .. } => {
                 self.check_reachable().await.context("cluster reachability check failed")?;
@@ -53,6 +54,11 @@ impl Process {
                 (Some(latest), Some(base))
             }
         };
+        if chart.asks_for_apis() {
+            let listing = self.get("/apis").await?.unwrap_or_default();
+            let versions = items(&listing["groups"]).iter().flat_map(|group| items(&group["versions"]));
+            chart.api_versions = versions.map(|version| text(&version["groupVersion"]).into()).collect();
+        }
         let rendered = Rendered::of(&chart, &self.name, &self.namespace, &verb.values, verb.post_renderer)?;
         let mut revision = self.new_revision(&chart, rendered, latest);
         revision.labels.extend(verb.labels.into_iter().map(|(key, value)| (key.into(), value.into())));

@@ -114,6 +114,7 @@ fn render(
 ) -> Result<Vec<(String, String)>, String> {
     let mut scope = json!({
         "Values": chart.defaults,
+        "Capabilities": {"APIVersions": chart.api_versions},
         "Release": {"Name": name, "Namespace": namespace},
         "Chart": {"Name": chart.metadata["name"], "Version": chart.metadata["version"]},
     });

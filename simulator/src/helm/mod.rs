@@ -90,7 +90,7 @@ impl HelmProgram for ModelHelm {
 
     fn template<'a>(&'a self, verb: Template<'a>, _: &'a CancellationToken) -> Run<'a, Exit> {
         let print = move || {
-            let chart = Chart::open(&verb.chart)?;
+            let chart = Chart { api_versions: verb.api_versions.to_vec(), ..Chart::open(&verb.chart)? };
             if verb.kubeconfig.is_some() {
                 return manifest::whole_files(&chart, verb.name, verb.namespace, &verb.values);
             }

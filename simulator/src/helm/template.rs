@@ -3,6 +3,7 @@
 //! - `{{ .Values.a.b }}`, and likewise `.Release.Name`, `.Release.Namespace`, `.Chart.Name` and `.Chart.Version`.
 //! - `| quote` after one of those.
 //! - `{{ if .Values.a }}`, `{{ if not .Values.a }}`, `{{ else }}` and `{{ end }}`.
+//! - `{{ if .Capabilities.APIVersions.Has "GROUP/VERSION" }}`.
 //! - `{{ fail "why" }}`, comments, and the dashes that trim white space.
 
 use serde_json::Value;
@@ -27,6 +28,10 @@ pub fn render(path: &str, template: &str, scope: &Value) -> Result<String, Strin
         let bare = action.trim_matches(['-', ' ']);
         match bare.split_whitespace().collect::<Vec<_>>()[..] {
             ["if", field] if field.starts_with('.') => branches.push(is_true(look_up(scope, field))),
+            ["if", ".Capabilities.APIVersions.Has", api] => {
+                let served = items(&scope["Capabilities"]["APIVersions"]);
+                branches.push(served.iter().any(|it| it == api.trim_matches('"')));
+            }
             ["if", "not", field] if field.starts_with('.') => branches.push(!is_true(look_up(scope, field))),
             ["else"] => {
                 let branch = branches.last_mut().ok_or_else(|| parse_error("unexpected {{else}}"))?;

@@ -44,6 +44,10 @@ pub fn add_to(outcome: &mut Outcome, file: &File, view: &View, board: &Board, re
         let advice = format!("has changed since {} shadowed it; compare the two, and edit yours", view.path);
         outcome.notes.push(Note::new(crate::text::printable(&shadowed.file.to_string_lossy()), advice));
     }
+    for entry in &view.spared_by {
+        let advice = format!("is for the file of a lower layer; to disable this one, write {}", view.path);
+        outcome.notes.push(Note::new(format!("--disable {entry}"), advice));
+    }
     let mut faults = Vec::new();
     let mut is_unsure = false;
     for finding @ PatchFinding { patch, lapse, remarks, .. } in file.findings.iter() {

@@ -8,9 +8,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use self::lookup::{CommandError, path_of};
+use super::Addons;
 use super::apply::layers;
 use super::record::repository;
-use super::{Addons, naming};
 use crate::manifest::{ObjectId, RelPath};
 use crate::objects::drift::{Seen, Suspicion};
 use crate::ownership::{Inventory, Order, PrunePolicy};
@@ -59,9 +59,8 @@ pub fn leftovers(addons: &Addons, name: &str) -> Result<(Inventory, PrunePolicy)
     let Some(record) = catalog.record(&path) else { return Ok(Default::default()) };
     let Some(ledger) = record.ledger() else { return Ok(Default::default()) };
     let file = catalog.slots.get(&path).and_then(|slot| slot.file.as_ref());
-    let is_wanted_here = file.is_some_and(|file| file.condition != Condition::Empty)
-        && naming::disabled_by(&context.settings.disable, &path, name).is_none();
-    let is_disabled = naming::disabled_by(&context.settings.disable, &path, name).is_some();
+    let is_disabled = catalog.disabled_by(&path, &context.settings.node_name).is_some();
+    let is_wanted_here = file.is_some_and(|file| file.condition != Condition::Empty) && !is_disabled;
     let mut wanting = ledger.copies.wanted_by(|node| context.peers.liveness(node));
     if addons.0.here.is_suspended(record) {
         return refuse(format!("{name} is suspended; resume it first"));

@@ -11,7 +11,6 @@ use crate::addon::apply::applier::chart_of;
 use crate::addon::apply::context::ApplyContext;
 use crate::addon::apply::rescue::rescue_webhooks;
 use crate::addon::apply::{layers, rollback};
-use crate::addon::naming::disabled_by;
 use crate::addon::pass::{PassContext, pass};
 use crate::addon::record::{Ledger, Record};
 use crate::addon::report::log_findings;
@@ -121,6 +120,8 @@ fn take_view(engine: &Engine, path: &RelPath) -> Option<View> {
     let layout = catalog.layout.clone();
     let site = catalog.site.clone();
     let record = catalog.record(path).cloned();
+    let disabled_by = catalog.disabled_by(path, engine.here.name()).map(String::from);
+    let spared_by = catalog.spared_by(path, engine.here.name());
     let slot = catalog.slots.get_mut(path)?;
     if slot.is_unguarded {
         return None;
@@ -129,7 +130,6 @@ fn take_view(engine: &Engine, path: &RelPath) -> Option<View> {
         forget(engine, &mut catalog, path);
         return None;
     };
-    let disabled_by = disabled_by(&engine.context.settings.disable, path, name).map(String::from);
     if let Some(file) = &slot.file
         && disabled_by.is_none()
         && layout.skipped_by(path).is_none()
@@ -150,6 +150,7 @@ fn take_view(engine: &Engine, path: &RelPath) -> Option<View> {
         is_overtaken: slot.is_overtaken,
         doubt: slot.doubt.clone(),
         disabled_by,
+        spared_by,
         orders: std::mem::take(&mut slot.orders),
     })
 }

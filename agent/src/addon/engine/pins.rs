@@ -25,6 +25,9 @@ pub async fn set_all(engine: &Arc<Engine>) {
             .values()
             .filter(has_pin)
             .filter_map(|it| catalog.path_named(&it.name))
+            .chain(
+                catalog.slots.keys().filter(|path| catalog.disabling_pin(path, engine.here.name()).is_some()),
+            )
             .cloned()
             .collect()
     };
@@ -67,10 +70,11 @@ impl ServerAddons {
 /// Goes before a pass. Whatever changes by it is delivered like any other news.
 pub async fn bring_up_to_date(engine: &Arc<Engine>, path: &RelPath, requeue: &mut Requeue) {
     let record = engine.registry.catalog.lock().record(path).cloned();
-    let pin = match record.as_deref().and_then(|record| Some((record, record.ledger()?))) {
+    let mut pin = match record.as_deref().and_then(|record| Some((record, record.ledger()?))) {
         Some((record, ledger)) => pin_of(engine, path, record, ledger, requeue).await,
         None => Pin::default(),
     };
+    pin.is_disabled = engine.registry.catalog.lock().disabling_pin(path, engine.here.name());
     let is_news = match engine.registry.catalog.lock().slots.get_mut(path) {
         Some(slot) => std::mem::replace(&mut slot.pin, pin.clone()) != pin,
         None => false,

@@ -75,7 +75,7 @@ impl Engine {
     }
 
     /// News from the layers.
-    pub fn deliver(&self, Update { files, layout, .. }: Update) {
+    pub fn deliver(&self, Update { files, layout, disabling, .. }: Update) {
         let mut catalog = self.registry.catalog.lock();
         let is_member = catalog.listed_in > 0;
         let before = std::mem::replace(&mut catalog.layout, layout.clone());
@@ -90,6 +90,17 @@ impl Engine {
             let concerned =
                 catalog.slots.keys().filter(|path| standing(&before, path) != standing(&layout, path));
             changed.extend(concerned.map(|path| (path.clone(), Priority::Background)));
+        }
+        if catalog.disabling != disabling {
+            let me = self.here.name();
+            let standing = |catalog: &Catalog, path: &RelPath| {
+                (catalog.disabled_by(path, me).map(String::from), catalog.disabling_pin(path, me))
+            };
+            let before: Vec<_> =
+                catalog.slots.keys().map(|path| (path.clone(), standing(&catalog, path))).collect();
+            catalog.disabling = disabling;
+            let concerned = before.into_iter().filter(|(path, before)| *before != standing(&catalog, path));
+            changed.extend(concerned.map(|(path, _)| (path, Priority::Background)));
         }
         let mut foundations = Vec::new();
         for (path, file) in files {
@@ -188,10 +199,7 @@ impl Engine {
             self.context.store.remove(Table::Addons, path.as_str().into());
         }
         if is_first {
-            catalog
-                .idle_disables(&self.context.settings.disable)
-                .iter()
-                .for_each(|remark| tracing::info!("{remark}"));
+            catalog.idle_disables(self.here.name()).iter().for_each(|remark| tracing::info!("{remark}"));
         }
         self.history.keep_only(catalog.slots.values().filter_map(|slot| slot.name.as_ref()));
         self.context.objects.update_index(|index| index.set_listed(Listing::Addons, true));

@@ -57,7 +57,7 @@ pub fn hold(quiet: &Quiet, draft: &Draft<'_>, view: &View, requeue: &mut Requeue
         let message = format!(
             "{path} is left as it is: what changed it is now missing or empty, since {doubt}; restore that, or accept \
              the file as it is with `manifestd reconcile --take {}`",
-            draft.saved.name
+            view.command_name()
         );
         return Some(Outcome::failed_for_good(StatusReason::ReadManifestFailed, message));
     }

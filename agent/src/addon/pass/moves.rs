@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use tracing::info;
 
-use crate::addon::naming::k3s_name;
 use crate::addon::record::{Ledger, Origin, Record, repository};
 use crate::addon::state::draft::refresh;
 use crate::addon::state::registry::Registry;
@@ -65,7 +64,7 @@ async fn reclaim_name(mover: &Mover<'_>, view: &View, Ledger { objects, .. }: &L
     if !is_blank {
         return Ok(());
     }
-    let Some(name) = k3s_name(&view.path).filter(is_free) else { return Ok(()) };
+    let Some(name) = view.path.k3s_name().filter(is_free) else { return Ok(()) };
     let cluster = mover.cluster;
     let signature = Signature::Addon(view.record.name.clone());
     // A write whose answer was lost has left no UID either, and only this Addon knows of its object.

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::addon::earlier::Earlier;
-use crate::addon::naming::{disabled_by, k3s_name, other_name};
+use crate::addon::naming::other_name;
 use crate::addon::record::trial::Ruling;
 use crate::addon::record::{Ledger, Origin, Record};
 use crate::addon::site_record::SiteRecord;
 use crate::manifest::RelPath;
 use crate::ownership::Order;
 use crate::patch::Patch;
-use crate::site::desired::{Condition, File, Pin};
+use crate::site::desired::{Candidate, Condition, Disabling, File, Pin};
 use crate::site::source::{Directory, Layout};
 
 /// What the operator or an event asked of the next pass.
@@ -56,6 +56,7 @@ pub struct Catalog {
     /// The epoch of the connection in which the Addons were last listed. 0 before the first listing.
     pub listed_in: u64,
     pub layout: Arc<Layout>,
+    pub disabling: Arc<Disabling>,
     pub site: Arc<SiteRecord>,
     /// The patches that have lost their target, by their file.
     pub orphans: BTreeMap<RelPath, Vec<Arc<Patch>>>,
@@ -95,15 +96,39 @@ impl Catalog {
         self.foreign.iter().filter(|name| !self.named.contains_key(*name)).cloned().collect()
     }
 
-    pub fn idle_disables(&self, disable: &[String]) -> Vec<String> {
-        let covers_any = |entry: &String| {
-            let entry = std::slice::from_ref(entry);
-            self.slots.iter().any(|(path, slot)| {
-                disabled_by(entry, path, slot.name.as_deref().unwrap_or_default()).is_some()
-            })
-        };
-        let remark = |entry| format!("--disable {entry} matches no addon, file or folder");
-        disable.iter().filter(|entry| !covers_any(entry)).map(remark).collect()
+    /// `me` is this node's name, here and below.
+    pub fn candidate<'a>(&'a self, path: &'a RelPath, me: &str) -> Candidate<'a> {
+        let copy = self.ledger(path).and_then(|ledger| ledger.copies.nodes.get(me));
+        let layer = self.file(path).map(|file| &file.layer.id).or(copy.map(|copy| &copy.layer));
+        let plain = Candidate::by_path(path, layer.is_none_or(|layer| layer.is_operators()));
+        Candidate {
+            addon: self.slots.get(path).and_then(|slot| slot.name.as_deref()).unwrap_or_default(),
+            spared_by: copy.map_or(plain.spared_by, |copy| &copy.spared_by),
+            ..plain
+        }
+    }
+
+    /// The entry of `--disable` that covers `path`.
+    pub fn disabled_by(&self, path: &RelPath, me: &str) -> Option<&str> {
+        self.disabling.entry_for(&self.candidate(path, me))
+    }
+
+    /// The entries of `--disable` that pass `path` over, as they are for a lower layer.
+    pub fn spared_by(&self, path: &RelPath, me: &str) -> BTreeSet<String> {
+        self.disabling.sparing(&self.candidate(path, me))
+    }
+
+    /// Whether `path` is disabled, if the site cannot tell that from the paths alone.
+    pub fn disabling_pin(&self, path: &RelPath, me: &str) -> Option<bool> {
+        let known = self.candidate(path, me);
+        let is_disabled = self.disabling.entry_for(&known).is_some();
+        let by_path = self.disabling.entry_for(&Candidate::by_path(path, known.is_operators)).is_some();
+        (is_disabled != by_path || !self.disabling.sparing(&known).is_empty()).then_some(is_disabled)
+    }
+
+    pub fn idle_disables(&self, me: &str) -> Vec<String> {
+        let idle = self.disabling.idle(self.slots.keys().map(|path| self.candidate(path, me)));
+        idle.iter().map(|entry| format!("--disable {entry} matches no addon, file or folder")).collect()
     }
 
     /// Notes on every path without a file why `directory` is not to be believed, if it is not.
@@ -187,7 +212,7 @@ impl Catalog {
                 let name = match round {
                     _ if !is_nameless(self, path) => None,
                     0 => earlier(path),
-                    1 => k3s_name(path).map(String::from),
+                    1 => path.k3s_name().map(String::from),
                     _ => Some(other_name(path, |name| is_free(self, name))),
                 };
                 if let Some(name) = name.filter(|name| is_free(self, name)) {

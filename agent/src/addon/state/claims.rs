@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::catalog::Catalog;
 use super::view::View;
-use crate::addon::naming::disabled_by;
 use crate::addon::record::arbiter::{NodeCopy, Role, Stance};
 use crate::addon::record::{FailedInput, Ledger, Rollback};
 use crate::digest::Digest;
@@ -31,8 +30,7 @@ pub fn claims(
     let Some(slot) = catalog.slots.get(path) else { return Claims::none() };
     let me = &settings.node_name;
     let ledger = catalog.ledger(path);
-    let is_disabled =
-        disabled_by(&settings.disable, path, slot.name.as_deref().unwrap_or_default()).is_some();
+    let is_disabled = catalog.disabled_by(path, me).is_some();
     let is_skipped = catalog.layout.skipped_by(path).is_some();
     let file = if is_disabled { None } else { slot.file.as_ref() };
     let revision = file.and_then(|file| file.revision.as_ref());

@@ -178,7 +178,7 @@ impl Registry {
             State::Suspended => catalog.record(path).is_some_and(|record| self.here.is_suspended(record)),
             State::Skipped => catalog.layout.skipped_by(path).is_some(),
             State::NoFile => catalog.file(path).is_none_or(|file| file.condition == Condition::Empty),
-            State::Disabled => true,
+            State::Disabled => catalog.disabled_by(path, self.here.name()).is_some(),
             State::Ready | State::Pending | State::Failed | State::Superseded | State::Unmanaged => false,
         }
     }

@@ -1,5 +1,6 @@
 //! One addon's file and Addon, as they were when its pass began.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tokio::time::Instant;
@@ -37,6 +38,8 @@ pub struct View {
     pub doubt: Option<String>,
     /// The entry of `--disable` that covers it.
     pub disabled_by: Option<String>,
+    /// Those that pass it over, as they are for a lower layer.
+    pub spared_by: BTreeSet<String>,
     pub orders: Orders,
 }
 
@@ -196,6 +199,9 @@ impl View {
             }
             let is_patched = revision.map_or(copy.overridden, FileRevision::is_operators_work);
             copy.overridden = !copy.layer.is_operators() && (is_skipped || is_patched);
+        }
+        if let Some(copy) = ledger.copies.nodes.get_mut(me) {
+            copy.spared_by.clone_from(&self.spared_by);
         }
         self.store_order(ledger, me, &role);
         // A deploy that goes back has to find the file rolled back as it was.

@@ -105,7 +105,7 @@ async fn examine(
     let mut to_plan = BTreeSet::from_iter(waiting.iter().cloned());
     for path in paths {
         let subject = addons.subject_of(&path);
-        if let Some(why) = addons.hold_in(site.layout(), &path) {
+        if let Some(why) = addons.hold_in(site, &path) {
             if touched.contains(&path) {
                 answer.notes.push(Remark::new(&subject, &path, format!("is not checked, as {why}")));
                 to_plan.insert(path);

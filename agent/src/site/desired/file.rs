@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use super::disabling::Disabling;
 use super::file_revision::FileRevision;
 use super::findings::PatchFinding;
 use crate::manifest::{Mentions, ParseError, RelPath};
@@ -91,6 +92,7 @@ pub struct Update {
     /// The files that changed, in order. `None` for one that is gone.
     pub files: Vec<(RelPath, Option<File>)>,
     pub layout: Arc<Layout>,
+    pub disabling: Arc<Disabling>,
     /// Some file has lost an object, or changed the inputs of a chart.
     pub may_drop_objects: bool,
 }

@@ -11,6 +11,7 @@
 mod commit;
 mod covers;
 mod declarations;
+mod disabling;
 mod file;
 mod file_revision;
 mod filling;
@@ -36,6 +37,7 @@ mod tests;
 mod text;
 mod variable_list;
 
+pub use self::disabling::{Candidate, Disabling};
 pub use self::file::{Condition, File, Shadowed, Update};
 pub use self::file_revision::FileRevision;
 pub use self::findings::PatchFinding;

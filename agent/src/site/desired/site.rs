@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::commit::Committed;
 use super::declarations::Statement;
+use super::disabling::{Candidate, Disabling};
 use super::filling::Source;
 use super::findings::Treatment;
 use super::layer_history::LayerHistory;
@@ -26,12 +27,10 @@ use crate::runtime::Note;
 use crate::site::revisions::SiteRevision;
 use crate::site::source::{Directory, Layer, LayerId, Layout};
 
-type Disabled = dyn Fn(&RelPath) -> bool + Send + Sync;
-
 #[derive(Clone)]
 pub struct Site {
     layout: Arc<Layout>,
-    is_disabled: Arc<Disabled>,
+    disabling: Arc<Disabling>,
     pub(super) layer_history: LayerHistory,
     stacks: BTreeMap<RelPath, Box<Stack>>,
     pub(super) committed: Committed,
@@ -61,13 +60,13 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn new(layers: Vec<Layer>, is_disabled: impl Fn(&RelPath) -> bool + Send + Sync + 'static) -> Self {
+    pub fn new(layers: Vec<Layer>) -> Self {
         let layout = Layout::new(layers);
         Self {
             committed: Committed::new(&layout, SiteRevision::default()),
             directories: layout.0.iter().map(|(_, directory)| directory.clone()).collect(),
             layout: Arc::new(layout),
-            is_disabled: Arc::new(is_disabled),
+            disabling: Arc::default(),
             layer_history: LayerHistory::default(),
             stacks: BTreeMap::new(),
             flags: Arc::default(),
@@ -107,7 +106,7 @@ impl Site {
     }
 
     pub(super) fn is_off(&self, path: &RelPath) -> bool {
-        self.layout.skipped_by(path).is_some() || (self.is_disabled)(path)
+        self.layout.skipped_by(path).is_some() || self.is_disabled(path)
     }
 
     /// The next slow reading that is due at none of the places `under_way`.
@@ -253,6 +252,7 @@ impl Site {
     /// Goes on from the earlier run, once the layers have been listed and its last good contents set. What that run had
     /// committed as gone stays so. What has gone since counts until the next commit.
     pub(super) fn resume(&mut self) {
+        self.find_disabled();
         let committed = &self.committed;
         let has_commit = committed.paths().next().is_some();
         for (path, stack) in &mut self.stacks {
@@ -266,19 +266,20 @@ impl Site {
             let (file, _) = by.identity();
             let last = self.stacks.get(file).and_then(|stack| stack.carried());
             let has_had_it = last.is_some_and(|last| Offered::all(last).any(|own| own.is_same_as(by)));
-            let is_off = committed.was_skipped(file) || (self.is_disabled)(file);
+            let is_off = committed.was_skipped(file) || self.is_disabled(file);
             !is_off && (has_had_it || committed.file(rank, file) == Some(by.from.sha256))
         };
-        for by in self.stacks.values().flat_map(|stack| &stack.last_good).flat_map(|last| last.patches()) {
-            if let Some(rank) = self.layout.rank(&by.from.layer).filter(|rank| was_on_offer(by, *rank)) {
-                self.offers.recall(rank, by);
-                self.dirty.insert(by.identity().0.clone());
-            }
+        let applied = self.stacks.values().flat_map(|stack| &stack.last_good).flat_map(|last| last.patches());
+        let ranked = applied.filter_map(|by| Some((self.layout.rank(&by.from.layer)?, by.clone())));
+        let recalled: Vec<_> = ranked.filter(|(rank, by)| was_on_offer(by, *rank)).collect();
+        for (rank, by) in recalled {
+            self.offers.recall(rank, &by);
+            self.dirty.insert(by.identity().0.clone());
         }
         for (path, stack) in &self.stacks {
             let Some(original) = stack.carried() else { continue };
             let was_off =
-                committed.was_skipped(path) || (self.is_disabled)(path) || original.layer == LayerId::Server;
+                committed.was_skipped(path) || self.is_disabled(path) || original.layer == LayerId::Server;
             if let (Some(rank), Some(content), false) =
                 (self.layout.rank(&original.layer), &original.declared, was_off)
             {
@@ -322,6 +323,42 @@ impl Site {
     pub fn set_server_addons(&mut self, paths: BTreeSet<RelPath>) {
         self.dirty.extend(self.server_addons.symmetric_difference(&paths).cloned());
         self.server_addons = paths;
+    }
+
+    /// Whether `--disable` is for the file at `path`.
+    fn is_disabled(&self, path: &RelPath) -> bool {
+        let stack = self.stacks.get(path);
+        if let Some(pinned) = stack.and_then(|stack| stack.pin.as_ref()?.is_disabled) {
+            return pinned;
+        }
+        let top = stack.and_then(|stack| stack.texts.last());
+        let is_operators = top.is_none_or(|(rank, _)| self.layout.0[*rank].0.id.is_operators());
+        self.disabling.entry_for(&Candidate::by_path(path, is_operators)).is_some()
+    }
+
+    /// The entry of `--disable` that covers a file, of which a node has `known` the name and the record.
+    pub fn disabled_by(&self, known: Candidate<'_>) -> Option<&str> {
+        let is_operators =
+            self.file(known.path).map_or(known.is_operators, |file| file.layer.id.is_operators());
+        self.disabling.entry_for(&Candidate { is_operators, ..known })
+    }
+
+    /// Works out which files `--disable` is for, and returns those that it may now treat otherwise. A file of the last
+    /// commit counts too, so a vendor's directory that is away turns no entry on the operator's files.
+    fn find_disabled(&mut self) -> Vec<RelPath> {
+        let is_operators = |rank: usize| self.layout.0[rank].0.id.is_operators();
+        let present = self
+            .stacks
+            .iter()
+            .flat_map(|(path, it)| it.texts.iter().map(move |(rank, _)| (path, is_operators(*rank))));
+        let listed = self.committed.revision.layers.iter();
+        let listed = listed.flat_map(|layer| layer.files.keys().map(|path| (path, layer.id.is_operators())));
+        let disabling = Disabling::of(&self.flags.disable, present.chain(listed));
+        if disabling == *self.disabling {
+            return Vec::new();
+        }
+        self.disabling = disabling.into();
+        self.stacks.keys().cloned().collect()
     }
 
     fn custody(&self, path: &RelPath, stack: &Stack) -> Custody {
@@ -386,6 +423,7 @@ impl Site {
             self.complete_directory(rank, false);
         }
         let mut dirty = std::mem::take(&mut self.dirty);
+        dirty.extend(self.find_disabled());
         self.fill_variables(&mut dirty, &is_committed);
         self.carry_builds(&mut dirty, &is_committed);
         let suspects_before = self.suspects.clone();
@@ -432,7 +470,12 @@ impl Site {
             patches.vanished.entry(file).or_default().insert(name);
         }
         patches.suspects.extend(suspects.iter().map(|(path, suspect)| (path, &**suspect)));
-        let mut update = Update { files: Vec::new(), layout: self.layout.clone(), may_drop_objects: false };
+        let mut update = Update {
+            files: Vec::new(),
+            layout: self.layout.clone(),
+            disabling: self.disabling.clone(),
+            may_drop_objects: false,
+        };
         for path in dirty {
             let is_commit = is_committed(&path);
             self.conclude(path, &patches, is_commit, &mut update);
@@ -547,7 +590,7 @@ impl Site {
             (Custody::Server | Custody::Returning, _) => Treatment::LeftToServer(self.server_mark(path)),
             (Custody::Nobody, _) => Treatment::KeptOut,
             (_, Some(mark)) => Treatment::SetAside(format!("skipped by {mark}.skip")),
-            _ if (self.is_disabled)(path) => Treatment::SetAside("disabled".into()),
+            _ if self.is_disabled(path) => Treatment::SetAside("disabled".into()),
             _ => Treatment::Applied,
         }
     }

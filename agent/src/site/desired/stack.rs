@@ -26,12 +26,16 @@ pub struct Pin {
     pub while_at: Option<String>,
     /// The agent has taken its Addon from the server, be it for a file that shadows the server's.
     pub is_taken: bool,
+    /// Set where `--disable` goes by more than the paths: by the Addon's name, or by what it has on record.
+    pub is_disabled: Option<bool>,
 }
 
 impl PartialEq for Pin {
     fn eq(&self, other: &Self) -> bool {
         let checksum = |pin: &Self| pin.patches.as_ref().map(|it| it.checksum.clone());
-        (checksum(self), &self.while_at, self.is_taken) == (checksum(other), &other.while_at, other.is_taken)
+        self.is_disabled == other.is_disabled
+            && (checksum(self), &self.while_at, self.is_taken)
+                == (checksum(other), &other.while_at, other.is_taken)
     }
 }
 

@@ -17,7 +17,7 @@ fn reading() -> Reading {
 }
 
 fn site() -> Site {
-    let mut site = Site::new(Layer::all(&Settings::default()), |_| false);
+    let mut site = Site::new(Layer::all(&Settings::default()));
     [VENDOR, OPERATOR].into_iter().for_each(|rank| site.set_directory(rank, directory(&[])));
     site
 }

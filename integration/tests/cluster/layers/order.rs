@@ -56,3 +56,39 @@ fn a_merge_that_replaces_a_list_names_what_it_drops() {
         wait_note(&node, &file, &["Patch p", ".imagePullSecrets is replaced whole, which drops two;"]);
     }
 }
+
+#[test]
+fn disabling_a_vendors_file_never_reaches_the_operators() {
+    let cluster = Cluster::start();
+    let node = cluster.node();
+    let vendor = Vendor::of(&node);
+    node.write("ingress/traefik.yaml", yaml(&[map("mine", "1"), replacing("dns", "1", "2")]));
+    let dns = [map("dns", "1")];
+    vendor.ship(&[("dns", &dns)]);
+    node.start(&[]);
+    node.settle();
+    vendor.ship(&[("dns", &dns), ("traefik", &[map("theirs", "1")])]);
+    cluster.wait_for(&cm("theirs"));
+    node.settle();
+    node.cli(&["status", "traefik"]).says("ingress/traefik.yaml or traefik.yaml");
+    let mine = Lasting::new(&cluster, [cm("mine")]);
+
+    let flags = ["--disable", "traefik"];
+    node.restart(&flags);
+    node.settle();
+    cluster.wait_gone(&cm("theirs"));
+    wait_note(&node, "traefik", &["--disable traefik", "lower layer"]);
+
+    // Nor after the vendor has dropped its file, and the state directory is lost.
+    vendor.ship(&[("dns", &dns)]);
+    node.settle();
+    node.stop();
+    std::fs::remove_dir_all(&node.state_dir).unwrap();
+    node.start(&flags);
+    node.settle();
+    mine.check();
+    assert_eq!(cluster.field(&cm("dns"), "/data/key"), "2");
+
+    node.restart(&["--disable", "traefik,ingress/traefik.yaml"]);
+    cluster.wait_gone(&cm("mine"));
+}
