@@ -1,13 +1,14 @@
 //! What this node has stored of its last `deploy`, and of going back as a site. It is stored before each step that it
 //! describes, so a restart finds all that it needs to go on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::record::Ledger;
 use super::record::trial::TrialMark;
+use crate::digest::Checksum;
 use crate::manifest::RelPath;
 use crate::ownership::TrialKind;
 use crate::site::desired::File;
@@ -69,6 +70,8 @@ pub struct GoingBack {
     pub paths: BTreeSet<RelPath>,
     /// Those of them that the earlier revision lacks.
     pub lacking: BTreeSet<RelPath>,
+    /// What that has for the others. Some have the same text as before, and go back through a patch or a variable.
+    pub contents: BTreeMap<RelPath, Checksum>,
     /// Going back once more must not return to these.
     pub set_aside: BTreeSet<RevisionId>,
 }
@@ -105,17 +108,20 @@ impl SiteRecord {
         })
     }
 
+    pub fn is_trying(&self, path: &RelPath) -> bool {
+        self.running().is_some_and(|deploy| deploy.paths.contains(path))
+    }
+
     /// Whether some deploy may yet take its change of the file back.
     pub fn may_take_back(&self, ledger: &Ledger) -> bool {
-        self.running().is_some_and(|deploy| deploy.paths.contains(&ledger.path))
-            || ledger.trials.iter().any(|mark| mark.kind == TrialKind::Deploy)
+        self.is_trying(&ledger.path) || ledger.trials.iter().any(|mark| mark.kind == TrialKind::Deploy)
     }
 
     /// Whether what the site has at `path`, which is `file`, is there because it went back.
     pub fn has_gone_back(&self, path: &RelPath, file: Option<&File>) -> bool {
-        match file {
-            Some(file) => file.is_gone_back,
-            None => self.going_back.as_ref().is_some_and(|it| it.lacking.contains(path)),
-        }
+        let going_back = self.going_back.as_ref();
+        let Some(file) = file else { return going_back.is_some_and(|it| it.lacking.contains(path)) };
+        let earlier = going_back.and_then(|it| it.contents.get(path));
+        file.is_gone_back || file.revision.as_ref().is_some_and(|it| Some(&it.original.sha256) == earlier)
     }
 }

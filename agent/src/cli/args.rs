@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
 
-use super::deploy::DeployOptions;
+use super::deploy_options::DeployOptions;
 use super::diff_options::DiffOptions;
 use super::format::{Format, FormatOption};
 use super::options::{AgeKey, ChartOptions, Daemon, LayerOptions, RunOptions, Vars, duration};

@@ -8,6 +8,7 @@ mod client;
 mod config;
 mod declared;
 mod deploy;
+mod deploy_options;
 mod diff;
 mod diff_options;
 mod doubts;

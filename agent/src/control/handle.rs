@@ -52,8 +52,8 @@ impl Control {
             time: self.context.clock().now(),
             helm_leader: peers.helm_leader(),
             obstacles: self.obstacles(),
-            site: site_status(self, &items),
-            deploy: deploy_status(self),
+            site: site_status(&self.addons, board, &items),
+            deploy: deploy_status(&self.addons),
             items,
             is_complete,
         }

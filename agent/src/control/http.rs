@@ -87,7 +87,7 @@ pub(super) fn readings(control: &Control) -> Readings {
     let Control { context, addons, .. } = control;
     let busy = context.queue.busy();
     let chart_queue = busy.iter().filter(|owner| owner.is_chart()).count();
-    let site = site_status(control, &context.board.reports()).unwrap_or_default();
+    let site = site_status(addons, &context.board, &context.board.reports()).unwrap_or_default();
     Readings {
         site: [
             ("revision", site.revision),

@@ -8,6 +8,7 @@ mod health_watch;
 mod http;
 mod last_known;
 mod names;
+mod outlook;
 mod protocol;
 mod site;
 mod site_status;

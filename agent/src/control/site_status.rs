@@ -3,28 +3,28 @@
 use std::sync::Arc;
 
 use super::protocol::{DeployStatus, SiteState, SiteStatus};
-use super::{Control, trials};
-use crate::addon::DeployPhase;
+use crate::addon::{Addons, DeployPhase};
 use crate::ownership::TrialKind;
 use crate::site::revisions::Why;
-use crate::status::{Report, State};
+use crate::status::{Board, Report, State};
+use crate::text::brief;
 
 /// `None` before the first commit.
-pub(super) fn site_status(control: &Control, items: &[Arc<Report>]) -> Option<SiteStatus> {
-    let stage = control.addons.stage();
+pub(super) fn site_status(addons: &Addons, board: &Board, items: &[Arc<Report>]) -> Option<SiteStatus> {
+    let stage = addons.stage();
     let commit = stage.commits().pop()?;
-    let record = control.addons.site_record();
+    let record = addons.site_record();
     let overlay = stage.overlay().map(|(_, why)| why);
     let kept =
         record.deploy.as_ref().filter(|it| it.phase == DeployPhase::Failed && it.revision == commit.id);
     let waiting = |what: &str, kind| {
-        let awaited = control.context.board.awaited_by(kind);
+        let awaited = board.awaited_by(kind);
         if awaited.is_empty() {
             return format!("{what} is on trial");
         }
-        format!("{what} is on trial, and waits for {}", trials::summary(&awaited))
+        format!("{what} is on trial, and waits for {}", summary(&awaited))
     };
-    let is_waiting = |kind| !control.context.board.awaited_by(kind).is_empty();
+    let is_waiting = |kind| !board.awaited_by(kind).is_empty();
     let has = |state| items.iter().any(|report| report.state == state);
 
     let (state, mut message) = if record.running().is_some() {
@@ -57,8 +57,8 @@ pub(super) fn site_status(control: &Control, items: &[Arc<Report>]) -> Option<Si
     Some(SiteStatus { revision: commit.id.to_string(), label: commit.label, state, message })
 }
 
-pub(super) fn deploy_status(control: &Control) -> Option<DeployStatus> {
-    let record = control.addons.site_record();
+pub(super) fn deploy_status(addons: &Addons) -> Option<DeployStatus> {
+    let record = addons.site_record();
     let deploy = record.deploy.as_ref()?;
     Some(DeployStatus {
         revision: deploy.revision.to_string(),
@@ -67,4 +67,15 @@ pub(super) fn deploy_status(control: &Control) -> Option<DeployStatus> {
         files: deploy.paths.len(),
         cause: deploy.cause.clone(),
     })
+}
+
+/// One line on the first few of `awaited`.
+pub(super) fn summary(awaited: &[Arc<Report>]) -> String {
+    const MOST: usize = 3;
+    let line = |report: &Arc<Report>| brief(&format!("{}: {}", report.subject(), report.message), 400);
+    let mut lines: Vec<_> = awaited.iter().take(MOST).map(line).collect();
+    if awaited.len() > MOST {
+        lines.push(format!("and {} more", awaited.len() - MOST));
+    }
+    lines.join("; ")
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::outlook::{is_refused, is_under_way};
 use super::{Control, Overview, Reply, trials};
 use crate::runtime::{Concern, Priority, StatusReason, Vouched};
 use crate::status::{Kind, Report, State};
@@ -16,18 +17,6 @@ pub(super) const LOOK_AGAIN: Duration = Duration::from_millis(500);
 const REST: u32 = 30;
 /// A clash has to last this long. An object that moves is in two files for a moment.
 const CLASH_PATIENCE: Duration = Duration::from_millis(500);
-/// The reasons of work that ends by itself.
-const UNDER_WAY: [StatusReason; 9] = [
-    StatusReason::Applying,
-    StatusReason::BeingWritten,
-    StatusReason::Installing,
-    StatusReason::JobRunning,
-    StatusReason::Pending,
-    StatusReason::Pruning,
-    StatusReason::Unclaimed,
-    StatusReason::Uninstalling,
-    StatusReason::Upgrading,
-];
 
 /// Declares the deploy complete, and waits for the outcome. No names means everything.
 pub async fn wait(control: &Control, names: &[String], progress: &Sender<Reply>) -> Result<Overview, String> {
@@ -67,20 +56,6 @@ fn is_clash(report: &Report) -> bool {
     report.state == State::Failed
         && (report.reason == StatusReason::ReleaseClash
             || report.problems.iter().any(|it| it.concern == Some(Concern::Clash)))
-}
-
-/// A chart's templates can look at the cluster, and so at what others bring.
-pub(super) fn is_refused(report: &Report) -> bool {
-    report.state == State::Failed
-        && matches!(report.reason, StatusReason::InstallFailed | StatusReason::UpgradeFailed)
-}
-
-pub(super) fn is_under_way(report: &Report) -> bool {
-    match report.state {
-        State::Pending => report.busy || UNDER_WAY.contains(&report.reason),
-        State::Failed => false,
-        _ => report.busy,
-    }
 }
 
 pub(super) async fn end_deploy(control: &Control) -> Vouched {

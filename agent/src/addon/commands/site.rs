@@ -44,6 +44,16 @@ pub fn deploy(addons: &Addons, site: NewSite, terms: DeployTerms, is_forced: boo
         refuse_if_suspended(addons, &paths)?;
     }
 
+    // What going back has spared counts as dropped by this deploy, which ends that.
+    if let Some(going_back) = &before.going_back {
+        let catalog = addons.0.registry.catalog.lock();
+        let has_spared = |path: &&RelPath| {
+            catalog.file(path).is_some()
+                && catalog.ledger(path).is_some_and(|it| it.objects.dropped().next().is_some())
+        };
+        paths.extend(going_back.paths.iter().filter(has_spared).cloned());
+    }
+
     let is_unproven = |it: &&Deploy| it.phase == DeployPhase::Failed && it.revision == in_force;
     let taken_over = before.running().or(before.deploy.as_ref().filter(is_unproven));
     let has_site = current.layers.iter().any(|layer| !layer.files.is_empty());
@@ -163,10 +173,11 @@ pub fn go_back(
     refuse_if_suspended(addons, &paths)?;
     let to = if folder.is_some() { stage.propose_revision(target) } else { id };
     let why = "the operator asked for that".to_owned();
-    if let Some(deploy) = record.running().filter(|_| folder.is_none()) {
-        record.deploy = Some(Deploy { phase: DeployPhase::RolledBack, cause: why.clone(), ..deploy.clone() });
+    let is_whole = folder.is_none();
+    record.going_back = Some(plan_going_back(stage, &record, to, folder, why.clone())?);
+    if let Some(deploy) = record.running().filter(|_| is_whole) {
+        record.deploy = Some(Deploy { phase: DeployPhase::RolledBack, cause: why, ..deploy.clone() });
     }
-    record.going_back = Some(plan_going_back(stage, &record, to, folder, why)?);
     store(addons, record);
     take_steps(addons).map(|()| paths)
 }
@@ -237,10 +248,13 @@ fn start(addons: &Addons, record: &mut SiteRecord) -> Result<(), String> {
     let stage = addons.stage();
     let Some(deploy) = &mut record.deploy else { return Ok(()) };
     let revision = deploy.revision;
-    if let Err(error) = stage.put_in_force(revision, Why::Deploy) {
-        deploy.phase = DeployPhase::Failed;
-        deploy.cause = format!("revision {revision} cannot be put in force: {error}");
-        return Err(deploy.cause.clone());
+    match put_in_force(addons, revision, Why::Deploy) {
+        Ok(changed) => deploy.paths.extend(changed),
+        Err(error) => {
+            deploy.phase = DeployPhase::Failed;
+            deploy.cause = format!("revision {revision} cannot be put in force: {error}");
+            return Err(deploy.cause.clone());
+        }
     }
     // In place of a file that is empty or broken, the commit has its last good content.
     let revision = stage.commits().pop().map_or(revision, |commit| commit.id);
@@ -263,7 +277,8 @@ fn return_to_earlier(addons: &Addons, record: &mut SiteRecord) -> Result<(), Str
         going_back.lacking.retain(|path| catalog.file(path).is_none());
         return Ok(());
     }
-    if let Err(error) = addons.stage().put_in_force(to, Why::Rollback) {
+    let changed = put_in_force(addons, to, Why::Rollback);
+    if let Err(error) = &changed {
         let error = format!("the site cannot go back to revision {to}: {error}");
         record.going_back = None;
         if let Some(deploy) = record.deploy.as_mut().filter(|it| it.phase == DeployPhase::RolledBack) {
@@ -274,7 +289,32 @@ fn return_to_earlier(addons: &Addons, record: &mut SiteRecord) -> Result<(), Str
     }
     info!("going back to revision {to}, as {}", going_back.why);
     going_back.is_in_force = true;
+    going_back.paths.extend(changed.unwrap_or_default());
+    let target = addons.stage().revision(to).unwrap_or_default();
+    // A higher layer comes later, and wins.
+    let files = target.layers.into_iter().flat_map(|layer| layer.files);
+    going_back.contents = files.filter(|(path, _)| going_back.paths.contains(path)).collect();
     Ok(())
+}
+
+/// Returns the files whose objects this has changed, be it only through a patch or a variable.
+fn put_in_force(addons: &Addons, id: RevisionId, why: Why) -> Result<Vec<RelPath>, String> {
+    let contents = || -> BTreeMap<_, _> {
+        let catalog = addons.0.registry.catalog.lock();
+        let files = catalog.slots.iter().filter_map(|(path, slot)| Some((path, slot.file.as_ref()?)));
+        files
+            .map(|(path, file)| {
+                (path.clone(), (file.condition.clone(), file.revision.as_ref().map(|it| it.checksum.clone())))
+            })
+            .collect()
+    };
+    let before = contents();
+    addons.stage().put_in_force(id, why)?;
+    Ok(contents()
+        .into_iter()
+        .filter(|(path, now)| before.get(path) != Some(now))
+        .map(|(path, _)| path)
+        .collect())
 }
 
 fn plan_going_back(
@@ -290,6 +330,9 @@ fn plan_going_back(
     let mut lacking = paths.clone();
     let mut set_aside = BTreeSet::from([in_force]);
     let mut folder = folder;
+    if let Some(deploy) = record.running().filter(|_| folder.is_none()) {
+        paths.extend(deploy.paths.iter().cloned());
+    }
     if let Some(earlier) = &record.going_back {
         paths.extend(earlier.paths.iter().cloned());
         lacking.extend(earlier.lacking.iter().cloned());
@@ -297,13 +340,28 @@ fn plan_going_back(
         folder.take_if(|folder| earlier.folder.as_ref() != Some(folder));
     }
     lacking.retain(|path| !has_file(&target, path));
-    Ok(GoingBack { to, folder, why, is_in_force: false, paths, lacking, set_aside })
+    Ok(GoingBack {
+        to,
+        folder,
+        why,
+        is_in_force: false,
+        paths,
+        lacking,
+        contents: BTreeMap::new(),
+        set_aside,
+    })
 }
 
 /// Returns whether the record is on disk.
 fn store(addons: &Addons, record: SiteRecord) -> bool {
     let is_saved = record.save(&*addons.0.context.store);
-    addons.0.registry.catalog.lock().site = Arc::new(record);
+    let registry = &addons.0.registry;
+    let mut catalog = registry.catalog.lock();
+    let before = std::mem::replace(&mut catalog.site, Arc::new(record));
+    for path in before.running().into_iter().chain(catalog.site.running()).flat_map(|it| &it.paths) {
+        registry.publish_claims(&catalog, path);
+    }
+    drop(catalog);
     addons.0.context.board.announce();
     is_saved
 }
@@ -344,7 +402,8 @@ fn removed_earlier(addons: &Addons) -> Vec<RelPath> {
     let me = &addons.0.context.settings.node_name;
     let is_removed = |path: &&RelPath| {
         let copy = catalog.ledger(path).and_then(|ledger| ledger.copies.nodes.get(me));
-        catalog.file(path).is_none() && copy.is_some_and(|it| it.layer.is_operators() && it.doubt.is_none())
+        catalog.file(path).is_none()
+            && copy.is_some_and(|it| it.layer.is_operators() && it.doubt.is_none() && !it.confirmed)
     };
     catalog.slots.keys().filter(is_removed).cloned().collect()
 }
@@ -401,15 +460,18 @@ fn is_within(path: &str, folder: &str) -> bool {
     std::path::Path::new(path).starts_with(folder)
 }
 
-/// The files that differ, and those that only one of the two skips.
+/// The files that only one of the two skips, and those that neither skips and that differ.
 fn changed_paths(old: &SiteRevision, new: &SiteRevision) -> BTreeSet<RelPath> {
     let skips = |revision: &SiteRevision| -> BTreeSet<String> {
         revision.layers.iter().flat_map(|layer| layer.skips.clone()).collect()
     };
-    let marks = &skips(old) ^ &skips(new);
+    let [old_marks, new_marks] = [old, new].map(skips);
+    let is_skipped =
+        |path: &RelPath, marks: &BTreeSet<String>| marks.iter().any(|mark| is_within(path.as_str(), mark));
     let all = new.layers.iter().flat_map(|layer| layer.files.keys());
     let mut paths = old.changed_paths(new);
-    paths.extend(all.filter(|path| marks.iter().any(|mark| is_within(path.as_str(), mark))).cloned());
+    paths.extend(all.filter(|path| is_skipped(path, &old_marks) != is_skipped(path, &new_marks)).cloned());
+    paths.retain(|path| !(is_skipped(path, &old_marks) && is_skipped(path, &new_marks)));
     paths
 }
 
@@ -471,7 +533,7 @@ mod tests {
 
     #[test]
     fn a_mark_changes_the_files_that_it_covers() {
-        let changed = changed_paths(&site("a/x=1 ab=1 c=1 d=1 a"), &site("a/x=1 ab=1 c=2 e=1"));
+        let changed = changed_paths(&site("a/x=1 ab=1 c=1 d=1 a f"), &site("a/x=1 ab=1 c=2 e=1 f=1 f"));
         assert_eq!(Vec::from_iter(changed.iter().map(RelPath::as_str)), ["a/x", "c", "d", "e"]);
     }
 

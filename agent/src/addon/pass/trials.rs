@@ -29,7 +29,8 @@ pub fn update_marks(draft: &mut Draft<'_>, view: &View, role: Option<&Role>) {
     }
     let Some(role) = role else { return };
     let has_gone_back = view.site.has_gone_back(&view.path, view.file.as_ref());
-    if view.disabled_by.is_some() || has_gone_back || !ledger.copies.nodes.contains_key(me) {
+    let is_exempt = view.disabled_by.is_some() || (has_gone_back && !view.site.is_trying(&view.path));
+    if is_exempt || !ledger.copies.nodes.contains_key(me) {
         return;
     }
     let revision = view.revision(ledger, me);

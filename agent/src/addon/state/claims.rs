@@ -10,7 +10,9 @@ use crate::addon::record::{FailedInput, Ledger, Rollback};
 use crate::digest::Digest;
 use crate::manifest::{Object, ObjectId, RelPath, kinds};
 use crate::nodes::Liveness;
-use crate::ownership::{Attempt, Cause, Claims, Doubt, FileTrouble, Index, Inventory, Scope, Wants};
+use crate::ownership::{
+    Attempt, Cause, Claims, Doubt, FileTrouble, Index, Inventory, Scope, TrialKind, Wants,
+};
 use crate::settings::Settings;
 use crate::site::desired::{Condition, File};
 
@@ -120,10 +122,15 @@ pub fn claims(
     let is_alive = |node: &str| if node == me { Liveness::Live } else { liveness(node) };
     let layer = drivers_copy.map(|copy| &copy.layer).or(file.map(|file| &file.layer.id));
     let depends_on = ledger.into_iter().flat_map(|ledger| &ledger.depends_on);
+    let mut trials = ledger.map(Ledger::trial_kinds).unwrap_or_default();
+    // A chart can get a pass before the file has marked its ledger.
+    if catalog.site.is_trying(path) {
+        trials.insert(TrialKind::Deploy);
+    }
     Claims {
         wants: Wants::new(declared.clone(), doubts),
         is_wanted: copies.is_some_and(|copies| copies.wanted_by(is_alive).next().is_some()),
-        trials: ledger.map(Ledger::trial_kinds).unwrap_or_default(),
+        trials,
         is_vendors: layer.is_some_and(|layer| layer.is_vendors()),
         addon: slot.name.clone(),
         depends_on: depends_on.filter_map(|subject| subject.parse().ok()).collect(),

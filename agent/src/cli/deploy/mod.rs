@@ -3,7 +3,6 @@
 //! The daemon has the whole revision before the first file is copied. So a kill never leaves a mix in force.
 
 mod copy;
-mod options;
 mod tree;
 
 use std::fs::File;
@@ -14,11 +13,11 @@ use std::time::{Duration, Instant};
 use nix::fcntl::{Flock, FlockArg};
 use serde::Serialize;
 
-pub use self::options::DeployOptions;
 use self::tree::{Tree, bring_archives, stage_archives};
 use super::args::ClientOptions;
 use super::changes::Detail;
 use super::client::{ClientError, ask};
+use super::deploy_options::DeployOptions;
 use super::format::Format;
 use super::output::{remark, say, say_json};
 use super::proposal::{self, Proposed};

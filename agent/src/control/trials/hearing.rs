@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::control::health_watch::HealthGate;
-use crate::control::wait::{is_refused, is_under_way};
+use crate::control::outlook::{is_refused, is_under_way};
 use crate::control::{Control, Overview};
 use crate::manifest::RelPath;
 use crate::runtime::{Priority, StatusReason};

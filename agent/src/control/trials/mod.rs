@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 use self::groups::{ChangeId, files_by_change};
 pub(super) use self::hearing::concerned;
 use self::hearing::{Findings, Hearing, Proof};
-use super::wait::LOOK_AGAIN;
+use super::site_status::summary;
 use super::{Control, Overview};
 use crate::addon::commands::site;
 use crate::addon::{Deploy, DeployPhase, MarkedFile, Ruling, SiteRecord, TrialMark};
@@ -24,10 +24,11 @@ use crate::ownership::TrialKind;
 use crate::runtime::Concern;
 use crate::site::revisions::{RevisionId, Why};
 use crate::status::{Report, State};
-use crate::text::brief;
 
 /// A failure has to last this long. An object that moves is in two files for a moment.
 const FAILURE_PATIENCE: Duration = Duration::from_secs(1);
+/// The longest pause while a change is on trial.
+const LOOK_AGAIN: Duration = Duration::from_millis(500);
 /// Between two looks: at least this, and as long as some more looks would take.
 const PAUSE: Duration = Duration::from_millis(20);
 const REST: u32 = 10;
@@ -66,17 +67,6 @@ pub(super) async fn keep_judging(control: Control) {
 /// For `wait`, which returns only after what a passed trial lets go has been pruned. False if nothing is on trial.
 pub(super) async fn judge_now(control: &Control) -> bool {
     !Judge::new(control).try_marked().await.is_empty()
-}
-
-/// One line on the first few of `awaited`.
-pub(super) fn summary(awaited: &[Arc<Report>]) -> String {
-    const MOST: usize = 3;
-    let line = |report: &Arc<Report>| brief(&format!("{}: {}", report.subject(), report.message), 400);
-    let mut lines: Vec<_> = awaited.iter().take(MOST).map(line).collect();
-    if awaited.len() > MOST {
-        lines.push(format!("and {} more", awaited.len() - MOST));
-    }
-    lines.join("; ")
 }
 
 struct Judge<'a> {

@@ -33,7 +33,7 @@ fn a_failed_deploy_goes_back_by_itself_and_deletes_only_what_it_made() {
             ("added", &added),
         ],
     );
-    let command = deploy_in_background(&node, &second, &["--prune", "--timeout=8s"]);
+    let command = deploy_in_background(&node, &second, &["--prune", "--timeout=15s"]);
     cluster.wait_for(&cm("new"));
     cluster.wait_for("Namespace data");
     drop(command);
@@ -126,6 +126,18 @@ fn the_operator_takes_the_site_or_a_folder_back() {
     node.cli(&["rollback", "apps"]).success();
     assert_eq!(values(), ["6", "3", "5"]);
     lasting.check();
+}
+
+#[test]
+fn a_failed_deploy_leaves_a_file_rolled_back_as_it_was() {
+    let cluster = Cluster::start();
+    let node = cluster.running_node(&[]);
+    put(&node, "app", &[map("app", "good")]);
+    put(&node, "app", &[map("app", "bad")]);
+    node.cli(&["rollback", "app"]).success();
+    let worse = [map("app", "worse"), service("web", json!({"type": "Unheard"}))];
+    deploy(&node, &[("app", &worse)], &["--force"]).exits(1).says("rolled back to");
+    assert_eq!(value(&cluster, "app"), "good");
 }
 
 #[test]

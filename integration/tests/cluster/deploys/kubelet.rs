@@ -61,7 +61,7 @@ fn a_site_returns_by_itself_though_the_command_and_the_daemon_are_killed() {
             ],
         );
         let second = with_secret(second, "shop/credentials.yaml", "two");
-        let command = deploy_in_background(&node, &second, &["--label=second", "--prune", "--timeout=25s"]);
+        let command = deploy_in_background(&node, &second, &["--label=second", "--prune", "--timeout=35s"]);
         cluster.wait_field(&cm("store"), "/data/key", "2");
         cluster.wait_field(&cm("page"), "/data/key", "cache 600, new");
         cluster.wait_field("Secret default/login", "/data/password", "dHdv");

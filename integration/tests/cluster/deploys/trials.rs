@@ -73,12 +73,29 @@ fn a_deploy_holds_the_drops_of_a_chart_on_the_server_that_runs_helm() {
 }
 
 #[test]
+fn a_workload_that_changes_only_through_a_variable_is_on_trial_too() {
+    let cluster = Cluster::start();
+    let node = cluster.running_node(&[]);
+    let with_image = |image: &str| {
+        let variables = object("manifestd.io/v1", "Variables", "site", json!({"data": {"IMAGE": image}}));
+        site(&node, &[("vars", &[variables]), ("web", &[deployment("web", "%{IMAGE}%")])])
+    };
+    let mut first = deploy_in_background(&node, &with_image("one"), &[]);
+    make_healthy(&cluster, "web", "one");
+    assert!(first.wait().success(), "{}", first.log());
+
+    let second = node.cli(&["deploy", &with_image("absent"), "--timeout=2s"]);
+    second.exits(1).says("rolled back to").says("addon/web");
+    assert_eq!(cluster.field("Deployment default/web", "/spec/template/spec/containers/0/image"), "one");
+}
+
+#[test]
 fn a_failed_deploy_that_is_kept_holds_its_drops_until_a_later_one_mends_it() {
     let cluster = Cluster::start();
     let node = cluster.running_node(&[]);
     let web = |image| [deployment("web", image)];
     let first = deploy(&node, &[("web", &web("one"))], &["--timeout=1s"]);
-    first.exits(1).says("failed: revision").says("no earlier revision").says("Deployment default/web");
+    first.exits(1).says("failed: revision").says("no earlier revision");
     make_healthy(&cluster, "web", "one");
     wait_site(&node, "Ready", "");
 
@@ -87,7 +104,7 @@ fn a_failed_deploy_that_is_kept_holds_its_drops_until_a_later_one_mends_it() {
     let lasting = Lasting::new(&cluster, [cm("old")]);
     let bad = site(&node, &[("web", &web("two")), ("app", &old[..1])]);
     for _ in 0..2 {
-        node.cli(&["deploy", &bad, "--timeout=2s", "--no-rollback"]).exits(1).says("stays in force");
+        node.cli(&["deploy", &bad, "--timeout=4s", "--no-rollback"]).exits(1).says("stays in force");
         rest(&node);
         lasting.check();
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueHint};
 
-use crate::cli::options::duration;
+use super::options::duration;
 use crate::text::printable;
 
 const LONGEST_LABEL: usize = 200;
