@@ -33,7 +33,7 @@ impl Keyring {
 
     /// What the files hold now, as far as they can be read.
     pub fn text(&self) -> String {
-        let text = |bytes: Vec<u8>| crate::manifest::text(&bytes, &Default::default()) + "\n";
+        let text = |bytes: Vec<u8>| crate::manifest::text(&bytes).into_owned() + "\n";
         self.0.iter().flat_map(|path| read(path)).map(text).collect()
     }
 

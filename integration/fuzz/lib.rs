@@ -65,7 +65,7 @@ pub fn set(bytes: &[u8]) {
 
 fn assert_reads_back(object: &manifest::Object) {
     assert_eq!(object.value()["metadata"]["name"], *object.name);
-    let again = manifest::parse(object.json.as_bytes(), &BTreeMap::new()).expect("the output is readable");
+    let again = manifest::parse(object.json.as_bytes()).expect("the output is readable");
     assert_eq!(again.objects.len(), 1);
     assert_eq!(again.objects[0].name, object.name);
     assert_eq!(again.objects[0].value()["v"], object.value()["v"]);

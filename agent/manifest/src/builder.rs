@@ -196,6 +196,16 @@ impl Builder {
         self.reread_bytes <= MAX_REREAD_BYTES
     }
 
+    /// Accounts for another part of the same file. False if the two together pass a limit.
+    pub fn add_costs_of(&mut self, other: &Self) -> bool {
+        self.alias_bytes += other.alias_bytes;
+        self.reread_bytes += other.reread_bytes;
+        self.objects += other.objects;
+        self.alias_bytes <= MAX_ALIAS_BYTES
+            && self.reread_bytes <= MAX_REREAD_BYTES
+            && self.objects <= MAX_OBJECTS
+    }
+
     /// Ends the document. `None` if it was empty.
     pub fn finish(&mut self) -> Option<Document> {
         let (items, doubts) = (mem::take(&mut self.items), mem::take(&mut self.doubts));

@@ -7,10 +7,10 @@ use encoding_rs::{Encoding, UTF_8};
 use super::{MAX_FILE_BYTES, ParseError, Position};
 
 /// The text of a file, whatever is wrong with it.
-pub fn leniently(bytes: &[u8]) -> String {
+pub fn leniently(bytes: &[u8]) -> Cow<'_, str> {
     let (text, ..) = UTF_8.decode(bytes);
     // Without its NULs, the ASCII in UTF-16 or UTF-32 that lacks a BOM can still be searched.
-    text.replace('\0', "")
+    if text.contains('\0') { text.replace('\0', "").into() } else { text }
 }
 
 pub(super) fn strictly(bytes: &[u8]) -> Result<Cow<'_, str>, ParseError> {

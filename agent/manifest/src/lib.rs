@@ -21,6 +21,8 @@ mod marks;
 mod mentions;
 mod normalize;
 mod object;
+mod parallel;
+mod parsing;
 pub mod patch;
 mod path;
 #[cfg(test)]
@@ -42,7 +44,7 @@ pub mod variables;
 mod wait_for;
 mod yaml;
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 
 use serde_json::Value;
 
@@ -58,7 +60,6 @@ pub use mentions::Mentions;
 pub use normalize::normalize;
 pub use object::{Object, Position};
 pub use path::RelPath;
-use reader::read;
 pub use removed::{LAST_KNOWN_MINOR, minor_of, removed_api};
 pub use room::Room;
 pub use secrets::{DECRYPTED, PATCHES_POINTER, Secrets, decrypted_in};
@@ -66,21 +67,13 @@ pub use sops::Keys;
 pub use wait_for::{JsonPath, WaitFor};
 
 /// Reads a whole file as it is written, with Lists flattened. A [`variables::Filler`] reads one with its variables.
-pub fn parse(bytes: &[u8], _: &BTreeMap<String, String>) -> Result<Parsed, ParseError> {
-    parse_text(&decode::strictly(bytes)?)
+pub fn parse(bytes: &[u8]) -> Result<Parsed, ParseError> {
+    parsing::parse_text(&decode::strictly(bytes)?, 1)
 }
 
 /// The text of a file as it is written, whatever is wrong with it.
-pub fn text(bytes: &[u8], _: &BTreeMap<String, String>) -> String {
+pub fn text(bytes: &[u8]) -> Cow<'_, str> {
     decode::leniently(bytes)
-}
-
-fn parse_text(text: &str) -> Result<Parsed, ParseError> {
-    let mut parsed = Parsed::default();
-    read(text, &mut |document| envelope::unpack(document, &mut parsed))
-        .map_err(|error| error.explained_by(text))?;
-    parsed.warnings.sort_by_key(|warning| warning.position.map(|at| (at.line, at.column)));
-    Ok(parsed)
 }
 
 /// Reads documents of any shape, such as chart values. Empty ones are left out.

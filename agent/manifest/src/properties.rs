@@ -51,12 +51,7 @@ fn yaml(value: &Value, pad: &str) -> String {
 }
 
 fn read_back(bytes: &[u8]) -> Vec<(Value, crate::digest::Digest)> {
-    parse(bytes, &BTreeMap::new())
-        .unwrap()
-        .objects
-        .iter()
-        .map(|object| (object.value(), object.digest))
-        .collect()
+    parse(bytes).unwrap().objects.iter().map(|object| (object.value(), object.digest)).collect()
 }
 
 proptest! {
@@ -87,7 +82,7 @@ proptest! {
             *place.get_mut(&mut bytes) = byte;
         }
         let lines = bytes.split(|byte| b"\r\n".contains(byte)).count();
-        match parse(&bytes, &BTreeMap::new()) {
+        match parse(&bytes) {
             Ok(parsed) => prop_assert!(parsed.objects.iter().all(|object| object.value().is_object())),
             Err(error) => prop_assert!((1..=lines + 1).contains(&error.position.unwrap().line), "{error}"),
         }
@@ -96,7 +91,7 @@ proptest! {
     #[test]
     fn no_message_quotes_a_value(before in "[ -~]{0,3}", after in "[ -~\n]{0,3}") {
         let text = format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: a}}\ndata:\n  k: {before}hunter2{after}\n");
-        let said = parse(text.as_bytes(), &BTreeMap::new()).map(|parsed| parsed.warnings);
+        let said = parse(text.as_bytes()).map(|parsed| parsed.warnings);
         let said = format!("{said:?}");
         prop_assert!(!said.contains("hunter2"), "{said}");
     }

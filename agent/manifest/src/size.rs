@@ -58,12 +58,18 @@ pub(super) fn measure(value: &Value) -> Measure {
 }
 
 /// Goes before any part of an object becomes a `Value`.
-pub(super) fn check_object<'a>(parts: impl Iterator<Item = &'a str>, at: Position) -> Result<(), ParseError> {
-    let (bytes, weight) = parts.fold((0, 0), |sum, part| (sum.0 + part.len(), sum.1 + weight(part)));
+pub(super) fn check_object<'a>(
+    parts: impl Iterator<Item = &'a str> + Clone,
+    at: Position,
+) -> Result<(), ParseError> {
+    let bytes: usize = parts.clone().map(str::len).sum();
     if bytes > MAX_OBJECT_BYTES {
         return Err(object_too_large(at));
     }
-    if weight > MAX_OBJECT_WEIGHT {
+    // Most objects are too short to be heavy, whatever they hold.
+    if bytes * (MAPPING_WEIGHT + 1) > MAX_OBJECT_WEIGHT
+        && parts.map(weight).sum::<usize>() > MAX_OBJECT_WEIGHT
+    {
         let limit = MAX_OBJECT_WEIGHT >> 20;
         return Err(ParseError::at(
             at,
@@ -86,7 +92,6 @@ pub(super) fn object_too_large(at: Position) -> ParseError {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
 
     use super::*;
     use crate::room::Room;
@@ -105,7 +110,7 @@ mod tests {
     }
 
     fn refusal(file: &str) -> Option<String> {
-        parse(file.as_bytes(), &BTreeMap::new()).err().map(|error| error.to_string())
+        parse(file.as_bytes()).err().map(|error| error.to_string())
     }
 
     #[test]

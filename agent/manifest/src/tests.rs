@@ -6,7 +6,7 @@ use super::{DriftMode, *};
 const HEAD: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n";
 
 fn read_text(text: &str) -> Result<Parsed, ParseError> {
-    parse(text.as_bytes(), &BTreeMap::new())
+    parse(text.as_bytes())
 }
 
 fn names(text: &str) -> Vec<String> {
@@ -80,12 +80,12 @@ fn encodings_give_the_same_object() {
     for bytes in
         [units().flat_map(u16::to_le_bytes).collect::<Vec<_>>(), units().flat_map(u16::to_be_bytes).collect()]
     {
-        assert_eq!(parse(&bytes, &BTreeMap::new()).unwrap().objects[0].digest, expected);
+        assert_eq!(parse(&bytes).unwrap().objects[0].digest, expected);
     }
-    let latin1 = parse(b"a: 1\nb: caf\xe9\n", &BTreeMap::new()).unwrap_err();
+    let latin1 = parse(b"a: 1\nb: caf\xe9\n").unwrap_err();
     assert_eq!(latin1.to_string(), "line 2, column 7: the text is not valid UTF-8; save the file as UTF-8");
     assert!(refusal("a\0:\0 \0").contains("UTF-16 without a byte order mark"));
-    assert_eq!(super::text(b"n\0a\0m\0e\0\xff", &BTreeMap::new()), "name\u{fffd}");
+    assert_eq!(super::text(b"n\0a\0m\0e\0\xff"), "name\u{fffd}");
 }
 
 #[test]
@@ -161,7 +161,7 @@ fn limits_are_exact_and_named() {
     assert!(refusal(&" ".repeat(MAX_FILE_BYTES + 1)).contains("limit of 64 MiB"));
     let values = [("A".into(), variables::VariableValue::plain("x".repeat(1 << 20)))].into();
     let filled = variables::Filler::new(&values).parse("%{A}%".repeat(100).as_bytes());
-    assert_eq!(filled.unwrap_err(), ParseError::too_large());
+    assert!(filled.unwrap_err().message.contains("limit of 8 MiB"));
 }
 
 #[test]

@@ -183,6 +183,12 @@ fn retired(view: &View, rest: &str) -> Outcome {
         (None, Some(_)) => {
             Outcome::new(State::NoFile, StatusReason::NoFile, format!("{} is empty{rest}", view.path))
         }
+        (None, None)
+            if let Some(build) = view.layout.0.iter().rev().find_map(|(_, it)| it.build_of(&view.path)) =>
+        {
+            let message = format!("{} is now part of the kustomization {build}{rest}", view.path);
+            Outcome::new(State::NoFile, StatusReason::NoFile, message)
+        }
         (None, None) => {
             Outcome::new(State::NoFile, StatusReason::NoFile, format!("there is no file {}{rest}", view.path))
         }

@@ -64,7 +64,7 @@ fn parse_with_file(arguments: Vec<OsString>) -> Result<Command, Exit> {
         }
         Err(error) => return Err(misuse(error.to_string())),
     };
-    let settings = read(&manifest::text(&bytes, &Default::default())).map_err(misuse)?;
+    let settings = read(&manifest::text(&bytes)).map_err(misuse)?;
     let is_run = |subcommand: &clap::Command| subcommand.get_name() == "run";
     let matches = Cli::command()
         .mut_subcommands(|subcommand| {

@@ -383,6 +383,28 @@ mod tests {
         }
     }
 
+    #[tokio::test]
+    async fn a_reachable_sandbox_has_real_paths_and_no_tcp() {
+        let owner = tempfile::tempdir().unwrap();
+        let sandbox = Sandbox::reachable("bash", owner.path()).unwrap();
+        sandbox.place("a/b/plain", b"plain ", false).unwrap();
+        sandbox.place("a/secret", b"secret", true).unwrap();
+        assert!(sandbox.home.join("a/secret").is_symlink());
+        let home = sandbox.real_path().unwrap();
+        let script = format!("/bin/cat {0}/a/b/plain {0}/a/secret", home.display());
+        assert_eq!(shell(&sandbox, &script).await, (true, "plain secret".into()));
+
+        let probe = || Ruleset::default().handle_access(AccessNet::ConnectTcp)?.create()?.restrict_self();
+        if std::thread::spawn(probe).join().unwrap().unwrap().ruleset == RulesetStatus::NotEnforced {
+            return eprintln!("skipped: this kernel has no Landlock for TCP");
+        }
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let connect =
+            format!("/bin/bash -c ': </dev/tcp/127.0.0.1/{}'", listener.local_addr().unwrap().port());
+        assert!(shell(&Sandbox::new(owner.path()).unwrap(), &connect).await.0);
+        assert!(!shell(&sandbox, &connect).await.0);
+    }
+
     #[test]
     fn a_sweep_removes_only_this_agents_leftovers() {
         let [ours, theirs] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());

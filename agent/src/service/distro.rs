@@ -144,10 +144,9 @@ fn configured_data_dir(config: &Path) -> Result<Option<PathBuf>, Unreadable> {
     let mut found = None;
     for file in std::iter::once(config).chain(files.iter().map(PathBuf::as_path)) {
         let Some(bytes) = if_present(file, fs::read(file))? else { continue };
-        let documents =
-            manifest::documents(&manifest::text(&bytes, &Default::default())).map_err(|error| {
-                Unreadable::new(file, io::Error::new(io::ErrorKind::InvalidData, error.to_string()))
-            })?;
+        let documents = manifest::documents(&manifest::text(&bytes)).map_err(|error| {
+            Unreadable::new(file, io::Error::new(io::ErrorKind::InvalidData, error.to_string()))
+        })?;
         let Some(settings) = documents.first() else { continue };
         if let Some(dir) = ["data-dir", "d"].into_iter().find_map(|key| settings[key].as_str()) {
             // A service starts in the root.

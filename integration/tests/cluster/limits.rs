@@ -34,6 +34,21 @@ fn inputs_that_would_expand_are_refused() {
     refused("long", dense("long", 600_000), "limit of 4 MiB");
     refused("dense", dense("dense", 200_000), "limit of 64 MiB in memory");
 
+    let variables = |data: &str| {
+        format!("apiVersion: manifestd.io/v1\nkind: Variables\nmetadata: {{name: v}}\ndata: {data}\n")
+    };
+    node.write("values.yaml", variables(&format!("{{LONG: {}}}", "x".repeat(1 << 20))));
+    refused("filled", config_map("filled", &"%{LONG}%".repeat(2000)), "limit of 8 MiB");
+    refused(
+        "names",
+        (0..20_000).map(|number| format!("# %{{N{number}}}%\n")).collect(),
+        "limit of 10000 names",
+    );
+    refused("heavy", variables(&format!("[{}0]", "{a: 0},".repeat(200_000))), "limit of 64 MiB in memory");
+    node.write("wide/kustomization.yaml", format!("resources: [{}]", "a,".repeat(1 << 20)));
+    wait_trouble(&node, "wide", &["Failed", "limit of 1 MiB"]);
+    assert!(peak_mib(&node) < MEMORY_CAP_MIB, "{} MiB", peak_mib(&node));
+
     let schema = |count: usize| format!(r#"{{"enum":[{}0]}}"#, "0,".repeat(count));
     for (name, file, content, says) in [
         ("schema", "values.schema.json", schema(8 << 20), "larger than 16 MiB"),

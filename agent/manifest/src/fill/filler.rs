@@ -5,10 +5,19 @@ use std::collections::BTreeSet;
 
 use super::scan::{Token, leading_name, tokens};
 use super::value::{Values, VariableValue};
+use crate::parsing::parse_text;
+use crate::room::Room;
 use crate::{MAX_FILE_BYTES, Object, ParseError, Parsed, Secrets, decode, leaf_text, leaves};
 
 /// The chart controller reads this one, in a chart's URL.
+const STATIC_HOST_NAME: &str = "KUBERNETES_API";
 const STATIC_HOST: &str = "https://%{KUBERNETES_API}%/";
+
+/// A short file can name a long value many times.
+const MOST_ADDED_BYTES: usize = 8 << 20;
+const MOST_NAMES: usize = 10_000;
+/// A longer value is not read as YAML to find its spellings.
+const LONGEST_SPELLED: usize = 64 << 10;
 
 /// The variables that a file names.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -16,7 +25,7 @@ pub struct Usage {
     pub filled: Values,
     /// These have no value, and stay as they are written.
     pub unfilled: BTreeSet<String>,
-    /// Those of `unfilled` that stand on a line that is no comment.
+    /// Those of `unfilled` that seem to stand outside a comment, and to need a value.
     pub unfilled_outside_comments: BTreeSet<String>,
     /// Each `NAME` of a `%%{NAME}%`.
     escaped: BTreeSet<String>,
@@ -26,25 +35,32 @@ pub struct Usage {
 pub struct Filler<'a> {
     values: &'a Values,
     pub usage: Usage,
+    /// Of all the values that it has filled in.
+    added_bytes: usize,
 }
 
 impl<'a> Filler<'a> {
     pub fn new(values: &'a Values) -> Self {
-        Self { values, usage: Usage::default() }
+        Self { values, usage: Usage::default(), added_bytes: 0 }
     }
 
     /// Reads a whole file that is not encrypted.
     pub fn parse(&mut self, bytes: &[u8]) -> Result<Parsed, ParseError> {
-        let mut parsed = crate::parse_text(&self.fill(&decode::strictly(bytes)?)?)?;
+        self.parse_on(1, bytes)
+    }
+
+    /// The same, on up to so many threads.
+    pub fn parse_on(&mut self, threads: usize, bytes: &[u8]) -> Result<Parsed, ParseError> {
+        let mut parsed = parse_text(&self.fill(&decode::strictly(bytes)?)?, threads)?;
         self.usage.conceal_in(&mut parsed.objects);
         Ok(parsed)
     }
 
     /// The text of a file, whatever is wrong with it.
-    pub fn text(&mut self, bytes: &[u8]) -> String {
+    pub fn text<'b>(&mut self, bytes: &'b [u8]) -> Cow<'b, str> {
         let text = decode::leniently(bytes);
         match self.fill(&text) {
-            Ok(Cow::Owned(filled)) => filled,
+            Ok(Cow::Owned(filled)) => filled.into(),
             Ok(Cow::Borrowed(_)) | Err(_) => text,
         }
     }
@@ -71,7 +87,20 @@ impl<'a> Filler<'a> {
             return Ok(text.into());
         }
         let (values, usage) = (self.values, &mut self.usage);
-        let mut filled = String::with_capacity(text.len());
+        let mut length = text.len();
+        for token in tokens(text) {
+            let Token::Variable(name) = token else { continue };
+            let added = values.get(name).map_or(0, |value| value.text.len());
+            length += added;
+            self.added_bytes += added;
+            if self.added_bytes > MOST_ADDED_BYTES {
+                return Err(past_limit(&format!(
+                    "add more than the limit of {} MiB",
+                    MOST_ADDED_BYTES >> 20
+                )));
+            }
+        }
+        let mut filled = String::with_capacity(length);
         let mut is_in_comment = false;
         let mut follows_escape = false;
         for token in tokens(text) {
@@ -80,10 +109,11 @@ impl<'a> Filler<'a> {
                     if follows_escape {
                         usage.escaped.extend(leading_name(part).map(String::from));
                     }
-                    let first_line = filled.is_empty().then_some(part);
-                    if let Some(line) = part.rsplit_once('\n').map(|(_, last)| last).or(first_line) {
-                        is_in_comment = line.trim_start().starts_with('#');
-                    }
+                    let line = part.rsplit_once('\n').map_or(part, |(_, last)| last);
+                    let starts_line = filled.is_empty() || line.len() < part.len();
+                    is_in_comment = (is_in_comment && !starts_line)
+                        || (starts_line && line.starts_with('#'))
+                        || line.contains(" #");
                     filled.push_str(part);
                 }
                 Token::Escape => filled.push_str("%{"),
@@ -94,7 +124,8 @@ impl<'a> Filler<'a> {
                     }
                     None => {
                         usage.unfilled.insert(name.into());
-                        if !is_in_comment {
+                        let is_static_host = name == STATIC_HOST_NAME && filled.ends_with("https://");
+                        if !is_in_comment && !is_static_host {
                             usage.unfilled_outside_comments.insert(name.into());
                         }
                         filled.extend(["%{", name, "}%"]);
@@ -102,6 +133,9 @@ impl<'a> Filler<'a> {
                 },
             }
             follows_escape = token == Token::Escape;
+            if usage.filled.len() + usage.unfilled.len() + usage.escaped.len() > MOST_NAMES {
+                return Err(past_limit(&format!("have more than the limit of {MOST_NAMES} names")));
+            }
             if filled.len() > MAX_FILE_BYTES {
                 return Err(ParseError::too_large());
             }
@@ -135,10 +169,7 @@ impl Usage {
             let names =
                 if self.escaped.contains(name) { &self.unfilled_outside_comments } else { &self.unfilled };
             let around = json.get(start.saturating_sub("https://".len())..).unwrap_or_default();
-            let mut secrets = object.secrets.iter().flat_map(|it| it.values());
-            // A password may look like a variable, and a message must not quote it.
-            let is_secret = secrets.any(|secret| secret.contains(&json[start..start + name.len() + 4]));
-            (names.contains(name) && !around.starts_with(STATIC_HOST) && !is_secret).then_some(name)
+            (names.contains(name) && !around.starts_with(STATIC_HOST)).then_some(name)
         });
         left.collect()
     }
@@ -158,11 +189,18 @@ impl Usage {
     }
 }
 
+fn past_limit(what: &str) -> ParseError {
+    ParseError { position: None, message: format!("its variables {what}; use fewer, or split it") }
+}
+
 fn spellings(value: &str) -> BTreeSet<String> {
-    let mut all: BTreeSet<_> = value.lines().map(|line| line.trim().to_owned()).collect();
+    let mut all: BTreeSet<_> = value.lines().take(MOST_NAMES).map(|line| line.trim().to_owned()).collect();
     all.insert(value.into());
-    for written in [value.into(), format!("\"{value}\""), format!("'{value}'")] {
-        for document in crate::documents(&written).unwrap_or_default() {
+    let is_short = value.len() <= LONGEST_SPELLED;
+    for written in
+        [value.into(), format!("\"{value}\""), format!("'{value}'")].into_iter().filter(|_| is_short)
+    {
+        for document in Room::default().documents(&written).unwrap_or_default() {
             all.extend(leaves(&document).into_iter().map(|(_, leaf)| leaf_text(leaf)));
         }
     }

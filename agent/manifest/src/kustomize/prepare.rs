@@ -9,6 +9,7 @@ use super::bundle::{Bundle, Files};
 use super::inputs::Inputs;
 use super::references::Role;
 use crate::fill::{Filler, Usage};
+use crate::parsing::parse_text;
 use crate::sops::dotenv;
 use crate::{Encrypted, Keys, MAX_FILE_BYTES, ParseError, Parsed, Position, Secrets, decode};
 
@@ -90,7 +91,7 @@ impl Prepared {
 
     /// Reads what kustomize printed. Nobody can open that text, so no position in it is kept.
     pub fn read_output(&self, output: &[u8], usage: &Usage) -> Result<Parsed, ParseError> {
-        let parsed = decode::strictly(output).and_then(|text| crate::parse_text(&text));
+        let parsed = decode::strictly(output).and_then(|text| parse_text(&text, 1));
         let mut parsed =
             parsed.map_err(|error| unplaced(format!("in what kustomize built, {}", error.message)))?;
         parsed.warnings.iter_mut().for_each(|warning| warning.position = None);

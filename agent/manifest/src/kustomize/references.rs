@@ -8,6 +8,8 @@ use crate::{ParseError, decode};
 /// What kustomize looks for in a folder.
 pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
+/// Of a kustomization, or a plugin's configuration.
+const LARGEST: usize = 1 << 20;
 const NO_CHARTS: &str = "it asks for a Helm chart, which a build cannot render; declare that in a HelmChart";
 
 /// What a build takes a file for.
@@ -46,6 +48,11 @@ pub(super) struct References {
 }
 
 pub(super) fn documents(bytes: &[u8]) -> Result<Vec<Value>, ParseError> {
+    if bytes.len() > LARGEST {
+        let message =
+            format!("it is larger than the limit of {} MiB; move its patches into files", LARGEST >> 20);
+        return Err(ParseError { position: None, message });
+    }
     let text = decode::strictly(bytes)?;
     crate::documents(&with_stand_ins(&text)).map_err(|error| error.explained_by(&text))
 }
@@ -167,7 +174,7 @@ impl References {
 
     /// For a text that does not parse: each of its words may be a path.
     pub fn guessed_from(bytes: &[u8]) -> Self {
-        let text = decode::leniently(bytes);
+        let text = decode::leniently(&bytes[..bytes.len().min(LARGEST)]);
         let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default());
         let words = lines.flat_map(|line| line.split(|c: char| c.is_whitespace() || "[]{},\"'=".contains(c)));
         // What lies in its own folder is covered anyway.

@@ -107,7 +107,9 @@ impl Patch {
     /// For a document of the group [`GROUP`].
     pub fn read(document: &Object, file: &RelPath) -> Result<Self, Invalid> {
         if (&*document.api_version, &*document.kind) != ("manifestd.io/v1", "Patch") {
-            return Err(Invalid::new("the group manifestd.io has only kind: Patch, in manifestd.io/v1"));
+            return Err(Invalid::new(
+                "the group manifestd.io has only kind: Patch and kind: Variables, in manifestd.io/v1",
+            ));
         } else if document.json.len() > LARGEST {
             let limit = LARGEST >> 10;
             return Err(Invalid::new(format!("it is larger than the limit of {limit} KiB; split it")));

@@ -29,7 +29,7 @@ impl Keys {
     /// `content` is that of the file at `path`, or why it cannot be read.
     pub fn add(&mut self, path: &Path, content: Result<&[u8], String>) {
         let outcome = match content {
-            Ok(bytes) => self.add_text(&crate::text(bytes, &BTreeMap::new())).into(),
+            Ok(bytes) => self.add_text(&crate::text(bytes)).into(),
             Err(cause) => format!("cannot be read: {cause}"),
         };
         self.sources.push(format!("{} {outcome}", path.display()));

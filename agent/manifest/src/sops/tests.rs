@@ -103,7 +103,7 @@ fn a_file_that_is_cut_short_gives_no_cipher_text() {
         let cut = &DATA.as_bytes()[..end];
         match open(cut) {
             Ok(Some(parsed)) => assert_eq!(values(&parsed), whole),
-            Ok(None) => assert!(crate::parse(cut, &BTreeMap::new()).is_err(), "at {end}"),
+            Ok(None) => assert!(crate::parse(cut).is_err(), "at {end}"),
             Err(_) => {}
         }
     }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::builder::{Builder, Document};
 use crate::fill::{VariableValue, is_name, with_stand_ins, without_stand_ins};
 use crate::secrets::Salt;
+use crate::size;
 use crate::text::brief;
 use crate::{
     Encrypted, Keys, Mentions, Object, ParseError, Position, decode, envelope, leaf_text, patch, reader,
@@ -64,6 +65,7 @@ fn read(document: &Document, salt: Salt, all: &mut Vec<Declaration>) -> Result<(
         return Ok(());
     }
     let position = document.position;
+    size::check_object([&*document.json].into_iter(), position)?;
     let root: Value = envelope::parse_json(&document.json, position)?;
     let objects = root["items"].as_array().map_or(std::slice::from_ref(&root), Vec::as_slice);
     for object in objects.iter().filter(|it| it["kind"] == KIND && it["apiVersion"] == API_VERSION) {

@@ -47,6 +47,8 @@ fn only_a_variable_that_reaches_an_object_is_left_unfilled() {
         ("a: x # %{A}%", vec![]),
         ("a: x%%{A}%", vec![]),
         ("# Write %{A}% like so:\n  a: x%%{A}%", vec![]),
+        ("a: x%%{A}% # %{A}%", vec![]),
+        ("a: x%%{A}% # a comment\n  b: x%{A}%", vec!["A", "A"]),
         ("a: |\n    # %{A}%", vec!["A"]),
         ("a: x%{INNER}%", vec![]),
         ("a: https://%{KUBERNETES_API}%/static/a.tgz", vec![]),

@@ -340,7 +340,13 @@ fn is_spent(draft: &Draft<'_>, role: Option<&Role>) -> bool {
 }
 
 fn unfinished(draft: &Draft<'_>, view: &View, addon_state: &mut AddonState, requeue: &mut Requeue) -> Report {
-    let message = format!("{} is still being written, and is read once its writer closes it", view.path);
+    let is_build =
+        view.layout.0.iter().any(|(_, directory)| directory.parts.values().any(|build| *build == view.path));
+    let message = if is_build {
+        format!("{} is being built, or one of its files is still being written", view.path)
+    } else {
+        format!("{} is still being written, and is read once its writer closes it", view.path)
+    };
     if view.changed.elapsed() < SLOW_WRITER {
         requeue.at(view.changed + SLOW_WRITER);
     } else if addon_state.is_news(Digest::of(&message)) {

@@ -190,7 +190,7 @@ fn fill_needed(values: &mut Values, archive: &Archive) {
 }
 
 fn objects_in(name: &str, text: &str) -> Result<Vec<Object>> {
-    let parsed = manifest::parse(text.as_bytes(), &Default::default());
+    let parsed = manifest::parse(text.as_bytes());
     parsed.map(|it| it.objects).map_err(|error| {
         Failure::invalid(StatusReason::RenderFailed, format!("in the chart's {name}, {error}"))
     })

@@ -51,8 +51,9 @@ impl Bundle {
                 Index::default()
             }
             Err(error) => return Err(damaged(&path, error)),
-            Ok(bytes) => serde_yaml::from_str(&manifest::text(&bytes, &Default::default()))
-                .map_err(|error| damaged(&path, error))?,
+            Ok(bytes) => {
+                serde_yaml::from_str(&manifest::text(&bytes)).map_err(|error| damaged(&path, error))?
+            }
         };
         Ok(Self { disk: disk.clone(), dir: dir.into(), index })
     }

@@ -37,7 +37,7 @@ impl Registries {
         let file = match read_file(disk, path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(RegistriesFile::default()),
             Err(error) => Err(error.to_string()),
-            Ok(bytes) => RegistriesFile::parse(&manifest::text(&bytes, &Default::default())),
+            Ok(bytes) => RegistriesFile::parse(&manifest::text(&bytes)),
         };
         let file = file.map_err(|cause| format!("cannot use {}: {cause}", path.display()))?;
         Ok(Self { disk: disk.clone(), path: path.into(), file })

@@ -1,6 +1,6 @@
 //! Turns a content into documents: with the keys if it is encrypted, and with kustomize if it is a folder's.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 
@@ -26,6 +26,8 @@ pub(super) struct Opener {
     pub keyring: Option<Keyring>,
     pub keys: Mutex<(KeyVersion, Arc<Keys>)>,
     pub locked: Locked,
+    /// A command stores nothing, and may use all cores.
+    pub is_for_command: bool,
     pub kustomize: Arc<dyn KustomizeProgram>,
 }
 
@@ -65,16 +67,23 @@ impl Opener {
         (self.locked == Locked::Fail || !keys.is_empty()).then_some(keys)
     }
 
+    fn threads(&self) -> usize {
+        const MOST: usize = 4;
+        static CORES: LazyLock<usize> =
+            LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+        if self.is_for_command { CORES.min(MOST) } else { 1 }
+    }
+
     /// With whether that is only the outline of what is encrypted. Blocks.
     pub fn parse(&self, bytes: &[u8], filler: &mut Filler<'_>) -> Result<(Parsed, bool), ReadError> {
         let (mut parsed, keys) = if let Some(bundle) = Bundle::unpack(bytes) {
-            let keys = self.keys_if(Encrypted::seems(&manifest::text(bytes, &Default::default())));
+            let keys = self.keys_if(Encrypted::seems(&manifest::text(bytes)));
             (self.build(&bundle, keys.as_deref(), filler)?, keys)
         } else if let Some(file) = Encrypted::find(bytes)? {
             let keys = self.keys_if(true);
             (file.open(keys.as_deref(), filler)?, keys)
         } else {
-            return Ok((filler.parse(bytes)?, false));
+            return Ok((filler.parse_on(self.threads(), bytes)?, false));
         };
         if keys.is_none() {
             let message = format!(

@@ -1,6 +1,7 @@
 //! One good content of a file, before any patch.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::filling::{Declared, Filled, Filling};
@@ -21,13 +22,13 @@ use crate::text::printable;
 /// A content, with what can be said of it before any variable is filled in.
 pub(super) struct Written<'a> {
     pub bytes: &'a [u8],
-    pub text: String,
+    pub text: Cow<'a, str>,
     pub declared: Result<Option<Arc<Declared>>, ParseError>,
 }
 
 impl<'a> Written<'a> {
     pub fn of(bytes: &'a [u8], opener: &Opener) -> Self {
-        let text = manifest::text(bytes, &BTreeMap::new());
+        let text = manifest::text(bytes);
         let declared = opener.declarations(bytes, &text).map(|all| Declared::of(all, bytes, &text));
         Self { bytes, text, declared }
     }
@@ -45,7 +46,8 @@ pub struct Original {
     pub warnings: Vec<Warning>,
     /// The one of `warnings` about a `%{NAME}%` that has no value.
     pub unfilled_variable: Option<Warning>,
-    /// The variables that are left in its documents, for want of a value.
+    /// The variables that are left in its documents, for want of a value. One from an encrypted value may be a part of a
+    /// password, so no message quotes it.
     pub unfilled: BTreeSet<String>,
     pub(super) declared: Option<Arc<Declared>>,
     /// For a kustomization, the files and folders of its layer that the build has used.
@@ -59,6 +61,7 @@ pub struct Original {
     pub is_encrypted: bool,
     /// It is encrypted, and was read without a key.
     pub is_outline: bool,
+    /// For the store. A command keeps none.
     pub(super) bytes: Packed,
 }
 
@@ -95,13 +98,21 @@ impl Original {
             .iter()
             .flat_map(|it| filler.usage.left_in(it).into_iter().map(move |name| (it, name)))
             .collect();
-        let unfilled = left.iter().map(|(_, name)| (*name).to_owned()).collect();
+        let mut unfilled: BTreeSet<_> = left.iter().map(|(_, name)| (*name).to_owned()).collect();
+        if bundle.is_some() {
+            // kustomize also puts them into base64, and into targets that then match nothing.
+            unfilled.extend(filler.usage.unfilled_outside_comments.iter().cloned());
+        }
         let mut unfilled_variable = None;
-        if let Some((object, name)) = left.first() {
-            let variable = format!("%{{{name}}}%");
-            let position = position_of(object, Some(&variable));
+        let as_written = |name: &str| format!("%{{{name}}}%");
+        let mut names = left.iter().map(|(_, name)| *name).chain(unfilled.iter().map(String::as_str));
+        if let Some(name) = names.find(|name| written.text.contains(&as_written(name))) {
+            let variable = as_written(name);
+            let object = left.iter().find(|(_, other)| *other == name);
+            let position = object.and_then(|(object, _)| position_of(object, Some(&variable)));
+            let place = if bundle.is_some() { " outside the folder or among its resources" } else { "" };
             let message = format!(
-                "nothing fills {variable}; pass --var {name}=value, or set it in a Variables document"
+                "nothing fills {variable}; pass --var {name}=value, or set it in a Variables document{place}"
             );
             if layer.is_vendors() {
                 return Err(ParseError { position, message }.into());
@@ -122,6 +133,14 @@ impl Original {
                 message: format!("{} {}: {message}", document.kind, printable(&document.name)),
             })?;
         let on_disk = Checksum::of(bytes);
+        let kept = if opener.is_for_command {
+            Packed::of(&[])
+        } else if bundle.is_some() {
+            // The history compares its files with earlier ones.
+            Packed::of(bytes)
+        } else {
+            Packed::for_the_store(bytes)
+        };
         let checksum = checksum(written, on_disk, &filler.usage, filling);
         Ok(Self {
             layer: layer.clone(),
@@ -138,7 +157,7 @@ impl Original {
             filled: Filled::of(filler.usage.clone(), filling),
             is_encrypted: Encrypted::seems(&written.text),
             sha256: on_disk,
-            bytes: Packed::of(bytes),
+            bytes: kept,
         })
     }
 
@@ -149,7 +168,7 @@ impl Original {
     }
 
     pub(super) fn is_encrypted(bytes: &[u8]) -> bool {
-        Encrypted::seems(&manifest::text(bytes, &BTreeMap::new()))
+        Encrypted::seems(&manifest::text(bytes))
     }
 
     /// How many variables it declares.
@@ -196,7 +215,7 @@ impl Original {
     pub fn is_blank(bytes: &[u8]) -> bool {
         let may_be =
             |byte: &u8| byte.is_ascii_whitespace() || matches!(byte, 0 | 0xbb | 0xbf | 0xef | 0xfe | 0xff);
-        bytes.iter().all(may_be) && manifest::text(bytes, &BTreeMap::new()).trim().is_empty()
+        bytes.iter().all(may_be) && manifest::text(bytes).trim().is_empty()
     }
 }
 
@@ -233,7 +252,7 @@ fn checksum(written: &Written<'_>, on_disk: Checksum, usage: &Usage, filling: &F
     let filled = visible.text(written.bytes);
     // Some may stand in encrypted values.
     if visible.usage.filled == usage.filled && !usage.has_secrets() {
-        return sha256(filled);
+        return sha256(&*filled);
     }
     let values: String =
         usage.filled.iter().map(|(name, value)| format!(" {name} {}", value.fingerprint())).collect();

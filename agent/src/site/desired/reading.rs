@@ -26,7 +26,10 @@ impl Reading {
         let keyring = Keyring::new(settings.age_key_file.as_deref());
         let keys = Mutex::new((0, keyring.read().into()));
         let keyring = Some(keyring).filter(Keyring::can_be_reread);
-        Self::new(settings.vars.clone(), Opener { keyring, keys, locked: Locked::Fail, kustomize })
+        Self::new(
+            settings.vars.clone(),
+            Opener { keyring, keys, locked: Locked::Fail, is_for_command: false, kustomize },
+        )
     }
 
     /// For a command, whose keys may have come through a pipe.
@@ -34,7 +37,13 @@ impl Reading {
         let kustomize = Arc::new(KustomizeProcess::of_command(settings));
         Self::new(
             settings.vars.clone(),
-            Opener { keyring: None, keys: Mutex::new((0, keys.into())), locked, kustomize },
+            Opener {
+                keyring: None,
+                keys: Mutex::new((0, keys.into())),
+                locked,
+                is_for_command: true,
+                kustomize,
+            },
         )
     }
 

@@ -78,11 +78,11 @@ impl VariableScreen<'_> {
         let overridable =
             usage.filled.keys().filter(|name| is_new && self.filling.sources.contains_key(*name));
         let mut at_stake = missing.iter().filter(|_| is_new || text.original.is_none()).chain(overridable);
-        let unread = at_stake
-            .find_map(|name| Some((name, self.declarations.might_set(name).filter(|it| *it != path)?)));
-        if let Some((name, file)) = unread {
+        if let Some(file) =
+            at_stake.find_map(|name| self.declarations.might_set(name).filter(|file| *file != path))
+        {
             return Some(broken(format!(
-                "{file} cannot be read, and may set {name}; correct or remove that file"
+                "{file} cannot be read, and may set its variables; correct or remove that file"
             )));
         }
         let had = last_good.and_then(|last| last.filled.as_ref());

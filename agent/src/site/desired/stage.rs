@@ -3,15 +3,17 @@
 mod builders;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc::{Sender, channel};
 use tokio::sync::watch;
 use tokio::time::Instant;
+use tracing::{info, warn};
 
-use self::builders::{Builders, STALL_PAUSE};
+use self::builders::{BUILDERS, Builders, STALL_PAUSE};
 use super::covers::{Covers, Disks};
 use super::keeper::{Keeper, archives_named_in};
 use super::opener::KeyVersion;
@@ -64,7 +66,7 @@ struct State {
     /// The ranks of the layers that have not been listed yet. Until then nothing is handed on.
     unlisted: Vec<usize>,
     deliver: Box<dyn FnMut(Update) + Send>,
-    builders: Builders,
+    builders: Builders<State>,
 }
 
 /// Gathers one layer's batch of changes.
@@ -245,7 +247,7 @@ impl Stage {
     ) -> BTreeSet<String> {
         // The URL of an archive has a `%{`, and so has a variable that stands for one.
         let may_name_one = |bytes: &[u8]| {
-            let text = manifest::text(bytes, &BTreeMap::new());
+            let text = manifest::text(bytes);
             text.contains("%{") || Encrypted::seems(&text)
         };
         if revision.archives.is_empty() && !changed.iter().any(|(_, bytes)| may_name_one(bytes)) {
@@ -493,5 +495,74 @@ impl State {
         self.keeper.save(&mut self.site);
         self.reading.set_filling(self.site.refills.filling.clone());
         self.start_builders();
+    }
+
+    fn start_builders(&mut self) {
+        self.builders.note_unfinished(&self.site);
+        let builders = &mut self.builders;
+        while builders.running < BUILDERS && self.site.refills.has_jobs(&builders.under_way) {
+            let state = builders.state.clone();
+            match builders.threads.start_loop("build", async move { _ = build(&state) }) {
+                Ok(()) => builders.running += 1,
+                Err(error) => return warn!("no thread can be started for a build, which waits: {error}"),
+            }
+        }
+    }
+
+    fn try_stalled_after(&mut self, pause: Duration) {
+        if self.builders.has_timer {
+            return;
+        }
+        let shared = self.builders.state.clone();
+        let timer = async move {
+            tokio::time::sleep(pause).await;
+            let Some(shared) = shared.upgrade() else { return };
+            let mut state = shared.lock();
+            state.builders.has_timer = false;
+            let stalled: Vec<_> =
+                state.site.all_texts().filter(|(_, it)| it.is_stalled()).map(|(place, _)| place).collect();
+            state.site.refills.try_again(stalled);
+            state.start_builders();
+        };
+        self.builders.has_timer = self.builders.threads.start_loop("build-retry", timer).is_ok();
+    }
+}
+
+/// Does slow readings until there are none.
+fn build(shared: &Weak<Mutex<State>>) -> Option<()> {
+    loop {
+        let job = {
+            let shared = shared.upgrade()?;
+            let State { site, builders, .. } = &mut *shared.lock();
+            let job = site.take_job(&builders.under_way);
+            match &job {
+                Some(job) => drop(builders.under_way.insert(job.place.clone())),
+                None => builders.running -= 1,
+            }
+            job?
+        };
+        let path = &job.place.1;
+        if !job.text.is_stalled() {
+            info!(file = %path, "building {path}");
+        }
+        // A build that hangs does not keep the state of a stopped agent alive.
+        let started = Instant::now();
+        let text = job.run();
+        let shared = shared.upgrade()?;
+        let mut state = shared.lock();
+        state.builders.under_way.remove(&job.place);
+        if text.is_stalled() {
+            state.try_stalled_after(STALL_PAUSE.max(started.elapsed() * 10));
+        }
+        let tried_keys = text.tried_keys;
+        if state.site.finish_job(&job, text) {
+            state.note_keys(&job.place, tried_keys);
+            if state.store_is_locked_to.is_some() {
+                state.load();
+            }
+            state.publish();
+        }
+        let State { site, builders, .. } = &mut *state;
+        builders.note_unfinished(site);
     }
 }

@@ -151,12 +151,12 @@ impl Text {
     /// would go ahead without them.
     pub(super) fn is_slow(bytes: &[u8]) -> bool {
         if Bundle::is_one(bytes) {
-            return Suspect::of(&manifest::text(bytes, &Default::default())).is_none();
+            return Suspect::of(&manifest::text(bytes)).is_none();
         }
         let may_patch = |text: &str| {
             text.contains("manifestd.io/v1") || (Encrypted::seems(text) && text.contains("target"))
         };
-        bytes.len() > LARGE_FILE && !may_patch(&manifest::text(bytes, &Default::default()))
+        bytes.len() > LARGE_FILE && !may_patch(&manifest::text(bytes))
     }
 
     pub(super) fn filled(&self) -> Option<&Filled> {
@@ -238,11 +238,11 @@ impl Whole<'_> {
                 let with_decrypted_names = || {
                     let decrypted = original.objects.iter().filter(|it| it.secrets.is_some());
                     let names: String = decrypted.flat_map(|it| [" ", &it.name]).collect();
-                    mentions(bytes, &(filler.text(bytes) + &*names))
+                    mentions(bytes, &(filler.text(bytes).into_owned() + &*names))
                 };
                 let mentions = self.is_skipped.then(with_decrypted_names);
                 let filled = original.filled.clone();
-                let again = filled.map(|it| self.again(original.bytes.clone(), LastReading::Done(Some(it))));
+                let again = filled.map(|it| self.again(Packed::of(bytes), LastReading::Done(Some(it))));
                 Text { mentions, again, settles_at: self.settles_at, ..Text::of(original.into()) }
             }
             Err(ReadError { error, may_pass }) => {

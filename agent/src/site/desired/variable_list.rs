@@ -50,6 +50,10 @@ impl ListedVariable {
             let Some((_, text)) = site.texts(path).last() else { continue };
             let Some(usage) = text.filled().map(|filled| &filled.usage) else { continue };
             let missing = text.original.as_ref().map_or(&usage.unfilled_outside_comments, |it| &it.unfilled);
+            // A password may look like a variable.
+            let is_encrypted =
+                text.tried_keys.is_some() || text.original.as_ref().is_some_and(|it| it.is_encrypted);
+            let missing = missing.iter().filter(|name| !is_encrypted || bindings.contains_key(*name));
             for name in usage.filled.keys().chain(missing) {
                 all.entry(name)
                     .or_insert_with(|| Self::of(name, None, layout, file))

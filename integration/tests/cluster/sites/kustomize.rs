@@ -212,6 +212,20 @@ fn encrypted_inputs_are_built_and_stay_secret() {
     let mut said = node.cli(&["render", arg(&node.manifests_dir)]).success().says("app-url").text();
     node.write("app/kustomization.yaml", kustomization.replace("'key=db/", "'db/"));
     said += &wait_trouble(&node, "app", &["invalid literal source"]);
+
+    // A lost variable is noticed where kustomize would hide it in base64, and within an encrypted value.
+    node.write("app/kustomization.yaml", kustomization);
+    node.write("app/token", "%{TOKEN}%");
+    node.write("plain.yaml", secret("x%{TOKEN}%"));
+    write(&node, "token", &[variables(json!({"TOKEN": "set"}))]);
+    node.settle();
+    node.remove("token.yaml");
+    rest(&node);
+    for name in ["app", "plain"] {
+        wait_trouble(&node, name, &["%{TOKEN}%", "is gone"]);
+    }
+    assert_eq!(cluster.field("Secret default/app-env", "/data/token"), "c2V0");
+    assert_eq!(cluster.field("Secret default/db", "/data/key"), "eHNldA==");
     node.stop();
     assert_no_plain_text(&node, &said);
 }

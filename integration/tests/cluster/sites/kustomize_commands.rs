@@ -51,3 +51,18 @@ fn diff_shows_what_a_build_would_change() {
     }
     node.cli(&["diff", arg(&node.path("base/a.yaml"))]).exits(1).says("is part of the kustomization prod");
 }
+
+#[test]
+fn endless_output_is_refused_under_a_memory_cap() {
+    let dir = Scratch::new("kustomize");
+    write_tree(&dir, "one");
+    let endless = dir.write("endless", "#!/bin/sh\nexec /bin/cat /dev/urandom\n");
+    std::fs::set_permissions(&endless, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let mut capped = std::process::Command::new("prlimit");
+    capped
+        .arg("--data=300000000")
+        .arg(agent_binary())
+        .args(["check", "tree", "--kustomize-binary"])
+        .arg(endless);
+    run(capped.current_dir(&*dir)).exits(1).says("printed more than the limit of 64 MiB");
+}

@@ -167,8 +167,15 @@ fn an_encrypted_value_is_secret_wherever_it_goes() {
         "refused",
         &[with(map("refused", "x"), json!({"metadata": {"labels": {"a": "not a label %{DB}%"}}}))],
     );
-    node.write("site.json", seal("hunter2-one", AgeKey::DATA));
+    // Its plain form is erased from the store once it is encrypted.
+    node.write("site.json", variables(json!({"DB": "hunter2-one"})).to_string());
+    let refused = std::fs::read(node.path("refused.yaml")).unwrap();
+    node.remove("refused.yaml");
     node.start(&[]);
+    node.settle();
+    node.write("site.json", seal("hunter2-one", AgeKey::DATA));
+    node.settle();
+    node.write("refused.yaml", refused);
     rest(&node);
     assert_eq!(value(&cluster, "app"), "db://host/hunter2-one");
 
