@@ -61,7 +61,7 @@ fn site_of(
             )));
         }
         for (path, content) in contents {
-            site.set_text(rank, &path, Some(Text::read(content, &path, &layer.id, &reading)));
+            site.set_text(rank, &path, Some(Text::read_for_site(content, &path, &layer.id, &reading)));
         }
         site.set_directory(rank, directory.into());
     }
@@ -76,7 +76,7 @@ fn site_of(
     let texts = on_all_cores(&Vec::from_iter(&inputs), |(path, input)| match input.bytes() {
         Ok(bytes) => {
             let content = Content::Whole { bytes, settles_at: Instant::now(), is_skipped: false };
-            Text::read(content, path, &LayerId::Operator, &reading)
+            Text::read_for_site(content, path, &LayerId::Operator, &reading)
         }
         Err(message) => Text::bare(Condition::Broken(ParseError { position: None, message })),
     });

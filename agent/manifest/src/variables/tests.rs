@@ -148,7 +148,7 @@ proptest! {
     fn any_text_can_be_escaped(text in "[%{}AB ]{0,24}") {
         let values = values(&[("A", "a")]);
         let mut filler = Filler::new(&values);
-        let read = filler.text(text.replace("%{", "%%{").as_bytes());
+        let read = filler.text(text.replace("%{", "%%{").as_bytes()).into_owned();
         prop_assert_eq!(read, text);
         prop_assert_eq!(filler.usage.names().count(), 0);
     }

@@ -113,6 +113,14 @@ impl Text {
         Self::take(content, reading, |whole| whole.read(path, layer, &reading.filling()))
     }
 
+    /// Like `read`, but a kustomization is built when the site settles, and so only once.
+    pub fn read_for_site(content: Content, path: &RelPath, layer: &LayerId, reading: &Reading) -> Self {
+        match &content {
+            Content::Whole { bytes, .. } if Bundle::is_one(bytes) => Self::for_later(content, reading),
+            _ => Self::read(content, path, layer, reading),
+        }
+    }
+
     /// Leaves the reading to the site, which does it when it knows all variables.
     pub(super) fn for_later(content: Content, reading: &Reading) -> Self {
         Self::take(content, reading, |whole| Self {
