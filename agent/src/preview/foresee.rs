@@ -8,7 +8,7 @@ use super::fates::free_needed;
 use super::findings::{Preflight, Reason};
 use super::placing::Placed;
 use super::scene::Scene;
-use super::{chart, file, release};
+use super::{chart, file, release, restarts};
 use crate::manifest::{ObjectId, RelPath, kinds};
 use crate::runtime::Result;
 use crate::settings::HelmExecutor;
@@ -65,6 +65,8 @@ pub async fn foresee(scene: &Scene<'_>) -> Result<Foreseen> {
     }
     let of_files = foreseen.files.iter_mut().flat_map(|diff| &mut diff.changes);
     free_needed(&scene.objects, &scene.cluster, of_files.chain(&mut foreseen.other_changes).collect()).await;
+    let of_files = foreseen.files.iter_mut().flat_map(|diff| &mut diff.changes);
+    restarts::note(scene, of_files.chain(&mut foreseen.other_changes));
     for diff in &mut foreseen.files {
         // What was kept before is no news.
         diff.changes

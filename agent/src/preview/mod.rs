@@ -24,6 +24,7 @@ mod proposal;
 mod provided;
 mod release;
 mod rendered;
+mod restarts;
 mod scene;
 pub mod shipped;
 mod shown;

@@ -65,7 +65,6 @@ impl Restarts {
     }
 
     fn of<'o>(objects: impl IntoIterator<Item = &'o Object>, by_default: bool) -> Self {
-        let follows = |it: &&Object| it.directives.restarts.unwrap_or(by_default) && is_workload(it);
         let workload = |object: &Object| {
             let plural = format!("{}s", object.kind.to_lowercase());
             let resource = Resource::namespaced("apps/v1", &object.kind, &plural);
@@ -73,7 +72,7 @@ impl Restarts {
             let path = resource.path_of(&id);
             (id, path, None)
         };
-        Self { workloads: objects.into_iter().filter(follows).map(workload).collect() }
+        Self { workloads: objects.into_iter().filter(|it| follows(it, by_default)).map(workload).collect() }
     }
 
     /// For an owner whose workloads are now among `objects`.
@@ -119,6 +118,22 @@ impl Restarted {
         tracing::info!(object = %self.id, "{message}");
         Event::normal("Restarted", message)
     }
+}
+
+fn follows(object: &Object, by_default: bool) -> bool {
+    object.directives.restarts.unwrap_or(by_default) && is_workload(object)
+}
+
+/// The ConfigMaps and Secrets whose change would restart `object`.
+pub fn followed_by(object: &Object, by_default: bool) -> Vec<ObjectId> {
+    if !follows(object, by_default) {
+        return Vec::new();
+    }
+    let namespace = object.namespace_or_default();
+    let id = |(kind, name): (&str, String)| {
+        ObjectId::new("".into(), kind.into(), Some(namespace.into()), name.into())
+    };
+    uses(&object.value()).into_keys().map(id).collect()
 }
 
 /// Returns the sources that the workload was restarted for.

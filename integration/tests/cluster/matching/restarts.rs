@@ -74,6 +74,9 @@ fn a_workload_rolls_for_a_change_of_what_it_uses_and_for_nothing_else() {
         assert!(!pods.were_restarted());
 
         let secret = format!("Secret default/{name}-db");
+        let foreseen = |draft| diff(&node, &format!("{name}-db"), &[draft])[&secret]["message"].to_string();
+        assert!(foreseen(password(name, "other")).contains(&pods.workload));
+        assert!(!foreseen(password(name, "second")).contains("restarts"));
         cluster.patch(&secret, json!({"stringData": {"password": "drifted"}}));
         cluster.wait_field(&secret, "/data/password", "c2Vjb25k");
         node.settle();
