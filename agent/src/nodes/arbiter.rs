@@ -250,8 +250,11 @@ impl Copies {
                 copy.bid = bid_before;
                 let Some(checksum) = checksum else { return };
                 let before = copy.checksum.replace(checksum.into());
-                let is_unseen = self.winner.as_deref() != Some(checksum)
-                    && !self.former_winners.iter().any(|former| checksum.starts_with(former));
+                let won_at =
+                    |content: &str| self.former_winners.iter().position(|it| content.starts_with(it));
+                let is_unseen = self.winner.as_deref() != Some(checksum) && won_at(checksum).is_none();
+                // It has won and lost since this node's last content: the node gets a deploy that it had missed.
+                let is_outdated = won_at(checksum) > before.as_deref().and_then(won_at);
                 copy.candidate |= before.is_none() && is_unseen;
                 // On its way to the winner, a node that is catching up can pass through contents that nobody meant.
                 let is_catching_up = is_contested && before != self.winner;
@@ -265,7 +268,7 @@ impl Copies {
                 } else if take || self.winner.is_none() || (was_changed && !is_catching_up) {
                     self.crown(me, checksum);
                 } else if was_changed {
-                    copy.bid = Some(next_bid);
+                    copy.bid = if is_outdated { None } else { Some(next_bid) };
                     copy.candidate = false;
                 }
             }
@@ -395,6 +398,13 @@ mod tests {
         then(&["B v3 => Superseded", "B v3 -A => Superseded", "B v3 commits => Apply", "A v2 => Superseded"]);
         then(&["B v1 commits => Superseded", "B v3:take => Apply"]);
         then(&["D v3:later => Superseded", "D v3:later -A => Superseded", "D v3 commits => Apply"]);
+        // A deploy that it had missed is no change, and going back further is one.
+        then(&[
+            "A v3 => Apply",
+            "B half => Superseded",
+            "B v2 commits => Superseded",
+            "B v1 commits => Apply",
+        ]);
         // The last change wins, whoever commits first.
         then(&["B v3 => Superseded", "A v4 => Apply", "B v3 commits => Superseded"]);
         then(&["B v3 => Superseded", "C v4 => Superseded", "B v3 commits => Apply", "C v4 commits => Apply"]);

@@ -132,11 +132,12 @@ impl Archives {
         on_change: impl Fn() + Send + Sync + 'static,
     ) -> Self {
         let mut covers: Vec<ArchiveCover> = shelf.record(Record::ArchiveCovers).unwrap_or_default();
+        let archives = Self { settings, shelf, on_change: Arc::new(on_change) };
         for cover in &mut covers {
-            cover.bytes = shelf.content(cover.instead).map(Bytes::from);
+            cover.bytes = archives.content(&cover.path, cover.instead);
         }
-        *settings.archive_covers.lock() = covers;
-        Self { settings, shelf, on_change: Arc::new(on_change) }
+        *archives.settings.archive_covers.lock() = covers;
+        archives
     }
 
     pub fn read(&self, chart: Option<&ChartName>, path: &str) -> Option<Bytes> {
@@ -153,6 +154,30 @@ impl Archives {
             }
         }
         listing
+    }
+
+    /// Stores again each archive of `list` whose copy is damaged, if it is still at hand.
+    pub fn mend(&self, list: &List) {
+        for (path, checksum) in list.iter().filter(|(_, checksum)| self.shelf.content(**checksum).is_none()) {
+            if let Some(bytes) = self.on_disk(path).filter(|bytes| Checksum::of(bytes) == *checksum) {
+                self.shelf.mend([(*checksum, &Packed::of(&bytes))]);
+            }
+        }
+    }
+
+    /// Fails unless each archive of `list` is stored or on the disk.
+    pub fn check(&self, list: &List) -> Result<(), String> {
+        for (path, checksum) in list {
+            if self.content(path, *checksum).is_none() {
+                return Err(format!("the stored copy of its static archive {path:?} is damaged or missing"));
+            }
+        }
+        Ok(())
+    }
+
+    fn content(&self, path: &str, checksum: Checksum) -> Option<Bytes> {
+        let on_disk = || self.on_disk(path).filter(|bytes| Checksum::of(bytes) == checksum);
+        self.shelf.content(checksum).map(Bytes::from).or_else(on_disk)
     }
 
     /// Whatever is put in force over it.
@@ -179,24 +204,26 @@ impl Archives {
             let coming =
                 before.iter().filter(|it| undoes_a_deploy && it.of_file.is_none() && it.path == *path);
             over.extend(coming.map(|it| it.instead));
-            covers.extend(self.cover(path, over, *instead, None)?);
+            if over.is_empty() || over.iter().any(|checksum| checksum != instead) {
+                covers.push(self.cover(path, over, *instead, None));
+            }
         }
+        self.check(&covers.iter().map(|cover| (cover.path.clone(), cover.instead)).collect())?;
         Ok(covers)
     }
 
     /// Puts the archives of a file's earlier content in force for its charts, unless they have been already.
-    pub fn go_back(&self, rollback: FileRollback, list: &List) -> Result<(), String> {
+    pub fn go_back(&self, rollback: FileRollback, list: &List) {
         if self.settings.archive_covers.lock().iter().any(|it| it.of_file.as_ref() == Some(&rollback)) {
-            return Ok(());
+            return;
         }
         let mut covers = Vec::new();
         for (path, instead) in list {
             // Also where the two are equal, so that a restart does not take a later change for the one that failed.
             let over = Vec::from_iter(self.read(None, path).map(Checksum::of));
-            covers.extend(self.cover(path, over, *instead, Some(rollback.clone()))?);
+            covers.push(self.cover(path, over, *instead, Some(rollback.clone())));
         }
         self.replace(|it| it.of_file.as_ref().is_some_and(|file| file.addon == rollback.addon), covers);
-        Ok(())
     }
 
     fn cover(
@@ -205,19 +232,8 @@ impl Archives {
         over: Vec<Checksum>,
         instead: Checksum,
         of_file: Option<FileRollback>,
-    ) -> Result<Option<ArchiveCover>, String> {
-        let is_there = !over.is_empty() && over.iter().all(|checksum| *checksum == instead);
-        if is_there && of_file.is_none() {
-            return Ok(None);
-        }
-        let bytes = match self.shelf.content(instead) {
-            Some(stored) => Some(stored.into()),
-            None if is_there => self.read(None, path),
-            None => {
-                return Err(format!("the stored copy of its static archive {path:?} is damaged or missing"));
-            }
-        };
-        Ok(Some(ArchiveCover { path: path.into(), over, instead, of_file, bytes }))
+    ) -> ArchiveCover {
+        ArchiveCover { path: path.into(), over, instead, of_file, bytes: self.content(path, instead) }
     }
 
     pub fn set_for_site(&self, covers: Vec<ArchiveCover>) {

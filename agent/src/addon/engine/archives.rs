@@ -1,7 +1,5 @@
 //! A file's static archives go back with it, and come forward with its next change.
 
-use std::sync::Arc;
-
 use super::Engine;
 use crate::addon::record::Rollback;
 use crate::manifest::RelPath;
@@ -27,13 +25,10 @@ pub async fn follow_rollback(engine: &Engine, path: &RelPath) {
     };
     let history = engine.history.clone();
     let name = record.name.clone();
-    let go_back = move || match &*earlier {
-        Ok(earlier) => history.go_back_to_archives(&name, &earlier.entry, &earlier.revision),
-        Err(_) => Ok(()),
+    let go_back = move || {
+        if let Ok(earlier) = &*earlier {
+            history.go_back_to_archives(&name, &earlier.entry, &earlier.revision);
+        }
     };
-    if let Ok(Err(why)) = engine.context.threads().blocking(go_back).await
-        && let Some(slot) = engine.registry.catalog.lock().slots.get_mut(path)
-    {
-        slot.earlier = Some(Arc::new(Err(why)));
-    }
+    engine.context.threads().blocking(go_back).await.ok();
 }

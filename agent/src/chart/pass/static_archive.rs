@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::context::{PassContext, unless_outage};
-use super::{suspended, target};
+use super::target;
 use crate::chart::archive_copies::{ArchiveCopies, KEY, checksum_of};
 use crate::chart::inputs::Declared;
 use crate::chart::status::ChartStatus;
@@ -20,6 +20,7 @@ use crate::nodes::arbiter::Local;
 use crate::objects::WatchedArchive;
 use crate::runtime::{Failure, Quiet, Requeue, Result, RetryClass, StatusReason};
 use crate::settings::HelmExecutor;
+use crate::suspension::Suspension;
 
 /// Every node writes to the HelmChart.
 const ATTEMPTS: usize = 4;
@@ -66,7 +67,8 @@ pub async fn arbitrate(
             return Ok(());
         };
         let checksum = read_and_watch(pass_context, &path);
-        if fields::is_terminating(chart) || suspended::why(pass_context.global_suspend, chart).is_some() {
+        let is_suspended = Suspension::of(chart).is_some() || pass_context.global_suspend.terms().is_some();
+        if is_suspended || fields::is_terminating(chart) {
             state.take = false;
             return Ok(());
         }

@@ -69,17 +69,12 @@ impl History {
     }
 
     /// Blocks. Puts the archives of `entry` in force for the charts of `revision`, which is its content.
-    pub fn go_back_to_archives(
-        &self,
-        addon: &str,
-        entry: &HistoryEntry,
-        revision: &FileRevision,
-    ) -> Result<(), String> {
+    pub fn go_back_to_archives(&self, addon: &str, entry: &HistoryEntry, revision: &FileRevision) {
         let charts: BTreeSet<_> =
             StaticChart::all_of(&revision.objects).into_iter().map(|chart| chart.name).collect();
         let list =
             self.shelf.recipe(Digest::of(addon), entry).map(|recipe| recipe.archives).unwrap_or_default();
-        self.archives.go_back(FileRollback { addon: addon.into(), content: entry.checksum, charts }, &list)
+        self.archives.go_back(FileRollback { addon: addon.into(), content: entry.checksum, charts }, &list);
     }
 
     /// For an addon that is not rolled back.
@@ -114,6 +109,7 @@ impl History {
         let recipe = self.shelf.recipe(Digest::of(addon), entry).ok_or("it is no longer stored")?;
         let recipe = recipe.moved_to(path);
         let revision = follow(&recipe, |part| read_part(part, &self.shelf, reading))?;
+        self.archives.check(&recipe.archives)?;
         // Store format 1 has no variables.
         let is_filled_anew =
             revision.original.filled.is_some() && recipe.parts.iter().all(|part| part.vars.is_none());

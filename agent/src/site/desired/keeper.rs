@@ -18,6 +18,8 @@ pub(super) struct Keeper {
     pub clock: Clock,
     pub commits: watch::Sender<()>,
     stored_layer_history: LayerHistory,
+    /// The stored archives have been compared with the disk's in this run.
+    has_checked_archives: bool,
 }
 
 impl Keeper {
@@ -30,6 +32,7 @@ impl Keeper {
         Self {
             stored_layer_history: site.layer_history.clone(),
             commits: watch::Sender::new(()),
+            has_checked_archives: false,
             shelf,
             clock,
         }
@@ -105,8 +108,12 @@ impl Keeper {
         }
     }
 
-    pub fn save_commit(&self, site: &mut Site, archives: &Archives) {
+    pub fn save_commit(&mut self, site: &mut Site, archives: &Archives) {
         let before = site.revision();
+        if !self.has_checked_archives {
+            archives.mend(&before.archives);
+            self.has_checked_archives = true;
+        }
         let listing = Archives::list(archives_named_in(site, before), &before.archives, |path| {
             archives.read(None, path)
         });
