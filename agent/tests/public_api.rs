@@ -34,6 +34,10 @@ fn _agent(settings: Settings) -> impl Future<Output = Result<(), StartError>> + 
         let _: Result<(), Vec<String>> = agent.converge(Duration::ZERO).await;
         let _: &'static str = agent.failed().await;
         let status: Status = agent.status();
+        let _: Option<(&String, &Option<String>, manifestd::SiteState)> = status
+            .site
+            .as_ref()
+            .map(|site: &manifestd::SiteStatus| (&site.revision, &site.label, site.state));
         let _: Option<Change> = futures::StreamExt::next(&mut agent.changes()).await;
         let _: Result<_, RequestError> = agent.wait(&["a"], Duration::ZERO).await.map(|it| it == status);
         let _: String = agent.metrics();

@@ -201,8 +201,16 @@ pub fn resume(addons: &Addons) -> Result<bool, String> {
     // This comes first: a record that outlasted the rollback would have files pruned that are only removed.
     store(addons, SiteRecord { going_back: None, ..SiteRecord::clone(&record) });
     addons.stage().lift();
+    let is_stored = addons.0.context.store.flush();
     touch(addons, record.going_back.iter().flat_map(|it| &it.paths));
     info!("the site's rollback is ended, as the operator asked");
+    if !is_stored {
+        return Err(
+            "the rollback is ended, but a restart would bring it back: the state directory takes no writes; \
+                    free some space"
+                .into(),
+        );
+    }
     Ok(true)
 }
 
