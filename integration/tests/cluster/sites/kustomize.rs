@@ -186,7 +186,7 @@ fn encrypted_inputs_are_built_and_stay_secret() {
     node.set_env("MANIFESTD_AGE_KEY_FILE", &key.path);
     let secret = |password: &str| {
         let plain = format!(
-            "apiVersion: v1\nkind: Secret\nmetadata: {{name: db}}\nstringData: {{key: {password}}}\n"
+            "apiVersion: v1\nkind: Secret\nmetadata: {{name: db}}\nstringData: {{key: '{password}'}}\n"
         );
         key.encrypt(&plain, AgeKey::DATA)
     };
