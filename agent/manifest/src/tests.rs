@@ -220,5 +220,8 @@ fn directives_are_read() {
 fn removed_apis_name_their_replacement() {
     let advice = removed_api("policy/v1beta1", "PodDisruptionBudget").unwrap().to_string();
     assert_eq!(advice, "removed in Kubernetes 1.25; use policy/v1");
-    assert_eq!(removed_api("storage.k8s.io/v1beta1", "VolumeAttributesClass"), None);
+    let removed_in = |kind| removed_api("storage.k8s.io/v1beta1", kind).map(|it| it.removed_in);
+    assert_eq!(removed_in("CSIDriver"), Some("1.22"));
+    assert_eq!(removed_in("VolumeAttributesClass"), Some("1.37"));
+    assert_eq!(removed_in("Unknown"), None);
 }
