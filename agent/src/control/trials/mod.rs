@@ -42,6 +42,7 @@ pub(super) async fn keep_judging(control: Control) {
     let mut judge = Judge::new(control);
     loop {
         let started = Instant::now();
+        let pass_ended = context.queue.next_change();
         let mut is_open = false;
         if context.board.is_listed() {
             if site::is_behind(&control.addons) {
@@ -54,7 +55,6 @@ pub(super) async fn keep_judging(control: Control) {
             is_open = !awaited.is_empty() || !note_if_ready(control).await;
             context.board.set_awaited(awaited);
         }
-        let pass_ended = context.queue.next_change();
         sleep((started.elapsed() * REST).clamp(PAUSE, LOOK_AGAIN * 2)).await;
         tokio::select! {
             _ = changes.changed() => {}
