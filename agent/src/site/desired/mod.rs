@@ -35,6 +35,7 @@ mod suspect;
 #[cfg(test)]
 mod tests;
 mod text;
+mod trials;
 mod variable_list;
 
 pub use self::disabling::{Candidate, Disabling};

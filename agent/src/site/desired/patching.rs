@@ -155,6 +155,15 @@ impl Trial {
         (!hits.is_empty()).then(|| Self { objects: objects.into_owned().into(), hits })
     }
 
+    /// Each patch fails on the first object that it names, without being tried.
+    pub fn refused(original: &Original, patches: &[Offered], why: &str) -> Self {
+        let fail = |by: &Offered| {
+            let object = original.objects.iter().find(|object| by.names(object))?;
+            Some(Hit { failure: Some(why.into()), ..Hit::on(object, by) })
+        };
+        Self { objects: original.objects.clone(), hits: patches.iter().filter_map(fail).collect() }
+    }
+
     /// The first edit that fails and is not optional.
     pub fn fault(&self) -> Option<&Hit> {
         self.hits.iter().find(|hit| hit.failure.is_some() && !hit.by.patch().is_optional)

@@ -21,6 +21,7 @@ use super::screen::{CarriedBuild, VariableScreen};
 use super::stack::{Choice, Custody, Patches, Stack};
 use super::strays::Strays;
 use super::suspect::Suspect;
+use super::trials::{Attempt, Budget};
 use super::{Condition, File, FileRevision, Original, PatchFinding, Pin, Shadowed, Text, Update};
 use crate::manifest::RelPath;
 use crate::runtime::Note;
@@ -46,6 +47,9 @@ pub struct Site {
     carried_builds: BTreeMap<RelPath, CarriedBuild>,
     strays: Strays,
     offers: Offers,
+    budget: Budget,
+    /// It has been worked out before.
+    has_settled: bool,
     findings: BTreeMap<RelPath, Arc<[PatchFinding]>>,
     suspects: BTreeMap<RelPath, Arc<Suspect>>,
     /// Files that may yet turn out to have what a patch is for.
@@ -76,6 +80,8 @@ impl Site {
             carried_builds: BTreeMap::new(),
             strays: Strays::default(),
             offers: Offers::default(),
+            budget: Budget::default(),
+            has_settled: false,
             findings: BTreeMap::new(),
             suspects: BTreeMap::new(),
             unread: BTreeSet::new(),
@@ -313,10 +319,21 @@ impl Site {
     pub fn set_pin(&mut self, path: &RelPath, pin: Pin) -> bool {
         let pin = (pin != Pin::default()).then(|| Box::new(pin));
         let is_news = self.stacks.get(path).and_then(|stack| stack.pin.as_ref()) != pin.as_ref();
-        if is_news {
-            self.stack(path).pin = pin;
+        if !is_news {
+            return false;
         }
-        is_news
+        // `suspend --all` pins every file, and most have nothing that a pin could change.
+        let stack = self.stacks.entry(path.clone()).or_default();
+        let acts_on_others = |it: &Arc<Original>| Offered::all(it).next().is_some() || it.declared.is_some();
+        let pinned = [&stack.pin, &pin].into_iter().flatten().flat_map(|pin| &pin.patches);
+        let matters = pinned.chain(stack.base()).any(acts_on_others)
+            || stack.is_taken() != pin.as_ref().is_some_and(|pin| pin.is_taken)
+            || stack.file.as_ref().is_none_or(|file| file.awaits_commit || file.condition != Condition::Good);
+        stack.pin = pin;
+        if matters {
+            self.dirty.insert(path.clone());
+        }
+        matters
     }
 
     /// Says which of the server's files have an Addon in the cluster.
@@ -423,11 +440,15 @@ impl Site {
             self.complete_directory(rank, false);
         }
         let mut dirty = std::mem::take(&mut self.dirty);
+        let may_put_off = std::mem::replace(&mut self.has_settled, true) && self.refills.puts_off;
+        if !may_put_off {
+            dirty.extend(self.budget.put_off.iter().cloned());
+        }
         dirty.extend(self.find_disabled());
         self.fill_variables(&mut dirty, &is_committed);
         self.carry_builds(&mut dirty, &is_committed);
         let suspects_before = self.suspects.clone();
-        let was_complete = self.unread.is_empty();
+        let was_complete = self.is_complete();
         let mut moved = Vec::new();
         let mut concerns_patches = false;
         for path in &dirty {
@@ -443,17 +464,20 @@ impl Site {
         }
         let on_offer = self.offers.all();
         let offered: Vec<_> = on_offer.iter().map(|(by, _)| by.clone()).collect();
+        let has_patch_file = concerns_patches;
+        self.budget.begin_settling();
         for path in &dirty {
-            let Some(stack) = self.stacks.get_mut(path) else { continue };
-            stack.trial = stack.base().and_then(|base| Trial::run(base, &offered));
-            if stack.trial.is_some() {
-                self.involved.insert(path.clone());
-            }
+            self.try_patches(path, &offered, may_put_off);
             concerns_patches |= self.involved.contains(path);
         }
-        if concerns_patches || was_complete != self.unread.is_empty() {
-            self.findings = self.judge(&offered);
-            dirty.extend(self.involved.iter().chain(self.findings.keys()).cloned());
+        if concerns_patches || was_complete != self.is_complete() {
+            let findings = self.judge(&offered);
+            // What a patch does to one file matters to the others only if it begins or ceases to fail.
+            if has_patch_file || !faults(&findings).eq(faults(&self.findings)) {
+                dirty.extend(self.involved.iter().cloned());
+            }
+            dirty.extend(findings.keys().cloned());
+            self.findings = findings;
         }
         if suspects_before != self.suspects {
             dirty.extend(self.stacks.keys().cloned());
@@ -483,6 +507,58 @@ impl Site {
         update
     }
 
+    /// Whether each patch has met all that it may be for.
+    fn is_complete(&self) -> bool {
+        self.unread.is_empty() && self.budget.put_off.is_empty()
+    }
+
+    fn try_patches(&mut self, path: &RelPath, offered: &[Offered], may_put_off: bool) {
+        let Some(stack) = self.stacks.get_mut(path) else { return };
+        let before = stack.attempt.take();
+        before.iter().for_each(|before| self.budget.refund(before));
+        let mut attempt = stack.base().and_then(|base| Attempt::of(base, offered));
+        attempt.iter_mut().for_each(|attempt| self.budget.admit(attempt));
+        let is_repeated =
+            attempt.as_ref().zip(before).is_some_and(|(attempt, before)| attempt.repeats(&before));
+        if !is_repeated || stack.is_put_off {
+            stack.is_put_off =
+                may_put_off && attempt.as_ref().is_some_and(|it| !self.budget.has_time_for(it));
+            if !stack.is_put_off {
+                stack.trial = attempt.as_ref().and_then(Attempt::run);
+            }
+        }
+        stack.attempt = attempt.map(Box::new);
+        if stack.is_put_off {
+            self.budget.put_off.insert(path.clone());
+        } else {
+            self.budget.put_off.remove(path);
+        }
+        if stack.trial.is_some() {
+            self.involved.insert(path.clone());
+        }
+    }
+
+    /// The attempts that are too slow to make while other files wait.
+    pub(super) fn put_off_attempts(&self) -> Vec<(RelPath, Attempt)> {
+        let attempt =
+            |path: &RelPath| Some((path.clone(), self.stacks.get(path)?.attempt.as_deref()?.clone()));
+        self.budget.put_off.iter().filter_map(attempt).collect()
+    }
+
+    pub(super) fn has_put_off_attempts(&self) -> bool {
+        !self.budget.put_off.is_empty()
+    }
+
+    /// The outcome counts unless the file or its patches have changed meanwhile.
+    pub(super) fn finish_attempt(&mut self, path: &RelPath, attempt: &Attempt, trial: Option<Trial>) {
+        let Some(stack) = self.stacks.get_mut(path) else { return };
+        if stack.attempt.as_ref().is_some_and(|wanted| wanted.repeats(attempt)) {
+            stack.trial = trial;
+            stack.is_put_off = false;
+            self.dirty.insert(path.clone());
+        }
+    }
+
     /// Works out which variables count, and reads again the texts that they change.
     fn fill_variables(&mut self, dirty: &mut IndexSet<RelPath>, is_committed: &impl Fn(&RelPath) -> bool) {
         let mut changed: Vec<_> = dirty.iter().cloned().collect();
@@ -499,8 +575,9 @@ impl Site {
 
     fn declare(&mut self, path: &RelPath, is_commit: bool) {
         let is_off = self.is_off(path);
+        let patches_anything = self.patches_anything(path);
         let stack = self.stacks.entry(path.clone()).or_default();
-        stack.choose(path, &self.layout);
+        stack.choose(path, &self.layout, patches_anything);
         let counts = !is_off && stack.layer(&self.layout) != Some(&LayerId::Server);
         let statement = if counts { stack.statement(path, &self.layout) } else { Statement::Declares(None) };
         self.refills.is_outdated |=
@@ -546,10 +623,19 @@ impl Site {
         VariableScreen { filling, declarations, is_commit }.objection(path, text, last_good)
     }
 
+    /// Whether the last good content of any file has a patch of this one.
+    fn patches_anything(&self, path: &RelPath) -> bool {
+        let has_patches = self.last_good(path).is_some_and(|last| !last.original.patches.is_empty());
+        let mut applied =
+            self.stacks.values().flat_map(|stack| &stack.last_good).flat_map(|last| last.patches());
+        has_patches && applied.any(|by| by.identity().0 == path)
+    }
+
     /// Picks the text of `path`, and puts its patches on offer. Returns each of them that is new, changed or gone.
     fn choose(&mut self, path: &RelPath, is_commit: bool) -> Vec<Offered> {
         let is_off = self.is_off(path);
-        self.stacks.entry(path.clone()).or_default().choose(path, &self.layout);
+        let patches_anything = self.patches_anything(path);
+        self.stacks.entry(path.clone()).or_default().choose(path, &self.layout, patches_anything);
         let objection = if is_off { None } else { self.objection(path, is_commit) };
         if matches!(objection, Some(Condition::Uncommitted(_))) && !is_commit {
             self.committed.note_change(path);
@@ -612,7 +698,7 @@ impl Site {
             let is_turned_off =
                 |path: &&RelPath| self.stacks.get(*path).is_some_and(|it| it.was_turned_off_under(by));
             let turned_off = if hits.is_empty() { self.involved.iter().find(is_turned_off) } else { None };
-            PatchFinding::of(by.patch().clone(), hits, turned_off, self.unread.is_empty())
+            PatchFinding::of(by.patch().clone(), hits, turned_off, self.is_complete())
         };
         let files = offered.chunk_by(|a, b| a.identity().0 == b.identity().0);
         files
@@ -732,4 +818,11 @@ impl Site {
             awaits_commit,
         })
     }
+}
+
+/// All that the files which a patch is for can learn from its findings.
+fn faults(
+    findings: &BTreeMap<RelPath, Arc<[PatchFinding]>>,
+) -> impl Iterator<Item = (&str, Option<&str>, bool)> {
+    findings.values().flat_map(|of_file| &**of_file).map(|it| (&*it.patch.name, it.fault(), it.is_orphaned()))
 }

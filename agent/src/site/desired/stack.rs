@@ -1,6 +1,6 @@
 //! One path through all layers: which text counts, and which revision that gives. Pure.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use super::patching::{Hit, Offered, Trial};
 use super::screen::CarriedBuild;
 use super::suspect::Suspect;
 use super::text::Declares;
+use super::trials::Attempt;
 use super::{Condition, File, FileRevision, Original, PatchFinding, Text};
 use crate::manifest::RelPath;
 use crate::site::source::{Directory, LayerId, Layout};
@@ -50,6 +51,10 @@ pub(super) struct Stack {
     pub presence: Option<Presence>,
     /// What all patches make of `base`, if any matches.
     pub trial: Option<Trial>,
+    /// What that is the outcome of.
+    pub attempt: Option<Box<Attempt>>,
+    /// That is still being tried, and `trial` is of an earlier one.
+    pub is_put_off: bool,
     pub last_good: Option<Arc<FileRevision>>,
     /// A commit has found this content gone from its layer, so it is not carried over.
     pub let_go: Option<Arc<Original>>,
@@ -129,9 +134,10 @@ impl Stack {
     }
 
     /// Picks the highest text, or what stands in for a file that is missing above it.
-    pub fn choose(&mut self, path: &RelPath, layout: &Layout) {
+    /// `patches_anything` says whether a patch of it is in force.
+    pub fn choose(&mut self, path: &RelPath, layout: &Layout, patches_anything: bool) {
         let before = self.top.take();
-        let Some((rank, text, presence)) = self.stand_in(path, layout) else {
+        let Some((rank, text, presence)) = self.stand_in(path, layout, patches_anything) else {
             self.top = self.texts.last().cloned();
             self.presence = self.top.as_ref().map(|_| Presence::Present);
             return;
@@ -144,7 +150,12 @@ impl Stack {
     }
 
     /// A missing file needs none if its absence changes no other file: its objects are kept in any case.
-    fn stand_in(&self, path: &RelPath, layout: &Layout) -> Option<(usize, Text, Presence)> {
+    fn stand_in(
+        &self,
+        path: &RelPath,
+        layout: &Layout,
+        patches_anything: bool,
+    ) -> Option<(usize, Text, Presence)> {
         let original = self.carried()?;
         let rank = layout.rank(&original.layer)?;
         let is_empty = self.text_at(rank).is_some_and(|text| text.condition == Condition::Empty);
@@ -161,12 +172,7 @@ impl Stack {
         let is_layered = self.last_good.iter().flat_map(|last| last.patches()).any(|by| by.patch().is_config);
         // No vendor ships an empty file, so that is a failed upgrade.
         let is_damaged = is_empty && original.layer.is_vendors();
-        if !shadows
-            && !is_layered
-            && original.patches.is_empty()
-            && original.declared.is_none()
-            && !is_damaged
-        {
+        if !shadows && !is_layered && !patches_anything && original.declared.is_none() && !is_damaged {
             return None;
         }
         let why = format!("stays as it was, since {doubt}; {}", way_out(path, &layout.0[rank].1));
@@ -241,6 +247,10 @@ impl Stack {
     pub fn decide(&self, patches: &Patches<'_>, is_commit: bool) -> Choice {
         let Some(base) = self.base() else { return Choice::plain(None) };
         let last = self.last_good.as_ref();
+        if self.is_put_off {
+            let waits = Some("its patches are being tried");
+            return Choice { revision: last.cloned(), obstacle: None, waits, awaits_commit: true };
+        }
         let unchanged = last.filter(|last| last.original.checksum == base.checksum);
         let is_read = self.presence == Some(Presence::Present)
             && self.top.as_ref().is_some_and(|(_, text)| text.original.is_some());
@@ -260,15 +270,19 @@ impl Stack {
         let hits = || self.trial.iter().flat_map(|trial| &trial.hits);
         let mut involved = hits().map(|hit| &hit.by).chain(last.iter().flat_map(|last| last.patches()));
         let has_vanished_patch = involved.any(|by| patches.has_vanished(by));
-        let is_new = |by: &Offered| last.is_some_and(|last| !last.patches().any(|old| old.is_same_as(by)));
-        let is_contested = |gone: &Hit| {
-            let mut others = hits().filter(|hit| hit.object == gone.object && !patches.has_vanished(&hit.by));
-            patches.has_vanished(&gone.by) && others.any(|hit| is_new(&hit.by))
+        let is_contested = || {
+            let Some(last) = last else { return false };
+            let applied: HashSet<_> = last.patches().map(Offered::identity).collect();
+            let (gone, others): (Vec<_>, Vec<_>) = hits().partition(|hit| patches.has_vanished(&hit.by));
+            let of_gone: HashSet<_> = gone.into_iter().map(|hit| &hit.object).collect();
+            others
+                .into_iter()
+                .any(|hit| !applied.contains(&hit.by.identity()) && of_gone.contains(&hit.object))
         };
         let is_ordered_change = |next: &Arc<FileRevision>| {
             last.is_none_or(|last| last.checksum != next.checksum) && next.has_dependencies()
         };
-        let waits = if has_vanished_patch && (obstacle.is_some() || hits().any(is_contested)) {
+        let waits = if has_vanished_patch && (obstacle.is_some() || is_contested()) {
             Some("a Patch on it is gone, and may yet come back")
         } else if !is_commit && revision.as_ref().is_some_and(is_ordered_change) {
             Some("what it depends on may yet change")

@@ -41,7 +41,6 @@ pub struct Stage {
     archives: Archives,
     in_force: InForce,
     pub reading: Arc<Reading>,
-    large_is_waiting: Sender<()>,
     building: watch::Receiver<Option<Instant>>,
 }
 
@@ -66,6 +65,8 @@ struct State {
     /// The ranks of the layers that have not been listed yet. Until then nothing is handed on.
     unlisted: Vec<usize>,
     deliver: Box<dyn FnMut(Update) + Send>,
+    /// Wakes the thread that reads large files and tries slow patches.
+    slow_work: Sender<()>,
     builders: Builders<State>,
 }
 
@@ -94,7 +95,7 @@ impl Stage {
         covers.iter().for_each(|covers| covers.lay_over(&mut site));
         let in_force = InForce::new(covers.as_ref().map(|covers| (covers.revision, covers.why)).into());
         let layers = site.layout().0.len();
-        let (large_is_waiting, mut signals) = channel(1);
+        let (slow_work, mut signals) = channel(1);
         site.refills.puts_off = true;
         let (latest_build, building) = watch::channel(None);
         let state = Arc::new_cyclic(|state| {
@@ -109,19 +110,23 @@ impl Stage {
                 deliver: Box::new(deliver),
                 site,
                 keeper,
+                slow_work,
                 archives: archives.clone(),
                 quiet,
                 covers,
                 in_force: in_force.clone(),
             })
         });
-        let shared = state.clone();
+        // The state has the sender, so this must not keep it alive.
+        let shared = Arc::downgrade(&state);
         machine.threads.start_loop("parse", async move {
-            while signals.recv().await.is_some() {
-                while read_next(&shared).is_some() {}
+            while signals.recv().await.is_some()
+                && let Some(shared) = shared.upgrade()
+            {
+                while read_next(&shared).is_some() || try_slow_patches(&shared) {}
             }
         })?;
-        Ok(Self { state, shelf, archives, in_force, reading, large_is_waiting, building })
+        Ok(Self { state, shelf, archives, in_force, reading, building })
     }
 
     pub fn reader(&self, rank: usize) -> LayerReader {
@@ -355,7 +360,7 @@ impl Reader for LayerReader {
         state.unlisted.retain(|other| *other != rank);
         state.publish();
         if !state.waiting.is_empty() {
-            self.stage.large_is_waiting.try_send(()).ok();
+            state.slow_work.try_send(()).ok();
         }
     }
 
@@ -393,6 +398,21 @@ fn read_next(shared: &Mutex<State>) -> Option<()> {
         state.publish();
     }
     Some(())
+}
+
+/// False if there are none.
+fn try_slow_patches(shared: &Mutex<State>) -> bool {
+    let attempts = shared.lock().site.put_off_attempts();
+    if attempts.is_empty() {
+        return false;
+    }
+    let trials: Vec<_> = attempts.iter().map(|(_, attempt)| attempt.run()).collect();
+    let mut state = shared.lock();
+    for ((path, attempt), trial) in attempts.iter().zip(trials) {
+        state.site.finish_attempt(path, attempt, trial);
+    }
+    state.publish();
+    true
 }
 
 impl State {
@@ -495,6 +515,9 @@ impl State {
         self.keeper.save(&mut self.site);
         self.reading.set_filling(self.site.refills.filling.clone());
         self.start_builders();
+        if self.site.has_put_off_attempts() {
+            self.slow_work.try_send(()).ok();
+        }
     }
 
     fn start_builders(&mut self) {

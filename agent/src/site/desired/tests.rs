@@ -5,15 +5,16 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::*;
-use crate::manifest::Keys;
 use crate::settings::Settings;
+use crate::site::kustomize::KustomizeProcess;
 use crate::site::source::{Content, Directory, Folder, Layer};
 
 const VENDOR: usize = 0;
 const OPERATOR: usize = 1;
 
 fn reading() -> Reading {
-    Reading::once(&Settings::default(), Keys::default(), Locked::Fail)
+    let settings = Settings::default();
+    Reading::of(&settings, Arc::new(KustomizeProcess::of_command(&settings)))
 }
 
 fn site() -> Site {
@@ -302,6 +303,75 @@ async fn a_change_that_has_waited_too_long_is_committed_alone() {
     site.commit_some(|since| since <= first);
     assert_eq!(shown(&site, "dns.yaml").0, "A B c");
     assert_eq!(Vec::from_iter(site.revision().layers[OPERATOR].files.keys()), [&"p.yaml".into()]);
+}
+
+fn for_all(name: &str, value: &str) -> Value {
+    json!({"apiVersion": "manifestd.io/v1", "kind": "Patch", "metadata": {"name": name}, "spec": {
+        "target": {"kind": "ConfigMap"}, "merge": {"data": {"text": value}}}})
+}
+
+#[test]
+fn patches_past_a_limit_are_refused_untried_and_their_room_comes_back() {
+    let maps = |prefix: &str, count| Vec::from_iter((0..count).map(|it| map(&format!("{prefix}{it}"), "a")));
+    let lapse =
+        |site: &Site| site.file(&"p.yaml".into()).unwrap().findings[0].lapse.clone().unwrap_or_default();
+    let many: Vec<_> = (0..99).map(|number| for_all(&format!("p{number}"), "b")).collect();
+    for (patches, objects, says) in
+        [(many, 1100, "100000 edits"), (vec![for_all("p", &"b".repeat(200 << 10))], 200, "32 MiB")]
+    {
+        let mut site = site();
+        set(&mut site, OPERATOR, "p.yaml", Some(&patches));
+        put(&mut site, OPERATOR, "a.yaml", &maps("a", objects));
+        assert!(lapse(&site).contains(&format!("its file passes the limit of {says}")), "{}", lapse(&site));
+        assert_eq!(shown(&site, "a.yaml"), (String::new(), true));
+    }
+
+    // These fail at once, and are reckoned as if they added it all.
+    let mut failing = patch("p", "any", "absent", &"b".repeat(200 << 10));
+    failing["spec"]["target"] = json!({"kind": "ConfigMap"});
+    failing["spec"]["optional"] = json!(true);
+    let mut site = site();
+    set(&mut site, OPERATOR, "p.yaml", Some(&[failing]));
+    let is_refused = |site: &mut Site, path: &str| {
+        put(site, OPERATOR, path, &maps(&path[..1], 150));
+        lapse(site).contains("the site passes the limit of 64 MiB")
+    };
+    assert_eq!(["c.yaml", "b.yaml", "a.yaml"].map(|path| is_refused(&mut site, path)), [false, false, true]);
+    set(&mut site, OPERATOR, "c.yaml", None);
+    assert!(!is_refused(&mut site, "a.yaml"));
+}
+
+#[test]
+fn slow_patches_are_tried_apart_and_nothing_unpatched_is_in_force_meanwhile() {
+    let mut site = site();
+    site.refills.puts_off = true;
+    put(&mut site, OPERATOR, "p.yaml", &[for_all("p", "patched")]);
+    let large =
+        |prefix: &str| Vec::from_iter((0..5).map(|it| map(&format!("{prefix}{it}"), &"a".repeat(1 << 20))));
+    put(&mut site, OPERATOR, "large.yaml", &large("a"));
+    let outdated = site.put_off_attempts();
+    put(&mut site, OPERATOR, "small.yaml", &[map("small", "a")]);
+    put(&mut site, OPERATOR, "large.yaml", &large("b")[..]);
+    assert_eq!(shown(&site, "small.yaml").0, "patched");
+    for (attempts, expected) in
+        [(outdated, String::new()), (site.put_off_attempts(), ["patched"; 5].join(","))]
+    {
+        let [(path, attempt)] = &attempts[..] else { panic!("{} attempts", attempts.len()) };
+        site.finish_attempt(path, attempt, attempt.run());
+        site.settle(true);
+        assert_eq!(shown(&site, "large.yaml").0, expected);
+    }
+    assert!(!site.has_put_off_attempts());
+}
+
+#[test]
+fn a_missing_file_whose_patches_change_nothing_is_not_carried_over() {
+    let mut site = site();
+    put(&mut site, OPERATOR, "p.yaml", &[patch("one", "absent", "a", "A")]);
+    set(&mut site, OPERATOR, "p.yaml", None);
+    site.set_directory(OPERATOR, empty_directory(1, 1).into());
+    site.settle(true);
+    assert!(site.file(&"p.yaml".into()).is_none());
 }
 
 #[test]
