@@ -112,7 +112,8 @@ pub fn conclude(addons: &Addons, deploy: &Deploy, failure: Option<String>) {
         None => cause += "; there is no earlier revision to go back to",
         Some(to) => {
             let why = format!("revision {revision} failed its trial: {cause}");
-            match plan_going_back(stage, &record, to, None, why) {
+            let to = with_edits_of_others(stage, deploy, to);
+            match to.and_then(|to| plan_going_back(stage, &record, to, None, why)) {
                 Ok(going_back) => {
                     record.going_back = Some(going_back);
                     phase = DeployPhase::RolledBack;
@@ -323,6 +324,29 @@ fn put_in_force(addons: &Addons, id: RevisionId, why: Why) -> Result<Vec<RelPath
         .filter(|(path, now)| before.get(path) != Some(now))
         .map(|(path, _)| path)
         .collect())
+}
+
+/// `way_back`, with the files that someone else has changed since. Those are not the deploy's to take back.
+fn with_edits_of_others(stage: &Stage, deploy: &Deploy, way_back: RevisionId) -> Result<RevisionId, String> {
+    stage.commit();
+    let (_, current) = in_force(stage)?;
+    let mut target = load(stage, way_back)?;
+    let edited = &changed_paths(&target, &current) - &deploy.paths;
+    if edited.is_empty() {
+        return Ok(way_back);
+    }
+    for layer in &mut target.layers {
+        for path in &edited {
+            match current.file(&layer.id, path) {
+                Some(checksum) => layer.files.insert(path.clone(), checksum),
+                None => layer.files.remove(path),
+            };
+        }
+    }
+    for (name, checksum) in current.archives {
+        target.archives.entry(name).or_insert(checksum);
+    }
+    Ok(stage.propose_revision(target))
 }
 
 fn plan_going_back(

@@ -129,6 +129,21 @@ fn the_operator_takes_the_site_or_a_folder_back() {
 }
 
 #[test]
+fn a_file_that_is_added_in_the_trial_does_not_go_back_with_the_deploy() {
+    let cluster = Cluster::start();
+    let node = cluster.running_node(&[]);
+    put(&node, "app", &[map("app", "1")]);
+    let failing = site(&node, &[("app", &[map("app", "2"), deployment("web", "absent")])]);
+    let mut command = deploy_in_background(&node, &failing, &["--timeout=8s"]);
+    put(&node, "other", &[map("other", "1")]);
+    let lasting = Lasting::new(&cluster, [cm("other")]);
+    assert_eq!(command.wait().code(), Some(1), "{}", command.log());
+    assert_eq!(value(&cluster, "app"), "1");
+    assert_eq!(reports(&node, "other")[0]["state"], "Ready");
+    lasting.check();
+}
+
+#[test]
 fn a_failed_deploy_leaves_a_file_rolled_back_as_it_was() {
     let cluster = Cluster::start();
     let node = cluster.running_node(&[]);
