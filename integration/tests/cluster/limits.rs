@@ -49,6 +49,25 @@ fn inputs_that_would_expand_are_refused() {
     wait_trouble(&node, "wide", &["Failed", "limit of 1 MiB"]);
     assert!(peak_mib(&node) < MEMORY_CAP_MIB, "{} MiB", peak_mib(&node));
 
+    let patch = |name: &str, kind: &str, mut spec: Value| {
+        spec["target"] = json!({"kind": kind});
+        crate::layers::patch(name, spec)
+    };
+    // Each file has the only objects of its kind.
+    let with_objects = |kind: &str, count: usize, patches: Vec<Value>| {
+        let objects = (0..count).map(|number| object("v1", kind, &format!("o{number}"), json!({})));
+        yaml(&Vec::from_iter(objects.chain(patches)))
+    };
+    let mut copies = vec![json!({"op": "add", "path": "/x", "value": [{"": {"": {"": {}}}}]})];
+    copies.extend(vec![json!({"op": "copy", "from": "/x", "path": "/x/-"}); 20]);
+    let doubling = patch("p", "LimitRange", json!({"json": copies}));
+    refused("doubling", with_objects("LimitRange", 1, vec![doubling]), "twice the object");
+    let many =
+        (0..1000).map(|number| patch(&format!("p{number}"), "Endpoints", json!({"merge": {"a": "b"}})));
+    refused("product", with_objects("Endpoints", 2000, many.collect()), "limit of 100000 edits");
+    let wide = patch("p", "PodTemplate", json!({"merge": {"a": "b".repeat(250 << 10)}}));
+    refused("growth", with_objects("PodTemplate", 5000, vec![wide]), "limit of 32 MiB");
+
     let schema = |count: usize| format!(r#"{{"enum":[{}0]}}"#, "0,".repeat(count));
     for (name, file, content, says) in [
         ("schema", "values.schema.json", schema(8 << 20), "larger than 16 MiB"),
@@ -60,6 +79,24 @@ fn inputs_that_would_expand_are_refused() {
         refused(name, chart.helm_chart(name, json!({})), says);
     }
     put(&node, "good", &[map("good", "one"), chart("good", &[map("of-chart", "one")])]);
+}
+
+#[test]
+fn a_file_near_the_limit_is_edited_listed_and_rolled_back_within_the_cap() {
+    let node = Cluster::start().running_node(&[]);
+    // Comments weigh as much in the store as objects do, and spare the API server.
+    let mut random = fastrand::Rng::with_seed(1);
+    let line: String = std::iter::repeat_with(|| random.alphanumeric()).take(1 << 20).collect();
+    let ballast = format!("# {line}\n").repeat(60);
+    for version in ["1", "2"] {
+        node.write("large.yaml", config_map("large", version) + &ballast);
+        wait(&node, "large");
+    }
+    let history = || node.cli(&["history", "large"]).success().stdout;
+    eventually("both contents", history, |listed| listed.contains("changes ConfigMap"));
+    node.cli(&["rollback", "large"]).success();
+    assert_eq!(node.cluster.field(&cm("large"), "/data/key"), "1");
+    assert!(peak_mib(&node) < MEMORY_CAP_MIB, "{} MiB", peak_mib(&node));
 }
 
 #[test]
