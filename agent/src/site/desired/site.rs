@@ -415,6 +415,13 @@ impl Site {
             self.stacks.entry(path.clone()).or_default().let_go_if_gone(path, &self.layout);
             self.dirty.insert(path.clone());
         }
+        // Whether a text is good can depend on the variables of this very commit.
+        let mut dirty = std::mem::take(&mut self.dirty);
+        self.fill_variables(&mut dirty, &|path| is_whole || due.contains(path));
+        self.dirty = dirty;
+        if is_whole {
+            due.extend(self.committed.take_due(|_| true));
+        }
         // The list keeps the last good build of a broken kustomization, so it must not have that build's files too.
         let builds = self
             .carried_builds
@@ -570,6 +577,7 @@ impl Site {
             if changed.is_empty() {
                 return;
             }
+            changed.iter().for_each(|path| self.committed.note_change(path));
         }
     }
 

@@ -467,3 +467,32 @@ fn any_sequence_of_edits_ends_like_a_fresh_start() {
     }
     assert!(compared > 50, "{compared}");
 }
+
+fn variables(data: Value) -> Value {
+    json!({"apiVersion": "manifestd.io/v1", "kind": "Variables", "metadata": {"name": "site"}, "data": data})
+}
+
+#[test]
+fn variables_give_the_same_objects_in_any_order_of_arrival() {
+    let files = [
+        (VENDOR, "defaults.yaml", vec![variables(json!({"A": "vendor", "B": "vendor"}))]),
+        (VENDOR, "dns.yaml", vec![map("dns", "%{A}% %{B}% %{C}%")]),
+        (OPERATOR, "site.yaml", vec![variables(json!({"B": "site"})), map("own", "%{B}% %{C}%")]),
+        (OPERATOR, "more.yaml", vec![variables(json!({"B": "site", "C": "more"})), map("more", "%{A}%")]),
+    ];
+    let mut random = fastrand::Rng::with_seed(29);
+    for _ in 0..50 {
+        let mut site = site();
+        let mut order: Vec<_> = files.iter().collect();
+        random.shuffle(&mut order);
+        for (rank, path, documents) in order {
+            set(&mut site, *rank, path, Some(documents));
+            site.settle(random.bool());
+        }
+        site.settle(true);
+        assert!(site.files().all(|(_, file)| file.condition == Condition::Good));
+        let objects = site.files().flat_map(|(_, file)| file.revision.as_ref().unwrap().objects.iter());
+        let texts: Vec<_> = objects.map(|object| object.value()["data"]["text"].clone()).collect();
+        assert_eq!(texts, ["vendor site more", "vendor", "site more"]);
+    }
+}

@@ -153,6 +153,26 @@ fn diff_and_rollback_cover_variables() {
 }
 
 #[test]
+fn a_deploy_and_going_back_take_files_and_their_variables_together() {
+    let cluster = Cluster::start();
+    let node = cluster.running_node(&[]);
+    node.settle();
+    // Neither version of the files can be read with the other's variables.
+    for (name, value_of_key) in [("OLD", "one"), ("NEW", "two")] {
+        let app =
+            format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: app}}\ndata:\n  key: %{{{name}}}%\n");
+        node.dir.write("tree/app.yaml", &app);
+        node.dir.write("tree/built/app.yaml", &app);
+        node.dir.write("tree/built/kustomization.yaml", "namePrefix: built-\nresources: [app.yaml]\n");
+        node.dir.write("tree/site.yaml", yaml(&[variables(json!({name: value_of_key}))]));
+        node.cli(&["deploy", arg(&node.dir.join("tree"))]).success();
+        assert_eq!([value(&cluster, "app"), value(&cluster, "built-app")], [value_of_key; 2]);
+    }
+    node.cli(&["rollback", "--all"]).success();
+    assert_eq!([value(&cluster, "app"), value(&cluster, "built-app")], ["one"; 2]);
+}
+
+#[test]
 fn an_encrypted_value_is_secret_wherever_it_goes() {
     let (cluster, key) = (Cluster::start(), AgeKey::generate());
     let node = cluster.node();
