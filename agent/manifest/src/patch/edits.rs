@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::fields::{Fields, Invalid};
 use super::remarks::Remark;
-use super::strategic;
+use super::strategic::{self, ListOrder};
 use crate::size::{MAX_OBJECT_WEIGHT, Measure, measure};
 use crate::text::brief;
 
@@ -55,10 +55,10 @@ impl Edits {
         if copies { 2 * object + COPY_ALLOWANCE } else { 0 }
     }
 
-    pub fn apply(&self, object: &mut Value) -> Result<Vec<Remark>, String> {
+    pub fn apply(&self, object: &mut Value, order: ListOrder) -> Result<Vec<Remark>, String> {
         let mut remarks = Vec::new();
         if let Some(merge) = &self.merge {
-            remarks = strategic::merge(object, merge).map_err(|why| format!("spec.merge: {why}"))?;
+            remarks = strategic::merge(object, merge, order).map_err(|why| format!("spec.merge: {why}"))?;
         }
         let mut may_copy = self.most_copied(measure(object).bytes);
         for (index, operation) in self.json.iter().enumerate() {

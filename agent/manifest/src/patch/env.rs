@@ -62,6 +62,17 @@ fn order_with_definitions_first(definitions: &[Vec<usize>], movable_from: usize)
     order
 }
 
+/// How often a variable of `env` refers to one that comes after it.
+pub fn count_unexpanded(env: &[Value]) -> usize {
+    let mut later = HashSet::new();
+    let mut count = 0;
+    for entry in env.iter().rev() {
+        count += references(entry).into_iter().filter(|name| later.contains(name)).count();
+        later.extend(entry["name"].as_str());
+    }
+    count
+}
+
 fn references(entry: &Value) -> Vec<&str> {
     // `$$` stands for a dollar sign.
     let parts = entry["value"].as_str().unwrap_or_default().split("$$");

@@ -21,6 +21,7 @@ use self::edits::Edits;
 use self::fields::Fields;
 pub use self::fields::Invalid;
 pub use self::remarks::Remark;
+pub use self::strategic::ListOrder;
 pub use self::target::PatchTarget;
 use crate::digest::Digest;
 use crate::subject::ChartName;
@@ -154,8 +155,12 @@ impl Patch {
 
     /// Makes all edits or none. The error has the cause and the way out, and quotes no value.
     pub fn apply(&self, object: &mut Value) -> Result<Vec<Remark>, String> {
+        self.apply_in(ListOrder::Kept, object)
+    }
+
+    pub fn apply_in(&self, order: ListOrder, object: &mut Value) -> Result<Vec<Remark>, String> {
         let mut edited = object.clone();
-        let remarks = self.edits.apply(&mut edited)?;
+        let remarks = self.edits.apply(&mut edited, order)?;
         let identity = |object: &Value| {
             let group = object["apiVersion"].as_str().map(|version| crate::group_of(version).into());
             let metadata = &object["metadata"];

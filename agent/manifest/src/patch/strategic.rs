@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use super::env::put_definitions_first;
+use super::env::{count_unexpanded, put_definitions_first};
 use super::identity::{ListKey, MOST_ALIKE, Places};
 use super::remarks::{Remark, find_drops};
 use crate::group_of;
@@ -68,12 +68,21 @@ fn merge_key(kind: &str, path: &[&str]) -> Option<ListKey> {
     })
 }
 
-pub fn merge(object: &mut Value, patch: &Value) -> Result<Vec<Remark>, String> {
+/// The order of a merged list.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ListOrder {
+    /// As it was, with new entries at the end.
+    Kept,
+    /// The merge's own, with new entries first. What an older agent has applied has this order.
+    Kubectl,
+}
+
+pub fn merge(object: &mut Value, patch: &Value, order: ListOrder) -> Result<Vec<Remark>, String> {
     let text = |key: &str| object[key].as_str().unwrap_or_default().to_owned();
     let (kind, api_version) = (text("kind"), text("apiVersion"));
     let mut remarks = Vec::new();
     if is_built_in(group_of(&api_version)) {
-        FieldLocation { kind: &kind, path: Vec::new() }.merge(object, patch, &mut remarks)?;
+        FieldLocation { kind: &kind, path: Vec::new(), order }.merge(object, patch, &mut remarks)?;
     } else if has_directive(patch) {
         return Err(format!("{DIRECTIVE} and its like work only on built-in kinds; use null, or spec.json"));
     } else {
@@ -119,11 +128,12 @@ struct FieldLocation<'a> {
     kind: &'a str,
     /// The keys that lead here. Entries of lists add nothing.
     path: Vec<&'a str>,
+    order: ListOrder,
 }
 
 impl<'a> FieldLocation<'a> {
     fn below(&self, key: &'a str) -> Self {
-        Self { kind: self.kind, path: self.path.iter().copied().chain([key]).collect() }
+        Self { path: self.path.iter().copied().chain([key]).collect(), ..*self }
     }
 
     fn fault(&self, what: &str) -> String {
@@ -240,7 +250,8 @@ impl<'a> FieldLocation<'a> {
             places = Places::of(list, key);
         }
         let added_from = list.len();
-        for change in plain {
+        let before = (self.order == ListOrder::Kubectl).then(|| list.clone());
+        for change in plain.iter().copied() {
             if let Some(at) = find(list, &places, change) {
                 self.merge(&mut list[at], change, remarks)?;
             } else {
@@ -250,6 +261,14 @@ impl<'a> FieldLocation<'a> {
         }
         if self.path.last() == Some(&"env") {
             put_definitions_first(list, added_from, changes, remarks);
+        }
+        if let Some(before) = before {
+            let mut arranged = list.clone();
+            arrange(&mut arranged, &Vec::from_iter(plain.into_iter().cloned()), &before, key);
+            // An order that breaks a variable is not worth keeping.
+            if count_unexpanded(&arranged) <= count_unexpanded(list) {
+                *list = arranged;
+            }
         }
         Ok(())
     }

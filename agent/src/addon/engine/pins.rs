@@ -28,6 +28,7 @@ pub async fn set_all(engine: &Arc<Engine>) {
             .chain(
                 catalog.slots.keys().filter(|path| catalog.disabling_pin(path, engine.here.name()).is_some()),
             )
+            .chain(catalog.slots.keys().filter(|path| catalog.applied_by_older_agent(path).is_some()))
             .cloned()
             .collect()
     };
@@ -75,6 +76,7 @@ pub async fn bring_up_to_date(engine: &Arc<Engine>, path: &RelPath, requeue: &mu
         None => Pin::default(),
     };
     pin.is_disabled = engine.registry.catalog.lock().disabling_pin(path, engine.here.name());
+    pin.applied_by_older_agent = engine.registry.catalog.lock().applied_by_older_agent(path).cloned();
     let is_news = match engine.registry.catalog.lock().slots.get_mut(path) {
         Some(slot) => std::mem::replace(&mut slot.pin, pin.clone()) != pin,
         None => false,

@@ -126,6 +126,15 @@ impl Catalog {
         (is_disabled != by_path || !self.disabling.sparing(&known).is_empty()).then_some(is_disabled)
     }
 
+    /// The checksum in force, if the file has patches and an older agent has recorded it. That names no patches.
+    pub fn applied_by_older_agent(&self, path: &RelPath) -> Option<&String> {
+        let has_patches = !self.file(path)?.revision.as_ref()?.patch_files().is_empty();
+        let copies = &self.ledger(path)?.copies;
+        let is_older =
+            copies.nodes.values().any(|copy| copies.holds_winner(copy) && copy.patched_by.is_empty());
+        if has_patches && is_older { copies.winner.as_ref() } else { None }
+    }
+
     pub fn idle_disables(&self, me: &str) -> Vec<String> {
         let idle = self.disabling.idle(self.slots.keys().map(|path| self.candidate(path, me)));
         idle.iter().map(|entry| format!("--disable {entry} matches no addon, file or folder")).collect()

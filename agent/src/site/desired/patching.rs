@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Original;
 use crate::manifest::{self, Object, ObjectId, RelPath, kinds};
-use crate::patch::{Patch, config};
+use crate::patch::{ListOrder, Patch, config};
 
 const MOST_FOR_AN_OBJECT: usize = 100;
 
@@ -14,6 +14,7 @@ const MOST_FOR_AN_OBJECT: usize = 100;
 pub struct Offered {
     pub from: Arc<Original>,
     place: usize,
+    order: ListOrder,
 }
 
 /// What is the same in all versions of a patch: its file and its name.
@@ -21,7 +22,11 @@ type Identity<'a> = (&'a RelPath, &'a str);
 
 impl Offered {
     pub fn all(from: &Arc<Original>) -> impl Iterator<Item = Self> {
-        (0..from.patches.len() + from.configs.len()).map(|place| Self { from: from.clone(), place })
+        (0..from.patches.len() + from.configs.len()).map(|place| Self {
+            from: from.clone(),
+            place,
+            order: ListOrder::Kept,
+        })
     }
 
     pub fn patch(&self) -> &Arc<Patch> {
@@ -78,7 +83,7 @@ impl Offered {
         let mut value = object.value();
         let edited = match patch.chart {
             Some(_) => patch.attach_to(&mut value).map(|()| Vec::new()),
-            None if patch.matches(&value, "default") => patch.apply(&mut value),
+            None if patch.matches(&value, "default") => patch.apply_in(self.order, &mut value),
             None => return None,
         };
         Some(edited.and_then(|remarks| {
@@ -162,6 +167,14 @@ impl Trial {
             Some(Hit { failure: Some(why.into()), ..Hit::on(object, by) })
         };
         Self { objects: original.objects.clone(), hits: patches.iter().filter_map(fail).collect() }
+    }
+
+    /// What an older agent has made of `original` with the same patches.
+    pub fn in_kubectls_order(&self, original: &Original) -> Option<Self> {
+        let each = self.hits.chunk_by(|a, b| a.by.is_same_as(&b.by));
+        let patches: Vec<_> =
+            each.map(|hits| Offered { order: ListOrder::Kubectl, ..hits[0].by.clone() }).collect();
+        Self::run(original, &patches)
     }
 
     /// The first edit that fails and is not optional.

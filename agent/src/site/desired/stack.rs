@@ -29,12 +29,16 @@ pub struct Pin {
     pub is_taken: bool,
     /// Set where `--disable` goes by more than the paths: by the Addon's name, or by what it has on record.
     pub is_disabled: Option<bool>,
+    /// The checksum at which an older agent has applied it with patches. Its merges gave lists another order, which
+    /// stays for as long as it gives that checksum, so that an upgrade of the agent restarts no workload.
+    pub applied_by_older_agent: Option<String>,
 }
 
 impl PartialEq for Pin {
     fn eq(&self, other: &Self) -> bool {
         let checksum = |pin: &Self| pin.patches.as_ref().map(|it| it.checksum.clone());
         self.is_disabled == other.is_disabled
+            && self.applied_by_older_agent == other.applied_by_older_agent
             && (checksum(self), &self.while_at, self.is_taken)
                 == (checksum(other), &other.while_at, other.is_taken)
     }
@@ -256,7 +260,7 @@ impl Stack {
             && self.top.as_ref().is_some_and(|(_, text)| text.original.is_some());
         let fresh = |trial: Option<&Trial>| {
             let is_from_store = !is_read && last.is_some_and(|last| last.is_from_store);
-            Arc::new(FileRevision { is_from_store, ..FileRevision::new(base.clone(), trial) })
+            Arc::new(FileRevision { is_from_store, ..self.revision_of(base, trial) })
         };
         let obstacle = self.obstacle(patches, base, unchanged.is_some());
         let revision = match unchanged {
@@ -294,6 +298,19 @@ impl Stack {
         }
         let awaits_commit = has_vanished_patch || self.presence == Some(Presence::Vanished);
         Choice { revision, obstacle, waits, awaits_commit }
+    }
+
+    fn revision_of(&self, base: &Arc<Original>, trial: Option<&Trial>) -> FileRevision {
+        let revision = FileRevision::new(base.clone(), trial);
+        let applied = self.pin.as_ref().and_then(|pin| pin.applied_by_older_agent.as_ref());
+        if let Some(applied) = applied.filter(|applied| **applied != revision.checksum)
+            && let Some(trial) = trial.and_then(|trial| trial.in_kubectls_order(base))
+            && let as_applied = FileRevision::new(base.clone(), Some(&trial))
+            && as_applied.checksum == *applied
+        {
+            return as_applied;
+        }
+        revision
     }
 
     fn obstacle(&self, patches: &Patches<'_>, base: &Original, is_unchanged: bool) -> Option<String> {

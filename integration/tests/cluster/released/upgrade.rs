@@ -165,3 +165,46 @@ fn a_suspension_of_everything_lasts_until_it_is_resumed() {
     node.cli(&["resume", "--all"]).success();
     node.cluster.wait_field(&cm("app"), "/data/key", "2");
 }
+
+#[test]
+fn a_patched_workload_keeps_its_order_until_it_is_edited_or_that_breaks_a_variable() {
+    use crate::common::{object, put, write};
+    require!(RELEASE_199F3BE.is_in_history(), Release::NEEDS);
+    let node = Cluster::start().node();
+    let adding = |name: &str, value: &str| {
+        let pod = |name: &str, value: &str| {
+            let container = json!({"name": "c", "image": "i:1", "env": [{"name": name, "value": value}]});
+            json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [container]}})
+        };
+        let spec = json!({"selector": {"matchLabels": {"a": "b"}}, "template": pod("OLD", "1")});
+        let merge = json!({"spec": {"template": pod("NEW", value)}});
+        let patch = json!({"target": {"kind": "Deployment", "name": name}, "merge": merge});
+        [
+            object("apps/v1", "Deployment", name, json!({"spec": spec})),
+            object("manifestd.io/v1", "Patch", name, json!({"spec": patch})),
+        ]
+    };
+    let first = |name: &str| {
+        node.cluster
+            .field(&format!("Deployment default/{name}"), "/spec/template/spec/containers/0/env/0/name")
+    };
+    write(&node, "plain", &adding("plain", "2"));
+    write(&node, "broken", &adding("broken", "$(OLD)"));
+    node.set_binary(RELEASE_199F3BE.binary());
+    node.start(&[]);
+    node.settle();
+    node.stop();
+    assert_eq!([first("plain"), first("broken")], ["NEW", "NEW"]);
+
+    node.set_binary(agent_binary());
+    let upgrade = changes_during(&node, || {
+        node.start(&[]);
+        node.settle();
+        node.restart(&[]);
+        node.settle();
+    });
+    assert_eq!(upgrade.iter().map(|write| &*write.name).collect::<Vec<_>>(), ["broken"]);
+    assert_eq!([first("plain"), first("broken")], ["NEW", "OLD"]);
+    put(&node, "plain", &adding("plain", "3"));
+    assert_eq!(first("plain"), "OLD");
+}
