@@ -39,7 +39,7 @@ pub fn deploy(addons: &Addons, site: NewSite, terms: DeployTerms, is_forced: boo
     let brought = site.archives.into_iter().filter_map(|(path, bytes)| Some((path, bytes?.into())));
     let revision = stage.propose(site.files, skips, &brought.collect());
     let new = load(stage, revision)?;
-    paths.extend(changed_paths(&current, &new));
+    paths.extend(changed_files(stage, &current, &new));
     if !is_forced {
         refuse_if_suspended(addons, &paths)?;
     }
@@ -141,7 +141,10 @@ pub fn go_back(
     let (in_force, current) = in_force(stage)?;
     let outcome = |id: RevisionId| -> Result<SiteRevision, String> {
         let earlier = load(stage, id)?;
-        Ok(folder.as_ref().map_or(earlier.clone(), |folder| with_folder(&current, &earlier, folder)))
+        let Some(folder) = &folder else { return Ok(earlier) };
+        let mut mixed = with_folder(&current, &earlier, folder);
+        stage.list_archives(&mut mixed, &earlier, |path| is_within(path.as_str(), folder));
+        Ok(mixed)
     };
     let commits = stage.commits();
     let id = match to {
@@ -170,7 +173,7 @@ pub fn go_back(
     if target.id() == in_force {
         return Err(format!("what revision {id} has is in force already"));
     }
-    let paths = changed_paths(&current, &target);
+    let paths = changed_files(stage, &current, &target);
     refuse_if_suspended(addons, &paths)?;
     let to = if folder.is_some() { stage.propose_revision(target) } else { id };
     let why = "the operator asked for that".to_owned();
@@ -358,7 +361,7 @@ fn plan_going_back(
 ) -> Result<GoingBack, String> {
     let (in_force, current) = in_force(stage)?;
     let target = load(stage, to)?;
-    let mut paths = changed_paths(&current, &target);
+    let mut paths = changed_files(stage, &current, &target);
     let mut lacking = paths.clone();
     let mut set_aside = BTreeSet::from([in_force]);
     let mut folder = folder;
@@ -492,6 +495,11 @@ fn is_within(path: &str, folder: &str) -> bool {
     std::path::Path::new(path).starts_with(folder)
 }
 
+/// The files that differ, or whose static archive does.
+fn changed_files(stage: &Stage, old: &SiteRevision, new: &SiteRevision) -> BTreeSet<RelPath> {
+    &changed_paths(old, new) | &stage.files_with_other_archives(old, new)
+}
+
 /// The files that only one of the two skips, and those that neither skips and that differ.
 fn changed_paths(old: &SiteRevision, new: &SiteRevision) -> BTreeSet<RelPath> {
     let skips = |revision: &SiteRevision| -> BTreeSet<String> {
@@ -528,12 +536,6 @@ fn with_folder(current: &SiteRevision, earlier: &SiteRevision, folder: &str) -> 
         let files = then.files.iter().filter(|(path, _)| is_within(path.as_str(), folder));
         layer.files.extend(files.map(|(path, checksum)| (path.clone(), *checksum)));
         layer.skips.extend(then.skips.iter().filter(|mark| is_within(mark, folder)).cloned());
-    }
-    // The files that come back may name archives that no file names now.
-    for (name, checksum) in &earlier.archives {
-        if mixed.layers != current.layers {
-            mixed.archives.entry(name.clone()).or_insert(*checksum);
-        }
     }
     mixed
 }

@@ -84,6 +84,15 @@ pub fn claims(
     doubts.extend(ledger.into_iter().flat_map(|ledger| doubts_of_others(ledger, me)));
     let winner = Digest::of(copies.and_then(|copies| copies.winner.as_deref()).unwrap_or_default());
     let mut inputs = unapplied_inputs(text.unwrap_or_default(), &tracked, winner);
+    // The names in a held file say nothing of what its charts would render.
+    if let Some(held) = file.filter(|_| !is_skipped).and_then(|file| file.held.as_ref()) {
+        let before = revision.map_or(&[][..], |revision| &revision.original.objects);
+        let is_changed = |object: &&Object| before.iter().all(|earlier| earlier.digest != object.digest);
+        for object in held.objects.iter().filter(|it| may_be_input(it)).filter(is_changed) {
+            let [_, id] = ObjectId::in_either_scope(object);
+            inputs.entry(id).or_insert(Cause::Unapplied(object.digest));
+        }
+    }
     // What other owners have dropped for the change that is set aside must not go without it.
     let is_going_back =
         ledger.and_then(Rollback::in_force).is_some() || catalog.site.has_gone_back(path, slot.file.as_ref());

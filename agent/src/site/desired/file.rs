@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use super::Original;
 use super::disabling::Disabling;
 use super::file_revision::FileRevision;
 use super::findings::PatchFinding;
@@ -38,6 +39,8 @@ pub struct File {
     pub revision: Option<Arc<FileRevision>>,
     /// The names in a text that is not in force: one that is broken, unfinished, held or skipped.
     pub mentions: Option<Arc<Mentions>>,
+    /// Its good content, while that is held.
+    pub held: Option<Arc<Original>>,
     /// Since when it has been as it is.
     pub since: Instant,
     /// Until then it may be only the first part of what is being written.

@@ -818,6 +818,7 @@ impl Site {
             since: text.since,
             settles_at: settling.fold(text.settles_at, Instant::max),
             shadows: below.map(|(rank, _)| Shadowed { file: self.layout.0[*rank].0.file(path), has_changed }),
+            held: withheld.filter(|_| matches!(condition, Condition::Held(_))).cloned(),
             condition,
             mentions,
             findings,

@@ -25,7 +25,7 @@ use crate::manifest::kustomize::Bundle;
 use crate::manifest::{self, Encrypted, RelPath};
 use crate::runtime::{LONGEST_WAIT, Quiet};
 use crate::settings::ArchiveCover;
-use crate::site::archives::Archives;
+use crate::site::archives::{Archives, StaticChart};
 use crate::site::revisions::{Commit, Overlay, Record, RevisionId, Shelf, SiteRevision, Why};
 use crate::site::source::{Content, Directory, LayerId, Reader};
 use crate::store::Packed;
@@ -234,7 +234,10 @@ impl Stage {
             operators.files = listed;
             operators.skips = skips;
         }
-        let named = self.archives_named_in(&revision, changed);
+        let named = self
+            .site_with(&revision, changed)
+            .map(|site| archives_named_in(&site, &revision))
+            .unwrap_or_default();
         let find = |path: &str| archives.get(path).cloned().or_else(|| self.archives.on_disk(path));
         let listing = Archives::list(named, &revision.archives, find);
         revision.archives.clone_from(&listing.list);
@@ -244,19 +247,55 @@ impl Stage {
         )
     }
 
-    /// The static archives that `revision` would name. `changed` are the files that the last commit lacks.
-    fn archives_named_in(
+    /// Lists the archives for `mixed`, which is the last commit with some files of `earlier`. What those files name is
+    /// as it was then.
+    pub fn list_archives(
         &self,
-        revision: &SiteRevision,
-        changed: Vec<(RelPath, Vec<u8>)>,
-    ) -> BTreeSet<String> {
+        mixed: &mut SiteRevision,
+        earlier: &SiteRevision,
+        goes_back: impl Fn(&RelPath) -> bool,
+    ) {
+        if mixed.archives.is_empty() && earlier.archives.is_empty() {
+            return;
+        }
+        let last = self.state.lock().site.revision().clone();
+        let content =
+            |path: RelPath| Some((path.clone(), self.shelf.content(mixed.file(&LayerId::Operator, &path)?)?));
+        let changed = last.changed_paths(mixed).into_iter().filter_map(content).collect();
+        let Some(site) = self.site_with(mixed, changed) else { return };
+        let named = archives_named_in(&site, mixed);
+        mixed.archives.retain(|path, _| named.contains(path));
+        let mut part = mixed.clone();
+        for layer in &mut part.layers {
+            layer.files.retain(|path, _| layer.id.is_operators() && goes_back(path));
+        }
+        for path in archives_named_in(&site, &part) {
+            mixed.archives.extend(earlier.archives.get(&path).map(|checksum| (path, *checksum)));
+        }
+    }
+
+    /// The files whose charts have another static archive in `new` than in `old`.
+    pub fn files_with_other_archives(&self, old: &SiteRevision, new: &SiteRevision) -> BTreeSet<RelPath> {
+        let differs = |chart: &StaticChart| {
+            new.archives.get(&chart.path).is_some_and(|it| old.archives.get(&chart.path) != Some(it))
+        };
+        let state = self.state.lock();
+        let files = state.site.files().filter(|(_, file)| {
+            file.revision.iter().any(|revision| StaticChart::all_of(&revision.objects).iter().any(differs))
+        });
+        files.map(|(path, _)| path.clone()).collect()
+    }
+
+    /// The site as `revision` would make it, unless that can name no archive. `changed` are the files that the last
+    /// commit lacks.
+    fn site_with(&self, revision: &SiteRevision, changed: Vec<(RelPath, Vec<u8>)>) -> Option<Site> {
         // The URL of an archive has a `%{`, and so has a variable that stands for one.
         let may_name_one = |bytes: &[u8]| {
             let text = manifest::text(bytes);
             text.contains("%{") || Encrypted::seems(&text)
         };
         if revision.archives.is_empty() && !changed.iter().any(|(_, bytes)| may_name_one(bytes)) {
-            return BTreeSet::new();
+            return None;
         }
         let mut site = self.site();
         let top = site.layout().0.len() - 1;
@@ -269,7 +308,7 @@ impl Stage {
             site.set_text(top, &path, Some(Text::read(content, &path, &LayerId::Operator, &self.reading)));
         }
         site.settle(true);
-        archives_named_in(&site, revision)
+        Some(site)
     }
 
     /// Stores a revision whose contents are all stored.

@@ -169,3 +169,25 @@ fn resuming_everything_ends_no_rollback_of_a_file() {
         assert_eq!(value(&cluster, "app"), "good");
     }
 }
+
+#[test]
+fn a_folder_takes_its_archive_back_and_the_bad_one_is_on_trial_again() {
+    let cluster = Cluster::start();
+    let node = cluster.running_node(&[]);
+    let version = |objects: &[Value]| archive(objects).archive();
+    let spec = json!({"spec": {"chart": "https://%{KUBERNETES_API}%/static/app.tgz"}});
+    node.dir.write("site/apps/app.yaml", yaml(&[object("helm.cattle.io/v1", "HelmChart", "app", spec)]));
+    node.dir.write("site/apps/other.yaml", yaml(&[map("other", "1")]));
+    let deploy = |more: &[&str]| node.cli(&[&["deploy", "site", "--force"], more].concat());
+    node.write_static("app.tgz", version(&[map("app", "1")]));
+    deploy(&[]).success();
+    node.write_static("app.tgz", version(&[map("app", "2"), deployment("web", "absent")]));
+    wait(&node, "app");
+    assert_eq!(value(&cluster, "app"), "2");
+
+    node.cli(&["rollback", "apps"]).success();
+    assert_eq!(value(&cluster, "app"), "1");
+    // The archive on disk counts again, though the deploy copies nothing.
+    deploy(&["--timeout", "5s"]).exits(1).says("rolled back to");
+    assert_eq!(value(&cluster, "app"), "1");
+}
