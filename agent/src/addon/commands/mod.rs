@@ -2,6 +2,7 @@
 
 pub mod going_back;
 mod lookup;
+mod revisions;
 pub mod site;
 
 use std::collections::HashSet;

@@ -20,7 +20,9 @@ pub(super) async fn select<'a>(
         charts.extend(concerned(scene).into_iter().map(|(name, path)| (name, Some(path))));
     }
     // A static archive can change under a chart that no file here declares.
-    if !(has_helm && scene.has_archives) && !scene.inspection.is_some_and(|it| it.covers_all) {
+    let may_concern_any =
+        (has_helm && scene.has_archives) || scene.inspection.is_some_and(|it| it.covers_all);
+    if !may_concern_any {
         return Ok(charts);
     }
     let adopt = scene.inspection.is_some_and(|it| it.adopt);

@@ -92,7 +92,7 @@ fn uses(scene: &Scene<'_>) -> Vec<Use> {
     for (path, file) in scene.site.files() {
         let objects = file.revision.iter().flat_map(|revision| revision.objects.iter());
         for object in objects.filter(|object| object.group().contains('.')) {
-            if scene.addons.hold_in(&scene.site, path).is_none() {
+            if scene.addons.hold_in(scene.site, path).is_none() {
                 let subject = scene.addons.subject_of(path);
                 uses.push(Use {
                     subject,

@@ -1,14 +1,17 @@
 //! From bytes to what each addon should be. Knows no cluster.
 //!
 //! A `Text` is what one layer has at a path, and an `Original` is its good content. The `Site` picks the highest
-//! text of each path and patches it into a `FileRevision`. Between two commits nothing
-//! goes away: `stack` carries over shadows, `offers` patches, and `layer_history` marks. The `Stage` feeds the site and
-//! commits it, the `Keeper` stores it, and `Covers` lay another revision over the directories.
+//! text of each path and patches it into a `FileRevision`: read `settling`, then `trying` and `concluding`.
+//!
+//! Between two commits nothing goes away: `stack` carries over shadows, `offers` patches, and `layer_history` marks.
+//! The `Stage` feeds the site and commits it, the `Keeper` stores it, and `Covers` lay another revision over the
+//! directories.
 //!
 //! Variables come before patches: `declarations` says which count, `refill` reads again what they change, and `screen`
 //! keeps back a text that lacks one. The `Opener` decrypts and builds.
 
 mod commit;
+mod concluding;
 mod covers;
 mod declarations;
 mod disabling;
@@ -26,7 +29,9 @@ mod patching;
 mod reading;
 mod recipe;
 mod refill;
+mod resuming;
 mod screen;
+mod settling;
 mod site;
 mod stack;
 mod stage;
@@ -36,6 +41,7 @@ mod suspect;
 mod tests;
 mod text;
 mod trials;
+mod trying;
 mod variable_list;
 
 pub use self::disabling::{Candidate, Disabling};

@@ -121,8 +121,11 @@ fn add_older_entry(root: &Path, number: u64, text: &str) {
     OlderAgent::within(root).add_to_history(Digest::of("app"), &entry, &recipe("app.yaml", text), content);
 }
 
-/// The text of each part of each last good content, and the history of `app`.
-fn all_of(shelf: &Shelf) -> (BTreeMap<RelPath, Vec<String>>, Vec<(u64, String)>) {
+/// The text of each part of each last good content.
+type LastGood = BTreeMap<RelPath, Vec<String>>;
+
+/// With the history of `app`.
+fn all_of(shelf: &Shelf) -> (LastGood, Vec<(u64, String)>) {
     let texts = |recipe: Recipe| {
         let text = |checksum| String::from_utf8(shelf.content(checksum).unwrap()).unwrap();
         recipe.contents().map(text).collect::<Vec<_>>()
