@@ -81,11 +81,7 @@ fn a_file_that_loses_to_one_that_never_applies_still_prunes() {
         |ledger| ledger.contains("dropped"),
     );
     write(node, "new", &[annotated(map("contested", "new"), "manifestd.io/depends-on", "addon/absent")]);
-    eventually(
-        "the new file to have its Addon",
-        || ledger_of(&node.cluster, "new"),
-        |ledger| !ledger.is_null(),
-    );
+    wait_trouble(node, "new", &["addon/absent"]);
     write(node, "old", &[map("contested", "old"), map("other", "2")]);
     wait_trouble(node, "old", &["clash", "new.yaml"]);
 
