@@ -99,8 +99,13 @@ fn lag_in_file(
     Some(Lag { note: Note::new(patch, format!("is not applied to {object} in {path}: {why}")), carrier })
 }
 
-fn lag_in_chart(patch: &Patch, chart: Report) -> Option<Lag> {
+fn lag_in_chart(patch: &Patch, mut chart: Report) -> Option<Lag> {
     use StatusReason::{PruneFailed, Pruning, RepairFailed, RestartFailed, Unhealthy};
+    // Its HelmChart was just written, which may have made it the agent's.
+    if chart.state == State::Unmanaged && chart.busy {
+        chart.state = State::Pending;
+        chart.reason = StatusReason::Pending;
+    }
     let is_deployed = !chart.state.is_finding()
         || matches!(chart.reason, PruneFailed | Pruning | RepairFailed | RestartFailed | Unhealthy);
     if is_deployed {
