@@ -179,7 +179,9 @@ fn roll_back(node: &Node) {
     node.write("refused.yaml", yaml(&[with(guarded(map("refused", "2")), json!({"unknown": "field"}))]));
     wait_trouble(node, "refused", &["RolledBack"]);
 
+    // As a hook it fails a revision. A dry run would foresee the refusal of any other object.
     let invalid = service("rejected", json!({"ports": [{"port": 99999}]}));
+    let invalid = common::annotated(invalid, "helm.sh/hook", "post-upgrade");
     node.write("rejected.yaml", guarded_chart(&[map("rejected", "1")]));
     wait(node, "rejected");
     node.write("rejected.yaml", guarded_chart(&[map("rejected", "2"), invalid]));
