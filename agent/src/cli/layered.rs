@@ -65,8 +65,12 @@ fn site_of(
         }
         site.set_directory(rank, directory.into());
     }
-    let mut inputs = IndexMap::new();
+    let (mut inputs, mut named) = (IndexMap::new(), HashSet::new());
     for input in files::expand(&options.paths)?.into_iter().filter(|input| !ignores(&input.path)) {
+        // A file that is named twice, as by itself and by its folder, does not clash with itself.
+        if !named.insert(std::path::absolute(&input.path).unwrap_or_else(|_| input.path.clone())) {
+            continue;
+        }
         let mut path = RelPath::from(&*input.name);
         while inputs.contains_key(&path) {
             path = RelPath::from(&*format!("{}/{path}", inputs.len()));
