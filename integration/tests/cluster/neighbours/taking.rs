@@ -156,6 +156,8 @@ fn a_file_its_chart_and_their_patches_go_there_and_back_across_kills() {
         "tuning",
         &[patch("removing", json!({"target": target, "merge": {"data": {"key": null, "a": "b"}}}))],
     );
+    // The patches that the file had count until the commit.
+    crate::layers::rest(node);
     site.skip("mix");
     cluster.wait_field(&cm("plain"), "/data", json!({"a": "b"}));
     node.settle();
