@@ -96,6 +96,10 @@ fn files_below(dir: &Path) -> String {
         if entry.path().is_dir() {
             return files_below(&entry.path());
         }
+        // Helm's pipes and links are not on the disk, and reading a pipe would take its input away.
+        if !entry.file_type().is_ok_and(|kind| kind.is_file()) {
+            return String::new();
+        }
         let (bytes, mut unpacked) = (std::fs::read(entry.path()).unwrap_or_default(), Vec::new());
         flate2::read::GzDecoder::new(&bytes[..]).read_to_end(&mut unpacked).ok();
         String::from_utf8_lossy(&[bytes, unpacked].concat()).into_owned()

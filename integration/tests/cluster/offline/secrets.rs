@@ -14,7 +14,7 @@ fn patch(name: &str, spec: Value) -> Value {
 fn files_below(dir: &Path) -> Vec<u8> {
     let read = |entry: std::fs::DirEntry| match entry.path() {
         path if path.is_dir() => files_below(&path),
-        path if path.is_file() => std::fs::read(path).unwrap_or_default(),
+        path if path.is_file() && !path.is_symlink() => std::fs::read(path).unwrap_or_default(),
         _ => Vec::new(),
     };
     std::fs::read_dir(dir).into_iter().flatten().flatten().flat_map(read).collect()
