@@ -57,7 +57,9 @@ pub fn status(state_dir: &Path, name: Option<String>, only_failed: bool, format:
         }
         (Format::Text, None) => {
             overview(&status.items);
-            mention_site(&status);
+            if !only_failed || site_needs_attention(&status) {
+                mention_site(&status);
+            }
         }
         (Format::Text, Some(_)) => {
             for (index, report) in status.items.iter().enumerate() {

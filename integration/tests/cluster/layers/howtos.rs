@@ -100,7 +100,18 @@ fn shipping_a_distribution_and_tuning_its_chart() {
     node.write("gateway-tuning.yaml", tuning.replace("redirect: true", "http: {redirect: true}"));
     node.settle();
     assert_eq!(cluster.field(settings, "/data/redirect"), "true");
-    assert!(!cluster.exists("ConfigMap kube-system/legacy"));
+
+    // What the release has dropped goes once its workloads run.
+    assert!(cluster.exists("ConfigMap kube-system/legacy"));
+    for mut live in cluster.list("Deployment kube-system") {
+        let pods = live["spec"]["replicas"].clone();
+        live["status"] = json!({"observedGeneration": live["metadata"]["generation"], "replicas": pods,
+            "updatedReplicas": pods, "readyReplicas": pods, "availableReplicas": pods});
+        let name = text(&live["metadata"]["name"]);
+        let path = format!("/apis/apps/v1/namespaces/kube-system/deployments/{name}/status");
+        cluster.request("PUT", &path, &live).success();
+    }
+    cluster.wait_gone("ConfigMap kube-system/legacy");
 }
 
 #[test]
