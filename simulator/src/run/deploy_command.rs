@@ -57,6 +57,10 @@ impl World {
             // The operator completes what a kill has left, and keeps a failure that the first server did not have.
             copy(&server, &tree, Duration::ZERO, usize::MAX).await;
             self.oracle.lock().deployed_on(server.number);
+            // A file that is copied and taken back before the agent can look was never copied.
+            if run.killed_after.is_some() {
+                self.rest().await;
+            }
             if outcome["deploy"]["phase"] == "Passed" {
                 check_could_pass(&old, &new, has_local_file)?;
             } else {

@@ -176,7 +176,15 @@ impl Stack {
         let is_layered = self.last_good.iter().flat_map(|last| last.patches()).any(|by| by.patch().is_config);
         // No vendor ships an empty file, so that is a failed upgrade.
         let is_damaged = is_empty && original.layer.is_vendors();
-        if !shadows && !is_layered && !patches_anything && original.declared.is_none() && !is_damaged {
+        // What a skipped file names is not pruned.
+        let holds_others = !is_empty && layout.skipped_by(path).is_some();
+        if !shadows
+            && !holds_others
+            && !is_layered
+            && !patches_anything
+            && original.declared.is_none()
+            && !is_damaged
+        {
             return None;
         }
         let why = format!("stays as it was, since {doubt}; {}", way_out(path, &layout.0[rank].1));
