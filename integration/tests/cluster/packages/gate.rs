@@ -20,6 +20,11 @@ pub fn links(machine: &Machine) -> String {
     machine.sh(r"find /etc -type l \( -name manifestd-health.service -o -name 50-manifestd.sh \)")
 }
 
+/// The packages ship no manifests, and a gate that has nothing to judge fails.
+pub fn ship_a_vendor_file(machine: &Machine, root: &str) {
+    machine.write(&format!("{root}{VENDOR}/shipped.yaml"), &config_map("shipped", "one"));
+}
+
 pub fn both_pass(machine: &Machine) {
     machine.sh(&format!(
         "systemctl stop manifestd-health; systemctl start boot-complete.target

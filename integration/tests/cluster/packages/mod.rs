@@ -65,6 +65,7 @@ fn each_format_from_install_to_removal() {
 
     node.connect_through(&proxy);
     connect(&machine, &node);
+    gate::ship_a_vendor_file(&machine, "");
     machine.write(&format!("{MANIFESTS}/plain.yaml"), &config_map("plain", "one"));
     machine.write(&format!("{MANIFESTS}/wrong.yaml"), &(config_map("wrong", "one") + "unknown: field\n"));
     cluster.wait_for("ConfigMap default/plain");
@@ -116,8 +117,10 @@ fn each_format_from_install_to_removal() {
         machine.sh("dpkg -P manifestd; test ! -e /etc/manifestd; test ! -e /var/lib/manifestd/state");
     });
     assert!(writes.is_empty(), "the removal wrote: {writes:#?}");
-    assert_eq!(machine.sh(&format!("ls {MANIFESTS}")), "chart.yaml\nold-host.yaml\nplain.yaml\nwrong.yaml");
+    let kept = machine.sh(&format!("ls {MANIFESTS}"));
+    assert_eq!(kept, "built\nchart.yaml\nold-host.yaml\nplain.yaml\nwrong.yaml");
     assert_eq!(objects(), before);
+    machine.sh("rm -r /usr/share/manifestd");
 
     rpm::from_install_to_removal(&machine, &node, &helm);
     tarball::from_install_to_removal(&mut machine, &cluster);

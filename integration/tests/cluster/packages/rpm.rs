@@ -15,6 +15,7 @@ pub fn from_install_to_removal(machine: &Machine, node: &Node, helm: &Path) {
     machine.sh(&format!("{RPM} -i /share/rpm/1/*.rpm; {WAIT}; rpm --verify --nodeps manifestd"));
     assert_fresh_install(machine);
     assert_eq!(machine.sh("stat -c '%U %a' /etc/manifestd/config.yaml"), "root 600");
+    gate::ship_a_vendor_file(machine, "");
     machine
         .write(&format!("{MANIFESTS}/rpm.yaml"), &Chart::simple("rpm", "1.0.0").helm_chart("rpm", json!({})));
     machine.sh(&format!("{WAIT}; echo '# mine' >/etc/manifestd/config.yaml; manifestd suspend rpm"));
@@ -33,6 +34,7 @@ pub fn from_install_to_removal(machine: &Machine, node: &Node, helm: &Path) {
 
     let writes = node.writes_during(|| drop(machine.sh("rpm -e manifestd")));
     assert!(writes.is_empty(), "the removal wrote: {writes:#?}");
+    machine.sh("rm -r /usr/share/manifestd");
     assert_eq!([unit(machine, "ActiveState"), unit(machine, "LoadState")], ["inactive", "not-found"]);
     assert_eq!(
         machine.sh("find /usr /etc -path '*manifestd*' ! -type d"),

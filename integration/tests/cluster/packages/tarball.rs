@@ -37,6 +37,8 @@ pub fn from_install_to_removal(machine: &mut Machine, cluster: &Cluster) {
 
     // As at the first boot of an image, which brings nothing in /var.
     machine.sh("systemctl stop manifestd; mv /var/lib/manifestd /srv/before");
+    machine.sh("mkdir /srv/image; mount --bind / /srv/image");
+    gate::ship_a_vendor_file(machine, "/srv/image");
     machine.reboot();
     assert_eq!([unit(machine, "ActiveState"), unit(machine, "NRestarts")], ["active", "0"]);
     machine.sh("test ! -w /usr");
