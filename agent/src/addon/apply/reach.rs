@@ -1,10 +1,12 @@
-//! Whether the patches of a file have reached the cluster. Other addons and charts carry them there.
+//! Whether the patches of a file, and its share of a layered config, have reached the cluster. Other addons and charts carry them there.
 
 use super::context::ApplyContext;
 use crate::addon::record::status::{Outcome, summarize};
 use crate::addon::state::draft::Draft;
 use crate::addon::state::view::View;
-use crate::manifest::{ObjectId, RelPath};
+use crate::manifest::{ObjectId, RelPath, kinds};
+use crate::objects::Objects;
+use crate::ownership::Owner;
 use crate::patch::Patch;
 use crate::runtime::{Note, Requeue, StatusReason, Topic};
 use crate::status::{Board, Report, State};
@@ -22,7 +24,7 @@ pub fn judge(
     outcome: &mut Outcome,
     draft: &Draft<'_>,
     view: &View,
-    ApplyContext { board, .. }: &ApplyContext<'_>,
+    ApplyContext { board, objects, .. }: &ApplyContext<'_>,
     requeue: &mut Requeue,
 ) {
     let saved = &draft.saved.status;
@@ -47,6 +49,9 @@ pub fn judge(
             lags.extend(lag_in_chart(patch, chart));
         }
     }
+    for (config, path, object) in configs_left_to_others(view, objects) {
+        lags.extend(lag_in_file(&config, &path, &object, draft, board, requeue));
+    }
     // A carrier that is merely being looked at is no news, and one that waits for this addon cannot go first.
     let me = draft.subject();
     lags.retain(|Lag { carrier, .. }| {
@@ -68,6 +73,26 @@ pub fn judge(
     }
 }
 
+/// Each config of the file that a higher layer's file declares for it, with that file and how it writes the config.
+fn configs_left_to_others(view: &View, objects: &Objects) -> Vec<(ObjectId, RelPath, ObjectId)> {
+    let Some(revision) = view.file.as_ref().and_then(|file| file.revision.as_ref()) else {
+        return Vec::new();
+    };
+    let mut left = Vec::new();
+    for config in revision.original.objects.iter().filter(|it| it.is(kinds::HELM_CHART_CONFIG)) {
+        let [_, id] = ObjectId::in_either_scope(config);
+        if revision.objects.iter().any(|it| ObjectId::in_either_scope(it)[1] == id) {
+            continue;
+        }
+        for (owner, merged) in objects.index().declarers(&id) {
+            if let Owner::File(path) = owner {
+                left.push((ObjectId::as_written(config), path.clone(), ObjectId::as_written(merged)));
+            }
+        }
+    }
+    left
+}
+
 fn is_at_work(carrier: &Report) -> bool {
     use StatusReason::{Applying, Installing, JobRunning, Pending, Upgrading};
     carrier.state == State::Pending
@@ -76,7 +101,7 @@ fn is_at_work(carrier: &Report) -> bool {
 
 /// `object` is as the file at `path` writes it.
 fn lag_in_file(
-    patch: &Patch,
+    patch: &impl std::fmt::Display,
     path: &RelPath,
     object: &ObjectId,
     draft: &Draft<'_>,

@@ -96,12 +96,15 @@ pub fn claims(
     // What other owners have dropped for the change that is set aside must not go without it.
     let is_going_back =
         ledger.and_then(Rollback::in_force).is_some() || catalog.site.has_gone_back(path, slot.file.as_ref());
-    if let Some(set_aside) = revision.filter(|_| earlier.is_some() && !stands_in) {
+    if let Some(set_aside) = revision
+        .filter(|it| ledger.and_then(Rollback::in_force).is_some_and(|rollback| rollback.from == it.checksum))
+    {
         let names = set_aside.objects.iter().map(|object| object.name.clone()).collect();
         doubts.push(Doubt { cause: Cause::File(FileTrouble::RolledBack), scope: Scope::Named(names) });
         if ledger.is_some_and(Ledger::is_unproven) {
-            let is_changed =
-                |object: &&Object| declared.iter().all(|earlier| earlier.digest != object.digest);
+            // Without the earlier content, any input may have changed.
+            let before = earlier.and_then(|it| it.as_ref().ok()).map_or(&[][..], |it| &it.revision.objects);
+            let is_changed = |object: &&Object| before.iter().all(|earlier| earlier.digest != object.digest);
             for object in set_aside.objects.iter().filter(|it| may_be_input(it)).filter(is_changed) {
                 let [_, id] = ObjectId::in_either_scope(object);
                 inputs.entry(id).or_insert(Cause::SetAside(object.digest));
