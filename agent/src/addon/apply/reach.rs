@@ -1,5 +1,7 @@
 //! Whether the patches of a file, and its share of a layered config, have reached the cluster. Other addons and charts carry them there.
 
+use std::time::Duration;
+
 use super::context::ApplyContext;
 use crate::addon::record::status::{Outcome, summarize};
 use crate::addon::state::draft::Draft;
@@ -11,6 +13,11 @@ use crate::patch::Patch;
 use crate::runtime::{Note, Requeue, StatusReason, Topic};
 use crate::status::{Board, Report, State};
 use crate::subject::Subject;
+
+/// With more carriers than this, a pass for the news of each would cost the square of their number.
+const MANY: usize = 50;
+/// For each carrier, between two looks at many.
+const PAUSE: Duration = Duration::from_micros(300);
 
 /// A patch that the cluster does not have.
 struct Lag {
@@ -31,11 +38,12 @@ pub fn judge(
     let was_ready =
         saved.state == State::Ready && Some(&saved.content) == draft.ledger.copies.winner.as_ref();
     let mut lags = Vec::new();
+    let mut carriers = Vec::new();
     for finding in view.file.iter().flat_map(|file| file.findings.iter()).filter(|it| it.fault().is_none()) {
         let patch = &finding.patch;
         let before = lags.len();
         for (path, object) in finding.matches.iter().filter(|(path, _)| *path != view.path) {
-            lags.extend(lag_in_file(patch, path, object, draft, board, requeue));
+            lags.extend(lag_in_file(patch, path, object, draft, board, &mut carriers));
         }
         let Some(chart) = patch.chart.as_ref().and_then(|chart| board.get(&chart.subject())) else {
             continue;
@@ -50,8 +58,9 @@ pub fn judge(
         }
     }
     for (config, path, object) in configs_left_to_others(view, objects) {
-        lags.extend(lag_in_file(&config, &path, &object, draft, board, requeue));
+        lags.extend(lag_in_file(&config, &path, &object, draft, board, &mut carriers));
     }
+    follow(carriers, board, requeue);
     // A carrier that is merely being looked at is no news, and one that waits for this addon cannot go first.
     let me = draft.subject();
     lags.retain(|Lag { carrier, .. }| {
@@ -100,17 +109,27 @@ fn is_at_work(carrier: &Report) -> bool {
 }
 
 /// `object` is as the file at `path` writes it.
+/// Asks for another pass when a carrier has news, or after a pause while some of many are busy.
+fn follow(carriers: Vec<Subject>, board: &Board, requeue: &mut Requeue) {
+    let is_busy = |carrier: &Subject| board.get(carrier).is_some_and(|report| report.busy);
+    if carriers.len() > MANY && carriers.iter().any(is_busy) {
+        requeue.after(PAUSE * u32::try_from(carriers.len()).unwrap_or(u32::MAX));
+    } else {
+        carriers.into_iter().for_each(|carrier| requeue.on(Topic::Status(carrier)));
+    }
+}
+
 fn lag_in_file(
     patch: &impl std::fmt::Display,
     path: &RelPath,
     object: &ObjectId,
     draft: &Draft<'_>,
     board: &Board,
-    requeue: &mut Requeue,
+    carriers: &mut Vec<Subject>,
 ) -> Option<Lag> {
     let catalog = draft.registry.catalog.lock();
     let addon = Subject::Addon(catalog.slots.get(path)?.name.clone()?);
-    requeue.on(Topic::Status(addon.clone()));
+    carriers.push(addon.clone());
     let carrier = board.get(&addon).filter(|report| report.state.is_finding())?;
     let mut declared = catalog.file(path)?.revision.as_ref()?.objects.iter();
     let patched = declared.find(|it| it.name == object.name && ObjectId::as_written(it) == *object)?;

@@ -183,7 +183,11 @@ async fn act_in_role(
             None => return Err(hand_back::hand_back(draft, view, tracker, queue).await),
         }
     }
-    if is_spent(draft, role.as_ref()) {
+    let own_copy = draft.ledger.copies.nodes.get(me);
+    let still_holds = view.file.is_none()
+        && view.disabled_by.is_none()
+        && own_copy.is_some_and(|copy| claims::carried_holds(copy, &view.layout, &view.path).is_some());
+    if !still_holds && is_spent(draft, role.as_ref()) {
         draft.delete().await?;
         if draft.saved.stored.is_some() {
             info!("removed the Addon: nothing of it is left");

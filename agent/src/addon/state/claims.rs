@@ -15,6 +15,7 @@ use crate::ownership::{
 };
 use crate::settings::Settings;
 use crate::site::desired::{Condition, File};
+use crate::site::source::Layout;
 
 /// In a ledger, stands for every name.
 const ANYTHING: &str = "*";
@@ -82,6 +83,12 @@ pub fn claims(
 
     let mut doubts = Vec::from_iter(file.and_then(|file| doubt_of_file(file, is_skipped)));
     doubts.extend(ledger.into_iter().flat_map(|ledger| doubts_of_others(ledger, me)));
+    if slot.file.is_none()
+        && !is_disabled
+        && let Some(holds) = own_copy.and_then(|copy| carried_holds(copy, &catalog.layout, path))
+    {
+        doubts.push(Doubt { cause: Cause::File(FileTrouble::Unreadable), scope: scope_of(holds) });
+    }
     let winner = Digest::of(copies.and_then(|copies| copies.winner.as_deref()).unwrap_or_default());
     let mut inputs = unapplied_inputs(text.unwrap_or_default(), &tracked, winner);
     // The names in a held file say nothing of what its charts would render.
@@ -230,6 +237,21 @@ pub fn doubt_of_file(file: &File, is_skipped: bool) -> Option<Doubt> {
     Some(Doubt { cause: Cause::File(trouble), scope })
 }
 
+fn scope_of(holds: &BTreeSet<Arc<str>>) -> Scope {
+    if holds.contains(ANYTHING) { Scope::Anything } else { Scope::Named(holds.clone()) }
+}
+
+/// What a file that is missing held when it was last there, for as long as it may only be out of sight.
+pub fn carried_holds<'a>(
+    copy: &'a NodeCopy,
+    layout: &Layout,
+    path: &RelPath,
+) -> Option<&'a BTreeSet<Arc<str>>> {
+    let directory = layout.directory(&copy.layer)?;
+    let is_out_of_sight = directory.conceals(path) && !directory.ignores(path);
+    (is_out_of_sight && !copy.confirmed && !copy.holds.is_empty()).then_some(&copy.holds)
+}
+
 /// A node that is down may only be restarting, so its holds stay for as long as its copy counts.
 fn doubts_of_others<'a>(ledger: &'a Ledger, me: &'a str) -> impl Iterator<Item = Doubt> {
     let counts = |copy: &NodeCopy| {
@@ -239,16 +261,9 @@ fn doubts_of_others<'a>(ledger: &'a Ledger, me: &'a str) -> impl Iterator<Item =
             || ledger.copies.holds_winner(copy)
     };
     let others = ledger.copies.nodes.iter();
-    others.filter(move |(node, copy)| *node != me && !copy.holds.is_empty() && counts(copy)).map(
-        |(node, copy)| Doubt {
-            cause: Cause::OnNode(node.clone()),
-            scope: if copy.holds.contains(ANYTHING) {
-                Scope::Anything
-            } else {
-                Scope::Named(copy.holds.clone())
-            },
-        },
-    )
+    others
+        .filter(move |(node, copy)| *node != me && !copy.holds.is_empty() && counts(copy))
+        .map(|(node, copy)| Doubt { cause: Cause::OnNode(node.clone()), scope: scope_of(&copy.holds) })
 }
 
 /// The names of others' objects that this node's copy might want, beyond what the ledger shows. Other nodes know
@@ -263,7 +278,9 @@ pub fn holds_to_publish(
     if view.disabled_by.is_some() {
         return None;
     }
-    let file = view.file.as_ref()?;
+    let Some(file) = &view.file else {
+        return carried_holds(ledger.copies.nodes.get(me)?, &view.layout, &view.path).cloned();
+    };
     let doubt = doubt_of_file(file, view.layout.skipped_by(&view.path).is_some());
     if file.condition == Condition::Unfinished {
         return ledger.copies.nodes.get(me).map(|copy| copy.holds.clone());
