@@ -50,6 +50,9 @@ pub struct NodeCopy {
     pub stands_in: bool,
     #[serde(skip_serializing_if = "is_false")]
     pub broken: bool,
+    /// The file is there with no content, and that is its `doubt`.
+    #[serde(skip_serializing_if = "is_false")]
+    pub empty: bool,
     #[serde(skip_serializing_if = "LayerId::is_operators")]
     pub layer: LayerId,
     /// It is from a lower layer, and the operator's directory patches or skips it.

@@ -129,6 +129,9 @@ impl Registry {
         let winner = |record: Option<&Arc<Record>>| record?.ledger()?.copies.winner.clone();
         let has_new_winner =
             writer.is_none() && winner(record.as_ref()).is_some_and(|it| Some(it) != winner(known));
+        if known.zip(record.as_ref()).is_some_and(|(known, new)| self.frees_a_name(known, new)) {
+            self.quiet.disturb();
+        }
         if record.is_some() {
             catalog.written.insert(name.into())
         } else {
@@ -151,6 +154,17 @@ impl Registry {
             }
         }
         self.objects.index().foreign_addons = catalog.foreign_addons();
+    }
+
+    /// Whether a broken file on another server has been edited, and no longer holds something. It has no checksum to
+    /// show that.
+    fn frees_a_name(&self, known: &Record, new: &Record) -> bool {
+        let Some((known, new)) = known.ledger().zip(new.ledger()) else { return false };
+        new.copies.nodes.iter().any(|(node, copy)| {
+            let held_more =
+                known.copies.nodes.get(node).is_some_and(|before| !before.holds.is_subset(&copy.holds));
+            node != self.here.name() && copy.broken && held_more
+        })
     }
 
     /// Keeps what a deleted Addon said, so that it can come back whole if its file is still there.

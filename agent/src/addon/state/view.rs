@@ -160,9 +160,10 @@ impl View {
             }
         } else {
             let layer = self.layer(ledger, me);
-            // An upgrade may empty a lower layer on its way, so doubt about that ends when it is back.
-            if !layer.is_operators()
-                && let Some(copy) = ledger.copies.nodes.get_mut(me)
+            // An upgrade may empty a lower layer on its way, so doubt about that ends when it is back. Doubt about
+            // an empty file ends with that file.
+            if let Some(copy) = ledger.copies.nodes.get_mut(me)
+                && (!layer.is_operators() || copy.empty)
             {
                 copy.doubt = None;
             }
@@ -202,6 +203,9 @@ impl View {
         }
         if let Some(copy) = ledger.copies.nodes.get_mut(me) {
             copy.spared_by.clone_from(&self.spared_by);
+        }
+        if let Some(copy) = ledger.copies.nodes.get_mut(me) {
+            copy.empty = self.condition() == Some(&Condition::Empty);
         }
         self.store_order(ledger, me, &role);
         // A deploy that goes back has to find the file rolled back as it was.

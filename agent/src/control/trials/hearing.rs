@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::control::health_watch::HealthGate;
 use crate::control::outlook::{is_refused, is_under_way};
 use crate::control::{Control, Overview};
-use crate::manifest::RelPath;
+use crate::manifest::{ObjectId, RelPath};
 use crate::runtime::{Priority, StatusReason};
 use crate::settings::HelmExecutor;
 use crate::site::source::LayerKind;
@@ -168,6 +168,12 @@ pub fn concerned(control: &Control, status: &Overview, paths: &BTreeSet<RelPath>
         let inputs = tracked.filter(|(_, entry)| !entry.is_dropped());
         charts.extend(inputs.flat_map(|(id, _)| index.charts_reading(id)).map(|it| it.subject().to_string()));
     }
+    // A chart that is dropped waits for the trial, though its config may stay.
+    charts.retain(|chart| {
+        let Ok(Subject::Chart(chart)) = chart.parse() else { return true };
+        let id = ObjectId::of_chart(&chart);
+        index.declarers(&id).next().is_some() || !index.holders(&id).any(|(_, entry)| entry.is_dropped())
+    });
     drop(index);
     let mut reports: Vec<_> = addons.into_iter().cloned().collect();
     for report in status.items.iter().filter(|it| it.kind == Kind::HelmChart) {

@@ -25,7 +25,9 @@ impl Site {
         let has_commit = committed.paths().next().is_some();
         for (path, stack) in &mut self.stacks {
             let rank = stack.carried().and_then(|original| self.layout.rank(&original.layer));
-            if has_commit && rank.is_none_or(|rank| committed.file(rank, path).is_none()) {
+            // Only a patched content stays stored once it is gone. Any other came and went between two commits.
+            let is_patched = stack.last_good.as_ref().is_some_and(|last| !last.hits.is_empty());
+            if has_commit && is_patched && rank.is_none_or(|rank| committed.file(rank, path).is_none()) {
                 stack.let_go_if_gone(path, &self.layout);
             }
         }

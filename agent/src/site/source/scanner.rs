@@ -252,6 +252,12 @@ impl Scanner {
         self.files.look(&self.root, file, found, activity, self.directory.skipped_by(file).is_some());
     }
 
+    /// The event of a new `.manifestdignore` may have been lost.
+    fn may_be_ignored(&self, file: &RelPath) -> bool {
+        let has_rules = |folder| self.disk.exists(&self.root.join(folder).join(ignore::FILE_NAME));
+        self.has_rules || file.folders().chain([""]).any(has_rules)
+    }
+
     fn look_at_due_files(&mut self) {
         let now = Instant::now();
         let mut due: Vec<_> = self.due.extract_if(.., |_, (due, _)| *due <= now).collect();
@@ -264,7 +270,7 @@ impl Scanner {
                 && self.directory.build_of(&file).is_none()
                 && !self.builds.depends_on(file.as_str())
                 && is_manifest_name(file.file_name().as_ref())
-                && (!self.has_rules || self.files.contains(&file))
+                && (self.files.contains(&file) || !self.may_be_ignored(&file))
                 && self.directory.devices.contains_key(folder)
                 && !self.directory.blind_spots.contains_key(file.as_str())
                 && self.directory.skips.contains(file.as_str())
