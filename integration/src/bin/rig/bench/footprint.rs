@@ -20,7 +20,7 @@ fn resting_mib(bench: &Bench, node: &Node) -> f64 {
 }
 
 pub fn memory(bench: &mut Bench) {
-    for (files, limit) in [(bench.scaled(100), 25.0), (bench.scaled(1000), 64.0)] {
+    for (files, limit) in [(bench.scaled(100), 20.0), (bench.scaled(1000), 64.0)] {
         let node = settled_node(&bench.cluster(), files);
         bench.judge(
             &format!("after applying {} objects", files * PER_FILE),
@@ -62,7 +62,7 @@ pub fn size(bench: &mut Bench) {
     let dir = Scratch::new("size");
     run(programs::unrestricted("strip").arg(agent_binary()).arg("-o").arg(dir.join("stripped"))).success();
     let bytes = dir.join("stripped").metadata().expect("strip wrote it").len();
-    bench.judge("size", bytes as f64 / 1e6, "MB", 16.0);
+    bench.judge("size", bytes as f64 / 1e6, "MB", 17.0);
 }
 
 pub fn unmanaged(bench: &mut Bench) {

@@ -83,7 +83,7 @@ pub fn edit(bench: &mut Bench) {
         }
     });
     for (which, [bare, edited], percent, limit) in
-        [("median", idle, 50, 1.5), ("worst amid bulk", busy, 100, 2.0)]
+        [("median", idle, 50, 1.3), ("worst amid bulk", busy, 100, 2.0)]
     {
         let (by_hand, by_agent) = (bare.percentile(percent), edited.percentile(percent));
         bench.show(&format!("a bare apply and read, {which}, of {}", bare.count()), by_hand, "ms");
@@ -164,7 +164,7 @@ pub fn chart(bench: &mut Bench) {
     let node = settled_node(&cluster, 1);
     let (watch, archive) = (cluster.watch("HelmChart default"), node.dir.write("app.tgz", chart.archive()));
     let mut steps =
-        [("install", 2.0), ("upgrade", 3.0)].map(|(verb, limit)| (verb, limit, <[Samples; 2]>::default()));
+        [("install", 1.5), ("upgrade", 1.5)].map(|(verb, limit)| (verb, limit, <[Samples; 2]>::default()));
     let mut helm_mib = 0.0_f64;
     for round in 0..rounds {
         for (generation, (verb, _, [by_helm, by_agent])) in (1..).zip(&mut steps) {

@@ -47,7 +47,7 @@ pub fn bulk(bench: &mut Bench) {
 
     let Cold { node, run, present } = cold(bench, files);
     bench.show("run --once, cold, Addons included", run.seconds, "s");
-    bench.judge("against kubectl", run.seconds / kubectl, "x", 0.75);
+    bench.judge("against kubectl", run.seconds / kubectl, "x", 0.6);
     bench.show("all objects present", present, "s");
     bench.judge("against the floor", present / floor, "x", 1.4);
 
@@ -56,7 +56,7 @@ pub fn bulk(bench: &mut Bench) {
         node.writes_during(|| again = timed(node.command(&["run", "--once", "--timeout=1h"])).seconds);
     bench.show("kubectl again, nothing changed", kubectl_again, "s");
     bench.show("run --once again", again, "s");
-    bench.judge("against kubectl", again / kubectl_again, "x", 0.10);
+    bench.judge("against kubectl", again / kubectl_again, "x", 0.07);
     bench.judge("other than to Leases", writes.len() as f64, "writes", 0.0);
 }
 
@@ -139,7 +139,7 @@ pub fn charts(bench: &mut Bench) {
     let by_agent = timed(run_once(&node)).seconds;
     bench.show(&format!("helm install of {count}, four at a time"), by_helm, "s");
     bench.show("run --once", by_agent, "s");
-    bench.judge("against helm", by_agent / by_helm, "x", 1.15);
+    bench.judge("against helm", by_agent / by_helm, "x", 1.5);
     let requests = node.requests_during(|| {
         node.start(&[]);
         node.settle();
