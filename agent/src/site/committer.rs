@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::desired::Stage;
 use super::source::Source;
@@ -10,6 +10,8 @@ use crate::machine::Threads;
 use crate::runtime::{LONGEST_WAIT, Queue, Topic, Vouched};
 
 const SLOW_BUILD: Duration = Duration::from_secs(30);
+/// How often, and how far apart, a command looks again at files that are not finished.
+const SECOND_LOOKS: (u32, Duration) = (8, Duration::from_millis(30));
 
 #[derive(Clone)]
 pub struct Committer {
@@ -45,6 +47,16 @@ impl Committer {
     /// keeps changing.
     pub async fn end_deploy(&self) -> Vouched {
         self.catch_up().await;
+        // A file that was written just before the command may still be settling, and may patch what that waits for.
+        let (looks, pause) = SECOND_LOOKS;
+        for _ in 0..looks {
+            let stage = self.stage.clone();
+            if !self.threads.blocking(move || stage.has_unfinished_files()).await.unwrap_or(false) {
+                break;
+            }
+            sleep(pause).await;
+            self.source.catch_up().await;
+        }
         self.source.quiet.end_deploy();
         self.commit().await;
         let vouched = self.source.quiet.vouch();

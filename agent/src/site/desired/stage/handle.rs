@@ -117,6 +117,10 @@ impl Stage {
         state.publish();
     }
 
+    pub fn has_unfinished_files(&self) -> bool {
+        !self.state.lock().site.unread.is_empty()
+    }
+
     /// Commits all that has been read.
     pub fn commit(&self) {
         self.state.lock().commit();
