@@ -16,6 +16,11 @@ pub struct Timed {
 
 /// Runs a command that must succeed.
 pub fn timed(command: Command) -> Timed {
+    timed_to_exit(command, &[0])
+}
+
+/// Runs a command that must exit with one of `codes`.
+pub fn timed_to_exit(command: Command, codes: &[i32]) -> Timed {
     let (dir, line) = (Scratch::new("timed"), format!("{command:?}"));
     let (started, mut peak_mib) = (Instant::now(), 0.0_f64);
     let mut process = Process::spawn(command, &dir.join("output"));
@@ -25,7 +30,12 @@ pub fn timed(command: Command) -> Timed {
         sleep((started.elapsed() / 200).max(Duration::from_millis(1)));
     }
     let seconds = started.elapsed().as_secs_f64();
-    assert!(process.wait().success(), "{line} failed:\n{}", process.log());
+    let status = process.wait();
+    assert!(
+        status.code().is_some_and(|code| codes.contains(&code)),
+        "{line} ended with {status}:\n{}",
+        process.log()
+    );
     Timed { started, seconds, peak_mib }
 }
 

@@ -1,11 +1,13 @@
 //! The benchmarks. Each contender gets an equal cluster and is timed by the same instrument.
 
+mod commands;
 mod footprint;
 mod latency;
 mod layers;
 mod measure;
 mod recovery;
 mod revisions;
+mod sites;
 mod throughput;
 mod workload;
 
@@ -17,7 +19,7 @@ use manifestd_integration::{Cluster, Options, agent_binary, tools};
 /// A name, what it measures, and how.
 type Row = (&'static str, &'static str, fn(&mut Bench));
 
-const ROWS: [Row; 23] = [
+const ROWS: [Row; 24] = [
     ("file", "One small file, until its object can be read", latency::file),
     ("edit", "An edit of a small file, until it can be read; then the same amid bulk work", latency::edit),
     ("busy", "One small file, while files of five ConfigMaps are applied in bulk", latency::busy),
@@ -30,6 +32,7 @@ const ROWS: [Row; 23] = [
     ("deploy", "A deploy of many files, of which one has changed", revisions::deploy),
     ("diff", "A diff of the files of the bulk row, all unchanged", throughput::diff),
     ("check", "A check of 57 MiB of YAML", throughput::check),
+    ("commands", "Each command, on small, large and real sites", commands::commands),
     ("drift", "An edited or deleted object, until it is repaired", latency::drift),
     ("chart", "A small chart, until it is Ready", latency::chart),
     ("charts", "Many small charts, cold, and then a restart", throughput::charts),
