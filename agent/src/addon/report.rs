@@ -239,7 +239,7 @@ pub fn announce(draft: &Draft<'_>, outcome: &Outcome, before: Option<&AddonStatu
                 .is_some_and(|before| before.state != State::Ready || before.content != draft.status.content)
             {
                 info!("{message}");
-                draft.emit(Event::normal(
+                draft.emit(Event::routine(
                     StatusReason::AppliedManifest,
                     format!("Applied manifest at {:?}", draft.saved.source),
                 ));

@@ -12,11 +12,14 @@ const FEWEST_IN_FLIGHT: usize = 2;
 /// A request that hangs, on a dead webhook for instance, moves to a slot of its own so that others pass.
 pub(super) const STRAGGLES_AFTER: Duration = Duration::from_secs(1);
 const MOST_STRAGGLERS: usize = 128;
+/// More requests in flight than this are bulk work.
+pub(super) const FEW_IN_FLIGHT: usize = 8;
 
 pub(super) struct Throttle {
     slots: Semaphore,
     straggler_slots: Semaphore,
     resting: Mutex<Vec<Instant>>,
+    last_bulk: Mutex<Option<Instant>>,
 }
 
 impl Throttle {
@@ -25,6 +28,7 @@ impl Throttle {
             slots: Semaphore::new(MOST_IN_FLIGHT),
             straggler_slots: Semaphore::new(MOST_STRAGGLERS),
             resting: Mutex::default(),
+            last_bulk: Mutex::default(),
         }
     }
 
@@ -37,6 +41,9 @@ impl Throttle {
             self.slots.add_permits(before - resting.len());
         }
         let slot = self.slots.acquire().await.ok();
+        if self.in_flight() > FEW_IN_FLIGHT {
+            *self.last_bulk.lock() = Some(Instant::now());
+        }
         let mut request = std::pin::pin!(request);
         let straggling = async {
             tokio::time::sleep(STRAGGLES_AFTER).await;
@@ -61,7 +68,16 @@ impl Throttle {
     }
 
     pub fn is_crowded(&self) -> bool {
-        self.slots.available_permits() + self.resting.lock().len() < MOST_IN_FLIGHT / 2
+        self.in_flight() > MOST_IN_FLIGHT / 2
+    }
+
+    /// Whether no bulk work has been sent for `time`.
+    pub fn has_been_calm_for(&self, time: Duration) -> bool {
+        self.last_bulk.lock().is_none_or(|last| last.elapsed() >= time)
+    }
+
+    fn in_flight(&self) -> usize {
+        MOST_IN_FLIGHT.saturating_sub(self.slots.available_permits() + self.resting.lock().len())
     }
 }
 

@@ -139,6 +139,14 @@ impl Peers {
             && others.all(|(_, seen)| seen.expired || (seen.is_steady && seen.changed > since))
     }
 
+    /// Whether each other node is gone, as far as the watch has shown.
+    pub fn are_all_gone(&self) -> bool {
+        let inner = self.inner.lock();
+        let mut others =
+            inner.leases.iter().filter(|(name, _)| *name != HELM_LEASE && **name != *self.own_lease);
+        inner.epoch == self.cluster.link().epoch && others.all(|(_, seen)| seen.expired)
+    }
+
     /// The node that runs Helm.
     pub fn helm_leader(&self) -> Option<String> {
         self.inner.lock().leases.get(HELM_LEASE).filter(|seen| !seen.expired)?.holder.clone()

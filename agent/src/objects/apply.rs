@@ -37,6 +37,25 @@ pub async fn apply(
     changes
 }
 
+/// Like `apply`, but it only changes objects that still have their recorded UID. `None` is for an object that needs
+/// more than that, and for all of later stages.
+pub async fn update_in_place(
+    writer: &Writer<'_>,
+    targets: &mut [ApplyTarget<'_>],
+) -> Vec<Option<ObjectChange>> {
+    targets.sort_by_key(|target| Stage::of(&target.id));
+    let mut changes = Vec::new();
+    for stage in targets.chunk_by(|a, b| Stage::of(&a.id) == Stage::of(&b.id)) {
+        let update = |target| Box::pin(Apply { writer, target, may_replace: false }.run_in_place());
+        changes.extend(concurrently(stage, update).await);
+        if changes.iter().any(Option::is_none) {
+            break;
+        }
+    }
+    changes.resize_with(targets.len(), || None);
+    changes
+}
+
 /// What a dry run of a plain apply has shown.
 pub struct Plain {
     /// None of the corrections here would make a difference.
@@ -135,9 +154,23 @@ struct Apply<'a> {
 
 impl Apply<'_> {
     async fn run(self) -> ObjectChange {
+        self.writer.tracker.begin(&self.target.id);
+        self.conclude(self.write().await).await
+    }
+
+    async fn run_in_place(self) -> Option<ObjectChange> {
+        self.writer.tracker.begin(&self.target.id);
+        match self.write_in_place().await.transpose()? {
+            Err(Obstacle::Request(error)) if error.is_conflict() => None,
+            // It has to be replaced.
+            Err(Obstacle::Failure(failure)) if failure.reason == StatusReason::BeingWritten => None,
+            outcome => Some(self.conclude(outcome).await),
+        }
+    }
+
+    async fn conclude(self, outcome: Result<Written, Obstacle>) -> ObjectChange {
         let Self { writer, target: ApplyTarget { object, id, entry, .. }, .. } = self;
-        writer.tracker.begin(id);
-        let Written { effect, live, before, borrowed } = match self.write().await {
+        let Written { effect, live, before, borrowed } = match outcome {
             Ok(written) => written,
             Err(obstacle) => return obstacle.into_change(writer, self.target).await,
         };
@@ -188,6 +221,23 @@ impl Apply<'_> {
             }
         }
         outcome?.ok_or_else(|| Obstacle::new(RetryClass::Outage, "this node is no longer in charge"))
+    }
+
+    async fn write_in_place(self) -> Result<Option<Written>, Obstacle> {
+        let Self { writer, target: target @ ApplyTarget { object, entry, .. }, .. } = self;
+        let Some(uid) = &entry.uid else { return Ok(None) };
+        if entry.digest.is_none() || object.directives.create_only || !(writer.may_write)() {
+            return Ok(None);
+        }
+        if let Some(written) = self.unfetched().await? {
+            return Ok(Some(written));
+        }
+        match writer.cluster.get(&target.path()).await? {
+            Some(live) if fields::uid(&live) == &**uid && !fields::is_terminating(&live) => {
+                self.update(&live, entry.borrowed, Effect::Updated).await.map(Some)
+            }
+            _ => Ok(None),
+        }
     }
 
     /// The usual cases take one request, whose precondition fails if things are not as recorded.

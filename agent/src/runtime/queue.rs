@@ -35,6 +35,8 @@ pub enum Topic {
     Quiet,
     /// Another file has had its turn at what goes first.
     Order,
+    /// The last owner that was due has begun its pass.
+    Lull,
     /// This node may work again.
     Presence,
     Status(Subject),
@@ -128,6 +130,18 @@ impl Inner {
         }
         self.add(owner, Priority::Background);
     }
+
+    /// True if it woke an owner.
+    fn notify(&mut self, topic: &Topic) -> bool {
+        for running in self.running.values_mut() {
+            running.heard.insert(topic.clone());
+        }
+        let Some(owners) = self.listening.remove(topic) else { return false };
+        for owner in owners {
+            self.tell(owner, topic);
+        }
+        true
+    }
 }
 
 #[derive(Clone, Default)]
@@ -151,12 +165,7 @@ impl Queue {
 
     /// Wakes the owners that asked for `topic`.
     pub fn notify(&self, topic: Topic) {
-        let mut inner = self.inner.lock();
-        for running in inner.running.values_mut() {
-            running.heard.insert(topic.clone());
-        }
-        for owner in inner.listening.remove(&topic).unwrap_or_default() {
-            inner.tell(owner, &topic);
+        if self.inner.lock().notify(&topic) {
             self.changed.notify_waiters();
         }
     }
@@ -178,7 +187,11 @@ impl Queue {
                     inner
                         .running
                         .insert(owner.clone(), Running { since: now, again: None, heard: HashSet::new() });
-                    return Turn { retry_now: inner.retry_now.remove(&owner), owner };
+                    let retry_now = inner.retry_now.remove(&owner);
+                    if inner.due.is_empty() && inner.notify(&Topic::Lull) {
+                        self.changed.notify_waiters();
+                    }
+                    return Turn { owner, retry_now };
                 }
                 inner.later.first_key_value().map(|((when, _), _)| *when)
             };
@@ -211,6 +224,11 @@ impl Queue {
     /// Resolves when a pass ends, among other things.
     pub fn next_change(&self) -> impl Future<Output = ()> {
         self.changed.notified()
+    }
+
+    /// Whether an owner is due, and has yet to begin its pass.
+    pub fn has_backlog(&self) -> bool {
+        !self.inner.lock().due.is_empty()
     }
 
     /// The owners that are due or being worked on.
@@ -266,6 +284,20 @@ mod tests {
         ["a", "b", "c", "d"].into_iter().for_each(|name| queue.add(file(name), Background));
         ["c", "d"].into_iter().for_each(|name| queue.add(file(name), Fresh));
         assert_eq!([drain(&queue, Fresh), drain(&queue, Background)], [["d", "c"], ["a", "b"]]);
+    }
+
+    #[tokio::test]
+    async fn who_waits_for_a_lull_comes_behind_both_priorities() {
+        let (queue, mut requeue) = (Queue::default(), Requeue::default());
+        ["a", "b", "c"].into_iter().for_each(|name| queue.add(file(name), Fresh));
+        let turn = queue.next(Fresh).await;
+        assert!(queue.has_backlog());
+        requeue.on(Topic::Lull);
+        queue.finish(&turn.owner, requeue);
+        assert!(drain(&queue, Background).is_empty());
+        assert_eq!(drain(&queue, Fresh), ["b", "a"]);
+        assert_eq!(drain(&queue, Background), ["c"]);
+        assert!(!queue.has_backlog());
     }
 
     #[tokio::test]

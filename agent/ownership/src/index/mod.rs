@@ -53,6 +53,11 @@ impl Index {
         }
     }
 
+    /// Whether its watch is running.
+    pub fn is_listed(&self, kind: Listing) -> bool {
+        self.listed.contains(&kind)
+    }
+
     pub fn was_listed(&self, kind: Listing) -> bool {
         self.ever_listed.contains(&kind)
     }

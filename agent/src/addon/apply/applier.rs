@@ -1,11 +1,13 @@
 //! Carries out the plan for a file's objects, and gathers how it went.
 
 use std::collections::{BTreeSet, HashSet};
+use std::pin::pin;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::context::ApplyContext;
 use super::health;
+use super::objects_first::{self, HEAD_START};
 use super::plan::{self, Action, Facts, Kinds, ORDER_PATIENCE, Step, Wait};
 use super::tally::Tally;
 use crate::addon::state::addon_state::AddonState;
@@ -16,11 +18,12 @@ use crate::addon::state::view::View;
 use crate::cluster::{Event, discovery};
 use crate::digest::Digest;
 use crate::manifest::{DriftMode, Object, ObjectId, kinds};
-use crate::objects::drift::{inspect, repair};
+use crate::objects::drift::{Repair, inspect, repair};
 use crate::objects::health::needs_watch;
 use crate::objects::restart::Restarts;
 use crate::objects::unique::is_rival;
 use crate::objects::{ApplyTarget, Effect, ObjectChange, Stage, Writer, apply};
+use crate::ownership::Listing;
 use crate::runtime::{Backoff, Failure, Note, Requeue, RetryClass, StatusReason, Topic};
 use crate::settings::HelmExecutor;
 use crate::status::{Report, State};
@@ -110,22 +113,10 @@ impl Applier<'_, '_> {
             }
         }
         let checked: Vec<_> = checks.iter().map(|target| target.object).collect();
-        let (changes, mut repairs) = inspect(self.writer, checks).await;
+        let (changes, repairs) = inspect(self.writer, checks).await;
         self.record(checked, changes)?;
         if !writes.is_empty() || !repairs.is_empty() {
-            self.tally.has_written |= !writes.is_empty();
-            let is_new = self.draft.begin_applying();
-            self.draft.checkpoint().await?;
-            if is_new {
-                self.draft.emit(Event::normal(
-                    "ApplyingManifest",
-                    format!("Applying manifest at {:?}", self.draft.saved.source),
-                ));
-            }
-            let changes = apply::apply(self.writer, &mut writes, self.view.has_settled()).await;
-            self.record(writes.iter().map(|target| target.object), changes)?;
-            let changes = repair(self.writer, &mut repairs).await;
-            self.record(repairs.iter().map(|repair| repair.target.object), changes)?;
+            self.write(writes, repairs).await?;
         }
         self.restart(restarts, &mut watched).await;
         health::follow_up(
@@ -138,6 +129,77 @@ impl Applier<'_, '_> {
         )
         .await;
         Ok(planned)
+    }
+
+    async fn write(
+        &mut self,
+        mut writes: Vec<ApplyTarget<'_>>,
+        mut repairs: Vec<Repair<'_>>,
+    ) -> Result<(), Stop> {
+        self.tally.has_written |= !writes.is_empty();
+        let is_new = self.draft.begin_applying();
+        let goes_first = repairs.is_empty() && self.may_go_first(&writes);
+        if !goes_first {
+            self.draft.checkpoint().await?;
+        }
+        if is_new {
+            let message = format!("Applying manifest at {:?}", self.draft.saved.source);
+            self.draft.emit(Event::routine("ApplyingManifest", message));
+        }
+        if goes_first {
+            writes = self.update_in_place(writes).await?;
+            if writes.is_empty() {
+                return Ok(());
+            }
+            self.draft.checkpoint().await?;
+        }
+        let changes = apply::apply(self.writer, &mut writes, self.view.has_settled()).await;
+        self.record(writes.iter().map(|target| target.object), changes)?;
+        let changes = repair(self.writer, &mut repairs).await;
+        self.record(repairs.iter().map(|repair| repair.target.object), changes)
+    }
+
+    /// Whether `writes` need no checkpoint. No other node may be able to take over. And if the agent is killed and the
+    /// file changed back, drift correction must restore what the Addon says.
+    fn may_go_first(&self, writes: &[ApplyTarget<'_>]) -> bool {
+        let Draft { here, saved, ledger, .. } = &*self.draft;
+        if self.addon_state.self_restoring != Some(Digest::of(&saved.status.content))
+            || !here.peers.are_all_gone()
+            || !objects_first::is_mere_edit(saved, ledger, here.name())
+        {
+            return false;
+        }
+        let index = self.writer.objects.index();
+        let is_plain = |target: &ApplyTarget<'_>| {
+            target.resource.watchable
+                && objects_first::is_self_restoring(target.object, self.writer.drift)
+                && !objects_first::is_relied_on(&target.id, &index)
+        };
+        // Only the watch can tell that the Addon has been suspended.
+        index.is_listed(Listing::Addons) && writes.iter().all(is_plain)
+    }
+
+    /// Returns those of `targets` that need more than that.
+    async fn update_in_place<'o>(
+        &mut self,
+        mut targets: Vec<ApplyTarget<'o>>,
+    ) -> Result<Vec<ApplyTarget<'o>>, Stop> {
+        let (changes, saved) = {
+            let mut updates = pin!(apply::update_in_place(self.writer, &mut targets));
+            match timeout(HEAD_START, &mut updates).await {
+                Ok(changes) => (changes, Ok(())),
+                Err(_) => tokio::join!(updates, self.draft.checkpoint()),
+            }
+        };
+        let (mut done, mut left) = (Vec::new(), Vec::new());
+        for (target, change) in targets.into_iter().zip(&changes) {
+            match change {
+                Some(_) => done.push(target.object),
+                None => left.push(target),
+            }
+        }
+        self.record(done, changes.into_iter().flatten().collect())?;
+        saved.map(|()| left)
     }
 
     /// `manifestd.io/restart-on-change`. What is restarted among `watched` has to become healthy again.

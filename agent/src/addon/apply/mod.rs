@@ -4,6 +4,7 @@ pub mod applier;
 pub mod context;
 mod health;
 pub mod layers;
+mod objects_first;
 pub mod plan;
 mod reach;
 pub mod rescue;

@@ -4,6 +4,7 @@ mod awaits;
 mod missing_parts;
 pub mod moves;
 mod role;
+mod spent;
 mod trials;
 
 use std::time::Duration;
@@ -27,14 +28,12 @@ use super::state::this_node::ThisNode;
 use super::state::view::View;
 use crate::cluster::{Cluster, Events};
 use crate::digest::Digest;
-use crate::holds;
 use crate::nodes::Liveness;
-use crate::nodes::arbiter::{NodeCopy, Role, Stance};
+use crate::nodes::arbiter::{NodeCopy, Role};
 use crate::objects::drift::DriftTracker;
 use crate::runtime::{Requeue, StatusReason, Topic};
 use crate::schemas::Crds;
 use crate::site::desired::Condition;
-use crate::site::source::LayerId;
 use crate::status::{Report, State};
 use crate::store::Storage;
 use crate::text::count;
@@ -85,12 +84,6 @@ pub async fn pass(
     };
     if !view.has_file() && view.changed.elapsed() < ABSENCE_GRACE {
         requeue.at(view.changed + ABSENCE_GRACE);
-        return Err(Stop::Undecided);
-    }
-    // The Addon of a file of patches would go at once, and with it its history, rollback and suspension.
-    let has_gone = view.file.is_none()
-        && ledger.copies.nodes.get(here.name()).is_some_and(|copy| copy.stance >= Stance::Skipped);
-    if has_gone && ledger.objects.0.is_empty() && !holds::is_committed(quiet, view.changed, requeue) {
         return Err(Stop::Undecided);
     }
     let schemas = crds.installed().await;
@@ -183,11 +176,7 @@ async fn act_in_role(
             None => return Err(hand_back::hand_back(draft, view, tracker, queue).await),
         }
     }
-    let own_copy = draft.ledger.copies.nodes.get(me);
-    let still_holds = view.file.is_none()
-        && view.disabled_by.is_none()
-        && own_copy.is_some_and(|copy| claims::carried_holds(copy, &view.layout, &view.path).is_some());
-    if !still_holds && is_spent(draft, role.as_ref()) {
+    if spent::is_spent(draft, view, role.as_ref(), quiet, requeue)? {
         draft.delete().await?;
         if draft.saved.stored.is_some() {
             info!("removed the Addon: nothing of it is left");
@@ -313,32 +302,6 @@ fn hangs_on_undecided_node(draft: &Draft<'_>, role: Option<&Role>) -> bool {
         Some(Role::Superseded) if copies.nodes.get(me).is_some_and(|copy| copy.candidate) => {
             copies.nodes.iter().any(|(node, copy)| copies.holds_winner(copy) && is_undecided(node))
         }
-        _ => false,
-    }
-}
-
-/// Whether the Addon has no file anywhere and no objects.
-fn is_spent(draft: &Draft<'_>, role: Option<&Role>) -> bool {
-    let is_empty = draft.ledger.objects.0.is_empty();
-    let is_stored = draft.saved.stored.is_some();
-    let me = draft.here.name();
-    let is_servers = draft.here.settings.beside_dir.is_some()
-        && draft.ledger.copies.nodes.get(me).is_some_and(|copy| copy.layer == LayerId::Server);
-    match role {
-        // A node that is down keeps its holds until it is forgotten.
-        _ if is_stored
-            && draft.ledger.copies.nodes.iter().any(|(node, copy)| node != me && !copy.holds.is_empty()) =>
-        {
-            false
-        }
-        // The server's `--disable` deletes its file and the Addon, and leaves the objects that the agent has taken.
-        Some(Role::Keep) if draft.is_driver() && is_servers => is_empty,
-        // Deleting the Addon of a removed file is the way to let its objects go.
-        Some(Role::Keep | Role::Remove) if draft.is_driver() => {
-            is_empty || (!is_stored && role == Some(&Role::Keep))
-        }
-        Some(Role::Bystander) | None if !is_stored => draft.source.is_none(),
-        Some(Role::Outvoted(_) | Role::Keep | Role::Remove) => !is_stored,
         _ => false,
     }
 }

@@ -53,6 +53,8 @@ pub struct AddonState {
     pub backoff: Option<Box<Backoff>>,
     /// Results of writes that the Addon does not have yet.
     pub unsaved: HashMap<ObjectId, Entry>,
+    /// The checksum of the content that the last pass applied, if drift correction alone restores all its objects.
+    pub self_restoring: Option<Digest>,
     pub pruner: Pruner,
     /// The first stage that the last pass left for other files to go first.
     pub untried_from: Option<Stage>,

@@ -25,10 +25,50 @@ fn killed_in_a_backlog() -> Node {
 fn a_backlog_leaves_an_addon_for_each_file_and_no_intent() {
     let node = node_of(&Cluster::start());
     write_files(&node, "file");
-    node.once(&[]).success();
-    assert_eq!((node.cluster.list("Addon kube-system").len(), node.cluster.list(INTENTS).len()), (FILES, 0));
+    let writes = node.writes_during(|| drop(node.once(&[]).success()));
+    let addons = node.cluster.list("Addon kube-system");
+    assert_eq!((addons.len(), node.cluster.list(INTENTS).len()), (FILES, 0));
+    assert!(addons.iter().all(|addon| condition(addon, "Ready")["status"] == "True"));
+    let count = |resource: &str| {
+        writes.iter().filter(|write| write.resource == resource && write.status < 300).count()
+    };
+    assert_eq!((count("configmaps"), count("addons")), (FILES, 2 * FILES));
     let writes = node.writes_during(|| drop(node.once(&[]).success()));
     assert!(writes.is_empty(), "{writes:?}");
+}
+
+#[test]
+fn the_outcomes_of_new_files_go_behind_their_objects() {
+    let node = lone_node();
+    ["a", "b", "c", "d"].into_iter().for_each(|prefix| write_files(&node, prefix));
+    let writes = node.writes_during(|| drop(node.once(&[]).success()));
+    let is_outcome = |write: &Audited| write.resource == "addons" && write.status == 200;
+    // Half of the outcomes come only after most objects. A few go early, as a watch can wake their file.
+    let (middle, _) =
+        writes.iter().enumerate().filter(|(_, write)| is_outcome(write)).nth(2 * FILES).unwrap();
+    let objects = writes[..middle].iter().filter(|write| write.resource == "configmaps").count();
+    assert!(objects >= 3 * FILES, "{objects}");
+}
+
+#[test]
+fn a_kill_ahead_of_all_outcomes_leaves_nothing_untracked() {
+    let node = lone_node();
+    let (cluster, proxy) = (&node.cluster, node.cluster.proxy());
+    // An Addon is made by an apply, and changed by a merge patch.
+    proxy.inject_when(Fault::Status(500), |request| {
+        request.method == "PATCH" && request.path.contains("/addons/") && !request.path.contains("force=true")
+    });
+    node.connect_through(&proxy);
+    write_files(&node, "file");
+    node.start(&[]);
+    wait_until("all objects", || cluster.list("ConfigMap default").len() == FILES);
+    node.kill();
+
+    proxy.heal();
+    std::fs::remove_dir_all(&node.state_dir).unwrap();
+    (0..FILES).for_each(|index| node.write(format!("file-{index}.yaml"), "# nothing\n"));
+    node.once(&[]).success();
+    assert!(cluster.list("ConfigMap default").is_empty());
 }
 
 #[test]

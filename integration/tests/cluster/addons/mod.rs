@@ -3,6 +3,7 @@
 mod applying;
 mod backlog;
 mod drift;
+mod edits;
 mod files;
 mod ordering;
 mod pruning;
