@@ -91,20 +91,13 @@ fn assert_lacks(place: &str, text: &str, markers: &[&str]) {
 }
 
 /// With archives unpacked.
-fn files_below(dir: &Path) -> String {
-    let read = |entry: std::fs::DirEntry| {
-        if entry.path().is_dir() {
-            return files_below(&entry.path());
-        }
-        // Helm's pipes and links are not on the disk, and reading a pipe would take its input away.
-        if !entry.file_type().is_ok_and(|kind| kind.is_file()) {
-            return String::new();
-        }
-        let (bytes, mut unpacked) = (std::fs::read(entry.path()).unwrap_or_default(), Vec::new());
+fn text_under(dir: &Path) -> String {
+    let read = |file| {
+        let (bytes, mut unpacked) = (std::fs::read(file).unwrap_or_default(), Vec::new());
         flate2::read::GzDecoder::new(&bytes[..]).read_to_end(&mut unpacked).ok();
         String::from_utf8_lossy(&[bytes, unpacked].concat()).into_owned()
     };
-    std::fs::read_dir(dir).into_iter().flatten().flatten().map(read).collect()
+    crate::common::files_under(dir).into_iter().map(read).collect()
 }
 
 #[track_caller]
@@ -114,7 +107,7 @@ fn assert_nothing_leaked(node: &Node) {
     let told = ["Addon kube-system", "Event kube-system", "Event default"].map(|it| cluster.list(it));
     assert_lacks("the cluster", &json!([statuses, told]).to_string(), &[SEALED, OPEN]);
     assert_lacks("the log", &node.log(), &[SEALED, OPEN]);
-    assert_lacks("the state directory", &files_below(&node.state_dir), &[SEALED]);
+    assert_lacks("the state directory", &text_under(&node.state_dir), &[SEALED]);
     let last_status = std::fs::read_to_string(node.state_dir.join("status.json")).unwrap_or_default();
     assert_lacks("status.json", &last_status, &[SEALED, OPEN]);
 }
@@ -320,7 +313,7 @@ fn an_encrypted_archive_is_not_cached_and_is_erased_if_it_was() {
     }
     let index = json!({"fetched": [], "needed": {"helmchart/default/app": [format!("sha256:{}", sha256(&content("first")))]}});
     std::fs::write(cache.join("index.json"), index.to_string()).unwrap();
-    assert!(files_below(&cache).contains(SEALED));
+    assert!(text_under(&cache).contains(SEALED));
     node.start(&[]);
     wait(node, "app");
     assert_nothing_leaked(node);

@@ -11,13 +11,11 @@ fn patch(name: &str, spec: Value) -> Value {
     object("manifestd.io/v1", "Patch", name, json!({"spec": spec}))
 }
 
-fn files_below(dir: &Path) -> Vec<u8> {
-    let read = |entry: std::fs::DirEntry| match entry.path() {
-        path if path.is_dir() => files_below(&path),
-        path if path.is_file() && !path.is_symlink() => std::fs::read(path).unwrap_or_default(),
-        _ => Vec::new(),
-    };
-    std::fs::read_dir(dir).into_iter().flatten().flatten().flat_map(read).collect()
+fn bytes_under(dir: &Path) -> Vec<u8> {
+    crate::common::files_under(dir)
+        .into_iter()
+        .flat_map(|file| std::fs::read(file).unwrap_or_default())
+        .collect()
 }
 
 /// In what the agent has stored, logged and told the cluster, and in `said`.
@@ -25,7 +23,7 @@ fn files_below(dir: &Path) -> Vec<u8> {
 pub fn assert_no_plain_text(node: &Node, said: &str) {
     let cluster = &node.cluster;
     let told = ["Addon kube-system", "ConfigMap kube-system", "Event kube-system", "Event default"];
-    let stored = String::from_utf8_lossy(&files_below(&node.state_dir)).into_owned();
+    let stored = String::from_utf8_lossy(&bytes_under(&node.state_dir)).into_owned();
     assert!(stored.contains("ENC[AES256_GCM"));
     for (place, text) in [
         ("the cluster", json!(told.map(|collection| cluster.list(collection))).to_string()),

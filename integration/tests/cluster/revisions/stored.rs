@@ -1,14 +1,7 @@
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::*;
-
-fn files_under(path: &Path) -> Vec<PathBuf> {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.flatten().flat_map(|entry| files_under(&entry.path())).collect(),
-        Err(_) => vec![path.into()],
-    }
-}
 
 fn files_with(node: &Node, text: &str) -> Vec<PathBuf> {
     let has_it =

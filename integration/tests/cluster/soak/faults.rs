@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,6 +10,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+
+use crate::common::files_under;
 use manifestd_integration::*;
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
@@ -205,16 +207,6 @@ fn damage_state(soak: &mut Soak) -> bool {
     soak.edit();
     soak.start_agent();
     met
-}
-
-/// Follows no link: those that a killed helm leaves lead to this process's own open files.
-pub fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let files = |entry: fs::DirEntry| match entry.file_type() {
-        Ok(kind) if kind.is_file() => vec![entry.path()],
-        Ok(kind) if kind.is_dir() => files_under(&entry.path()),
-        _ => Vec::new(),
-    };
-    fs::read_dir(folder).into_iter().flatten().flatten().flat_map(files).collect()
 }
 
 /// Fills the kernel's queue while the agent is stopped, so that the events of the edits are dropped.

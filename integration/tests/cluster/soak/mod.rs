@@ -127,7 +127,7 @@ fn a_kill_while_the_history_is_written_leaves_it_whole() {
     let history = eventually("the content to be kept after all", history, |it| it.contains("(in force)"));
     assert!(history.lines().count() > 2 && !history.contains("cannot be read"), "{history}");
     let sizes = || {
-        let files = faults::files_under(&node.state_dir.join("store-2/contents"));
+        let files = crate::common::files_under(&node.state_dir.join("store-2/contents"));
         files.iter().filter_map(|file| Some(file.metadata().ok()?.len())).collect::<Vec<_>>()
     };
     eventually("no half-written content", sizes, |sizes| {

@@ -114,5 +114,5 @@ impl Servers {
 /// The content of each file, by its path under `root`.
 fn read_tree(root: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let read = |path: PathBuf| (path.strip_prefix(root).unwrap().into(), fs::read(&path).unwrap());
-    super::faults::files_under(root).into_iter().map(read).collect()
+    crate::common::files_under(root).into_iter().map(read).collect()
 }
