@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use super::desired::Stage;
 use super::source::Source;
@@ -10,8 +10,6 @@ use crate::machine::Threads;
 use crate::runtime::{LONGEST_WAIT, Queue, Topic, Vouched};
 
 const SLOW_BUILD: Duration = Duration::from_secs(30);
-/// How often, and how far apart, a command looks again at files that are not finished.
-const SECOND_LOOKS: (u32, Duration) = (8, Duration::from_millis(30));
 
 #[derive(Clone)]
 pub struct Committer {
@@ -28,7 +26,8 @@ impl Committer {
             let end = quiet.next_end().await;
             if end <= Instant::now() {
                 // An event may have been missed, or not have been handled yet.
-                self.catch_up().await;
+                self.source.catch_up().await;
+                self.await_builds().await;
                 if quiet.has_ended() {
                     self.commit().await;
                 }
@@ -46,17 +45,9 @@ impl Committer {
     /// Commits what the directories hold now. While the result is kept, what that dropped may go, even if some file
     /// keeps changing.
     pub async fn end_deploy(&self) -> Vouched {
-        self.catch_up().await;
-        // A file that was written just before the command may still be settling, and may patch what that waits for.
-        let (looks, pause) = SECOND_LOOKS;
-        for _ in 0..looks {
-            let stage = self.stage.clone();
-            if !self.threads.blocking(move || stage.has_unfinished_files()).await.unwrap_or(false) {
-                break;
-            }
-            sleep(pause).await;
-            self.source.catch_up().await;
-        }
+        // A file that was written just before the command may patch what that waits for.
+        self.source.catch_up_and_settle().await;
+        self.await_builds().await;
         self.source.quiet.end_deploy();
         self.commit().await;
         let vouched = self.source.quiet.vouch();
@@ -65,8 +56,7 @@ impl Committer {
     }
 
     /// A commit waits for the builds, so that a revision has all of a deploy. One that takes long is committed later.
-    async fn catch_up(&self) {
-        self.source.catch_up().await;
+    async fn await_builds(&self) {
         let mut latest = self.stage.latest_build();
         // Nor may a folder that keeps changing hold it up.
         let asked = Instant::now();

@@ -24,6 +24,7 @@ struct Known {
     digest: Digest,
     /// Whether it was whole, and if so whether it was skipped.
     whole: Option<bool>,
+    is_partial: bool,
     /// With when it was first seen.
     stamp: Option<(Metadata, Instant)>,
     /// Whether the same stamp means the same bytes.
@@ -38,15 +39,29 @@ pub(super) struct Files {
     has_news: bool,
     /// To look at again, since no event may come for them.
     pub unfinished: Vec<RelPath>,
+    /// When a file last had an event, or was found to have changed.
+    pub last_write: Instant,
 }
 
 impl Files {
     pub fn new(machine: Machine, reader: Box<dyn Reader>, quiet: Quiet) -> Self {
-        Self { machine, reader, quiet, known: BTreeMap::new(), has_news: true, unfinished: Vec::new() }
+        Self {
+            machine,
+            reader,
+            quiet,
+            known: BTreeMap::new(),
+            has_news: true,
+            unfinished: Vec::new(),
+            last_write: Instant::now(),
+        }
     }
 
     pub fn contains(&self, path: &RelPath) -> bool {
         self.known.contains_key(path)
+    }
+
+    pub fn has_unfinished(&self) -> bool {
+        self.known.values().any(|known| known.is_partial)
     }
 
     pub fn retain(&mut self, exists: impl Fn(&RelPath) -> bool) {
@@ -122,7 +137,8 @@ impl Files {
             Content::Partial(bytes) => (Digest::of(bytes), None),
             Content::Unreadable(cause) | Content::Dangling(cause) => (Digest::of(cause), None),
         };
-        if matches!(content, Content::Partial(_)) {
+        let is_partial = matches!(content, Content::Partial(_));
+        if is_partial {
             self.unfinished.push(path.clone());
         }
         // The mere closing of a file is no change, or it would undo a `manifestd wait` that came just before.
@@ -131,9 +147,10 @@ impl Files {
         }
         if before.is_none_or(|known| (known.digest, known.whole) != (digest, whole)) {
             self.has_news = true;
+            self.last_write = Instant::now();
             self.reader.changed(path.clone(), Some(content));
         }
-        self.known.insert(path.clone(), Known { digest, whole, stamp, stamp_is_proof });
+        self.known.insert(path.clone(), Known { digest, whole, is_partial, stamp, stamp_is_proof });
     }
 
     pub fn publish(&mut self, directory: &Arc<Directory>, has_changed: bool) {

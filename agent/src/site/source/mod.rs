@@ -8,6 +8,8 @@ mod layer;
 mod read;
 mod reader;
 mod scanner;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use std::sync::Arc;
@@ -60,6 +62,11 @@ impl Source {
     /// Returns once the layers as they are now have been published. False if a thread is gone.
     pub async fn catch_up(&self) -> bool {
         self.ask(Message::CatchUp).await
+    }
+
+    /// The same, but files that have just been written get a moment to be finished.
+    pub async fn catch_up_and_settle(&self) -> bool {
+        self.ask(Message::Settle).await
     }
 
     /// Whether the threads answer.

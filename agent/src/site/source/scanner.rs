@@ -22,6 +22,8 @@ use crate::runtime::Quiet;
 
 /// How long a written file must be left alone before it is read.
 const SETTLE: Duration = Duration::from_millis(20);
+/// How long a command waits for a file that has just been written, and is not finished.
+const COMMAND_PATIENCE: Duration = Duration::from_millis(250);
 /// How often to look at an unfinished file, or for a directory that is missing.
 const POLL: Duration = Duration::from_secs(1);
 /// The least and the most time between rescans.
@@ -36,6 +38,7 @@ const WRITER_PATIENCE: Duration = Duration::from_secs(60);
 pub(super) enum Message {
     Event(FileEvent),
     CatchUp(oneshot::Sender<()>),
+    Settle(oneshot::Sender<()>),
     Ping(oneshot::Sender<()>),
     Reread,
     Stop,
@@ -69,6 +72,8 @@ struct Scanner {
     next_scan: Instant,
     next_reread: Instant,
     waiting: Vec<oneshot::Sender<()>>,
+    /// The commands that wait for unfinished files, each with when it asked.
+    settling: Vec<(oneshot::Sender<()>, Instant)>,
 }
 
 pub(super) fn spawn(
@@ -98,6 +103,7 @@ pub(super) fn spawn(
         next_scan: Instant::now(),
         next_reread: Instant::now() + REREAD_EVERY,
         waiting: Vec::new(),
+        settling: Vec::new(),
     };
     machine.threads.start_loop("source", scanner.run(messages))
 }
@@ -113,8 +119,9 @@ impl Scanner {
         self.scan();
         loop {
             let poll = self.retry().then(|| Instant::now() + POLL);
-            let wake_at =
-                self.due.values().map(|(due, _)| *due).chain(poll).fold(self.next_scan, Instant::min);
+            let patience_ends = self.answer_commands();
+            let times = self.due.values().map(|(due, _)| *due).chain(poll).chain(patience_ends);
+            let wake_at = times.fold(self.next_scan, Instant::min);
             let mut batch = Vec::new();
             timeout_at(wake_at, messages.recv_many(&mut batch, 10_000)).await.ok();
             for message in batch {
@@ -123,6 +130,10 @@ impl Scanner {
                     Message::Ping(done) => drop(done.send(())),
                     Message::CatchUp(done) => {
                         self.waiting.push(done);
+                        self.scan_within(Duration::ZERO);
+                    }
+                    Message::Settle(done) => {
+                        self.settling.push((done, Instant::now()));
                         self.scan_within(Duration::ZERO);
                     }
                     Message::Reread => {
@@ -137,6 +148,21 @@ impl Scanner {
                 self.scan();
             }
         }
+    }
+
+    /// Answers those that have nothing left to wait for. Says when the next of the others gives up.
+    fn answer_commands(&mut self) -> Option<Instant> {
+        if self.settling.is_empty() {
+            return None;
+        }
+        // Neither a file that has long been open nor one that keeps changing holds a command up.
+        let last_write = self.files.has_unfinished().then_some(self.files.last_write);
+        let end = |asked: Instant| Some(last_write?.min(asked) + COMMAND_PATIENCE);
+        let now = Instant::now();
+        for (done, _) in self.settling.extract_if(.., |(_, asked)| end(*asked).is_none_or(|end| end <= now)) {
+            done.send(()).ok();
+        }
+        self.settling.iter().filter_map(|(_, asked)| end(*asked)).min()
     }
 
     /// Says whether a file waits for something that no event reports.
@@ -182,6 +208,7 @@ impl Scanner {
                 Some(false) => drop(self.writing.remove(&file)),
                 None => {}
             }
+            self.files.last_write = Instant::now();
             self.due.insert(file, (Instant::now() + settle, settle.is_zero()));
         } else if relative.ends_with(ignore::FILE_NAME) {
             self.has_rules = true;
