@@ -15,7 +15,7 @@ use crate::addon::likely_name;
 use crate::manifest::{Object, ParseError, Position, RelPath, Warning};
 use crate::preview::dependencies::{self, Member, Unmet};
 use crate::settings::Settings;
-use crate::site::desired::{Condition, File, ListedVariable, Locked, PatchFinding, Reading, Site, Text};
+use crate::site::desired::{Condition, File, Job, ListedVariable, Locked, PatchFinding, Reading, Site, Text};
 use crate::site::source::{self, Content, Directory, Layer, LayerId};
 use crate::status::Blocked;
 
@@ -51,7 +51,9 @@ fn site_of(
     let settings = Settings { vars: options.vars.to_map(), ..options.layers.settings() };
     let reading = Reading::once(&settings, options.key.keyring().read(), locked);
     let (layers, is_named) = (Layer::all(&settings), !options.layers.vendor_dir.is_empty());
-    let mut site = Site::new(layers.clone()).with_flags(settings.vars, BTreeSet::new());
+    let mut site = Site::new(layers.clone())
+        .with_flags(settings.vars, BTreeSet::new())
+        .with_job_runner(|jobs| on_all_cores(jobs, Job::run));
     let top = layers.len() - 1;
     for (rank, layer) in layers[..top].iter().enumerate() {
         let (directory, contents) = source::snapshot(&layer.manifests);
@@ -95,7 +97,7 @@ fn site_of(
 }
 
 /// The results are in the order of `items`.
-fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+pub fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let next = AtomicUsize::new(0);
     let share = || {
         let places = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));

@@ -123,7 +123,7 @@ impl Edit {
     }
 
     fn put(&mut self, rank: usize, path: &RelPath, content: Content) {
-        let text = self.read(rank, path, content, &self.reading);
+        let text = Text::read_for_site(content, path, &self.site.layout().0[rank].0.id, &self.reading);
         self.site.set_text(rank, path, Some(text));
     }
 
@@ -215,8 +215,9 @@ impl Edit {
         {
             return;
         }
+        let Some(reading) = with_clients_keys else { return self.put(rank, path, whole(bytes)) };
         let mut text = self.read(rank, path, whole(bytes.clone()), &self.reading);
-        if let (Condition::Broken(_), Some(reading)) = (&text.condition, with_clients_keys) {
+        if matches!(text.condition, Condition::Broken(_)) {
             let opened = self.read(rank, path, whole(bytes), reading);
             // It may still lack a variable, which another draft brings.
             if opened.original.is_some() || (opened.names_variables() && !text.names_variables()) {

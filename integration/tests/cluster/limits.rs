@@ -39,6 +39,26 @@ fn inputs_that_would_expand_are_refused() {
     };
     node.write("values.yaml", variables(&format!("{{LONG: {}}}", "x".repeat(1 << 20))));
     refused("filled", config_map("filled", &"%{LONG}%".repeat(2000)), "limit of 8 MiB");
+    // Each of these is within the limit of a file. They take 420 MiB together.
+    for number in 0..60 {
+        node.dir.write(
+            format!("many/{number}.yaml"),
+            (0..7).map(|at| config_map(&format!("many-{number}-{at}"), "%{LONG}%")).collect::<String>(),
+        );
+    }
+    std::fs::rename(node.dir.join("many"), node.path("many")).unwrap();
+    let failures = || {
+        let status: Value = serde_json::from_str(&node.cli(&["status", "-o", "json"]).stdout).unwrap();
+        status["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| text(&it["message"]).contains("the whole site"))
+            .count()
+    };
+    eventually("all but four to be refused", failures, |count| *count == 56);
+    assert!(peak_mib(&node) < MEMORY_CAP_MIB, "{} MiB", peak_mib(&node));
+    node.remove("many");
     refused(
         "names",
         (0..20_000).map(|number| format!("# %{{N{number}}}%\n")).collect(),

@@ -14,7 +14,7 @@ const STATIC_HOST_NAME: &str = "KUBERNETES_API";
 const STATIC_HOST: &str = "https://%{KUBERNETES_API}%/";
 
 /// A short file can name a long value many times.
-const MOST_ADDED_BYTES: usize = 8 << 20;
+pub const MOST_ADDED_BYTES: usize = 8 << 20;
 const MOST_NAMES: usize = 10_000;
 /// A longer value is not read as YAML to find its spellings.
 const LONGEST_SPELLED: usize = 64 << 10;
@@ -29,19 +29,31 @@ pub struct Usage {
     pub unfilled_outside_comments: BTreeSet<String>,
     /// Each `NAME` of a `%%{NAME}%`.
     escaped: BTreeSet<String>,
+    /// Of all the values that were filled in.
+    pub added_bytes: usize,
 }
 
 /// Serves one file, or one build.
 pub struct Filler<'a> {
     values: &'a Values,
     pub usage: Usage,
-    /// Of all the values that it has filled in.
-    added_bytes: usize,
+    /// The most bytes that the values may add.
+    room: usize,
 }
 
 impl<'a> Filler<'a> {
     pub fn new(values: &'a Values) -> Self {
-        Self { values, usage: Usage::default(), added_bytes: 0 }
+        Self::within(MOST_ADDED_BYTES, values)
+    }
+
+    /// For a site that has less `room` left than one file may take.
+    pub fn within(room: usize, values: &'a Values) -> Self {
+        Self { values, usage: Usage::default(), room }
+    }
+
+    /// Whether it has failed for want of room.
+    pub fn is_out_of_room(&self) -> bool {
+        self.usage.added_bytes > self.room
     }
 
     /// Reads a whole file that is not encrypted.
@@ -91,14 +103,11 @@ impl<'a> Filler<'a> {
         for token in tokens(text) {
             let Token::Variable(name) = token else { continue };
             let added = values.get(name).map_or(0, |value| value.text.len());
-            length += added;
-            self.added_bytes += added;
-            if self.added_bytes > MOST_ADDED_BYTES {
-                return Err(past_limit(&format!(
-                    "add more than the limit of {} MiB",
-                    MOST_ADDED_BYTES >> 20
-                )));
-            }
+            length = length.saturating_add(added);
+            usage.added_bytes = usage.added_bytes.saturating_add(added);
+        }
+        if usage.added_bytes > self.room {
+            return Err(past_limit(&format!("add more than the limit of {} MiB", MOST_ADDED_BYTES >> 20)));
         }
         let mut filled = String::with_capacity(length);
         let mut is_in_comment = false;

@@ -4,7 +4,7 @@ mod filler;
 mod scan;
 mod value;
 
-pub use self::filler::{Filler, Usage};
+pub use self::filler::{Filler, MOST_ADDED_BYTES, Usage};
 pub use self::scan::is_name;
 pub(crate) use self::scan::{has_stand_in, with_stand_ins, without_stand_ins};
 pub use self::value::{Values, VariableValue};

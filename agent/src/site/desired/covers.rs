@@ -15,6 +15,7 @@ use crate::site::source::{Content, Directory, Layout};
 
 type Place = (usize, RelPath);
 
+#[derive(Clone)]
 pub(super) struct Covers {
     pub revision: RevisionId,
     pub why: Why,
@@ -27,6 +28,7 @@ pub(super) struct Covers {
     knows_the_disk: bool,
 }
 
+#[derive(Clone)]
 struct Covered {
     cover: Cover,
     instead: Option<Text>,
@@ -119,6 +121,13 @@ impl Covers {
             files.insert(place, Covered { cover, instead, on_disk });
         }
         Ok(Self { revision: id, why, vars, files, marks, knows_the_disk: true })
+    }
+
+    /// Takes in what the disk has come to have since the plan was made. That counts as an edit after it.
+    pub fn catch_up(&mut self, disks: &Disks) {
+        for (place, covered) in &mut self.files {
+            covered.on_disk = disks.texts.get(place).cloned();
+        }
     }
 
     /// From an earlier run. The directories have not been read yet. Blocks.
@@ -288,7 +297,7 @@ fn stored_text(part: &Part, why: Why, shelf: &Shelf, reading: &Reading) -> Resul
     let content = Content::Whole { bytes, settles_at: Instant::now(), is_skipped: false };
     let text = Text::read(content, &part.path, &part.layer, reading);
     match &text.condition {
-        Condition::Broken(error) if text.filled().is_none() && why == Why::Rollback => {
+        Condition::Broken(error) if !text.names_variables() && why == Why::Rollback => {
             Err(Unusable::Unreadable { message: error.message.clone(), may_pass: false })
         }
         _ => Ok(text),

@@ -1,10 +1,12 @@
 //! The variables of a site with the contents that declare them, and how one file was filled from those. Pure.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::digest::Checksum;
-use crate::manifest::variables::{Declaration, Origin, Usage, Variables};
+use super::room::FREE_BYTES;
+use crate::digest::{Checksum, Digest};
+use crate::manifest::variables::{Declaration, Filler, Origin, Usage, Values, Variables};
 use crate::manifest::{Encrypted, RelPath};
 use crate::store::Packed;
 
@@ -49,6 +51,8 @@ pub(super) struct Filling {
     pub variables: Variables,
     /// Of each value that is not a flag's.
     pub sources: BTreeMap<String, Source>,
+    /// Of each value's name and length.
+    pub lengths: Digest,
 }
 
 impl Filling {
@@ -70,7 +74,24 @@ impl Filling {
                 sources.insert(name.clone(), source.clone());
             }
         }
-        Self { variables, sources }
+        let lengths: Vec<_> =
+            variables.values().iter().map(|(name, value)| (name, value.text.len())).collect();
+        Self { lengths: Digest::of_json(&lengths), variables, sources }
+    }
+
+    /// The text of a file, to look for names in. If its variables would add much, only the short ones are filled in.
+    pub fn text_for_names<'b>(&self, bytes: &'b [u8]) -> Cow<'b, str> {
+        /// Longer than any name of an object.
+        const SHORT: usize = 512;
+        let values = self.variables.values();
+        let mut filler = Filler::within(FREE_BYTES, values);
+        let text = filler.text(bytes);
+        if !filler.is_out_of_room() {
+            return text;
+        }
+        let short = values.iter().filter(|(_, value)| value.text.len() <= SHORT);
+        let short: Values = short.map(|(name, value)| (name.clone(), value.clone())).collect();
+        Filler::new(&short).text(bytes)
     }
 }
 

@@ -8,7 +8,7 @@ use tracing::info;
 
 use super::layer_history::LayerHistory;
 use super::recipe::{Unusable, contents_of, follow, read_part, recipe_of};
-use super::{Reading, Site, Text};
+use super::{Reading, Site};
 use crate::machine::Clock;
 use crate::site::archives::Archives;
 use crate::site::revisions::{Part, Record, Shelf, SiteRevision};
@@ -43,19 +43,24 @@ impl Keeper {
     pub fn load_last_good(&self, site: &mut Site, reading: &Reading) -> bool {
         let mut parsed = Vec::<(Part, Result<_, _>)>::new();
         let mut is_whole = true;
-        // For each file that cannot be decrypted, those that it had a part in.
+        // For each file that cannot be decrypted or has yet to be built, those that it had a part in.
         let mut sealed = BTreeMap::<_, Vec<_>>::new();
         for (path, recipe) in self.shelf.all_last_good() {
             if site.last_good(&path).is_some() {
                 continue;
             }
             // The build of the present text will serve for both, and is not to be waited for here.
-            let is_to_be_built = |(_, text): &(usize, Text)| {
-                (text.is_due() || text.is_stalled())
-                    && text.sha256 == recipe.parts.first().map(|part| part.content)
+            let is_to_be_built = |part: &Part| {
+                let mut texts = site.texts(&part.path).iter();
+                texts.any(|(_, text)| {
+                    (text.is_due() || text.is_stalled()) && text.sha256 == Some(part.content)
+                })
             };
-            if site.texts(&path).iter().any(is_to_be_built) {
+            if recipe.parts.iter().any(is_to_be_built) {
                 is_whole = false;
+                for part in recipe.parts.iter().skip(1).filter(|part| is_to_be_built(part)) {
+                    sealed.entry(part.path.clone()).or_default().push(path.clone());
+                }
                 continue;
             }
             let mut locked = None;

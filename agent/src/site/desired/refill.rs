@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 
 use super::declarations::Declarations;
 use super::filling::Filling;
+use super::room::Room;
 use super::stack::Stack;
 use super::text::Text;
 use crate::manifest::RelPath;
@@ -14,6 +15,12 @@ use crate::site::source::{LayerId, Layout};
 
 pub(super) type Place = (usize, RelPath);
 pub(super) type Stacks = BTreeMap<RelPath, Box<Stack>>;
+
+/// So many slow readings are handed to `run_jobs` at a time.
+const JOBS_AT_ONCE: usize = 4;
+
+/// Does slow readings, and returns the texts in their order.
+pub(super) type RunJobs = fn(&[Job]) -> Vec<Text>;
 
 #[derive(Clone, Default)]
 pub(super) struct Refills {
@@ -23,25 +30,37 @@ pub(super) struct Refills {
     pub is_outdated: bool,
     /// Slow readings are left to someone else, who takes them from `due`.
     pub puts_off: bool,
+    /// Does those that are not. By default they run one by one.
+    pub run_jobs: Option<RunJobs>,
+    /// Of a copy of the site that has made the same change already. Its readings and patches are not done again.
+    pub rehearsed: Option<Arc<Stacks>>,
     due: BTreeSet<Place>,
+    /// The paths with a text that has lacked room for its variables.
+    out_of_room: BTreeSet<RelPath>,
 }
 
 /// One slow reading, to be done without the site.
-pub(super) struct Job {
-    pub place: Place,
+pub struct Job {
+    pub(super) place: Place,
     layer: LayerId,
-    pub text: Text,
+    pub(super) text: Text,
     filling: Arc<Filling>,
+    room: usize,
 }
 
 impl Job {
     /// Blocks.
     pub fn run(&self) -> Text {
-        self.text.read_again(&self.place.1, &self.layer, &self.filling)
+        self.text.read_again(&self.place.1, &self.layer, &self.filling, self.room)
+    }
+
+    /// Whether it could give something else than `text`.
+    fn is_needed_for(&self, text: &Text) -> bool {
+        text.is_stale(&self.filling) || text.may_fit_now(&self.filling, self.room)
     }
 
     /// Whether the site still has the text that this reads.
-    pub fn is_for(&self, text: &Text) -> bool {
+    pub(super) fn is_for(&self, text: &Text) -> bool {
         self.text.again.as_ref().zip(text.again.as_ref()).is_some_and(|(ours, its)| Arc::ptr_eq(ours, its))
     }
 }
@@ -72,28 +91,89 @@ impl Refills {
         if !self.puts_off {
             dirty.extend(std::mem::take(&mut self.due).into_iter().map(|(_, path)| path));
         }
+        let lacking = std::mem::take(&mut self.out_of_room);
+        let lacking = lacking.iter().filter(|path| !dirty.contains(*path));
+        let may_be_stale = |text: &Text| text.is_stale(&self.filling) || text.is_out_of_room();
+        let mut places = Vec::new();
+        for path in dirty.iter().chain(lacking) {
+            let texts = stacks.get(path).into_iter().flat_map(|stack| &stack.texts);
+            places
+                .extend(texts.filter(|(_, text)| may_be_stale(text)).map(|(rank, _)| (*rank, path.clone())));
+        }
+        if places.is_empty() {
+            return Vec::new();
+        }
+        let read = self.read_again(&places, layout, stacks);
+        let still_lacks =
+            |(rank, path): &Place| stacks[path].text_at(*rank).is_some_and(Text::is_out_of_room);
+        self.out_of_room = places.into_iter().filter(still_lacks).map(|(_, path)| path).collect();
+        dirty.extend(read.iter().cloned());
+        read
+    }
+
+    /// Returns the paths that have another text now.
+    fn read_again(&mut self, places: &[Place], layout: &Layout, stacks: &mut Stacks) -> Vec<RelPath> {
+        let mut room = Room::of(stacks);
         let mut read = Vec::new();
-        for path in dirty.iter() {
+        let mut slow = Vec::new();
+        for place @ (rank, path) in places {
             let Some(stack) = stacks.get_mut(path) else { continue };
-            for (rank, text) in stack.texts.iter_mut().filter(|(_, text)| text.is_stale(&self.filling)) {
-                let layer = &layout.0[*rank].0.id;
-                let last_good =
-                    stack.last_good.as_ref().map(|last| &last.original).filter(|it| it.layer == *layer);
-                if let Some(known) = last_good.and_then(|original| text.known_as(original, &self.filling)) {
-                    *text = known;
-                } else if self.puts_off && text.again.as_ref().is_some_and(|again| again.is_slow) {
-                    if !text.is_due() {
-                        *text = text.put_off();
+            let Some(job) = self.job_for(place, layout, stack, &room) else { continue };
+            if !job.is_needed_for(&job.text) {
+                continue;
+            }
+            let text = match self.known_outcome(&job, stack) {
+                Some(text) => text,
+                None if !job.text.again.as_ref().is_some_and(|again| again.is_slow) => job.run(),
+                None if self.puts_off => {
+                    self.due.insert(place.clone());
+                    if job.text.is_due() {
+                        continue;
                     }
-                    self.due.insert((*rank, path.clone()));
-                    continue;
-                } else {
-                    *text = text.read_again(path, layer, &self.filling);
+                    job.text.put_off()
                 }
+                None => {
+                    slow.push(place);
+                    continue;
+                }
+            };
+            room.follow(stack, |stack| stack.replace(*rank, text));
+            read.push(path.clone());
+        }
+        let run_jobs = self.run_jobs.unwrap_or(|jobs| jobs.iter().map(Job::run).collect());
+        for some in slow.chunks(JOBS_AT_ONCE) {
+            let jobs: Vec<_> = some
+                .iter()
+                .filter_map(|place| self.job_for(place, layout, &stacks[&place.1], &room))
+                .collect();
+            for (Job { place: (rank, path), .. }, text) in jobs.iter().zip(run_jobs(&jobs)) {
+                room.follow(stacks.entry(path.clone()).or_default(), |stack| stack.replace(*rank, text));
                 read.push(path.clone());
             }
         }
         read
+    }
+
+    fn job_for(&self, place: &Place, layout: &Layout, stack: &Stack, room: &Room) -> Option<Job> {
+        Some(Job {
+            place: place.clone(),
+            layer: layout.0[place.0].0.id.clone(),
+            text: stack.text_at(place.0)?.clone(),
+            filling: self.filling.clone(),
+            room: room.for_text_of(stack),
+        })
+    }
+
+    /// What `job` would give, if the last good content or a rehearsal has that.
+    fn known_outcome(&self, job: &Job, stack: &Stack) -> Option<Text> {
+        let (rank, path) = &job.place;
+        let rehearsed = self.rehearsed.as_ref().and_then(|stacks| stacks.get(path)?.text_at(*rank));
+        if let Some(text) = rehearsed.filter(|text| job.text.is_served_by(text) && !job.is_needed_for(text)) {
+            return Some(text.clone());
+        }
+        let last_good =
+            stack.last_good.as_ref().map(|last| &last.original).filter(|it| it.layer == job.layer);
+        job.text.known_as(last_good?, &self.filling)
     }
 
     pub fn due(&self) -> impl Iterator<Item = &Place> {
@@ -109,10 +189,10 @@ impl Refills {
         loop {
             let place = self.due.difference(under_way).next()?.clone();
             self.due.remove(&place);
-            let text = stacks.get(&place.1).and_then(|stack| stack.text_at(place.0));
-            if let Some(text) = text.filter(|text| text.is_due() || text.is_stalled()) {
-                let layer = layout.0[place.0].0.id.clone();
-                return Some(Job { place, layer, text: text.clone(), filling: self.filling.clone() });
+            let job =
+                stacks.get(&place.1).and_then(|stack| self.job_for(&place, layout, stack, &Room::of(stacks)));
+            if let Some(job) = job.filter(|job| job.text.is_due() || job.text.is_stalled()) {
+                return Some(job);
             }
         }
     }

@@ -214,7 +214,11 @@ impl Site {
         let stack = self.stacks.entry(path.clone()).or_default();
         objection.into_iter().for_each(|condition| stack.withhold(condition));
         let counts = !is_off && stack.layer(&self.layout) != Some(&LayerId::Server);
+        let is_due = stack.top.as_ref().is_some_and(|(_, text)| text.is_due());
         match stack.suspicion() {
+            Some(suspect) if counts && is_due => {
+                self.suspects.insert(path.clone(), suspect.being_built().into())
+            }
             Some(suspect) if counts => self.suspects.insert(path.clone(), suspect.clone()),
             _ => self.suspects.remove(path),
         };

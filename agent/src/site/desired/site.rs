@@ -13,7 +13,7 @@ use super::disabling::{Candidate, Disabling};
 use super::layer_history::LayerHistory;
 use super::offers::Offers;
 use super::patching::Offered;
-use super::refill::{Job, Place, Refills};
+use super::refill::{Job, Place, Refills, Stacks};
 use super::screen::CarriedBuild;
 use super::stack::{Custody, Stack};
 use super::strays::Strays;
@@ -98,17 +98,34 @@ impl Site {
     /// Gives a copy other variables than those of the flags. Its files are filled in anew when it settles.
     pub fn set_flag_vars(&mut self, vars: BTreeMap<String, String>) {
         Arc::make_mut(&mut self.flags).vars = vars;
-        self.go_back_to_vars(None);
+        self.vars_gone_back_to = None;
+        self.refills.is_outdated = true;
+    }
+
+    /// Lets a command build several folders at once. `run_jobs` returns the texts in the order of the jobs.
+    pub fn with_job_runner(mut self, run_jobs: fn(&[Job]) -> Vec<Text>) -> Self {
+        self.refills.run_jobs = Some(run_jobs);
+        self
     }
 
     /// `None` lets the flags count again.
     pub(super) fn go_back_to_vars(&mut self, vars: Option<BTreeMap<String, String>>) {
+        self.refills.is_outdated |= self.vars_gone_back_to != vars;
         self.vars_gone_back_to = vars;
-        self.refills.is_outdated = true;
     }
 
     pub(super) fn is_off(&self, path: &RelPath) -> bool {
         self.layout.skipped_by(path).is_some() || self.is_disabled(path)
+    }
+
+    /// Has the next settling take over what a copy has worked out, also for the work that was put off here.
+    pub(super) fn take_up(&mut self, rehearsed: Arc<Stacks>) {
+        self.refills.rehearsed = Some(rehearsed);
+        let unread = self
+            .stacks
+            .iter()
+            .filter(|(_, it)| it.is_put_off || it.texts.iter().any(|(_, text)| text.is_due()));
+        self.dirty.extend(unread.map(|(path, _)| path.clone()));
     }
 
     /// The next slow reading that is due at none of the places `under_way`.

@@ -62,7 +62,7 @@ pub(super) struct Stack {
     pub last_good: Option<Arc<FileRevision>>,
     /// A commit has found this content gone from its layer, so it is not carried over.
     pub let_go: Option<Arc<Original>>,
-    /// What its patches were for in an earlier run, if they cannot be decrypted now.
+    /// What its patches were for in an earlier run, if they cannot be decrypted now or are not built yet.
     pub was_for: Option<Arc<Suspect>>,
     /// As it was last handed on.
     pub file: Option<File>,
@@ -113,6 +113,13 @@ impl Stack {
         }
         self.texts.reserve_exact(1);
         self.texts.insert(self.texts.partition_point(|(other, _)| *other < rank), (rank, text));
+    }
+
+    /// Puts another reading of the same bytes in the place of the text at `rank`.
+    pub fn replace(&mut self, rank: usize, text: Text) {
+        if let Some((_, old)) = self.texts.iter_mut().find(|(at, _)| *at == rank) {
+            *old = text;
+        }
     }
 
     pub fn text_at(&self, rank: usize) -> Option<&Text> {
@@ -264,6 +271,11 @@ impl Stack {
             return Choice { revision: last.cloned(), obstacle: None, waits, awaits_commit: true };
         }
         let unchanged = last.filter(|last| last.original.checksum == base.checksum);
+        if unchanged.is_none() && self.suspects_for(patches, base).any(|(_, suspect)| suspect.is_being_built)
+        {
+            let waits = Some("a folder that seems to have a Patch for it is being built");
+            return Choice { revision: last.cloned(), obstacle: None, waits, awaits_commit: true };
+        }
         let is_read = self.presence == Some(Presence::Present)
             && self.top.as_ref().is_some_and(|(_, text)| text.original.is_some());
         let fresh = |trial: Option<&Trial>| {
@@ -337,17 +349,26 @@ impl Stack {
         let is_new = |by: &Offered| !applied().any(|old| old.is_version(by));
         let failing_elsewhere = || hits.find_map(|hit| lapse(finding(&hit.by)?).filter(|_| is_new(&hit.by)));
         let suspected = || {
-            // The last good patches of that file stand in for it, where it had any.
-            let has_none_from = |file: &RelPath| !applied().any(|by| by.identity().0 == file);
-            let mut suspects =
-                patches.suspects.iter().filter(|(file, _)| !is_unchanged && has_none_from(file));
-            let (file, _) =
-                suspects.find(|(_, suspect)| base.objects.iter().any(|it| suspect.may_match(it)))?;
+            let (file, _) = self.suspects_for(patches, base).next().filter(|_| !is_unchanged)?;
             Some(format!(
                 "{file} cannot be read, and seems to have a Patch for it; correct or remove that file"
             ))
         };
         lost.or_else(failing_elsewhere).or_else(suspected)
+    }
+
+    /// The unread files that may have a Patch for `base`. The last good patches of a file stand in for it, where it
+    /// had any.
+    fn suspects_for<'a>(
+        &self,
+        patches: &Patches<'a>,
+        base: &Original,
+    ) -> impl Iterator<Item = (&'a RelPath, &'a Suspect)> {
+        let applied = || self.last_good.iter().flat_map(|last| last.patches());
+        patches.suspects.iter().copied().filter(move |(file, suspect)| {
+            !applied().any(|by| by.identity().0 == *file)
+                && base.objects.iter().any(|it| suspect.may_match(it))
+        })
     }
 
     /// For content that has not changed: each patch that lapses gives way to the version of it that was in force.

@@ -1,10 +1,16 @@
 //! What the patches in a file that cannot be read might be for, to judge by its text. Pure.
 
+use std::sync::Arc;
+
 use crate::manifest::{Encrypted, Mentions, Object, kinds};
 use crate::patch;
 
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Suspect(Vec<Guess>);
+pub(super) struct Suspect {
+    guesses: Arc<[Guess]>,
+    /// Nothing is wrong with the file, and it will be read in a moment.
+    pub is_being_built: bool,
+}
 
 /// `None` where the text does not say, so that anything fits.
 #[derive(Debug, PartialEq)]
@@ -33,19 +39,25 @@ impl Suspect {
                 guesses.extend(targets.into_iter().map(Guess::of_target));
             }
         }
-        (!guesses.is_empty()).then_some(Self(guesses))
+        (!guesses.is_empty()).then(|| Self { guesses: guesses.into(), is_being_built: false })
     }
 
     /// For a file whose patches were for these objects in an earlier run.
     pub fn of_objects<'a>(objects: impl Iterator<Item = &'a Object>) -> Self {
         let guess =
             |it: &Object| Guess { kind: Some(Mentions::of(&it.kind)), name: Some(Mentions::of(&it.name)) };
-        Self(objects.map(guess).collect())
+        Self { guesses: objects.map(guess).collect(), is_being_built: false }
+    }
+
+    pub fn being_built(&self) -> Self {
+        Self { guesses: self.guesses.clone(), is_being_built: true }
     }
 
     pub fn may_match(&self, object: &Object) -> bool {
         let admits = |words: &Option<Mentions>, word| words.as_ref().is_none_or(|words| words.has(word));
-        self.0.iter().any(|guess| admits(&guess.kind, &object.kind) && admits(&guess.name, &object.name))
+        self.guesses
+            .iter()
+            .any(|guess| admits(&guess.kind, &object.kind) && admits(&guess.name, &object.name))
     }
 }
 

@@ -496,3 +496,37 @@ fn variables_give_the_same_objects_in_any_order_of_arrival() {
         assert_eq!(texts, ["vendor site more", "vendor", "site more"]);
     }
 }
+
+#[test]
+fn what_variables_add_is_bounded_for_the_site_and_a_file_gets_room_when_there_is_some() {
+    let mut site = site();
+    let declare = |site: &mut Site, length: usize| {
+        let data = json!({"LONG": "x".repeat(length), "SHORT": "s"});
+        let document = json!({"apiVersion": "manifestd.io/v1", "kind": "Variables", "metadata": {"name": "v"}, "data": data});
+        put(site, OPERATOR, "variables.yaml", &[document]);
+        site.settle(true);
+    };
+    let uses = |file: &str, count: usize| {
+        Vec::from_iter((0..count).map(|at| map(&format!("{file}{at}"), "%{LONG}%")))
+    };
+    let fault = |site: &Site, path: &str| match &site.file(&path.into()).unwrap().condition {
+        Condition::Good => String::new(),
+        Condition::Broken(error) => error.message.clone(),
+        other => panic!("{path} is {other:?}"),
+    };
+    declare(&mut site, 1 << 20);
+    for file in ["e", "d", "c", "b", "a"] {
+        put(&mut site, OPERATOR, file, &uses(file, 8));
+    }
+    put(&mut site, OPERATOR, "short", &[map("short", "%{SHORT}%")]);
+    put(&mut site, OPERATOR, "huge", &uses("huge", 9));
+    assert_eq!(["e", "d", "c", "b", "short"].map(|path| fault(&site, path)), [""; 5]);
+    assert!(fault(&site, "a").contains("limit of 32 MiB"), "{}", fault(&site, "a"));
+    assert!(fault(&site, "huge").contains("limit of 8 MiB"), "{}", fault(&site, "huge"));
+
+    put(&mut site, OPERATOR, "e", &[map("e", "plain")]);
+    site.settle(true);
+    assert_eq!(fault(&site, "a"), "");
+    declare(&mut site, 100);
+    assert_eq!(shown(&site, "huge").0.len(), 9 * 100 + 8);
+}

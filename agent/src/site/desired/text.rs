@@ -8,11 +8,12 @@ use super::declarations::MightSet;
 use super::filling::{Declared, Filled, Filling};
 use super::opener::{KeyVersion, Opener, ReadError};
 use super::original::Written;
+use super::room::{FREE_BYTES, site_is_full};
 use super::suspect::Suspect;
 use super::{Condition, Original, Reading};
-use crate::digest::Checksum;
+use crate::digest::{Checksum, Digest};
 use crate::manifest::kustomize::Bundle;
-use crate::manifest::variables::Filler;
+use crate::manifest::variables::{Filler, MOST_ADDED_BYTES};
 use crate::manifest::{self, Encrypted, Mentions, RelPath};
 use crate::site::source::{Content, LayerId};
 use crate::store::Packed;
@@ -63,6 +64,11 @@ pub(super) enum LastReading {
     Due,
     /// kustomize did not run to its end.
     Stalled,
+    /// Values of these lengths add more than `room`.
+    OutOfRoom {
+        room: usize,
+        lengths: Digest,
+    },
     Done(Option<Arc<Filled>>),
 }
 
@@ -108,9 +114,9 @@ impl Text {
         }
     }
 
-    /// Blocks.
+    /// Blocks. One to which variables add much is left for the site to read.
     pub fn read(content: Content, path: &RelPath, layer: &LayerId, reading: &Reading) -> Self {
-        Self::take(content, reading, |whole| whole.read(path, layer, &reading.filling()))
+        Self::take(content, reading, |whole| whole.read(path, layer, &reading.filling(), FREE_BYTES))
     }
 
     /// Like `read`, but a kustomization is built when the site settles, and so only once.
@@ -146,7 +152,7 @@ impl Text {
     }
 
     fn unread(bytes: &[u8], condition: Condition, filling: &Filling) -> Self {
-        let text = Filler::new(filling.variables.values()).text(bytes);
+        let text = filling.text_for_names(bytes);
         Self {
             mentions: (!Encrypted::hides_names(&text)).then(|| mentions(bytes, &text)),
             suspect: Suspect::of(&text).map(Arc::new),
@@ -155,12 +161,9 @@ impl Text {
         }
     }
 
-    /// Whether reading `content` takes long, and may come after that of other files. Patches may not: other files
-    /// would go ahead without them.
-    pub(super) fn is_slow(bytes: &[u8]) -> bool {
-        if Bundle::is_one(bytes) {
-            return Suspect::of(&manifest::text(bytes)).is_none();
-        }
+    /// Whether a file is so large that it is read after others. One with patches or variables is not, as they would go
+    /// ahead without those.
+    pub(super) fn can_wait(bytes: &[u8]) -> bool {
         let may_patch = |text: &str| {
             text.contains("manifestd.io/v1") || (Encrypted::seems(text) && text.contains("target"))
         };
@@ -170,12 +173,32 @@ impl Text {
     pub(super) fn filled(&self) -> Option<&Filled> {
         match &self.again.as_ref()?.last {
             LastReading::Done(filled) => filled.as_deref(),
-            LastReading::Due | LastReading::Stalled => None,
+            LastReading::Due | LastReading::Stalled | LastReading::OutOfRoom { .. } => None,
         }
     }
 
     pub fn names_variables(&self) -> bool {
-        self.filled().is_some()
+        self.filled().is_some() || self.is_out_of_room()
+    }
+
+    pub(super) fn is_out_of_room(&self) -> bool {
+        self.again.as_ref().is_some_and(|again| matches!(again.last, LastReading::OutOfRoom { .. }))
+    }
+
+    /// Whether it has lacked room, and may not with `filling` and `room`.
+    pub(super) fn may_fit_now(&self, filling: &Filling, room: usize) -> bool {
+        match self.again.as_deref().map(|again| &again.last) {
+            Some(LastReading::OutOfRoom { room: tried, lengths }) => {
+                room > *tried || *lengths != filling.lengths
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether `other` is a reading of the same bytes, with all that this one would have.
+    pub(super) fn is_served_by(&self, other: &Self) -> bool {
+        let is_skipped = self.again.as_ref().is_some_and(|again| again.is_skipped);
+        self.sha256 == other.sha256 && (!is_skipped || other.mentions.is_some())
     }
 
     pub(super) fn is_due(&self) -> bool {
@@ -217,7 +240,7 @@ impl Text {
     }
 
     /// Blocks.
-    pub(super) fn read_again(&self, path: &RelPath, layer: &LayerId, filling: &Filling) -> Self {
+    pub(super) fn read_again(&self, path: &RelPath, layer: &LayerId, filling: &Filling, room: usize) -> Self {
         let Some((again, bytes)) = self.again.as_deref().and_then(|it| Some((it, it.bytes.unpack()?))) else {
             return Self::bare(Condition::Unreadable("cannot be read again; save it once more".into()));
         };
@@ -228,7 +251,7 @@ impl Text {
             is_skipped: *is_skipped,
             settles_at: *settles_at,
         };
-        let mut text = whole.read(path, layer, filling);
+        let mut text = whole.read(path, layer, filling, room);
         if matches!(self.declares, Declares::Known(_)) {
             text.declares = self.declares.clone();
         }
@@ -237,25 +260,34 @@ impl Text {
 }
 
 impl Whole<'_> {
-    fn read(&self, path: &RelPath, layer: &LayerId, filling: &Filling) -> Text {
+    fn read(&self, path: &RelPath, layer: &LayerId, filling: &Filling, room: usize) -> Text {
         let bytes = self.written.bytes;
         let keys = self.opener.key_version();
-        let mut filler = Filler::new(filling.variables.values());
+        let mut filler = Filler::within(room, filling.variables.values());
         match Original::read_with(&self.written, (path, layer), self.opener, &mut filler, filling) {
             Ok(original) => {
                 let with_decrypted_names = || {
                     let decrypted = original.objects.iter().filter(|it| it.secrets.is_some());
                     let names: String = decrypted.flat_map(|it| [" ", &it.name]).collect();
-                    mentions(bytes, &(filler.text(bytes).into_owned() + &*names))
+                    mentions(
+                        bytes,
+                        &(Filler::within(room, filling.variables.values()).text(bytes).into_owned()
+                            + &*names),
+                    )
                 };
                 let mentions = self.is_skipped.then(with_decrypted_names);
                 let filled = original.filled.clone();
                 let again = filled.map(|it| self.again(Packed::of(bytes), LastReading::Done(Some(it))));
                 Text { mentions, again, settles_at: self.settles_at, ..Text::of(original.into()) }
             }
-            Err(ReadError { error, may_pass }) => {
+            Err(ReadError { mut error, may_pass }) => {
                 let last = if may_pass {
                     Some(LastReading::Stalled)
+                } else if filler.is_out_of_room() {
+                    if filler.usage.added_bytes <= MOST_ADDED_BYTES {
+                        error.message = site_is_full();
+                    }
+                    Some(LastReading::OutOfRoom { room, lengths: filling.lengths })
                 } else {
                     Filled::of(filler.usage, filling).map(|filled| LastReading::Done(Some(filled)))
                 };
@@ -279,7 +311,7 @@ impl Whole<'_> {
     }
 
     fn again(&self, bytes: Packed, last: LastReading) -> Arc<Again> {
-        let is_slow = Text::is_slow(self.written.bytes);
+        let is_slow = Bundle::is_one(self.written.bytes) || self.written.bytes.len() > LARGE_FILE;
         let opener = self.opener.clone();
         Arc::new(Again {
             bytes,

@@ -24,7 +24,13 @@ impl Site {
         attempt.iter_mut().for_each(|attempt| self.budget.admit(attempt));
         let is_repeated =
             attempt.as_ref().zip(before).is_some_and(|(attempt, before)| attempt.repeats(&before));
-        if !is_repeated || stack.is_put_off {
+        let rehearsed = self.refills.rehearsed.as_ref().and_then(|stacks| stacks.get(path));
+        let is_the_same =
+            |other: &&Stack| attempt.as_ref().zip(other.attempt.as_ref()).is_some_and(|(a, b)| a.repeats(b));
+        if let Some(rehearsed) = rehearsed.map(Box::as_ref).filter(is_the_same) {
+            stack.trial.clone_from(&rehearsed.trial);
+            stack.is_put_off = false;
+        } else if !is_repeated || stack.is_put_off {
             stack.is_put_off =
                 may_put_off && attempt.as_ref().is_some_and(|it| !self.budget.has_time_for(it));
             if !stack.is_put_off {

@@ -297,3 +297,78 @@ fn kube_prometheus_is_built_with_an_overlay() {
     let writes = node.writes_during(|| drop(node.once(&[]).success()));
     assert!(writes.is_empty(), "{writes:?}");
 }
+
+/// A node with a script in kustomize's place. It prints the folder's `a.json`, but not while the file `hang` is in the
+/// node's folder.
+fn node_whose_builds_can_hang(cluster: &Cluster) -> Node {
+    let node = cluster.node();
+    let hang = node.dir.join("hang");
+    let script = format!(
+        "#!/bin/sh\nwhile [ -e {} ]; do /bin/sleep 0.1; done\nread -r line <\"$3/a.json\"\necho \"$line\"\n",
+        hang.display()
+    );
+    let path = node.dir.write("kustomize", script);
+    std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755)).unwrap();
+    node.set_env("MANIFESTD_KUSTOMIZE_BINARY", path);
+    node
+}
+
+#[test]
+fn no_build_delays_other_files_be_it_of_patches_or_for_the_whole_site() {
+    let cluster = Cluster::start();
+    let node = node_whose_builds_can_hang(&cluster);
+    // `begin` starts a build, and a new file must be applied before that ends.
+    let during_a_build = |file: &str, begin: &dyn Fn() -> Option<Process>, look: &dyn Fn()| {
+        let hang = node.dir.write("hang", "");
+        let command = begin();
+        wait_until("a build", || !node.children().is_empty());
+        write(&node, file, &[map(file, "1")]);
+        cluster.wait_for(&cm(file));
+        look();
+        std::fs::remove_file(hang).unwrap();
+        if let Some(mut command) = command {
+            assert!(command.wait().success(), "{}", command.log());
+        }
+        node.settle();
+    };
+    let start = || {
+        node.start(&[]);
+        None
+    };
+    let in_background =
+        |args: &[&str]| Some(Process::spawn(node.command(args), &node.dir.join("command.log")));
+    let is = |expected: &str| assert_eq!(value(&cluster, "target"), expected);
+    let merge =
+        json!({"target": {"kind": "ConfigMap", "name": "target"}, "merge": {"data": {"key": "%{V}%"}}});
+    node.write("folder/kustomization.yaml", "resources: [a.json]\n");
+    node.write("folder/a.json", format!("{}\n", patch("patch", merge)));
+    write(&node, "site", &[variables(json!({"V": "one"}))]);
+    write(&node, "target", &[map("target", "plain")]);
+    during_a_build("first", &start, &|| {
+        wait_trouble(&node, "target", &["Pending", "is being built"]);
+        assert!(!cluster.exists(&cm("target")));
+    });
+    is("one");
+
+    node.stop();
+    let writes = node.writes_during(|| during_a_build("restarted", &start, &|| is("one")));
+    assert!(
+        writes.iter().all(|write| (&*write.namespace, &*write.name) != ("default", "target")),
+        "{writes:?}"
+    );
+
+    let earlier = node.cli(&["status", "-o", "json"]).json()["site"]["revision"].take();
+    let edit = || {
+        write(&node, "site", &[variables(json!({"V": "two"}))]);
+        None
+    };
+    during_a_build("filled", &edit, &|| is("one"));
+    is("two");
+    during_a_build("going-back", &|| in_background(&["rollback", "--all", "--to", text(&earlier)]), &|| {
+        is("two")
+    });
+    is("one");
+    assert!(cluster.exists(&cm("going-back")) && !cluster.exists(&cm("filled")));
+    during_a_build("resumed", &|| in_background(&["resume", "--site"]), &|| is("one"));
+    is("two");
+}

@@ -90,12 +90,7 @@ impl Stage {
 
     /// A copy to try changes on.
     pub fn site(&self) -> Site {
-        let state = self.state.lock();
-        let mut site = state.site.clone();
-        // It does its own builds when it settles, also those that are under way here.
-        site.refills.puts_off = false;
-        site.refills.try_again(state.builders.under_way.iter().cloned());
-        site
+        self.state.lock().copy_of_site()
     }
 
     /// When the newest of the unfinished builds became due. Does not block.
@@ -115,10 +110,6 @@ impl Stage {
         let mut state = self.state.lock();
         state.site.set_server_addons(paths);
         state.publish();
-    }
-
-    pub fn has_unfinished_files(&self) -> bool {
-        !self.state.lock().site.unread.is_empty()
     }
 
     /// Commits all that has been read.

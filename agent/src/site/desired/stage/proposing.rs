@@ -11,6 +11,7 @@ use crate::site::revisions::{Record, RevisionId, SiteRevision, Why};
 use crate::site::source::{Content, LayerId};
 use crate::store::Packed;
 use bytes::Bytes;
+use parking_lot::MutexGuard;
 use std::collections::{BTreeMap, BTreeSet};
 use tokio::time::Instant;
 
@@ -114,7 +115,11 @@ impl Stage {
         }
         for (path, bytes) in changed {
             let content = Content::Whole { bytes, settles_at: Instant::now(), is_skipped: false };
-            site.set_text(top, &path, Some(Text::read(content, &path, &LayerId::Operator, &self.reading)));
+            site.set_text(
+                top,
+                &path,
+                Some(Text::read_for_site(content, &path, &LayerId::Operator, &self.reading)),
+            );
         }
         site.settle(true);
         Some(site)
@@ -137,13 +142,14 @@ impl Stage {
         }
         state.keeper.mend(&state.site);
         let layout = state.site.layout().clone();
-        let covers = Covers::plan(
-            (id, &revision),
-            why,
-            &state.disks(),
-            state.covers.as_ref(),
-            (&self.shelf, &self.reading),
-        )?;
+        let (disks, before) = (state.disks(), state.covers.clone());
+        let plan =
+            || Covers::plan((id, &revision), why, &disks, before.as_ref(), (&self.shelf, &self.reading));
+        let mut covers = MutexGuard::unlocked(&mut state, plan)?;
+        covers.catch_up(&state.disks());
+        let rehearsal = state.rehearsal(Some(&covers));
+        let rehearsed = MutexGuard::unlocked(&mut state, || rehearsal.run());
+        covers.catch_up(&state.disks());
         let undoes_a_deploy =
             why == Why::Rollback && state.covers.as_ref().is_some_and(|it| it.why == Why::Deploy);
         let archive_covers = self.archives.plan_for_site(&revision.archives, why, undoes_a_deploy);
@@ -154,14 +160,16 @@ impl Stage {
             state.save_covers();
             return Err("the state directory takes no writes; free some space, or make it writable".into());
         }
-        state.set_covers(Some(covers), archive_covers);
+        state.set_covers(Some(covers), archive_covers, rehearsed);
         Ok(())
     }
 
     /// The directories count again.
     pub fn lift(&self) {
         let mut state = self.state.lock();
-        state.set_covers(None, Vec::new());
+        let rehearsal = state.rehearsal(None);
+        let rehearsed = MutexGuard::unlocked(&mut state, || rehearsal.run());
+        state.set_covers(None, Vec::new(), rehearsed);
         state.save_covers();
     }
 

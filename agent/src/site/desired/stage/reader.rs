@@ -26,7 +26,7 @@ impl Stage {
 impl Reader for LayerReader {
     fn changed(&mut self, path: RelPath, content: Option<Content>) {
         let (text, large) = match content {
-            Some(content) if is_slow_build(&content) => {
+            Some(content) if is_build(&content) => {
                 (Some(Text::for_later(content, &self.stage.reading)), None)
             }
             Some(content) if can_wait(&content) => (Some(Text::bare(Condition::Unfinished)), Some(content)),
@@ -74,11 +74,11 @@ impl Reader for LayerReader {
     }
 }
 
-fn is_slow_build(content: &Content) -> bool {
-    matches!(content, Content::Whole { bytes, .. } if Bundle::is_one(bytes) && Text::is_slow(bytes))
+fn is_build(content: &Content) -> bool {
+    matches!(content, Content::Whole { bytes, .. } if Bundle::is_one(bytes))
 }
 
 fn can_wait(content: &Content) -> bool {
     let (Content::Whole { bytes, .. } | Content::Partial(bytes)) = content else { return false };
-    !Bundle::is_one(bytes) && Text::is_slow(bytes)
+    !Bundle::is_one(bytes) && Text::can_wait(bytes)
 }

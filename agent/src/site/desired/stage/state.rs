@@ -8,7 +8,7 @@ use crate::site::archives::Archives;
 use crate::site::desired::covers::{Covers, Disks};
 use crate::site::desired::keeper::Keeper;
 use crate::site::desired::opener::KeyVersion;
-use crate::site::desired::refill::Place;
+use crate::site::desired::refill::{Place, Stacks};
 use crate::site::desired::{Reading, Site, Text, Update};
 use crate::site::revisions::{Record, RevisionId, Why};
 use crate::site::source::{Content, Directory};
@@ -70,9 +70,15 @@ impl State {
     }
 
     pub(super) fn show_directory(&mut self, rank: usize) {
-        let on_disk = &self.directories[rank];
-        let covered = self.covers.as_ref().map(|covers| Arc::new(covers.over_directory(rank, on_disk)));
-        self.site.set_directory(rank, covered.unwrap_or_else(|| on_disk.clone()));
+        show_directory(&mut self.site, self.covers.as_ref(), rank, &self.directories[rank]);
+    }
+
+    /// A copy to try changes on. It does its own builds when it settles, also those that are under way here.
+    pub(super) fn copy_of_site(&self) -> Site {
+        let mut site = self.site.clone();
+        site.refills.puts_off = false;
+        site.refills.try_again(self.builders.under_way.iter().cloned());
+        site
     }
 
     pub(super) fn disks(&self) -> Disks {
@@ -81,18 +87,30 @@ impl State {
         Disks { layout: self.site.layout().clone(), texts, directories: self.directories.clone() }
     }
 
-    pub(super) fn set_covers(&mut self, covers: Option<Covers>, archive_covers: Vec<ArchiveCover>) {
+    /// A copy of the site with `covers` in place of the present ones. It has yet to settle.
+    pub(super) fn rehearsal(&self, covers: Option<&Covers>) -> Rehearsal {
+        let mut site = self.copy_of_site();
+        change_covers(&mut site, self.covers.clone(), covers, &self.directories);
+        Rehearsal(site)
+    }
+
+    /// The revision comes into force as a whole, so its builds cannot come later. `rehearsed` has them.
+    pub(super) fn set_covers(
+        &mut self,
+        covers: Option<Covers>,
+        archive_covers: Vec<ArchiveCover>,
+        rehearsed: Arc<Stacks>,
+    ) {
         self.archives.set_for_site(archive_covers);
-        if let Some(before) = std::mem::replace(&mut self.covers, covers) {
-            before.lift(&mut self.site);
-        }
-        self.covers.iter().for_each(|covers| covers.lay_over(&mut self.site));
-        (0..self.directories.len()).for_each(|rank| self.show_directory(rank));
+        let before = std::mem::replace(&mut self.covers, covers);
+        change_covers(&mut self.site, before, self.covers.as_ref(), &self.directories);
         self.quiet.end_deploy();
-        // The revision comes into force as a whole, so its builds cannot wait.
-        self.site.refills.puts_off = false;
+        self.site.take_up(rehearsed);
         self.commit();
-        self.site.refills.puts_off = true;
+        self.site.refills.rehearsed = None;
+        if self.site.all_texts().any(|(_, text)| text.is_stalled()) {
+            self.try_stalled_after(STALL_PAUSE);
+        }
     }
 
     pub(super) fn save_covers(&self) {
@@ -183,6 +201,39 @@ impl State {
         };
         self.builders.has_timer = self.builders.threads.start_loop("build-retry", timer).is_ok();
     }
+}
+
+/// A change of the whole site, to be made on a copy first and without the lock.
+pub(super) struct Rehearsal(Site);
+
+impl Rehearsal {
+    /// Does all builds, readings and patches that the change takes. Blocks.
+    pub(super) fn run(mut self) -> Arc<Stacks> {
+        self.0.settle(true);
+        self.0.stacks.into()
+    }
+}
+
+fn change_covers(
+    site: &mut Site,
+    before: Option<Covers>,
+    after: Option<&Covers>,
+    directories: &[Arc<Directory>],
+) {
+    if let Some(before) = before {
+        before.lift(site);
+    }
+    if let Some(after) = after {
+        after.lay_over(site);
+    }
+    for (rank, on_disk) in directories.iter().enumerate() {
+        show_directory(site, after, rank, on_disk);
+    }
+}
+
+fn show_directory(site: &mut Site, covers: Option<&Covers>, rank: usize, on_disk: &Arc<Directory>) {
+    let covered = covers.map(|covers| Arc::new(covers.over_directory(rank, on_disk)));
+    site.set_directory(rank, covered.unwrap_or_else(|| on_disk.clone()));
 }
 
 /// `None` if no large file is waiting.
