@@ -167,10 +167,10 @@ pub(super) async fn history(control: &Control) -> Result<Reply, String> {
     let list = |addons: &Addons| {
         let commits = addons.stage().commits();
         let last = commits.last().map(|commit| commit.id);
-        let mut before = None;
         let mut listed = Vec::new();
         for commit in commits {
             let revision = addons.stage().revision(commit.id);
+            let before = commit.follows.and_then(|id| addons.stage().revision(id));
             listed.push(ListedRevision {
                 revision: commit.id.to_string(),
                 time: commit.time,
@@ -179,7 +179,6 @@ pub(super) async fn history(control: &Control) -> Result<Reply, String> {
                 in_force: Some(commit.id) == last,
                 summary: revision.as_ref().map_or("cannot be read".into(), |it| summary(it, before.as_ref())),
             });
-            before = revision;
         }
         Ok(listed)
     };

@@ -111,7 +111,7 @@ pub async fn changes(
             Action::Prune if is_kept && draft.file.is_none() => PlannedChange::new(Action::Keep, &id)
                 .because("its file is removed, and --on-file-removal is keep"),
             Action::Prune if is_kept => PlannedChange::new(Action::Keep, &id)
-                .because("an empty file counts as removed, and --on-file-removal is keep"),
+                .because("a full disk can leave a file empty; to empty one, leave a comment in it"),
             Action::Prune if is_failing => change.once("once the rest of the file applies"),
             _ => change,
         };

@@ -1,6 +1,8 @@
 //! Plans every draft of a scene, and the charts that it concerns.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use futures::StreamExt;
 
 use super::change::{Action, FileDiff, PlannedChange};
 use super::dependencies::{self, Member, Unmet};
@@ -15,6 +17,9 @@ use crate::settings::HelmExecutor;
 use crate::site::source::LayerKind;
 use crate::status::State;
 use crate::subject::{ChartName, Subject};
+
+/// So many files have their dry runs at once. More would keep the daemon's own writes waiting.
+const FILES_AT_ONCE: usize = 4;
 
 #[derive(Default)]
 pub struct Foreseen {
@@ -32,13 +37,14 @@ pub async fn foresee(scene: &Scene<'_>) -> Result<Foreseen> {
     let has_helm = scene.context.settings.helm_executor != HelmExecutor::None;
     // Charts go first, as what they render decides what becomes of the objects of files.
     let mut charts = chart::render_all(scene, has_helm).await?;
+    foreseen.found.charts = charts.len();
     for (_, rendered) in &mut charts {
-        foreseen.found.charts += usize::from(rendered.is_checked);
         foreseen.found.include(std::mem::take(&mut rendered.found));
     }
     let declared_by_charts = charts.iter().flat_map(|(_, it)| it.charts.clone()).collect();
-    for draft @ Placed { path, standing, .. } in &scene.drafts {
-        let (mut changes, dropped) = file::changes(scene, draft).await;
+    let dry_runs: Vec<_> = scene.drafts.iter().map(|draft| Box::pin(file::changes(scene, draft))).collect();
+    let dry_runs: Vec<_> = futures::stream::iter(dry_runs).buffered(FILES_AT_ONCE).collect().await;
+    for (draft @ Placed { path, standing, .. }, (mut changes, dropped)) in scene.drafts.iter().zip(dry_runs) {
         for (_, rendered) in charts.extract_if(.., |(of, _)| *of == Some(path)).collect::<Vec<_>>() {
             changes.extend(rendered.changes(scene).await);
         }
@@ -89,11 +95,10 @@ pub async fn foresee(scene: &Scene<'_>) -> Result<Foreseen> {
             }),
         }
     }
-    let is_vendors = |diff: &FileDiff| {
-        let draft = scene.drafts.iter().find(|draft| draft.path.as_str() == diff.file);
-        diff.layer == Some(LayerKind::Vendor)
-            || draft.is_some_and(|it| it.is_blank && it.standing.layer.is_vendors())
-    };
+    let withdrawn = scene.drafts.iter().filter(|it| it.is_blank && it.standing.layer.is_vendors());
+    let withdrawn: HashSet<_> = withdrawn.map(|draft| draft.path.as_str()).collect();
+    let is_vendors =
+        |diff: &FileDiff| diff.layer == Some(LayerKind::Vendor) || withdrawn.contains(&*diff.file);
     if foreseen.files.iter().any(|diff| diff.fails() && is_vendors(diff)) {
         for diff in foreseen.files.iter_mut().filter(|diff| is_vendors(diff)) {
             hold_prunes(diff, "once all of the vendor's upgrade is Ready");

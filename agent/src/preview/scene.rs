@@ -126,7 +126,9 @@ impl<'a> Scene<'a> {
     /// Whether the objects of `draft` stay though it has none.
     pub fn keeps(&self, draft: &Placed) -> bool {
         let on_removal = self.context.settings.on_file_removal;
-        draft.is_blank && !self.site.layout().prunes_absent(&draft.standing.layer, &draft.path, on_removal)
+        let prunes_absent = self.site.layout().prunes_absent(&draft.standing.layer, &draft.path, on_removal);
+        // A file of zero bytes is in doubt, and not absent.
+        draft.is_blank && (draft.file.is_some() || !prunes_absent)
     }
 
     /// What `draft` drops, as far as the ledger tells that it would be deleted.

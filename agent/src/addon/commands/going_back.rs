@@ -41,19 +41,26 @@ pub async fn history(addons: &Addons, name: &str) -> Result<Vec<Listed>, Command
         .lock()
         .ledger(&path)
         .and_then(|ledger| checksum_in_force(ledger).map(String::from));
-    let mut before = None::<Outline>;
+    let mut before = None::<(u64, Outline)>;
     for entry in engine.history.of(name) {
         let outline = pins::load(engine, name, &entry, &path).await.map(|it| Outline::of(&it));
+        let summary = match (&outline, &before) {
+            (Err(why), _) => format!("cannot be read: {why}"),
+            (Ok(outline), None) => summary(outline, None),
+            (Ok(outline), Some((number, old))) if number + 1 == entry.number => summary(outline, Some(old)),
+            // The content that it followed has come back since, under a later number.
+            (Ok(outline), Some((number, old))) => {
+                format!("{} (against {number})", summary(outline, Some(old)))
+            }
+        };
         listed.push(Listed {
             number: entry.number,
             time: entry.time,
             checksum: entry.checksum.hex(),
             in_force: in_force.as_deref().is_some_and(|checksum| entry.is_of(checksum)),
-            summary: outline
-                .as_ref()
-                .map_or_else(|why| format!("cannot be read: {why}"), |it| summary(it, before.as_ref())),
+            summary,
         });
-        before = outline.ok();
+        before = outline.ok().map(|outline| (entry.number, outline));
     }
     Ok(listed)
 }

@@ -109,6 +109,7 @@ mod tests {
         let commit = |words: &str, label: &str| Commit {
             id: site(words).id(),
             time: Default::default(),
+            follows: None,
             label: Some(label.into()),
             was_ready: true,
             is_way_back: false,

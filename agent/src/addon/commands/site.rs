@@ -174,7 +174,7 @@ pub fn go_back(
     if target.id() == in_force {
         return Err(format!("what revision {id} has is in force already"));
     }
-    let paths = changed_files(stage, &current, &target);
+    let mut paths = changed_files(stage, &current, &target);
     refuse_if_suspended(addons, &paths)?;
     let to = if folder.is_some() { stage.propose_revision(target) } else { id };
     let why = "the operator asked for that".to_owned();
@@ -184,7 +184,10 @@ pub fn go_back(
         record.deploy = Some(Deploy { phase: DeployPhase::RolledBack, cause: why, ..deploy.clone() });
     }
     store(addons, record);
-    take_steps(addons).map(|()| paths)
+    take_steps(addons)?;
+    // Only now is it known which files a variable or a patch has changed.
+    paths.extend(addons.site_record().going_back.iter().flat_map(|it| it.paths.iter().cloned()));
+    Ok(paths)
 }
 
 /// Lets the directories count again. False if they do already.

@@ -28,7 +28,7 @@ pub async fn render_all<'a>(
     let charts = selection::select(scene, has_helm).await?;
     let progress = |step: String| scene.inspection.iter().for_each(|it| (it.progress)(step.clone()));
     if !charts.is_empty() {
-        progress(format!("rendering {}", count(charts.len(), "chart")));
+        progress(format!("checking {}", count(charts.len(), "chart")));
     }
     let all: Vec<_> = charts.iter().map(|(name, path)| (name, path.is_some())).collect();
     let tell = |done: usize, name: &ChartName| progress(format!("{done} of {}: {name}", charts.len()));

@@ -34,8 +34,6 @@ pub struct Rendered {
     /// Why it does not render.
     pub(super) failure: Option<Failure>,
     pub(super) assumed: Assumed,
-    /// It is not deployed at these inputs, or was rendered all the same.
-    pub is_checked: bool,
     /// The HelmCharts that it renders.
     pub charts: Vec<ChartName>,
     /// By an inspection.
@@ -64,7 +62,6 @@ impl Rendered {
             hash: None,
             failure: None,
             assumed: Assumed::default(),
-            is_checked: true,
             charts: Vec::new(),
             found: Preflight::default(),
         }

@@ -144,8 +144,7 @@ impl Preview<'_> {
         let mut untouched = release.stored_contents(&history).await?;
         let mut inventory = ReleaseInventory::new(&scene.objects, name.clone());
         inventory.set_contents(&untouched);
-        out.is_checked = !history.is_deployed_at(&wanted) || scene.inspection.is_some_and(|it| it.covers_all);
-        if out.is_checked {
+        if !history.is_deployed_at(&wanted) || scene.inspection.is_some_and(|it| it.covers_all) {
             let target = Target { release: &release, history: &history, wanted: &wanted, inputs: &inputs };
             if let Some(after) = Box::pin(self.render(target, &untouched, &mut inventory, out)).await? {
                 untouched.items.retain(|old| {

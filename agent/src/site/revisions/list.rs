@@ -42,6 +42,9 @@ pub struct Commit {
     pub id: RevisionId,
     /// When it last came into force.
     pub time: Timestamp,
+    /// What was in force when it first came to be. The list is in another order once the site has gone back.
+    #[serde(default)]
+    pub follows: Option<RevisionId>,
     #[serde(default)]
     pub label: Option<String>,
     #[serde(default)]

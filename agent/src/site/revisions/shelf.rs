@@ -144,7 +144,8 @@ impl Shelf {
         let is_news = kept.commits.last().is_none_or(|last| last.id != id);
         if is_news {
             let earlier = kept.commits.extract_if(.., |commit| commit.id == id).next();
-            let first = Commit { id, time, label: None, was_ready: false, is_way_back: false };
+            let follows = kept.commits.last().map(|last| last.id);
+            let first = Commit { id, time, follows, label: None, was_ready: false, is_way_back: false };
             kept.commits.push(Commit { time, ..earlier.unwrap_or(first) });
             while kept.commits.len() > KEPT_COMMITS
                 && let Some(oldest) = kept.commits.iter().position(|commit| !commit.is_way_back)

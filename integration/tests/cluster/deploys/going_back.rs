@@ -191,3 +191,37 @@ fn a_folder_takes_its_archive_back_and_the_bad_one_is_on_trial_again() {
     deploy(&["--timeout", "5s"]).exits(1).says("rolled back to");
     assert_eq!(value(&cluster, "app"), "1");
 }
+
+#[test]
+fn going_back_by_a_variable_is_awaited_and_history_says_what_each_revision_changed() {
+    let cluster = Cluster::start();
+    let node = cluster.running_node(&[]);
+    let variables = |value| [object("manifestd.io/v1", "Variables", "site", json!({"data": {"V": value}}))];
+    let spec = json!({"valuesContent": "key: '%{V}%'"});
+    node.dir.write("site/db.yaml", Chart::simple("db", "1.0.0").helm_chart("db", spec));
+    for version in ["v1", "v2"] {
+        node.dir.write("site/vars.yaml", yaml(&variables(version)));
+        node.cli(&["deploy", "site", "--label", version]).success();
+    }
+    node.cli(&["rollback", "--all"]).success();
+    assert_eq!(value(&cluster, "db"), "v1");
+    let listed = node.cli(&["history", "-o", "json"]).success().json();
+    let labelled = listed["items"].as_array().unwrap().iter().filter(|it| it["label"].is_string());
+    assert_eq!(
+        Vec::from_iter(labelled.map(|it| [text(&it["label"]), text(&it["summary"])])),
+        [["v2", "2 files; changes vars.yaml"], ["v1", "2 files; adds db.yaml, vars.yaml"]]
+    );
+
+    // A content that comes back leaves a gap in the history of its file.
+    for name in ["a", "b", "c", "b"] {
+        put(&node, "app", &[map(name, "1")]);
+    }
+    let history = || node.cli(&["history", "app"]).success().stdout;
+    eventually("the gap", history, |listed| listed.contains("drops ConfigMap a (against 1)"));
+
+    // A chart that a change touches counts, even if it then needs no rendering.
+    node.dir.write("site/vars.yaml", yaml(&variables("v1")));
+    let chart = std::fs::read_to_string(node.dir.join("site/db.yaml")).unwrap();
+    node.dir.write("site/db.yaml", chart + &yaml(&[map("beside", "1")]));
+    node.cli(&["preflight", "--tree", "site"]).success().says("checking 1 chart").says("and 1 chart on");
+}
