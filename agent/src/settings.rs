@@ -132,7 +132,7 @@ impl Default for Settings {
     }
 }
 
-/// What becomes of the objects of a removed or empty file.
+/// What becomes of the objects of a removed file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]

@@ -30,7 +30,7 @@ pub struct DeployOptions {
     /// Keep the revision in force if its trial fails
     #[arg(long)]
     pub no_rollback: bool,
-    /// Go on past the findings of the checks
+    /// Go on past the findings of the checks, and past a suspension
     #[arg(long)]
     pub force: bool,
     /// Run the checks and print the diff; change nothing

@@ -44,7 +44,7 @@ pub struct RunOptions {
     /// Remove these addons, given by name, file stem or folder
     #[arg(long, env = "MANIFESTD_DISABLE", value_name = "NAMES", value_delimiter = ',')]
     disable: Vec<String>,
-    /// What becomes of the objects of a removed or empty file
+    /// What becomes of the objects of a removed file
     #[arg(long, env = "MANIFESTD_ON_FILE_REMOVAL", value_name = "ACTION", default_value = "keep")]
     on_file_removal: FileRemoval,
     /// Delete nothing until the directory has not changed for this long; `manifestd wait` ends that early

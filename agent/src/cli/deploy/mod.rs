@@ -39,13 +39,15 @@ const CHECKING: Duration = Duration::from_secs(30 * 60);
 enum Verdict {
     Deployed,
     Unchanged,
-    /// The checks found something, and nothing was changed.
+    /// The checks found something, or it could not begin. Nothing was changed.
     Refused,
     RolledBack,
     /// The trial failed, and the revision stays.
     Failed,
     /// The command has stopped waiting, and the daemon goes on.
     OnTrial,
+    /// The daemon has not answered, so the old site or the new is in force.
+    Unknown,
 }
 
 /// The output with `-o json`.
@@ -64,6 +66,27 @@ struct Account {
 }
 
 pub fn deploy(options: &DeployOptions, client: &ClientOptions) -> Outcome {
+    let mut account = Account {
+        result: Verdict::Refused,
+        message: String::new(),
+        revision: None,
+        label: options.label.clone(),
+        in_force: None,
+        findings: Vec::new(),
+        items: Vec::new(),
+    };
+    let outcome = carry_out(options, client, &mut account);
+    if let Err(Exit::Failed(message) | Exit::Misuse(message)) = &outcome
+        && client.format() == Format::Json
+    {
+        account.message.clone_from(message);
+        say_json(&account);
+    }
+    outcome
+}
+
+/// Keeps `account` true at each step. Prints it, unless it ends with a message.
+fn carry_out(options: &DeployOptions, client: &ClientOptions, account: &mut Account) -> Outcome {
     let state_dir = client.state_dir();
     let is_text = client.format() == Format::Text;
     let tree = Tree::read(&options.site).map_err(unchanged)?;
@@ -79,20 +102,13 @@ pub fn deploy(options: &DeployOptions, client: &ClientOptions) -> Outcome {
     if is_text && !(answer.findings.is_empty() && answer.replaced.is_empty() && answer.pruned.is_empty()) {
         preflight::print(&answer);
     }
-    let mut account = Account {
-        result: Verdict::Refused,
-        message: format!(
-            "not deployed: the checks have {}, and nothing was changed; mend that, or pass --force",
-            count(answer.findings.len(), "finding")
-        ),
-        revision: None,
-        label: options.label.clone(),
-        in_force: None,
-        findings: answer.findings,
-        items: Vec::new(),
-    };
+    account.message = format!(
+        "not deployed: the checks have {}, and nothing was changed; mend that, or pass --force",
+        count(answer.findings.len(), "finding")
+    );
+    account.findings = answer.findings;
     if account.findings.is_empty() || options.force {
-        let revision = put_in_force(options, tree, state_dir, &manifests, &archives)?;
+        let revision = put_in_force(options, tree, state_dir, (&manifests, &archives), account)?;
         drop(turn);
         // The daemon bounds the trial, and what follows it.
         let limit = options.timeout.saturating_add(PATIENCE).saturating_mul(2);
@@ -100,7 +116,6 @@ pub fn deploy(options: &DeployOptions, client: &ClientOptions) -> Outcome {
         match follow(state_dir, &request, limit) {
             Ok(Followed { status, timed_out: false }) => account.conclude(status),
             Ok(_) | Err(ClientError::Down(_) | ClientError::Gone | ClientError::Late) => {
-                account.result = Verdict::OnTrial;
                 account.message = format!(
                     "revision {revision} has no outcome yet; its trial goes on whenever the daemon runs, and \
                      `manifestd status` shows it"
@@ -108,7 +123,6 @@ pub fn deploy(options: &DeployOptions, client: &ClientOptions) -> Outcome {
             }
             Err(error) => return Err(error.into()),
         }
-        account.revision = Some(revision);
     }
     if is_text {
         let attention = account.items.iter().filter(|report| status::needs_attention(report));
@@ -176,8 +190,8 @@ fn put_in_force(
     options: &DeployOptions,
     tree: Tree,
     state_dir: &Path,
-    manifests_dir: &Path,
-    static_dir: &Path,
+    (manifests_dir, static_dir): (&Path, &Path),
+    account: &mut Account,
 ) -> Result<String, Exit> {
     let manifests = tree.stage_into(manifests_dir).map_err(unchanged)?;
     let archives = options.archives.as_ref().map(|from| stage_archives(from, static_dir));
@@ -197,14 +211,17 @@ fn put_in_force(
     };
     let (revision, files) = match ask(state_dir, &Request::Deploy(order), PATIENCE) {
         Ok(Reply::OnTrial { revision, files }) => (revision, files),
-        Ok(_) => return Err(ClientError::Garbled.into()),
         Err(ClientError::Refused(cause)) => return Err(unchanged(cause)),
-        Err(error) => {
+        other => {
+            account.result = Verdict::Unknown;
+            let error = other.err().unwrap_or(ClientError::Garbled);
             let advice =
                 "Either the old site or the new is in force, and no manifest was copied; run this again";
             return Err(Exit::Failed(format!("{error}. {advice}")));
         }
     };
+    account.result = Verdict::OnTrial;
+    account.revision = Some(revision.clone());
     if files > 0 {
         remark(format_args!("revision {revision} is on trial, with {}", count(files, "changed file")));
     }

@@ -38,8 +38,17 @@ fn a_deploy_copies_the_site_and_leaves_all_else_alone() {
     node.cli(&["deploy", &second, "--dry-run"]).success().says("change ConfigMap default/app");
     node.cli(&["deploy", node.manifests_dir.to_str().unwrap()]).exits(2).says("overlaps");
     node.cli(&["deploy", node.static_dir.to_str().unwrap()]).exits(1).says("has no manifests");
+    let emptied = site(&node, &[("sub/old", &[map("old", "1")])]);
+    fs::write(format!("{emptied}/app.yaml"), "").unwrap();
+    node.cli(&["deploy", &emptied, "--dry-run", "--prune"]).says("keep ConfigMap default/app");
     node.cli(&["suspend", "app"]).success();
     node.cli(&["deploy", &second]).exits(1).says("resume it first");
+    for (folder, cause) in
+        [(&*second, "resume it first"), (node.static_dir.to_str().unwrap(), "has no manifests")]
+    {
+        let refused = node.cli(&["deploy", folder, "-o", "json"]).exits(1).json();
+        assert!(refused["result"] == "Refused" && text(&refused["message"]).contains(cause), "{refused}");
+    }
     node.cli(&["resume", "app"]).success();
     assert_eq!(site_status(&node)["revision"], done["revision"]);
     assert_eq!(fs::read_to_string(node.path("app.yaml")).unwrap(), yaml(&app("1")));
