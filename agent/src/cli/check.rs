@@ -21,7 +21,11 @@ use crate::text::{count, printable};
 pub fn check(options: &CheckOptions) -> Outcome {
     let format = options.format.output;
     let mut inputs = layered::read(&options.files, Locked::Outline, &|_| false)?;
-    inputs.iter_mut().for_each(look_at_objects);
+    let findings = layered::on_all_cores(&inputs, look_at_objects);
+    for (input, (warnings, errors)) in inputs.iter_mut().zip(findings) {
+        input.warnings.extend(warnings);
+        input.errors.extend(errors);
+    }
     find_duplicates(&mut inputs);
     if options.archives.offline {
         let settings = options.archives.apply(&options.files.layers, Settings::default());
@@ -73,20 +77,23 @@ fn print_json(object: &Object, show_secrets: bool) -> bool {
     shown != plain
 }
 
-fn look_at_objects(input: &mut Checked) {
+fn look_at_objects(input: &Checked) -> (Vec<Warning>, Vec<ParseError>) {
+    let mut warnings = Vec::new();
+    let mut errors = Vec::new();
     if input.objects.is_empty()
         && input.patches + input.variables == 0
         && input.errors.is_empty()
         && !input.is_outline
     {
         let message = "it declares no objects; in place of a file that did, that can prune them".into();
-        input.warnings.push(Warning { position: None, message });
+        warnings.push(Warning { position: None, message });
     }
     for object in input.objects.iter() {
         let at = object.position;
-        input.warnings.extend(doubts(object).into_iter().map(|message| Warning::at(at, message)));
-        input.errors.extend(refusals(object).into_iter().map(|message| ParseError::at(at, message)));
+        warnings.extend(doubts(object).into_iter().map(|message| Warning::at(at, message)));
+        errors.extend(refusals(object).into_iter().map(|message| ParseError::at(at, message)));
     }
+    (warnings, errors)
 }
 
 /// The agent gives an object to one file, and passes over only an exact repetition within that.

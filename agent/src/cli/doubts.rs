@@ -1,11 +1,10 @@
 //! What `check` says of one object: what the agent would refuse, and what looks like a mistake.
 
-use std::collections::HashSet;
-
+use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::chart::inputs::Declared;
-use crate::cluster::fields;
 use crate::helm::package::Archive;
 use crate::helm::source::Source;
 use crate::helm::spec;
@@ -81,13 +80,20 @@ pub fn doubts(object: &Object) -> Vec<String> {
     doubts
 }
 
-/// Parses only the lists, as most of a site's bytes are in objects that have one.
+/// Reads only the names in those lists, as most of a site's bytes are in objects that have one.
 fn repeats_env_name(json: &str) -> bool {
-    const KEY: &str = r#""env":"#;
+    #[derive(Deserialize)]
+    struct Variable<'a> {
+        #[serde(borrow)]
+        name: Option<&'a RawValue>,
+    }
+    const KEY: &str = r#""env":["#;
     json.match_indices(KEY).any(|(at, _)| {
-        let env = serde_json::Deserializer::from_str(&json[at + KEY.len()..]).into_iter::<Value>().next();
-        let (env, mut names) = (env.and_then(Result::ok).unwrap_or_default(), HashSet::new());
-        fields::items(&env).iter().filter_map(|entry| entry["name"].as_str()).any(|name| !names.insert(name))
+        let mut list = serde_json::Deserializer::from_str(&json[at + KEY.len() - 1..]);
+        let env = Vec::<Variable<'_>>::deserialize(&mut list).unwrap_or_default();
+        let mut names: Vec<_> = env.iter().filter_map(|it| it.name).map(RawValue::get).collect();
+        names.sort_unstable();
+        names.windows(2).any(|pair| pair[0] == pair[1])
     })
 }
 

@@ -45,6 +45,7 @@ pub(super) async fn suspend(
     {
         return Ok(Reply::Done(vec![name.clone()]));
     }
+    let is_for_all = name.is_none();
     let named = match name {
         Some(_) if terms.is_none() && context.global_suspend.terms().is_some() => {
             return Err(context.global_suspend.message().unwrap_or_default());
@@ -75,6 +76,12 @@ pub(super) async fn suspend(
     for subject in named.iter().map(|it| it.subject()) {
         match &subject {
             Subject::Addon(addon) if ends_rollbacks && end_rollback(control, addon).await? => {}
+            Subject::Addon(addon)
+                if is_for_all && !commands::is_suspended_by_name(&control.addons, addon) =>
+            {
+                done.push(subject);
+                continue;
+            }
             Subject::Addon(addon) => match commands::set_suspended(&control.addons, addon, terms).await {
                 Err(commands::CommandError::Refused(_)) if terms.is_none() => {}
                 set => set.map_err(|error| error.to_string())?,

@@ -52,6 +52,12 @@ pub async fn set_suspended(
     Ok(())
 }
 
+/// Whether the addon has a suspension of its own, apart from one of everything.
+pub fn is_suspended_by_name(addons: &Addons, name: &str) -> bool {
+    let catalog = addons.0.registry.catalog.lock();
+    catalog.path_named(name).and_then(|path| catalog.record(path)).is_some_and(|it| it.suspended.is_some())
+}
+
 /// The inventory with all that `prune` would consider as dropped, and the policy for that.
 pub fn leftovers(addons: &Addons, name: &str) -> Result<(Inventory, PrunePolicy), CommandError> {
     let path = path_of(addons, name)?;
