@@ -48,6 +48,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+pub use decode::valid_text;
 pub use directives::Directives;
 pub use drift_mode::DriftMode;
 pub use encrypted::Encrypted;
@@ -62,6 +63,7 @@ pub use object::{Object, Position};
 pub use path::RelPath;
 pub use removed::{LAST_KNOWN_MINOR, minor_of, removed_api};
 pub use room::Room;
+pub use scalar::is_plain_text;
 pub use secrets::{DECRYPTED, PATCHES_POINTER, Secrets, decrypted_in};
 pub use sops::Keys;
 pub use wait_for::{JsonPath, WaitFor};

@@ -83,6 +83,14 @@ impl<'a> Scalar<'a> {
     }
 }
 
+/// Whether `text` is a word or a sentence that means just itself without quotes. Many others do too.
+pub fn is_plain_text(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_alphabetic())
+        && !text.ends_with(' ')
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" .,_/-()".contains(&byte))
+        && matches!(Scalar::plain(text), Scalar::Text(_))
+}
+
 fn number(text: &str) -> Option<Scalar<'static>> {
     let first = text.bytes().next()?;
     if !matches!(first, b'0'..=b'9' | b'+' | b'-' | b'.') {

@@ -49,7 +49,8 @@ fn lines(value: &Value) -> Vec<String> {
 /// In quotes unless it reads back as itself.
 fn scalar(text: &str) -> String {
     let reads_back = || crate::manifest::documents(text).is_ok_and(|read| read == [text]);
-    if text != "<<" && !text.contains(needs_escape) && reads_back() {
+    if crate::manifest::is_plain_text(text) || (text != "<<" && !text.contains(needs_escape) && reads_back())
+    {
         text.into()
     } else {
         json_line(&json!(text))
@@ -81,5 +82,13 @@ mod tests {
     fn what_is_shown_reads_back_as_the_object() {
         let object = json!({"a": [{"b": "1", "c": [[1], {}]}, "no"], "on": {"text": "x\n  y\n", "e": "", "f": "g: h"}});
         assert_eq!(crate::manifest::documents(&yaml(&object)).unwrap(), [object]);
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn a_word_reads_back_as_a_key_and_a_value(word in "[a-zA-Z][ynoeOFfN0-9 .,_/()-]{0,4}") {
+            let object = json!({&word: [&word]});
+            assert_eq!(crate::manifest::documents(&yaml(&object)).unwrap(), [object]);
+        }
     }
 }

@@ -8,15 +8,16 @@ const AT_ONCE: usize = 12;
 /// Runs `work` on a few items at a time, and returns the results in the order of the items.
 pub async fn concurrently<'a, T, F: Future>(items: &'a [T], work: impl Fn(&'a T) -> F) -> Vec<F::Output> {
     let mut running = FuturesUnordered::new();
-    let mut results = Vec::new();
-    for (index, item) in items.iter().enumerate() {
-        if running.len() == AT_ONCE {
-            results.extend(running.next().await);
+    let mut results = Vec::from_iter(items.iter().map(|_| None));
+    let mut waiting = items.iter().enumerate();
+    loop {
+        for (index, item) in waiting.by_ref().take(AT_ONCE - running.len()) {
+            let future = work(item);
+            running.push(async move { (index, future.await) });
         }
-        let future = work(item);
-        running.push(async move { (index, future.await) });
+        match running.next().await {
+            Some((index, result)) => results[index] = Some(result),
+            None => return results.into_iter().flatten().collect(),
+        }
     }
-    results.extend(running.collect::<Vec<_>>().await);
-    results.sort_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
 }
