@@ -32,7 +32,7 @@ use crate::site::desired::Reading;
 use crate::site::kustomize::KustomizeProcess;
 use crate::site::revisions::OlderAgent;
 use crate::site::source::{Layer, Source};
-use crate::status::{Board, Metrics, Report, State};
+use crate::status::{Board, Kind, Metrics, Report, State};
 use crate::store::{StateDir, Store};
 
 /// How long a stop waits for helm to end. Shorter than a Lease lasts.
@@ -277,8 +277,10 @@ impl Agent {
             let (unheard, _) = tokio::sync::mpsc::channel(1);
             control::wait(&self.control, &[], &unheard).await.ok();
             // A config or a Secret that was just applied may not have reached its chart yet.
-            self.control.charts.recheck_all();
-            control::wait(&self.control, &[], &unheard).await.ok();
+            if board.reports().iter().any(|report| report.kind == Kind::HelmChart) {
+                self.control.charts.recheck_all();
+                control::wait(&self.control, &[], &unheard).await.ok();
+            }
         };
         timeout(limit, settled).await.ok();
         let line = |report: &Arc<Report>| format!("{}: {}", report.subject(), report.message);

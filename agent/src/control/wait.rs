@@ -116,11 +116,13 @@ pub(super) async fn until_settled(
         };
         status.items.retain(|report| report.state.is_finding() || report.busy);
         status.time = Default::default();
-        let rest = started.elapsed() * REST;
+        let look_time = started.elapsed();
         if shown.as_ref() != Some(&status) && progress.try_send(Reply::Progress(status.clone())).is_ok() {
             shown = Some(status);
         }
-        sleep(rest).await;
+        // The rest is for the sake of the work, and ends with it.
+        sleep(look_time).await;
+        timeout(look_time * REST, control.context.queue.idle()).await.ok();
         tokio::select! {
             _ = timeout(LOOK_AGAIN, changes.changed()) => {}
             () = pass_ended => {}

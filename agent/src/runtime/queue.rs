@@ -231,6 +231,20 @@ impl Queue {
         !self.inner.lock().due.is_empty()
     }
 
+    /// Resolves when no owner is due or being worked on.
+    pub async fn idle(&self) {
+        loop {
+            let changed = self.changed.notified();
+            {
+                let inner = self.inner.lock();
+                if inner.due.is_empty() && inner.running.is_empty() {
+                    return;
+                }
+            }
+            changed.await;
+        }
+    }
+
     /// The owners that are due or being worked on.
     pub fn busy(&self) -> HashSet<Owner> {
         let inner = self.inner.lock();
@@ -298,6 +312,18 @@ mod tests {
         assert_eq!(drain(&queue, Fresh), ["b", "a"]);
         assert_eq!(drain(&queue, Background), ["c"]);
         assert!(!queue.has_backlog());
+    }
+
+    #[tokio::test]
+    async fn it_is_idle_once_the_last_pass_has_ended_though_a_retry_is_planned() {
+        let queue = Queue::default();
+        queue.add(file("a"), Fresh);
+        let mut idle = std::pin::pin!(queue.idle());
+        assert!(idle.as_mut().now_or_never().is_none());
+        let turn = queue.next(Fresh).await;
+        assert!(queue.idle().now_or_never().is_none());
+        queue.finish(&turn.owner, Requeue::later(Duration::from_secs(60)));
+        assert!(idle.now_or_never().is_some());
     }
 
     #[tokio::test]

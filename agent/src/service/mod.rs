@@ -27,6 +27,8 @@ pub fn run(settings: Settings, once: Option<Duration>, distro: Option<Distro>) -
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, MOST_THREADS));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
     let runtime = runtime.map_err(|error| vec![format!("cannot start threads: {error}")])?;
+    #[cfg(target_env = "gnu")]
+    runtime.spawn(keep_returning_memory());
     let outcome = runtime.block_on(serve(settings, once, distro));
     // A read that hangs on a dead mount must not keep the process.
     runtime.shutdown_background();
@@ -48,6 +50,18 @@ fn keep_the_heap_small() {
     for (setting, value) in settings {
         // SAFETY: it sets a number, and no other thread runs yet.
         unsafe { libc::mallopt(setting, value) };
+    }
+}
+
+/// By itself glibc returns only the end of its heap, so one small block there would keep what a large chart took.
+#[cfg(target_env = "gnu")]
+#[expect(unsafe_code, reason = "no safe wrapper offers malloc_trim")]
+async fn keep_returning_memory() {
+    const EVERY: Duration = Duration::from_secs(10);
+    loop {
+        tokio::time::sleep(EVERY).await;
+        // SAFETY: it takes the allocator's lock, and touches only free memory.
+        unsafe { libc::malloc_trim(0) };
     }
 }
 

@@ -14,8 +14,8 @@ use crate::runtime::{Priority, Topic};
 
 pub async fn follow_addons(engine: Arc<Engine>) {
     let engine = &engine;
-    // An Addon seen before its file would be taken for one without a file.
-    if !engine.context.source.catch_up().await {
+    // An Addon seen before its file would be taken for one without a file. Each thread answers after its first scan.
+    if !engine.context.source.ping().await {
         return;
     }
     let cluster = &engine.context.cluster;

@@ -262,6 +262,10 @@ fn proof_for(kind: TrialKind, record: &SiteRecord) -> Proof {
 pub(super) async fn note_if_ready(control: &Control) -> bool {
     let stage = control.addons.stage().clone();
     let Some(commit) = stage.commits().pop().filter(|commit| !commit.was_ready) else { return true };
+    // The status of thousands of addons takes time, and some of them are busy.
+    if control.context.queue.has_backlog() {
+        return false;
+    }
     let record = control.addons.site_record();
     let is_unproven = |deploy: &Deploy| deploy.revision == commit.id && deploy.phase != DeployPhase::Passed;
     let status = control.status();

@@ -5,10 +5,10 @@ use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
 
-use manifestd_integration::{Chart, Node, Scratch, agent_binary, json, programs, run};
+use manifestd_integration::{Chart, ChartRepo, Node, Scratch, agent_binary, config_map, json, programs, run};
 
 use super::Bench;
-use super::measure::{cpu_seconds, resident_mib};
+use super::measure::{cpu_seconds, peak_mib, resident_mib};
 use super::workload::*;
 
 /// What "does not grow" allows for: the allocator's and the store's own ups and downs.
@@ -32,6 +32,42 @@ pub fn memory(bench: &mut Bench) {
         node.settle();
         bench.judge("after a restart", resting_mib(bench, &node), "MiB", limit);
     }
+}
+
+pub fn peak(bench: &mut Bench) {
+    let (node, repository) = (settled_node(&bench.cluster(), 1), ChartRepo::start());
+    for version in ["1.0.0", "2.0.0"] {
+        for name in (0..8).map(|number| format!("large-{number}")) {
+            let spec = json!({"chart": repository.add(&large_chart(&name, version, bench.scaled(100)))});
+            let metadata = json!({"name": name, "namespace": "default"});
+            let chart = json!({"apiVersion": "helm.cattle.io/v1", "kind": "HelmChart", "metadata": metadata, "spec": spec});
+            node.write(format!("{name}.yaml"), chart.to_string());
+        }
+        node.cli(&["wait", "--timeout=1h"]).success();
+    }
+    bench.show("the agent's peak, without helm", peak_mib(node.pid()), "MiB");
+    bench.judge("at rest afterwards", resting_mib(bench, &node), "MiB", 50.0);
+}
+
+/// Renders about 10 KB for each of `apps`, and has as many commented values.
+fn large_chart(name: &str, version: &str, apps: usize) -> Chart {
+    let value = |index| {
+        format!(
+            "# What setting {index} is for, and what its default means.\nsetting{index}: {{size: {index}}}\n"
+        )
+    };
+    let mut chart =
+        Chart::new(name, version).file("values.yaml", (0..apps * 20).map(value).collect::<String>());
+    for number in 0..apps {
+        let app = format!("{name}-{number}");
+        let deployment = large_deployment(number).replace(&format!("app-{number}"), &app);
+        let settings = config_map(&app, &format!("version {version} of {app}. ").repeat(180));
+        chart = chart.template(
+            &format!("{number}.yaml"),
+            deployment.replace("/app:", &format!("/app:{version}-")) + &settings,
+        );
+    }
+    chart
 }
 
 pub fn rest(bench: &mut Bench) {

@@ -43,6 +43,10 @@ pub fn resident_mib(process: u32) -> f64 {
     status_mib(process, "VmRSS:").expect("the agent runs")
 }
 
+pub fn peak_mib(process: u32) -> f64 {
+    status_mib(process, "VmHWM:").expect("the agent runs")
+}
+
 fn status_mib(process: u32, field: &str) -> Option<f64> {
     let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
     let kib = status.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?;

@@ -19,7 +19,7 @@ use manifestd_integration::{Cluster, Options, agent_binary, tools};
 /// A name, what it measures, and how.
 type Row = (&'static str, &'static str, fn(&mut Bench));
 
-const ROWS: [Row; 24] = [
+const ROWS: [Row; 25] = [
     ("file", "One small file, until its object can be read", latency::file),
     ("edit", "An edit of a small file, until it can be read; then the same amid bulk work", latency::edit),
     ("busy", "One small file, while files of five ConfigMaps are applied in bulk", latency::busy),
@@ -39,6 +39,7 @@ const ROWS: [Row; 24] = [
     ("failover", "A node ends, until another has repaired drift and installed a chart", recovery::failover),
     ("outage", "The API server is launched again, until a file and a chart have caught up", recovery::outage),
     ("memory", "Resident memory at rest", footprint::memory),
+    ("peak", "Resident memory during and after an upgrade of eight large charts", footprint::peak),
     ("rest", "Writes and CPU at rest", footprint::rest),
     ("size", "The stripped binary", footprint::size),
     ("tenfold", "Ten times the files of the bulk row", throughput::tenfold),
