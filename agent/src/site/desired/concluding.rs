@@ -23,6 +23,7 @@ impl Site {
         let is_left = matches!(custody, Custody::Server | Custody::Nobody);
         let choice = match custody {
             Custody::Returning => stack.without_patches(),
+            _ if self.budget.put_off.contains(&path) => stack.awaiting_patches(),
             _ => stack.decide(patches, is_commit),
         };
         if choice.waits.is_some() && !is_left {

@@ -152,11 +152,16 @@ impl Site {
         }
     }
 
+    fn pick_text(&mut self, path: &RelPath) {
+        let stack = self.stacks.get(path);
+        let stand_in = stack.and_then(|it| it.stand_in(path, &self.layout, || self.patches_anything(path)));
+        self.stacks.entry(path.clone()).or_default().choose(stand_in);
+    }
+
     fn declare(&mut self, path: &RelPath, is_commit: bool) {
         let is_off = self.is_off(path);
-        let patches_anything = self.patches_anything(path);
-        let stack = self.stacks.entry(path.clone()).or_default();
-        stack.choose(path, &self.layout, patches_anything);
+        self.pick_text(path);
+        let stack = &self.stacks[path];
         let counts = !is_off && stack.layer(&self.layout) != Some(&LayerId::Server);
         let statement = if counts { stack.statement(path, &self.layout) } else { Statement::Declares(None) };
         self.refills.is_outdated |=
@@ -205,8 +210,7 @@ impl Site {
     /// Picks the text of `path`, and puts its patches on offer. Returns each of them that is new, changed or gone.
     fn choose(&mut self, path: &RelPath, is_commit: bool) -> Vec<Offered> {
         let is_off = self.is_off(path);
-        let patches_anything = self.patches_anything(path);
-        self.stacks.entry(path.clone()).or_default().choose(path, &self.layout, patches_anything);
+        self.pick_text(path);
         let objection = if is_off { None } else { self.objection(path, is_commit) };
         if matches!(objection, Some(Condition::Uncommitted(_))) && !is_commit {
             self.committed.note_change(path);

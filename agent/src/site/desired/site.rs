@@ -121,11 +121,9 @@ impl Site {
     /// Has the next settling take over what a copy has worked out, also for the work that was put off here.
     pub(super) fn take_up(&mut self, rehearsed: Arc<Stacks>) {
         self.refills.rehearsed = Some(rehearsed);
-        let unread = self
-            .stacks
-            .iter()
-            .filter(|(_, it)| it.is_put_off || it.texts.iter().any(|(_, text)| text.is_due()));
+        let unread = self.stacks.iter().filter(|(_, it)| it.texts.iter().any(|(_, text)| text.is_due()));
         self.dirty.extend(unread.map(|(path, _)| path.clone()));
+        self.dirty.extend(self.budget.put_off.iter().cloned());
     }
 
     /// The next slow reading that is due at none of the places `under_way`.

@@ -55,10 +55,8 @@ pub(super) struct Stack {
     pub presence: Option<Presence>,
     /// What all patches make of `base`, if any matches.
     pub trial: Option<Trial>,
-    /// What that is the outcome of.
+    /// What that is the outcome of, unless the `Budget` has put it off.
     pub attempt: Option<Box<Attempt>>,
-    /// That is still being tried, and `trial` is of an earlier one.
-    pub is_put_off: bool,
     pub last_good: Option<Arc<FileRevision>>,
     /// A commit has found this content gone from its layer, so it is not carried over.
     pub let_go: Option<Arc<Original>>,
@@ -145,10 +143,9 @@ impl Stack {
     }
 
     /// Picks the highest text, or what stands in for a file that is missing above it.
-    /// `patches_anything` says whether a patch of it is in force.
-    pub fn choose(&mut self, path: &RelPath, layout: &Layout, patches_anything: bool) {
+    pub fn choose(&mut self, stand_in: Option<(usize, Text, Presence)>) {
         let before = self.top.take();
-        let Some((rank, text, presence)) = self.stand_in(path, layout, patches_anything) else {
+        let Some((rank, text, presence)) = stand_in else {
             self.top = self.texts.last().cloned();
             self.presence = self.top.as_ref().map(|_| Presence::Present);
             return;
@@ -161,11 +158,12 @@ impl Stack {
     }
 
     /// A missing file needs none if its absence changes no other file: its objects are kept in any case.
-    fn stand_in(
+    /// `patches_anything` says whether a patch of it is in force, which takes a look at every file.
+    pub fn stand_in(
         &self,
         path: &RelPath,
         layout: &Layout,
-        patches_anything: bool,
+        patches_anything: impl FnOnce() -> bool,
     ) -> Option<(usize, Text, Presence)> {
         let original = self.carried()?;
         let rank = layout.rank(&original.layer)?;
@@ -188,9 +186,9 @@ impl Stack {
         if !shadows
             && !holds_others
             && !is_layered
-            && !patches_anything
             && original.declared.is_none()
             && !is_damaged
+            && !patches_anything()
         {
             return None;
         }
@@ -262,14 +260,16 @@ impl Stack {
         was_for.or(text.suspect.as_ref())
     }
 
+    /// For while its patches are tried on another thread.
+    pub fn awaiting_patches(&self) -> Choice {
+        let waits = Some("its patches are being tried");
+        Choice { revision: self.last_good.clone(), obstacle: None, waits, awaits_commit: true }
+    }
+
     /// With `is_commit`, nothing waits for the commit any longer.
     pub fn decide(&self, patches: &Patches<'_>, is_commit: bool) -> Choice {
         let Some(base) = self.base() else { return Choice::plain(None) };
         let last = self.last_good.as_ref();
-        if self.is_put_off {
-            let waits = Some("its patches are being tried");
-            return Choice { revision: last.cloned(), obstacle: None, waits, awaits_commit: true };
-        }
         let unchanged = last.filter(|last| last.original.checksum == base.checksum);
         if unchanged.is_none() && self.suspects_for(patches, base).any(|(_, suspect)| suspect.is_being_built)
         {

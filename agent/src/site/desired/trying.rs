@@ -27,22 +27,17 @@ impl Site {
         let rehearsed = self.refills.rehearsed.as_ref().and_then(|stacks| stacks.get(path));
         let is_the_same =
             |other: &&Stack| attempt.as_ref().zip(other.attempt.as_ref()).is_some_and(|(a, b)| a.repeats(b));
+        let was_put_off = self.budget.put_off.remove(path);
         if let Some(rehearsed) = rehearsed.map(Box::as_ref).filter(is_the_same) {
             stack.trial.clone_from(&rehearsed.trial);
-            stack.is_put_off = false;
-        } else if !is_repeated || stack.is_put_off {
-            stack.is_put_off =
-                may_put_off && attempt.as_ref().is_some_and(|it| !self.budget.has_time_for(it));
-            if !stack.is_put_off {
+        } else if !is_repeated || was_put_off {
+            if may_put_off && attempt.as_ref().is_some_and(|it| !self.budget.has_time_for(it)) {
+                self.budget.put_off.insert(path.clone());
+            } else {
                 stack.trial = attempt.as_ref().and_then(Attempt::run);
             }
         }
         stack.attempt = attempt.map(Box::new);
-        if stack.is_put_off {
-            self.budget.put_off.insert(path.clone());
-        } else {
-            self.budget.put_off.remove(path);
-        }
         if stack.trial.is_some() {
             self.involved.insert(path.clone());
         }
@@ -64,7 +59,9 @@ impl Site {
         let Some(stack) = self.stacks.get_mut(path) else { return };
         if stack.attempt.as_ref().is_some_and(|wanted| wanted.repeats(attempt)) {
             stack.trial = trial;
-            stack.is_put_off = false;
+            self.budget.put_off.remove(path);
+            // The patches are judged again even if none has hit, as the site may be complete now.
+            self.involved.insert(path.clone());
             self.dirty.insert(path.clone());
         }
     }
