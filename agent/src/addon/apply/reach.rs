@@ -45,9 +45,9 @@ pub fn judge(
         for (path, object) in finding.matches.iter().filter(|(path, _)| *path != view.path) {
             lags.extend(lag_in_file(patch, path, object, draft, board, &mut carriers));
         }
-        let Some(chart) = patch.chart.as_ref().and_then(|chart| board.get(&chart.subject())) else {
-            continue;
-        };
+        let Some(chart) = &patch.chart else { continue };
+        requeue.on(Topic::Status(chart.subject()));
+        let Some(chart) = board.get(&chart.subject()) else { continue };
         let label = patch.label();
         let remarks = chart.notes.iter().filter(|note| note.object == label);
         outcome.notes.extend(remarks.map(|note| Note::new(patch, &note.message)));
@@ -108,7 +108,6 @@ fn is_at_work(carrier: &Report) -> bool {
         && matches!(carrier.reason, Applying | Installing | JobRunning | Pending | Upgrading)
 }
 
-/// `object` is as the file at `path` writes it.
 /// Asks for another pass when a carrier has news, or after a pause while some of many are busy.
 fn follow(carriers: Vec<Subject>, board: &Board, requeue: &mut Requeue) {
     let is_busy = |carrier: &Subject| board.get(carrier).is_some_and(|report| report.busy);
@@ -119,6 +118,7 @@ fn follow(carriers: Vec<Subject>, board: &Board, requeue: &mut Requeue) {
     }
 }
 
+/// `object` is as the file at `path` writes it.
 fn lag_in_file(
     patch: &impl std::fmt::Display,
     path: &RelPath,
