@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Resource};
 use crate::helm::inventory::ReleaseInventory;
 use crate::helm::release::{Item, Release};
 use crate::helm::wanted::Allowances;
-use crate::manifest::Object;
+use crate::manifest::{Object, ObjectId};
 use crate::objects::drift::DriftTracker;
 use crate::objects::{ApplyTarget, Objects, Signature, Writer};
-use crate::ownership::Owner;
+use crate::ownership::{Entry, Owner};
 
 pub struct Author {
     objects: Objects,
@@ -18,9 +18,10 @@ pub struct Author {
     signature: Signature,
     tracker: DriftTracker,
     allowances: Allowances,
-    /// The objects of one revision, twice.
-    items: Vec<Item>,
+    /// The objects of one revision.
     declared: Vec<Object>,
+    /// Where each of them goes, if its version is served.
+    places: Vec<Option<(Resource, ObjectId)>>,
 }
 
 impl Author {
@@ -30,8 +31,13 @@ impl Author {
         allowances: &Allowances,
         items: &[Item],
     ) -> Self {
-        let (items, mut declared): (_, Vec<_>) =
-            items.iter().filter_map(|item| Some((item.clone(), item.declared()?))).unzip();
+        let mut declared = Vec::new();
+        let mut places = Vec::new();
+        for item in items {
+            let Some(object) = item.declared() else { continue };
+            places.push(item.target(&object).map(|target| (target.resource, target.id)));
+            declared.push(object);
+        }
         for object in declared.iter_mut().filter(|object| object.directives.replace.is_none()) {
             Arc::make_mut(&mut object.directives).replace = allowances.replace;
         }
@@ -42,8 +48,8 @@ impl Author {
             signature: release.signature(),
             tracker: DriftTracker::blind(),
             allowances: allowances.clone(),
-            items,
             declared,
+            places,
         }
     }
 
@@ -57,6 +63,9 @@ impl Author {
     }
 
     pub fn targets(&self) -> impl Iterator<Item = ApplyTarget<'_>> {
-        self.items.iter().zip(&self.declared).filter_map(|(item, object)| item.target(object))
+        self.declared.iter().zip(&self.places).filter_map(|(object, place)| {
+            let (resource, id) = place.clone()?;
+            Some(ApplyTarget { object, resource, id, entry: Entry::default(), inherits: false })
+        })
     }
 }

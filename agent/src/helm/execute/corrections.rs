@@ -1,6 +1,8 @@
 //! Gives a chart what the object layer does for a file, where helm would fail or overwrite what is not its own.
 
-use serde_json::Value;
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
 use tracing::info;
 
 use super::author::Author;
@@ -15,7 +17,7 @@ use crate::manifest::{ObjectId, group_of, kinds, normalize};
 use crate::objects::apply::{apply, try_plain};
 use crate::objects::marks::HELM;
 use crate::objects::unique::make_way;
-use crate::objects::{ApplyTarget, Effect, ObjectChange, Pin, Writer, yield_to_others};
+use crate::objects::{ApplyTarget, Effect, ObjectChange, Pin, Signature, Writer, yield_to_others};
 use crate::ownership::{Inventory, PrunePolicy, Purpose, Verdict};
 use crate::runtime::{Concern, Failure, Note, Result, RetryClass, StatusReason, concurrently};
 
@@ -32,14 +34,18 @@ pub enum Foresight {
     ServerSide,
 }
 
-/// Finds the fields to pin, and makes a dry run of each object that helm may get wrong. `before` is the revision that
-/// helm compares with.
-pub async fn try_out(
-    author: &Author,
-    before: &Contents,
-    live: &[(&Item, Value)],
-    foresight: Foresight,
-) -> Result<(Pins, Vec<(ObjectId, Effect)>)> {
+/// What `try_out` has found.
+#[derive(Default)]
+pub struct Tried {
+    pub pins: Pins,
+    pub dry_runs: Vec<(ObjectId, Effect)>,
+    /// The objects that exist. Of those that bear the release's marks, only the metadata.
+    pub live: HashMap<ObjectId, Value>,
+}
+
+/// Fetches the author's objects, finds the fields to pin, and makes a dry run of each object that helm may get wrong.
+/// `before` is the revision that helm compares with.
+pub async fn try_out(author: &Author, before: &Contents, foresight: Foresight) -> Result<Tried> {
     let writer = author.writer();
     let targets: Vec<_> = author.targets().collect();
     let cluster = writer.cluster.dry_run();
@@ -47,23 +53,37 @@ pub async fn try_out(
     let dropped: Vec<_> =
         before.items.iter().filter(|old| targets.iter().all(|it| it.id != old.id)).collect();
     let looks = concurrently(&targets, |target| {
-        let live = live.iter().find(|(item, _)| item.id == target.id).map(|(_, live)| live);
         let old = before.items.iter().find(|old| old.id == target.id);
         let may_be_renamed = dropped.iter().any(|old| old.id.kind == target.id.kind);
-        Box::pin(look(writer, target, old, live, may_be_renamed, foresight))
+        Box::pin(async move {
+            let live = writer.cluster.get(&target.path()).await?;
+            let (pins, effect) = look(writer, target, old, live.as_ref(), may_be_renamed, foresight).await?;
+            Ok::<_, Failure>((pins, effect, live.map(|live| slim(live, writer.signature))))
+        })
     });
-    let mut all_pins = Vec::new();
-    let mut dry_runs = Vec::new();
+    let mut tried = Tried::default();
     for (target, looked) in targets.iter().zip(looks.await) {
-        let (pins, effect) = looked?;
+        let (pins, effect, live) = looked?;
         if !pins.is_empty() {
-            all_pins.push((target.id.clone(), pins));
+            tried.pins.0.push((target.id.clone(), pins));
         }
         if let Some(effect) = effect {
-            dry_runs.push((target.id.clone(), effect));
+            tried.dry_runs.push((target.id.clone(), effect));
+        }
+        if let Some(live) = live {
+            tried.live.insert(target.id.clone(), live);
         }
     }
-    Ok((Pins(all_pins), dry_runs))
+    Ok(tried)
+}
+
+/// Only an adoption needs a whole object. Those of a large chart would take many times the room of its manifest.
+fn slim(mut live: Value, signature: &Signature) -> Value {
+    if !signature.is_on(&live) {
+        return live;
+    }
+    fields::remove(&mut live, "/metadata/managedFields");
+    json!({"metadata": live["metadata"].take()})
 }
 
 async fn look(
@@ -282,4 +302,21 @@ fn is_named(release: &Release, object: &Value, id: &ObjectId) -> bool {
         && fields::name(object) == &*id.name
         && object["apiVersion"].as_str().is_some_and(|version| group_of(version) == &*id.group)
         && id.namespace.as_deref().is_none_or(|ours| ours == namespace)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::digest::Digest;
+
+    #[test]
+    fn only_an_object_of_the_release_is_cut_down_to_its_metadata() {
+        let release = |name: &str| Signature::Release { namespace: "default".into(), name: name.into() };
+        let mut live = json!({"metadata": {"uid": "1", "managedFields": [{}]}, "data": {"key": "value"}});
+        release("web").sign(&mut live, Digest::default(), false);
+        assert_eq!(slim(live.clone(), &release("other")), live);
+        let own = slim(live, &release("web"));
+        assert!(release("web").is_on(&own) && fields::uid(&own) == "1");
+        assert!(own["data"].is_null() && own["metadata"]["managedFields"].is_null());
+    }
 }

@@ -4,7 +4,7 @@
 //! of them tries those inputs again.
 
 use super::author::Author;
-use super::corrections::{Foresight, correct, try_out};
+use super::corrections::{Foresight, Tried, correct, try_out};
 use super::credentials::{has_storage, keep_added_keys, take_holders};
 use super::prepare::hide_from_helm;
 use super::remove::Removal;
@@ -86,8 +86,7 @@ async fn run(
         set_manifest(release, target, &stays).await?;
     }
     let author = Author::new(release, inventory, &wanted.allowances, &stays.items);
-    let (pins, dry_runs) =
-        try_out(&author, &tried, &contents::live(release, &stays.items).await?, Foresight::None).await?;
+    let Tried { pins, dry_runs, .. } = try_out(&author, &tried, Foresight::None).await?;
     let corrections = Corrections::of(&dry_runs, &added);
     corrections.check()?;
     // The objects with credentials are not pruned later either: the next upgrade needs them for the data that stays.

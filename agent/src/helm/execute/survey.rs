@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::author::Author;
-use super::corrections::{Foresight, Pins, try_out};
+use super::corrections::{Foresight, Pins, Tried, try_out};
 use super::operation::Operation;
 use crate::cluster::{Filter, Resource};
 use crate::helm::inventory::ReleaseInventory;
@@ -36,7 +36,6 @@ pub async fn plan_deploy(
 ) -> Result<Planned> {
     let Operation { release, history, wanted, is_upgrade, .. } = *operation;
     let stored = if is_upgrade { release.stored_contents(history).await? } else { Contents::default() };
-    let live = contents::live(release, &rendered.items).await?;
     let author = Author::new(release, inventory, &wanted.allowances, &rendered.items);
     let is_client_side = !(release.helm.is_v4().await? && history.is_server_side(wanted));
     let foresight = match (is_upgrade, is_client_side) {
@@ -44,16 +43,21 @@ pub async fn plan_deploy(
         (true, true) => Foresight::ClientSide,
         (true, false) => Foresight::ServerSide,
     };
-    let (pins, dry_runs) = try_out(&author, &stored, &live, foresight).await?;
+    let Tried { pins, dry_runs, mut live } = try_out(&author, &stored, foresight).await?;
+    // Such as an object whose version is no longer served.
+    let tried: HashSet<_> = author.targets().map(|target| target.id).collect();
+    let untried: Vec<_> = rendered.items.iter().filter(|item| !tried.contains(&item.id)).cloned().collect();
+    for (item, found) in contents::live(release, &untried).await? {
+        live.insert(item.id.clone(), found);
+    }
     // That takes every record, so it is read only if it can matter.
     let has_unmarked =
-        live.iter().any(|(item, live)| Signature::release_of(live).is_none() && !stored.contains(&item.id));
+        live.iter().any(|(id, live)| Signature::release_of(live).is_none() && !stored.contains(id));
     let former_hooks = if has_unmarked && !wanted.take_ownership {
         former_hooks(release, history).await?
     } else {
         HashSet::new()
     };
-    let live = live.into_iter().map(|(item, live)| (item.id.clone(), live)).collect();
     let facts = DeployFacts {
         signature: release.signature(),
         is_upgrade,

@@ -31,7 +31,7 @@ pub struct DeployFacts {
     pub failed: Vec<Vec<Item>>,
     /// The objects that an earlier revision had as hooks.
     pub former_hooks: HashSet<ObjectId>,
-    /// Those of the rendered objects that exist.
+    /// Those of the rendered objects that exist. Of the release's own, only the metadata.
     pub live: HashMap<ObjectId, Value>,
     /// What the agent's own write would do to the objects that helm may get wrong.
     pub dry_runs: Vec<(ObjectId, Effect)>,
