@@ -35,6 +35,7 @@ pub(super) struct Shared {
 pub(super) struct Manner {
     pub(super) deadline: Duration,
     pub(super) throttled: bool,
+    pub(super) express: bool,
     pub(super) dry_run: bool,
     /// The type of the answers.
     pub(super) accept: &'static str,
@@ -58,7 +59,10 @@ impl Cluster {
             lanes: lanes::Lanes::new(),
             discovery: discovery_cache::Cache::default(),
         };
-        Self(Arc::new(shared), Manner { deadline: DEADLINE, throttled: true, dry_run: false, accept: JSON })
+        Self(
+            Arc::new(shared),
+            Manner { deadline: DEADLINE, throttled: true, express: false, dry_run: false, accept: JSON },
+        )
     }
 
     /// This node's.
@@ -79,6 +83,11 @@ impl Cluster {
     /// A handle whose requests wait behind no others and give up after `deadline`.
     pub fn urgent(&self, deadline: Duration) -> Self {
         Self(self.0.clone(), Manner { deadline, throttled: false, ..self.1 })
+    }
+
+    /// A handle whose requests pass those that wait for a slot, a few at a time.
+    pub fn express(&self) -> Self {
+        Self(self.0.clone(), Manner { express: true, ..self.1 })
     }
 
     /// A handle whose writes the server checks and does not store.

@@ -12,12 +12,14 @@ const FEWEST_IN_FLIGHT: usize = 2;
 /// A request that hangs, on a dead webhook for instance, moves to a slot of its own so that others pass.
 pub(super) const STRAGGLES_AFTER: Duration = Duration::from_secs(1);
 const MOST_STRAGGLERS: usize = 128;
+const MOST_EXPRESS: usize = 2;
 /// More requests in flight than this are bulk work.
 pub(super) const FEW_IN_FLIGHT: usize = 8;
 
 pub(super) struct Throttle {
     slots: Semaphore,
     straggler_slots: Semaphore,
+    express_slots: Semaphore,
     resting: Mutex<Vec<Instant>>,
     last_bulk: Mutex<Option<Instant>>,
 }
@@ -27,6 +29,7 @@ impl Throttle {
         Self {
             slots: Semaphore::new(MOST_IN_FLIGHT),
             straggler_slots: Semaphore::new(MOST_STRAGGLERS),
+            express_slots: Semaphore::new(MOST_EXPRESS),
             resting: Mutex::default(),
             last_bulk: Mutex::default(),
         }
@@ -56,6 +59,14 @@ impl Throttle {
                 (request.await, None)
             }
         }
+    }
+
+    /// A slot apart from the others, if one is free and the server has not asked for fewer requests.
+    pub fn express_slot(&self) -> Option<SemaphorePermit<'_>> {
+        if !self.resting.lock().is_empty() {
+            return None;
+        }
+        self.express_slots.try_acquire().ok()
     }
 
     /// Takes the slot of a refused request out of use for `pause`.
@@ -105,6 +116,16 @@ mod tests {
         let throttle = Throttle::new();
         assert_eq!(sent_within(&throttle, STRAGGLES_AFTER / 2).await, MOST_IN_FLIGHT);
         assert_eq!(sent_within(&throttle, STRAGGLES_AFTER * 60).await, MOST_IN_FLIGHT + MOST_STRAGGLERS);
+    }
+
+    #[tokio::test]
+    async fn express_slots_are_few_and_close_after_a_refusal() {
+        let throttle = Throttle::new();
+        assert_eq!(Vec::from_iter((0..100).filter_map(|_| throttle.express_slot())).len(), MOST_EXPRESS);
+        assert!(throttle.express_slot().is_some());
+        let ((), slot) = throttle.run(async {}).await;
+        throttle.rest(slot, Duration::from_secs(4));
+        assert!(throttle.express_slot().is_none());
     }
 
     #[tokio::test(start_paused = true)]

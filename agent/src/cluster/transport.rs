@@ -26,7 +26,9 @@ pub(super) async fn send(
         attempts += 1;
         let request = http::Request::builder().method(&method).uri(path);
         let request = request.header(ACCEPT, cluster.1.accept).header(CONTENT_TYPE, media);
-        let is_in_lane = cluster.1.throttled && method != Method::GET;
+        let express_slot = if cluster.1.express { cluster.0.throttle.express_slot() } else { None };
+        let waits_its_turn = cluster.1.throttled && express_slot.is_none();
+        let is_in_lane = waits_its_turn && method != Method::GET;
         let lane = if is_in_lane { Some(cluster.0.lanes.enter(path).await) } else { None };
         // Boxed, or every future that makes a request would be as large as this one.
         let exchange = Box::pin(async {
@@ -40,10 +42,10 @@ pub(super) async fn send(
         });
         let (answer, slot) = match lane {
             Some(Lane::Retry { .. }) => (exchange.await, None),
-            _ if cluster.1.throttled => cluster.0.throttle.run(exchange).await,
+            _ if waits_its_turn => cluster.0.throttle.run(exchange).await,
             _ => (exchange.await, None),
         };
-        drop(lane);
+        drop((lane, express_slot));
         let (head, bytes) = answer.inspect_err(|_| cluster.0.doubt.notify_one())?;
         if head.status.is_success() && cluster.1.accept == crate::cluster::handle::TEXT {
             return Ok(String::from_utf8_lossy(&bytes).into());

@@ -184,8 +184,10 @@ impl Applier<'_, '_> {
         &mut self,
         mut targets: Vec<ApplyTarget<'o>>,
     ) -> Result<Vec<ApplyTarget<'o>>, Stop> {
+        let cluster = self.writer.cluster.express();
+        let writer = Writer { cluster: &cluster, ..*self.writer };
         let (changes, saved) = {
-            let mut updates = pin!(apply::update_in_place(self.writer, &mut targets));
+            let mut updates = pin!(apply::update_in_place(&writer, &mut targets));
             match timeout(HEAD_START, &mut updates).await {
                 Ok(changes) => (changes, Ok(())),
                 Err(_) => tokio::join!(updates, self.draft.checkpoint()),
