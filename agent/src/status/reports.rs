@@ -196,11 +196,15 @@ impl Reports {
 
     /// A chart cannot exist before the addon that declares it is applied, unless that addon names it itself.
     fn waiting_file_of(&self, chart: &Subject, start: &Subject) -> Option<Subject> {
+        if !matches!(chart, Subject::Chart(_)) || chart == start {
+            return None;
+        }
         let name = chart.to_string();
         let declares = |addon| self.reports.get(addon).is_some_and(|report| report.charts.contains(&name));
-        let waiting =
-            self.dependencies.keys().find(|addon| declares(*addon) && !self.named_by(addon).contains(chart));
-        waiting.filter(|_| chart != start).cloned()
+        self.dependencies
+            .keys()
+            .find(|addon| declares(*addon) && !self.named_by(addon).contains(chart))
+            .cloned()
     }
 }
 

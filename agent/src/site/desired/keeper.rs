@@ -18,6 +18,8 @@ pub(super) struct Keeper {
     pub clock: Clock,
     pub commits: watch::Sender<()>,
     stored_layer_history: LayerHistory,
+    /// The files whose last good content could not be read yet. `None` before the first attempt.
+    unloaded: Option<Vec<RelPath>>,
     /// The stored archives have been compared with the disk's in this run.
     has_checked_archives: bool,
 }
@@ -32,6 +34,7 @@ impl Keeper {
         Self {
             stored_layer_history: site.layer_history.clone(),
             commits: watch::Sender::new(()),
+            unloaded: None,
             has_checked_archives: false,
             shelf,
             clock,
@@ -40,12 +43,19 @@ impl Keeper {
 
     /// Tells the site the last good contents of the run before, where it has none. False if some cannot be read yet.
     /// Blocks.
-    pub fn load_last_good(&self, site: &mut Site, reading: &Reading) -> bool {
+    pub fn load_last_good(&mut self, site: &mut Site, reading: &Reading) -> bool {
         let mut parsed = Vec::<(Part, Result<_, _>)>::new();
-        let mut is_whole = true;
+        let mut unloaded = Vec::new();
         // For each file that cannot be decrypted or has yet to be built, those that it had a part in.
         let mut sealed = BTreeMap::<_, Vec<_>>::new();
-        for (path, recipe) in self.shelf.all_last_good() {
+        // This is done again after each build, so it must not go through the whole site then.
+        let stored: Box<dyn Iterator<Item = _>> = match &self.unloaded {
+            None => Box::new(self.shelf.all_last_good()),
+            Some(paths) => {
+                Box::new(paths.iter().filter_map(|path| Some((path.clone(), self.shelf.last_good(path)?))))
+            }
+        };
+        for (path, recipe) in stored {
             if site.last_good(&path).is_some() {
                 continue;
             }
@@ -57,7 +67,7 @@ impl Keeper {
                 })
             };
             if recipe.parts.iter().any(is_to_be_built) {
-                is_whole = false;
+                unloaded.push(path.clone());
                 for part in recipe.parts.iter().skip(1).filter(|part| is_to_be_built(part)) {
                     sealed.entry(part.path.clone()).or_default().push(path.clone());
                 }
@@ -90,13 +100,14 @@ impl Keeper {
                 (Ok(revision), _) => site.set_last_good(&path, revision),
                 // It stays in the store, as its key may yet come.
                 (Err(_), Some(file)) if !site.texts(&path).is_empty() => {
+                    unloaded.push(path.clone());
                     sealed.entry(file).or_default().push(path)
                 }
                 (Err(_), _) => drop(site.unsaved.insert(path, None)),
             }
         }
         sealed.iter().for_each(|(file, targets)| site.set_was_for(file, targets));
-        is_whole && sealed.is_empty()
+        self.unloaded.insert(unloaded).is_empty()
     }
 
     pub fn save(&mut self, site: &mut Site) {

@@ -179,6 +179,10 @@ impl Shelf {
         decoded(&*self.store, Table::LastGood).map(|(path, recipe)| (RelPath::from(&*path), recipe))
     }
 
+    pub fn last_good(&self, path: &RelPath) -> Option<Recipe> {
+        get(&*self.store, Table::LastGood, path.as_str().as_bytes())
+    }
+
     pub fn set_last_good<'a>(&self, path: &RelPath, recipe: Option<&Recipe>, contents: impl Bytes<'a>) {
         let mut kept = self.kept.lock();
         contents.into_iter().for_each(|(checksum, bytes)| kept.contents.put(checksum, bytes));
