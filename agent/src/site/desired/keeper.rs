@@ -10,6 +10,7 @@ use super::layer_history::LayerHistory;
 use super::recipe::{Unusable, contents_of, follow, read_part, recipe_of};
 use super::{Reading, Site};
 use crate::machine::Clock;
+use crate::manifest::RelPath;
 use crate::site::archives::Archives;
 use crate::site::revisions::{Part, Record, Shelf, SiteRevision};
 

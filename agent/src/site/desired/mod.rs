@@ -10,6 +10,7 @@
 //! Variables come before patches: `declarations` says which count, `refill` reads again what they change, and `screen`
 //! keeps back a text that lacks one. The `Opener` decrypts and builds.
 
+mod by_name;
 mod commit;
 mod concluding;
 mod covers;

@@ -1,5 +1,6 @@
 //! Works out what a change of the `Site` comes to: commits, then variables, texts and patches. Pure.
 
+use super::by_name::PatchesByName;
 use super::declarations::Statement;
 use super::offers::{PatchSource, Presence};
 use super::patching::Offered;
@@ -87,17 +88,18 @@ impl Site {
             concerns_patches |= self.offers.has(path);
         }
         if !moved.is_empty() {
-            let is_named =
-                |base: &Arc<Original>| base.objects.iter().any(|it| moved.iter().any(|by| by.names(it)));
+            let moved = PatchesByName::of(&moved);
+            let is_named = |base: &Arc<Original>| moved.naming(base).next().is_some();
             let named = self.stacks.iter().filter(|(_, stack)| stack.base().is_some_and(is_named));
             dirty.extend(named.map(|(path, _)| path.clone()));
         }
         let on_offer = self.offers.all();
         let offered: Vec<_> = on_offer.iter().map(|(by, _)| by.clone()).collect();
         let has_patch_file = concerns_patches;
+        let by_name = PatchesByName::of(&offered);
         self.budget.begin_settling();
         for path in &dirty {
-            self.try_patches(path, &offered, may_put_off);
+            self.try_patches(path, &by_name, may_put_off);
             concerns_patches |= self.involved.contains(path);
         }
         if concerns_patches || was_complete != self.is_complete() {

@@ -65,18 +65,14 @@ impl Cost {
 }
 
 impl Attempt {
-    /// `None` if no patch names an object of `base`.
-    pub fn of(base: &Arc<Original>, offered: &[Offered]) -> Option<Self> {
-        let mut patches = Vec::new();
+    /// `naming` are the patches that name an object of `base`. `None` if there are none.
+    pub fn of<'a>(base: &Arc<Original>, naming: impl Iterator<Item = &'a Offered>) -> Option<Self> {
+        let patches: Vec<_> = naming.cloned().collect();
         let mut cost = Cost::default();
-        for by in offered {
-            let edits_before = cost.edits;
+        for by in &patches {
             for object in base.objects.iter().filter(|object| by.names(object)) {
                 let read = object.json.len();
                 cost = cost.plus(Cost { edits: 1, read, added: by.patch().growth(read) });
-            }
-            if cost.edits > edits_before {
-                patches.push(by.clone());
             }
         }
         (!patches.is_empty()).then(|| Self { base: base.clone(), patches, cost, refusal: None })

@@ -1,6 +1,7 @@
 //! Tries the patches on each file, and finds what became of each patch. Pure.
 
 use super::PatchFinding;
+use super::by_name::PatchesByName;
 use super::findings::Treatment;
 use super::patching::{Offered, Trial};
 use super::site::Site;
@@ -16,11 +17,11 @@ impl Site {
         self.unread.is_empty() && self.budget.put_off.is_empty()
     }
 
-    pub(super) fn try_patches(&mut self, path: &RelPath, offered: &[Offered], may_put_off: bool) {
+    pub(super) fn try_patches(&mut self, path: &RelPath, offered: &PatchesByName<'_>, may_put_off: bool) {
         let Some(stack) = self.stacks.get_mut(path) else { return };
         let before = stack.attempt.take();
         before.iter().for_each(|before| self.budget.refund(before));
-        let mut attempt = stack.base().and_then(|base| Attempt::of(base, offered));
+        let mut attempt = stack.base().and_then(|base| Attempt::of(base, offered.naming(base)));
         attempt.iter_mut().for_each(|attempt| self.budget.admit(attempt));
         let is_repeated =
             attempt.as_ref().zip(before).is_some_and(|(attempt, before)| attempt.repeats(&before));
