@@ -12,6 +12,8 @@ pub struct LiveFacts {
     pub is_the_same: bool,
     pub signer: Signer,
     pub is_borrowed: bool,
+    /// It carries the marks of some release.
+    pub is_in_a_release: bool,
     /// What its deletion waits for, if that has begun.
     pub terminating: Option<String>,
     /// Whether its annotations allow deleting it, or forbid that.

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Liveness;
+use super::aside::Aside;
 use crate::manifest::RelPath;
 use crate::ownership::{Order, Unknown, is_false};
 use crate::site::source::LayerId;
 
 /// How many earlier winners are remembered, so that a new node with an old file rolls nothing back.
 const REMEMBERED: usize = 32;
-const REMEMBERED_DIGITS: usize = 16;
+pub const REMEMBERED_DIGITS: usize = 16;
 
 /// What a node asks for an addon. Of several live nodes, one that asks for a later variant is in charge.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -36,6 +37,9 @@ pub struct NodeCopy {
     /// Of the last content that the node wanted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checksum: Option<String>,
+    /// The start of the SHA-256 of the file alone, before patches and variables made `checksum` of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
     /// Content that came with a new node and was never seen before.
     #[serde(skip_serializing_if = "is_false")]
     pub candidate: bool,
@@ -97,6 +101,9 @@ pub struct Copies {
     pub former_winners: Vec<String>,
     /// The one node that writes the addon's objects, inventory and status.
     pub driver: Option<String>,
+    /// The changes that have come while the addon is suspended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub aside: Option<Box<Aside>>,
 }
 
 /// What this node finds in its directory.
@@ -213,6 +220,15 @@ impl Copies {
         }
     }
 
+    /// Whether the file on `node` is still `text_before`, and the winner is made from another. Then a patch or a variable
+    /// has changed its copy, and must not bring an outdated file into force.
+    pub fn has_outdated_text(&self, node: &str, text_before: Option<&String>) -> bool {
+        let own = self.nodes.get(node).and_then(|copy| copy.text.as_ref());
+        let winning =
+            self.nodes.values().filter(|copy| self.holds_winner(copy)).find_map(|copy| copy.text.as_ref());
+        own.is_some() && own == text_before && winning.is_some() && winning != own
+    }
+
     /// For a change that turns out to be older than the winner.
     pub fn withdraw_bid(&mut self, me: &str) {
         if let Some(copy) = self.nodes.get_mut(me) {
@@ -289,7 +305,10 @@ impl Copies {
         self.forget_earlier();
         let former = self.winner.replace(checksum.into());
         self.former_winners.retain(|earlier| !checksum.starts_with(earlier));
-        self.former_winners.extend(former.map(|former| former.chars().take(REMEMBERED_DIGITS).collect()));
+        // After a suspension it has its place already, before the contents that came and went meanwhile.
+        let former = former.map(|former| former.chars().take(REMEMBERED_DIGITS).collect());
+        let former = former.filter(|former| !self.former_winners.contains(former));
+        self.former_winners.extend(former);
         self.former_winners.drain(..self.former_winners.len().saturating_sub(REMEMBERED));
         self.driver = Some(me.into());
     }

@@ -1,6 +1,7 @@
 //! Which nodes are alive, which of them runs Helm, and whose copy wins. Expiry is judged on this node's monotonic clock alone.
 
 pub mod arbiter;
+mod aside;
 mod holder;
 mod lease;
 mod peers;

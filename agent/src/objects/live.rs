@@ -43,6 +43,7 @@ pub fn facts_of(live: &Value, owner: &Signature, entry: &Entry) -> LiveFacts {
         is_the_same,
         signer,
         is_borrowed: (is_borrowed || is_k3ss) && !owner.is_release(),
+        is_in_a_release: Signature::release_of(live).is_some(),
         terminating: fields::is_terminating(live).then(|| awaiting(live)),
         prune: mark.clone().unwrap_or_default(),
         unclear: mark.err(),

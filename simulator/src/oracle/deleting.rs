@@ -186,7 +186,7 @@ impl Oracle {
         }
     }
 
-    /// Whether the chart's config is declared, or stays although it is not.
+    /// Whether the chart's config is declared, or is there although it is not, as after a rollback.
     fn may_have_config(&self, state: &State, chart: u8) -> bool {
         let config = Thing::Config(chart);
         let stays = |origin: &Origin| {
@@ -202,6 +202,7 @@ impl Oracle {
         let last_seen = self.last_stamps.get(&config).and_then(|stamp| self.history.origin(*stamp));
         state.site.files.values().any(|file| file.things.contains_key(&config))
             || last_seen.is_some_and(stays)
+            || (!state.rolled_back.is_empty() && self.api.get(&config.key()).is_some())
     }
 
     /// Someone who wants the object in state `number`, or might.

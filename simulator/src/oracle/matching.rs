@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Breach, Oracle, Violation, is_terminating, patch_stamp_of, stamp_of};
 use crate::api::{Key, has_condition, items, text};
 use crate::site::render::{EXTRA, addon_name};
-use crate::site::{File, Stamp, Thing};
+use crate::site::{File, STATIC_CHART, Stamp, Thing};
 
 impl Oracle {
     /// For an Addon or a HelmChart that has just been written.
@@ -29,7 +29,7 @@ impl Oracle {
                 .trim_start_matches("1.0.")
                 .parse()
                 .unwrap_or_default();
-            return self.check_chart(number, stamp);
+            return self.check_chart(number, stamp, items(&object["status"]["notes"]));
         }
         match self.contents.get(text(&object["spec"]["checksum"])) {
             Some(file) => self.check_file(&key.name, file),
@@ -56,8 +56,12 @@ impl Oracle {
             }
             self.check_file(addon_name(&slot.path), file)?;
             for (number, chart) in &file.charts {
-                if is_ready("HelmChart", &Thing::Chart(*number).to_string()) {
-                    self.check_chart(*number, chart.stamp)?;
+                // A server cannot know of an archive that has only just reached another.
+                let is_news_elsewhere = *number == STATIC_CHART
+                    && server != self.last_deployed
+                    && self.completed_at[&self.newest_complete].elapsed() < super::IN_FLIGHT;
+                if is_ready("HelmChart", &Thing::Chart(*number).to_string()) && !is_news_elsewhere {
+                    self.check_chart(*number, chart.stamp, &[])?;
                 }
             }
         }
@@ -68,10 +72,16 @@ impl Oracle {
         file.things.iter().try_for_each(|(thing, stamp)| self.check_present(name, *thing, *stamp))
     }
 
-    fn check_chart(&self, number: u8, stamp: Stamp) -> Result<(), Violation> {
+    fn check_chart(&self, number: u8, stamp: Stamp, notes: &[Value]) -> Result<(), Violation> {
         let Some(chart) = self.history.chart(number, stamp) else { return Ok(()) };
         let name = Thing::Chart(number).to_string();
-        let mut things = chart.things.iter().filter(|thing| chart.optional != Some(**thing));
+        // A chart that no file has any more leaves its objects to their next owners, and has to say so.
+        let was_removed =
+            self.history.states[self.floor()..].iter().any(|it| !it.site.declares(Thing::Chart(number)));
+        let is_given_away =
+            |thing: Thing| was_removed && notes.iter().any(|note| note["object"] == thing.key().to_string());
+        let mut things =
+            chart.things.iter().filter(|thing| chart.optional != Some(**thing) && !is_given_away(**thing));
         things.try_for_each(|thing| self.check_present(&name, *thing, stamp))
     }
 

@@ -71,6 +71,8 @@ pub struct Oracle {
     contents: BTreeMap<String, File>,
     /// The state that each server has on its disk.
     disks: Vec<usize>,
+    /// The server that got its files last.
+    last_deployed: usize,
     /// The newest state that some server has whole.
     newest_complete: usize,
     completed_at: BTreeMap<usize, Instant>,
@@ -103,6 +105,7 @@ impl Oracle {
             history: History::default(),
             contents: BTreeMap::new(),
             disks: vec![0; servers],
+            last_deployed: 0,
             newest_complete: 0,
             completed_at: BTreeMap::new(),
             last_rest: 0,
@@ -164,6 +167,7 @@ impl Oracle {
 
     pub fn deployed_on(&mut self, server: usize) {
         self.disks[server] = self.history.newest();
+        self.last_deployed = server;
         self.complete();
     }
 
@@ -194,12 +198,8 @@ impl Oracle {
     /// All agents have run without faults for long enough to know their files.
     pub fn note_rest(&mut self) {
         self.is_troubled = false;
-        // A server's change of a file that is set aside wins only later, and perhaps over a newer one.
-        let may_bid_later = |state: &State| {
-            state.maybe_all_suspended
-                || !state.maybe_suspended.is_empty()
-                || state.site.files.values().any(File::is_in_doubt)
-        };
+        // A server's change of a file that is in doubt wins only later, and perhaps over a newer one.
+        let may_bid_later = |state: &State| state.site.files.values().any(File::is_in_doubt);
         if self.are_disks_alike() || !self.history.states[self.last_rest..].iter().any(may_bid_later) {
             self.last_rest = self.history.newest();
         }

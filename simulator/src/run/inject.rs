@@ -86,6 +86,10 @@ impl World {
                     repository.set_reachable(true);
                 });
             }
+            Fault::Blunder(thing) => {
+                let path = self.api.path_of(&thing.key()).unwrap_or_default();
+                self.api.call(&Actor::Agent(number), Method::DELETE, &path, MERGE_PATCH, &Value::Null);
+            }
             Fault::Tamper { thing, deletes } => {
                 let Some(path) =
                     self.api.path_of(&thing.key()).filter(|_| self.api.get(&thing.key()).is_some())

@@ -151,6 +151,8 @@ pub enum Fault {
         thing: Thing,
         deletes: bool,
     },
+    /// The object is deleted in an agent's name. No seed draws this: it shows that the oracle can fail.
+    Blunder(Thing),
 }
 
 pub fn server_name(number: usize) -> &'static str {
@@ -268,6 +270,7 @@ impl fmt::Display for Fault {
             Self::LoseEvents(count) => write!(f, "inotify loses {count} events"),
             Self::LoseState => write!(f, "the agent restarts with an empty state directory"),
             Self::RepositoryOutage(time) => write!(f, "the chart repository is down for {time:?}"),
+            Self::Blunder(thing) => write!(f, "the agent deletes {thing} for no reason"),
             Self::Tamper { thing, deletes } => {
                 write!(f, "someone {} {thing} by hand", if *deletes { "deletes" } else { "edits" })
             }

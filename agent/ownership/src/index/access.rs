@@ -90,7 +90,10 @@ impl Index {
         }
         // A borrower inherits from a release that lets go.
         let may_take = |other: &Owner| held.is_none_or(|own| own.borrowed && other.is_chart());
-        let former = others.iter().find(|(other, entry)| !keeps(other, entry) && may_take(other));
+        let formers = others.iter().filter(|(other, entry)| !keeps(other, entry) && may_take(other));
+        // It may have gone from a file to a release since, whose fields the next file then has to inherit.
+        let release = formers.clone().find(|(other, _)| other.is_chart() && !who.is_chart());
+        let former = release.or(formers.clone().next());
         let take = former.map(|(other, entry)| WriteAccess::Take((*other).clone(), (*entry).clone()));
         share.or(take).unwrap_or(WriteAccess::Own)
     }

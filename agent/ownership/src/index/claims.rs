@@ -25,6 +25,8 @@ pub struct Claims {
     pub is_unsettled: bool,
     /// The file is gone, and its objects stay.
     pub keeps_all: bool,
+    /// The file may only be out of sight, as on a lost mount.
+    pub may_come_back: bool,
     /// The trials that the file's change has yet to pass.
     pub trials: BTreeSet<TrialKind>,
     /// The file's content is set aside, and an earlier one or none is in force.

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use manifestd_manifest::ObjectId;
 use manifestd_manifest::subject::ChartName;
+use manifestd_manifest::{ObjectId, kinds};
 
 use super::charts::undeployed;
 use super::{Index, Reading};
@@ -44,6 +44,7 @@ impl Index {
             matches!(self.reading(chart), None | Some(Reading::Ending))
                 && self.is_in_a_file(chart)
                 && who.chart() != Some(chart)
+                && !self.uninstall_waits_for(chart, who, id)
         };
         let coming_back = awaits.iter().filter(is_coming_back);
         covering.chain(coming_back.map(|chart| (chart.into(), undeployed(chart, Attempt::Marked)))).collect()
@@ -55,8 +56,7 @@ impl Index {
     }
 
     fn may_want(&self, chart: &ChartName, cause: &Cause, who: &Owner, id: &ObjectId) -> bool {
-        // A HelmChart can be made anew only once its uninstall is over.
-        if who.chart() == Some(chart) && self.reading(chart) == Some(Reading::Ending) {
+        if self.uninstall_waits_for(chart, who, id) {
             return false;
         }
         if self.are_strangers(who, chart) {
@@ -71,7 +71,22 @@ impl Index {
         if *cause == Cause::Unremoved && !fed.is_empty() {
             return false;
         }
-        matches!(cause, Cause::SetAside(_)) || !(self.is_leaving(chart) && self.has_contents(chart))
+        let is_given_up = self.is_leaving(chart) && self.has_contents(chart) && !self.may_come_back(chart);
+        matches!(cause, Cause::SetAside(_)) || !is_given_up
+    }
+
+    /// A HelmChart can be made anew only once its uninstall is over, so it cannot hold what that waits for: its own
+    /// objects and the removal of a config. Of two such charts, the first by name goes first.
+    fn uninstall_waits_for(&self, chart: &ChartName, who: &Owner, id: &ObjectId) -> bool {
+        let is_ending = |chart: &ChartName| self.reading(chart) == Some(Reading::Ending);
+        let goes_first =
+            |own: &ChartName| own == chart || (own < chart && is_ending(own) && self.is_in_a_file(own));
+        is_ending(chart) && (who.chart().is_some_and(goes_first) || id.is(kinds::HELM_CHART_CONFIG))
+    }
+
+    fn may_come_back(&self, chart: &ChartName) -> bool {
+        let files = self.holders(&ObjectId::of_chart(chart));
+        files.filter_map(|(file, _)| self.claims(file)).any(|claims| claims.may_come_back)
     }
 
     /// Two HelmCharts that no file has, in different namespaces, are not part of one deploy. They may be two tenants'.

@@ -81,7 +81,9 @@ impl Index {
             touched
                 .extend(wanted.filter(|id| !new.tracked.0.contains_key(id) && self.holders.contains_key(id)));
         }
-        let summary = |claims: &Claims| (claims.keeps_all, claims.trials.len(), claims.leaving.len());
+        let summary = |claims: &Claims| {
+            (claims.keeps_all, claims.may_come_back, claims.trials.len(), claims.leaving.len())
+        };
         self.news.is_any |= has_settled || !touched.is_empty() || summary(&old) != summary(&new);
 
         if new.wants.doubts().is_empty() {

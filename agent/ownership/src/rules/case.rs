@@ -34,7 +34,12 @@ pub(super) struct Rule {
 
 impl Case<'_> {
     pub(super) fn other_claims(&self) -> OtherClaims {
-        self.index.other_claims(self.owner, self.id)
+        let is_files_alone = !self.owner.is_chart() && !self.live.is_in_a_release;
+        match self.index.other_claims(self.owner, self.id) {
+            // A release's record still lists what a file has taken from it, so only its marks show that it has it.
+            OtherClaims::Taken(other) if other.is_chart() && is_files_alone => OtherClaims::Declared(other),
+            claims => claims,
+        }
     }
 
     /// What its annotations say about deleting it. The manifest's "false" counts even if it was never applied.

@@ -17,6 +17,8 @@ pub(super) fn examples() -> Vec<crate::fixtures::Example> {
     vec![
         ("it still has our marks", file().taken_by(other_file()), "Disown"),
         ("it has the new marks", file().taken_by(other_file()).signed_by_another(), "HandedOver"),
+        ("a release has it", file().taken_by(other_chart()).live(|it| it.is_in_a_release = true), "Disown"),
+        ("a release only lists it", file().taken_by(other_chart()), "Hold(Declared"),
         ("an order changes nothing", release().taken_by(other_file()).ordered(), "Disown"),
     ]
 }

@@ -51,6 +51,7 @@ pub fn is_mere_edit(saved: &Record, ledger: &Ledger, me: &str) -> bool {
     expected.copies.former_winners.clone_from(&ledger.copies.former_winners);
     for copy in expected.copies.nodes.values_mut() {
         copy.checksum.clone_from(&ledger.copies.winner);
+        copy.text = ledger.copies.nodes.get(me).and_then(|new| new.text.clone());
     }
     expected.way_back.clone_from(&ledger.way_back);
     expected.objects = ledger.objects.clone();
@@ -88,7 +89,9 @@ mod tests {
         let mut ledger = saved.ledger().unwrap().clone();
         ledger.copies.winner = Some("two".into());
         ledger.copies.former_winners.push("one".into());
-        ledger.copies.nodes.get_mut("a").unwrap().checksum = Some("two".into());
+        let copy = ledger.copies.nodes.get_mut("a").unwrap();
+        copy.checksum = Some("two".into());
+        copy.text = Some("two".into());
         entry(&mut ledger).pending = true;
         ledger
     }

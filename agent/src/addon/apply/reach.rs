@@ -6,7 +6,7 @@ use super::context::ApplyContext;
 use crate::addon::record::status::{Outcome, summarize};
 use crate::addon::state::draft::Draft;
 use crate::addon::state::view::View;
-use crate::manifest::{ObjectId, RelPath, kinds};
+use crate::manifest::{Object, ObjectId, RelPath, kinds};
 use crate::objects::Objects;
 use crate::ownership::Owner;
 use crate::patch::Patch;
@@ -45,7 +45,8 @@ pub fn judge(
         for (path, object) in finding.matches.iter().filter(|(path, _)| *path != view.path) {
             lags.extend(lag_in_file(patch, path, object, draft, board, &mut carriers));
         }
-        let Some(chart) = &patch.chart else { continue };
+        // An optional patch that lapses has nothing to deploy.
+        let Some(chart) = patch.chart.as_ref().filter(|_| finding.lapse.is_none()) else { continue };
         requeue.on(Topic::Status(chart.subject()));
         let Some(chart) = board.get(&chart.subject()) else { continue };
         let label = patch.label();
@@ -57,8 +58,21 @@ pub fn judge(
             lags.extend(lag_in_chart(patch, chart));
         }
     }
-    for (config, path, object) in configs_left_to_others(view, objects) {
-        lags.extend(lag_in_file(&config, &path, &object, draft, board, &mut carriers));
+    for config in configs_left_to_others(view) {
+        let [_, id] = ObjectId::in_either_scope(config);
+        let written = ObjectId::as_written(config);
+        let merged = merged_configs(objects, &id);
+        for (path, object) in &merged {
+            lags.extend(lag_in_file(&written, path, object, draft, board, &mut carriers));
+        }
+        let is_applied = objects.index().holders(&id).any(|(_, entry)| !entry.is_dropped());
+        if merged.is_empty() && !is_applied && outcome.state == State::Ready {
+            requeue.on(Topic::Claims);
+            outcome.state = State::Pending;
+            outcome.reason = StatusReason::Applying;
+            outcome.message =
+                format!("{written} is merged into that of a higher layer, which is not in force");
+        }
     }
     follow(carriers, board, requeue);
     // A carrier that is merely being looked at is no news, and one that waits for this addon cannot go first.
@@ -82,24 +96,27 @@ pub fn judge(
     }
 }
 
-/// Each config of the file that a higher layer's file declares for it, with that file and how it writes the config.
-fn configs_left_to_others(view: &View, objects: &Objects) -> Vec<(ObjectId, RelPath, ObjectId)> {
+/// The configs of the file that a higher layer's file declares for it.
+fn configs_left_to_others(view: &View) -> Vec<&Object> {
     let Some(revision) = view.file.as_ref().and_then(|file| file.revision.as_ref()) else {
         return Vec::new();
     };
-    let mut left = Vec::new();
-    for config in revision.original.objects.iter().filter(|it| it.is(kinds::HELM_CHART_CONFIG)) {
+    let is_left = |config: &&Object| {
         let [_, id] = ObjectId::in_either_scope(config);
-        if revision.objects.iter().any(|it| ObjectId::in_either_scope(it)[1] == id) {
-            continue;
-        }
-        for (owner, merged) in objects.index().declarers(&id) {
-            if let Owner::File(path) = owner {
-                left.push((ObjectId::as_written(config), path.clone(), ObjectId::as_written(merged)));
-            }
+        revision.objects.iter().all(|it| ObjectId::in_either_scope(it)[1] != id)
+    };
+    revision.original.objects.iter().filter(|it| it.is(kinds::HELM_CHART_CONFIG)).filter(is_left).collect()
+}
+
+/// The files that declare the config `id`, each with how it writes it.
+fn merged_configs(objects: &Objects, id: &ObjectId) -> Vec<(RelPath, ObjectId)> {
+    let mut merged = Vec::new();
+    for (owner, config) in objects.index().declarers(id) {
+        if let Owner::File(path) = owner {
+            merged.push((path.clone(), ObjectId::as_written(config)));
         }
     }
-    left
+    merged
 }
 
 fn is_at_work(carrier: &Report) -> bool {

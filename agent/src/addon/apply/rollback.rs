@@ -123,9 +123,11 @@ pub async fn remember(
     threads.blocking(add).await.ok();
 }
 
-/// Whether `revision` asks for a rollback if it fails, and has not been Ready yet.
-pub fn is_unproven(revision: &FileRevision, draft: &Draft<'_>, history: &History) -> bool {
+/// Whether `revision` asks for a rollback if it fails, and has not been Ready yet. What the site has gone back to is no
+/// change, and rolling that back would bring the failed deploy into force again.
+pub fn is_unproven(revision: &FileRevision, view: &View, draft: &Draft<'_>, history: &History) -> bool {
     revision.objects.iter().any(|object| object.directives.rolls_back)
+        && !view.file.as_ref().is_some_and(|file| file.is_gone_back)
         && Rollback::in_force(&draft.ledger).is_none()
         && match draft.ledger.way_back() {
             Some(way_back) => !way_back.was_ready,
@@ -145,7 +147,7 @@ pub async fn supervise(
     requeue: &mut Requeue,
 ) -> Result<bool, Stop> {
     let asking: Vec<_> = revision.objects.iter().filter(|object| object.directives.rolls_back).collect();
-    if !is_unproven(revision, draft, context.history) {
+    if !is_unproven(revision, view, draft, context.history) {
         addon_state.trial = None;
         return Ok(false);
     }

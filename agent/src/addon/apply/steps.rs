@@ -95,7 +95,7 @@ impl Steps<'_, '_> {
         }
         plan::mark_dropped(&revision.objects, self.draft.objects());
         // These two are on record before any object is written.
-        let is_unproven = rollback::is_unproven(revision, self.draft, context.history);
+        let is_unproven = rollback::is_unproven(revision, view, self.draft, context.history);
         self.draft.ledger.on_trial |= is_unproven;
         let depends_on = dependencies(revision);
         self.draft.ledger.depends_on.extend(depends_on.iter().cloned());

@@ -149,6 +149,7 @@ async fn act_in_role(
         return Ok(Some(report::local(draft, outcome)));
     }
     let role = if here.is_suspended(&draft.saved) {
+        role::contend_aside(draft, view, quiet, requeue);
         None
     } else {
         Some(role::take_role(draft, view, quiet, history, requeue))
@@ -196,8 +197,8 @@ async fn act_in_role(
             requeue.on(Topic::Claims);
         }
         copy.holds = holds.unwrap_or_default();
-        // A new file system is recorded only when no prune is pending.
-        if view.condition() == Some(&Condition::Good) && !has_dropped {
+        // A new file system is recorded only with its layer, and when no prune is pending.
+        if role.is_some() && view.condition() == Some(&Condition::Good) && !has_dropped {
             copy.device = view.device();
         }
     }

@@ -17,24 +17,57 @@ pub fn take_role(
     history: &History,
     requeue: &mut Requeue,
 ) -> Role {
-    let here = draft.here;
-    let me = here.name();
+    let me = draft.here.name();
     let before = draft.ledger.clone();
-    note_earlier_content(&mut draft.ledger, view, me);
-    let mut role = view.arbitrate(&mut draft.ledger, here);
-    if draft.ledger.copies.is_bidding(me) {
-        if view.is_overtaken && !before.copies.is_bidding(me) {
-            draft.ledger.copies.withdraw_bid(me);
-        } else if holds::is_committed(quiet, view.changed, requeue) && is_latest(draft, view) {
-            draft.ledger.copies.accept_bid(me);
-            role = view.arbitrate(&mut draft.ledger, here);
-        }
-    }
+    let mut ledger = before.clone();
+    ledger.copies.end_suspension();
+    note_earlier_content(&mut ledger, view, me);
+    let role = contend(&mut ledger, draft, view, quiet, requeue);
+    draft.ledger = ledger;
     if let Some((former, winner)) = before.copies.winner.as_ref().zip(draft.ledger.copies.winner.as_ref())
         && former != winner
     {
         draft.ledger.way_back = Some(WayBack::new(winner, last_ready(&before, former, draft, history)));
         note_earlier_content(&mut draft.ledger, view, me);
+    }
+    role
+}
+
+/// For a suspended addon. Its changes wait, but of several nodes the last to change has to win afterwards.
+pub fn contend_aside(draft: &mut Draft<'_>, view: &View, quiet: &Quiet, requeue: &mut Requeue) {
+    if !draft.ledger.copies.has_rivals(draft.here.name()) || !view.has_file() {
+        return;
+    }
+    let mut copies = draft.ledger.copies.clone();
+    copies.contend_aside(|unsuspended| {
+        let mut ledger = Ledger { copies: unsuspended.clone(), ..draft.ledger.clone() };
+        contend(&mut ledger, draft, view, quiet, requeue);
+        *unsuspended = ledger.copies;
+    });
+    draft.ledger.copies = copies;
+}
+
+/// Enters this node's copy, and its bid once that is committed.
+fn contend(
+    ledger: &mut Ledger,
+    draft: &Draft<'_>,
+    view: &View,
+    quiet: &Quiet,
+    requeue: &mut Requeue,
+) -> Role {
+    let here = draft.here;
+    let me = here.name();
+    let was_bidding = ledger.copies.is_bidding(me);
+    let text_before = ledger.copies.nodes.get(me).and_then(|copy| copy.text.clone());
+    let role = view.arbitrate(ledger, here);
+    if ledger.copies.is_bidding(me) {
+        let is_older = view.is_overtaken || ledger.copies.has_outdated_text(me, text_before.as_ref());
+        if is_older && !was_bidding {
+            ledger.copies.withdraw_bid(me);
+        } else if holds::is_committed(quiet, view.changed, requeue) && is_latest(draft, view) {
+            ledger.copies.accept_bid(me);
+            return view.arbitrate(ledger, here);
+        }
     }
     role
 }

@@ -101,8 +101,10 @@ pub fn claims(
         }
     }
     // What other owners have dropped for the change that is set aside must not go without it.
-    let is_going_back =
-        ledger.and_then(Rollback::in_force).is_some() || catalog.site.has_gone_back(path, slot.file.as_ref());
+    let is_anywhere =
+        copies.is_some_and(|copies| copies.nodes.values().any(|copy| copy.stance >= Stance::Skipped));
+    let is_going_back = (is_anywhere && ledger.and_then(Rollback::in_force).is_some())
+        || catalog.site.has_gone_back(path, slot.file.as_ref());
     if let Some(set_aside) = revision
         .filter(|it| ledger.and_then(Rollback::in_force).is_some_and(|rollback| rollback.from == it.checksum))
     {
@@ -125,6 +127,10 @@ pub fn claims(
         }
     }
     let failed_inputs = ledger.map_or(&[][..], |ledger| &ledger.failed_inputs);
+    if !is_disabled && own_copy.is_some_and(|copy| is_out_of_sight(file, copy, &catalog.layout, path)) {
+        let unapplied = failed_inputs.iter().filter(|it| it.node == *me && it.digest != Digest::default());
+        inputs.extend(unapplied.map(|failed| (failed.id(), Cause::Unapplied(failed.digest))));
+    }
     for failed in failed_inputs.iter().filter(|it| it.node != *me) {
         if ledger.is_some_and(|ledger| counts_for_others(failed, ledger, is_suspended, &liveness)) {
             inputs.entry(failed.id()).or_insert_with(|| Cause::UnappliedOn(failed.node.clone()));
@@ -160,6 +166,7 @@ pub fn claims(
         is_going_back,
         is_unsettled,
         keeps_all,
+        may_come_back: copies.is_some_and(|copies| copies.nodes.values().any(|copy| copy.doubt.is_some())),
     }
 }
 
@@ -241,15 +248,22 @@ fn scope_of(holds: &BTreeSet<Arc<str>>) -> Scope {
     if holds.contains(ANYTHING) { Scope::Anything } else { Scope::Named(holds.clone()) }
 }
 
+/// Whether the file shows nothing, though the operator has neither removed nor ignored it.
+fn is_out_of_sight(file: Option<&File>, copy: &NodeCopy, layout: &Layout, path: &RelPath) -> bool {
+    let is_concealed = match file {
+        Some(file) => file.condition == Condition::Empty,
+        None => layout.directory(&copy.layer).is_some_and(|it| it.conceals(path) && !it.ignores(path)),
+    };
+    is_concealed && !copy.confirmed
+}
+
 /// What a file that is missing held when it was last there, for as long as it may only be out of sight.
 pub fn carried_holds<'a>(
     copy: &'a NodeCopy,
     layout: &Layout,
     path: &RelPath,
 ) -> Option<&'a BTreeSet<Arc<str>>> {
-    let directory = layout.directory(&copy.layer)?;
-    let is_out_of_sight = directory.conceals(path) && !directory.ignores(path);
-    (is_out_of_sight && !copy.confirmed && !copy.holds.is_empty()).then_some(&copy.holds)
+    (is_out_of_sight(None, copy, layout, path) && !copy.holds.is_empty()).then_some(&copy.holds)
 }
 
 /// A node that is down may only be restarting, so its holds stay for as long as its copy counts.

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::catalog::Orders;
 use super::this_node::ThisNode;
 use crate::addon::earlier::Earlier;
-use crate::addon::record::arbiter::{Local, Role};
+use crate::addon::record::arbiter::{Local, REMEMBERED_DIGITS, Role};
 use crate::addon::record::{Ledger, Record, Rollback};
 use crate::addon::site_record::SiteRecord;
 use crate::manifest::{RelPath, kinds};
@@ -197,6 +197,9 @@ impl View {
             {
                 copy.patched_by = revision.patch_files();
                 copy.variables = revision.variables();
+            }
+            if let Some(revision) = revision.filter(|_| copy.checksum != checksum_before) {
+                copy.text = Some(revision.original.sha256.hex().chars().take(REMEMBERED_DIGITS).collect());
             }
             let is_patched = revision.map_or(copy.overridden, FileRevision::is_operators_work);
             copy.overridden = !copy.layer.is_operators() && (is_skipped || is_patched);

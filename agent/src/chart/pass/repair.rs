@@ -91,10 +91,15 @@ async fn targets<'a>(
         let entry = inventory.recorded.0.get(&id).cloned().unwrap_or_default();
         notes.extend(index.contender(writer.owner, &id).map(|other| Note::new(&id, contested(&other))));
         // The next owner takes what a chart on its way out has. A repair would undo that.
-        let is_inherited =
-            index.is_leaving(&inventory.name) && index.other_claims(writer.owner, &id) != OtherClaims::None;
+        if index.is_leaving(&inventory.name)
+            && let OtherClaims::Taken(heir) | OtherClaims::Declared(heir) =
+                index.other_claims(writer.owner, &id)
+        {
+            notes.push(Note::new(&id, format!("it is left to {heir}, as no file has this chart any more")));
+            writer.tracker.forget(&id);
+            continue;
+        }
         match index.access(writer.owner, &id, Some(object), Some(&entry)) {
-            _ if is_inherited => writer.tracker.forget(&id),
             WriteAccess::Clash(first, field) if !index.is_leaving(&inventory.name) => {
                 clashes.push(Note::new(&id, clash(&first, field.as_deref())).about(Concern::Clash))
             }

@@ -16,7 +16,7 @@ use crate::helm::helmchart::{WRITER, path_of};
 use crate::helm::source::Source;
 use crate::holds;
 use crate::nodes::Peers;
-use crate::nodes::arbiter::Local;
+use crate::nodes::arbiter::{Copies, Local};
 use crate::objects::WatchedArchive;
 use crate::runtime::{Failure, Quiet, Requeue, Result, RetryClass, StatusReason};
 use crate::settings::HelmExecutor;
@@ -67,8 +67,11 @@ pub async fn arbitrate(
             return Ok(());
         };
         let checksum = read_and_watch(pass_context, &path);
-        let is_suspended = Suspension::of(chart).is_some() || pass_context.global_suspend.terms().is_some();
-        if is_suspended || fields::is_terminating(chart) {
+        let is_suspended = is_suspended(pass_context, chart);
+        state.take &= !is_suspended;
+        let me = &pass_context.settings.node_name;
+        let has_rivals = ArchiveCopies::on(chart, &path).is_some_and(|archive| archive.copies.has_rivals(me));
+        if (is_suspended && !has_rivals) || fields::is_terminating(chart) {
             state.take = false;
             return Ok(());
         }
@@ -110,6 +113,10 @@ fn read_and_watch(pass_context: &PassContext<'_>, path: &Path) -> Option<String>
     let watched = WatchedArchive { path: path.into(), read: read.clone(), read_again };
     pass_context.objects.watch_archive(pass_context.name, watched);
     read
+}
+
+fn is_suspended(pass_context: &PassContext<'_>, chart: &Value) -> bool {
+    Suspension::of(chart).is_some() || pass_context.global_suspend.terms().is_some()
 }
 
 fn is_same_spec(one: &Value, other: &Value) -> bool {
@@ -161,9 +168,17 @@ async fn decide(
         Some(checksum) => Local::File { checksum: Some(checksum), broken: false, arrived_later, take },
         None => Local::Absent { prune: false, doubt: None, confirmed: false },
     };
-    archive.copies.arbitrate(me, local, |node| peers.liveness(node));
-    if archive.copies.is_bidding(me) && holds::is_committed(quiet, found.since, requeue) {
-        archive.copies.accept_bid(me);
+    let contend = |copies: &mut Copies| {
+        copies.arbitrate(me, local, |node| peers.liveness(node));
+        if copies.is_bidding(me) && holds::is_committed(quiet, found.since, requeue) {
+            copies.accept_bid(me);
+        }
+    };
+    if is_suspended(pass_context, chart) {
+        archive.copies.contend_aside(contend);
+    } else {
+        archive.copies.end_suspension();
+        contend(&mut archive.copies);
     }
     // The Helm Lease says who acts.
     archive.copies.driver = None;

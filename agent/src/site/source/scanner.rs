@@ -15,7 +15,7 @@ use super::builds::{Builds, folder_of};
 use super::files::{Files, STAMP_RESOLUTION};
 use super::walk::{Activity, Found, Inode, Listing, inode, is_manifest_name, walk};
 use super::{Directory, Layer, LayerId, Reader, ignore};
-use crate::machine::{Disk, FileEvent, FolderWatcher, Machine};
+use crate::machine::{Disk, FileEvent, FolderWatcher, Machine, Metadata};
 use crate::manifest::RelPath;
 use crate::manifest::kustomize::FILE_NAMES;
 use crate::runtime::Quiet;
@@ -56,8 +56,8 @@ struct Scanner {
     own_inbox: UnboundedSender<Message>,
     watched: HashMap<PathBuf, Inode>,
     warned_of_watches: bool,
-    /// Then only a scan can tell whether a new file is ignored.
-    has_rules: bool,
+    /// Each `.manifestdignore` as the last scan found it, by its folder.
+    rule_files: BTreeMap<String, Metadata>,
     /// A server knows no kustomize, and applies the files of such a folder one by one.
     has_kustomize: bool,
     builds: Builds,
@@ -97,7 +97,7 @@ pub(super) fn spawn(
         directory: Arc::default(),
         watched: HashMap::new(),
         warned_of_watches: false,
-        has_rules: false,
+        rule_files: BTreeMap::new(),
         due: BTreeMap::new(),
         writing: HashMap::new(),
         next_scan: Instant::now(),
@@ -211,7 +211,6 @@ impl Scanner {
             self.files.last_write = Instant::now();
             self.due.insert(file, (Instant::now() + settle, settle.is_zero()));
         } else if relative.ends_with(ignore::FILE_NAME) {
-            self.has_rules = true;
             self.scan_within(settle);
         } else if is_manifest || self.shapes_the_tree(path, text.unwrap_or_default()) {
             self.scan_within(SETTLE);
@@ -279,10 +278,13 @@ impl Scanner {
         self.files.look(&self.root, file, found, activity, self.directory.skipped_by(file).is_some());
     }
 
-    /// The event of a new `.manifestdignore` may have been lost.
+    /// Whether only a scan can tell. The event of a changed `.manifestdignore` may have been lost.
     fn may_be_ignored(&self, file: &RelPath) -> bool {
-        let has_rules = |folder| self.disk.exists(&self.root.join(folder).join(ignore::FILE_NAME));
-        self.has_rules || file.folders().chain([""]).any(has_rules)
+        file.folders().chain([""]).any(|folder| {
+            let rules = self.disk.metadata(&self.root.join(folder).join(ignore::FILE_NAME)).ok();
+            let have_changed = rules.as_ref() != self.rule_files.get(folder);
+            have_changed || (rules.is_some() && !self.files.contains(file))
+        })
     }
 
     fn look_at_due_files(&mut self) {
@@ -297,7 +299,7 @@ impl Scanner {
                 && self.directory.build_of(&file).is_none()
                 && !self.builds.depends_on(file.as_str())
                 && is_manifest_name(file.file_name().as_ref())
-                && (self.files.contains(&file) || !self.may_be_ignored(&file))
+                && !self.may_be_ignored(&file)
                 && self.directory.devices.contains_key(folder)
                 && !self.directory.blind_spots.contains_key(file.as_str())
                 && self.directory.skips.contains(file.as_str())
@@ -332,7 +334,7 @@ impl Scanner {
                 self.watch(folder, inode(&meta), stale.remove(folder));
             }
         }
-        self.has_rules = listing.has_rules;
+        self.rule_files = std::mem::take(&mut listing.rule_files);
         let entries = listing.files.len() + listing.directory.devices.len();
         let builds_are_at_rest = self.find_builds(&mut listing);
         // A build also reads from folders that are hidden or ignored.

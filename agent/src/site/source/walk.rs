@@ -34,8 +34,8 @@ pub(super) enum Obstacle {
 pub(super) struct Listing {
     pub files: BTreeMap<RelPath, Found>,
     pub directory: Directory,
-    /// Some folder has a `.manifestdignore`.
-    pub has_rules: bool,
+    /// The `.manifestdignore` of each folder that has one.
+    pub rule_files: BTreeMap<String, Metadata>,
     /// The files with the name of a kustomization.
     pub kustomizations: BTreeSet<String>,
 }
@@ -178,7 +178,7 @@ impl Walk<'_> {
         let entries = self.disk.list(path)?;
         let outer_rules = self.rules.len();
         if let Some(file) = entries.iter().find(|entry| entry.ends_with(ignore::FILE_NAME)) {
-            self.listing.has_rules = true;
+            self.listing.rule_files.extend(self.disk.metadata(file).ok().map(|meta| (relative.into(), meta)));
             self.rules.push(Rules::read(self.disk, file, relative)?);
         }
         self.listing.directory.devices.insert(relative.into(), meta.device);
