@@ -59,7 +59,8 @@ fn is_clash(report: &Report) -> bool {
 }
 
 pub(super) async fn end_deploy(control: &Control) -> Vouched {
-    control.context.objects.catch_up().await;
+    // The committer reads the directories.
+    control.context.objects.catch_up_with_archives();
     control.addons.committer().end_deploy().await
 }
 

@@ -108,9 +108,14 @@ impl Objects {
         self.deployed_archives.lock().get(chart).cloned()
     }
 
-    /// Goes before a deletion, and before a deploy is declared over. Returns once the index knows of all that has changed on this node's disk.
+    /// Goes before a deletion. Returns once the index knows of all that has changed on this node's disk.
     pub async fn catch_up(&self) {
         (self.read_directories)().await;
+        self.catch_up_with_archives();
+    }
+
+    /// Also goes before a deploy is declared over.
+    pub fn catch_up_with_archives(&self) {
         if self.look_at_archives() {
             self.quiet.disturb();
         }
