@@ -7,13 +7,14 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::Signature;
 use super::tracking::tracker::Suspicion;
 use super::{Effect, ObjectChange, Stage, Writer, adopt, live};
 use crate::cluster::{ApiError, discovery, fields};
 use crate::manifest::ObjectId;
 use crate::ownership::{
-    Case, Deferral, Entry, GoesFirst, Hold, Inventory, LiveFacts, PruneGate, PrunePolicy, Purpose, Trial,
-    Verdict, decide,
+    Case, Deferral, Entry, GoesFirst, Hold, Inventory, LiveFacts, OtherClaims, Owner, PruneGate, PrunePolicy,
+    Purpose, Trial, Verdict, decide,
 };
 use crate::runtime::{Failure, Note, Requeue, RetryClass, StatusReason, Topic, concurrently};
 use crate::text::brief;
@@ -218,10 +219,8 @@ impl Pruner {
         match verdict {
             Verdict::Delete | Verdict::Disown if !(writer.may_write)() => return Ok(Effect::Skipped),
             Verdict::Disown => {
-                writer
-                    .cluster
-                    .patch(&path, writer.signature.manager(), &adopt::release(&live, writer.signature))
-                    .await?;
+                let patch = disowning(writer, (id, entry), &live);
+                writer.cluster.patch(&path, writer.signature.manager(), &patch).await?;
             }
             Verdict::Delete => {
                 // A workload's status changes too often for a precondition on its version.
@@ -298,6 +297,22 @@ impl Pruner {
         }
         pruning
     }
+}
+
+/// A release that has taken a file's object gets the file's fields too, or nobody would ever remove those.
+fn disowning(writer: &Writer<'_>, (id, entry): (&ObjectId, &Entry), live: &Value) -> Value {
+    let heir = writer.objects.index().other_claims(writer.owner, id);
+    let goes_to_a_chart = matches!(heir, OtherClaims::Taken(Owner::Chart(_)));
+    let mut patch = adopt::release(live, writer.signature);
+    if let Some(release) = Signature::release_of(live)
+        && goes_to_a_chart
+        && !writer.owner.is_chart()
+        && !entry.borrowed
+    {
+        let mut inherited = adopt::inheritance(live, &Value::Null, &entry.api_version, &release);
+        patch["metadata"]["managedFields"] = inherited["metadata"]["managedFields"].take();
+    }
+    patch
 }
 
 fn failed(id: &ObjectId, error: &ApiError) -> ObjectChange {

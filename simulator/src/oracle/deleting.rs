@@ -55,6 +55,10 @@ impl Oracle {
         if release.is_some_and(|chart| self.is_first_install_retried(chart, &doomed)) {
             return Ok(());
         }
+        // Another server can come in late with a deploy that the first never read, and nobody can tell which is older.
+        if self.unread_states.iter().any(|state| self.last_rest < *state && *state < origin.state) {
+            return Ok(());
+        }
         let floor = self.floor().max(origin.state);
         let mut known_claim: Option<Claim> = None;
         let mut objection = None;
@@ -153,10 +157,16 @@ impl Oracle {
     fn stance_of_file(&self, state: &State, path: &str, doomed: &Doomed<'_>) -> Stance {
         let is_seen = |slot: &Slot| doomed.origin.is_vendors || !state.site.is_shadowed(slot);
         let usable = state.usable_files().find(|(slot, _)| slot.path == path && is_seen(slot));
+        // A shadow that is ignored has no say over what the vendor has withdrawn.
+        let counts = |top: &File| {
+            !doomed.origin.is_vendors
+                || top.trouble != Some(FileTrouble::Ignored)
+                || state.site.files.contains_key(&Slot::vendors(path))
+        };
         match usable {
             Some((_, file)) if file.things.contains_key(&doomed.thing) => Stance::Declares,
             Some((_, file)) => drop_of(state, path, file),
-            None if state.site.top(path).is_some() => Stance::InDoubt,
+            None if state.site.top(path).is_some_and(counts) => Stance::InDoubt,
             None if !self.prunes_removed_files && !VENDORS_PATHS.contains(&path) => Stance::InDoubt,
             None if state.suspended.contains(path) => Stance::DropsLater,
             None => Stance::Drops,

@@ -91,7 +91,10 @@ impl Oracle {
             }
             for (_, file) in state.usable_files().filter(|(_, file)| has_stamp(file, thing, stamp)) {
                 is_declared = true;
-                if !waits_for_failure(state, file) {
+                // Another server can have mended what it depends on.
+                let is_mended_elsewhere =
+                    self.disks.len() > 1 && !waits_for_failure(self.history.now(), file);
+                if !waits_for_failure(state, file) || is_mended_elsewhere {
                     return Ok(());
                 }
             }

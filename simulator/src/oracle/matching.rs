@@ -89,15 +89,29 @@ impl Oracle {
         let live = self.api.get(&thing.key()).and_then(|live| stamp_of(&live));
         // The owner may have moved on since the verdict was reached, and let another have the object.
         let has_moved_on = live > Some(stamp) && self.disks.len() > 1;
+        let is_vendors = self.history.origin(stamp).is_some_and(|origin| origin.is_vendors);
         // Nothing can call back a request that the former node in charge has sent. It is repaired as drift.
         let was_crossed = self.crossed_at.get(&thing).is_some_and(|at| at.elapsed() < super::IN_FLIGHT);
-        if live == Some(stamp) || has_moved_on || was_crossed || self.tampered.contains(&thing) {
+        if live == Some(stamp)
+            || (is_vendors && self.is_merged_below(thing, live))
+            || has_moved_on
+            || was_crossed
+            || self.tampered.contains(&thing)
+        {
             return Ok(());
         }
         Err(Violation::new(
             Breach::FalseReady,
             format!("{owner} is Ready, but {thing} has the stamp {live:?}, not {stamp}"),
         ))
+    }
+
+    /// Whether `live` is the stamp of an operator's config that can still be in force. It wins over a vendor's.
+    fn is_merged_below(&self, thing: Thing, live: Option<Stamp>) -> bool {
+        let mut files = self.history.states[self.floor()..].iter().flat_map(|state| &state.site.files);
+        matches!(thing, Thing::Config(_))
+            && live.is_some()
+            && files.any(|(slot, file)| !slot.is_vendors && file.things.get(&thing) == live.as_ref())
     }
 
     /// What the cluster lacks of the newest state.

@@ -25,6 +25,9 @@ use crate::site::{File, Site, Stamp, Thing};
 /// How long after a deploy a request that was decided before it can still arrive.
 const IN_FLIGHT: Duration = Duration::from_secs(10);
 
+/// How long an agent without faults can take to read a change: a directory that was missing is found by a rescan.
+const READING: Duration = Duration::from_secs(5);
+
 /// Which promise was broken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -69,8 +72,14 @@ pub struct Oracle {
     history: History,
     /// Each content that was deployed, by the SHA-256 that an Addon gives for it.
     contents: BTreeMap<String, File>,
+    /// Those that an Addon has named.
+    applied: BTreeSet<String>,
     /// The state that each server has on its disk.
     disks: Vec<usize>,
+    /// When each server got it.
+    deployed_at: Vec<Instant>,
+    /// The states that a server lost before it could read them, while another kept them.
+    unread_states: BTreeSet<usize>,
     /// The server that got its files last.
     last_deployed: usize,
     /// The newest state that some server has whole.
@@ -104,7 +113,10 @@ impl Oracle {
             prunes_removed_files,
             history: History::default(),
             contents: BTreeMap::new(),
+            applied: BTreeSet::new(),
             disks: vec![0; servers],
+            deployed_at: vec![Instant::now(); servers],
+            unread_states: BTreeSet::new(),
             last_deployed: 0,
             newest_complete: 0,
             completed_at: BTreeMap::new(),
@@ -132,8 +144,7 @@ impl Oracle {
 
     pub fn begin_deploy(&mut self, site: Site) {
         for (slot, file) in site.files.iter().filter(|(_, file)| !file.is_in_doubt()) {
-            let checksum = Sha256::digest(render::text(&slot.path, file));
-            self.contents.insert(checksum.iter().map(|byte| format!("{byte:02x}")).collect(), file.clone());
+            self.contents.insert(checksum_of(&slot.path, file), file.clone());
         }
         // A rollback ends when its file changes, or a Patch on it.
         let before = &self.history.now().site;
@@ -166,9 +177,19 @@ impl Oracle {
     }
 
     pub fn deployed_on(&mut self, server: usize) {
-        self.disks[server] = self.history.newest();
+        let replaced = std::mem::replace(&mut self.disks[server], self.history.newest());
+        let since = std::mem::replace(&mut self.deployed_at[server], Instant::now());
+        if since.elapsed() < READING && self.disks.contains(&replaced) && !self.was_applied(replaced) {
+            self.unread_states.insert(replaced);
+        }
         self.last_deployed = server;
         self.complete();
+    }
+
+    /// Whether each file of that state has been some Addon's content. Then all servers know it for an earlier one.
+    fn was_applied(&self, state: usize) -> bool {
+        let mut files = self.history.states[state].site.tops().filter(|(_, file)| !file.is_in_doubt());
+        files.all(|(slot, file)| self.applied.contains(&checksum_of(&slot.path, file)))
     }
 
     /// For a command that changes what the agents are to do.
@@ -246,6 +267,7 @@ impl Oracle {
         let (Actor::Agent(server) | Actor::Helm(server)) = write.actor else { return Ok(()) };
         let (before, after) = (write.before.as_deref(), write.after.as_deref());
         if let Some(after) = after.filter(|_| matches!(&*write.key.kind, "Addon" | "HelmChart")) {
+            self.applied.insert(text(&after["spec"]["checksum"]).into());
             self.check_status(&write.key, before, after)?;
         }
         let Some(thing) = Thing::of(&write.key) else { return Ok(()) };
@@ -267,6 +289,10 @@ impl Oracle {
         }
         self.check_write(thing, before, after)
     }
+}
+
+fn checksum_of(path: &str, file: &File) -> String {
+    Sha256::digest(render::text(path, file)).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 pub fn stamp_of(live: &Value) -> Option<Stamp> {

@@ -127,7 +127,12 @@ pub fn claims(
         }
     }
     let failed_inputs = ledger.map_or(&[][..], |ledger| &ledger.failed_inputs);
-    if !is_disabled && own_copy.is_some_and(|copy| is_out_of_sight(file, copy, &catalog.layout, path)) {
+    // While the file cannot say what it has yet to apply, its record does.
+    let is_unread = match file {
+        Some(file) => file.condition != Condition::Good && (revision.is_none() || !has_say),
+        None => !is_disabled && own_copy.is_some_and(|copy| is_out_of_sight(copy, &catalog.layout, path)),
+    };
+    if is_unread && own_copy.is_some_and(|copy| !copy.confirmed) {
         let unapplied = failed_inputs.iter().filter(|it| it.node == *me && it.digest != Digest::default());
         inputs.extend(unapplied.map(|failed| (failed.id(), Cause::Unapplied(failed.digest))));
     }
@@ -248,13 +253,9 @@ fn scope_of(holds: &BTreeSet<Arc<str>>) -> Scope {
     if holds.contains(ANYTHING) { Scope::Anything } else { Scope::Named(holds.clone()) }
 }
 
-/// Whether the file shows nothing, though the operator has neither removed nor ignored it.
-fn is_out_of_sight(file: Option<&File>, copy: &NodeCopy, layout: &Layout, path: &RelPath) -> bool {
-    let is_concealed = match file {
-        Some(file) => file.condition == Condition::Empty,
-        None => layout.directory(&copy.layer).is_some_and(|it| it.conceals(path) && !it.ignores(path)),
-    };
-    is_concealed && !copy.confirmed
+/// For a file that is missing: whether it may still be there, as on a lost mount.
+fn is_out_of_sight(copy: &NodeCopy, layout: &Layout, path: &RelPath) -> bool {
+    layout.directory(&copy.layer).is_some_and(|it| it.conceals(path) && !it.ignores(path))
 }
 
 /// What a file that is missing held when it was last there, for as long as it may only be out of sight.
@@ -263,7 +264,7 @@ pub fn carried_holds<'a>(
     layout: &Layout,
     path: &RelPath,
 ) -> Option<&'a BTreeSet<Arc<str>>> {
-    (is_out_of_sight(None, copy, layout, path) && !copy.holds.is_empty()).then_some(&copy.holds)
+    (is_out_of_sight(copy, layout, path) && !copy.confirmed && !copy.holds.is_empty()).then_some(&copy.holds)
 }
 
 /// A node that is down may only be restarting, so its holds stay for as long as its copy counts.
