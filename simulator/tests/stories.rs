@@ -64,3 +64,14 @@ fn the_oracle_sees_a_wrong_deletion() {
     let output = replay(&story);
     assert!(!output.status.success() && said(&output).starts_with("DeletedWanted"), "{}", said(&output));
 }
+
+/// A story that has come to pass belongs in `stories/`.
+#[test]
+fn the_known_failures_fail_as_they_say() {
+    for story in stories_in("known") {
+        let output = replay(&story);
+        let verdict = format!("# {}", said(&output).split(':').next().unwrap());
+        let is_as_stated = fs::read_to_string(&story).unwrap().contains(&verdict);
+        assert!(!output.status.success() && is_as_stated, "{}: {}", story.display(), said(&output));
+    }
+}

@@ -11,6 +11,7 @@ use super::overlay::Overlay;
 use super::send::{check_owners, needs_live, send};
 use super::yielding::{may_yield, yield_to_others};
 use super::{ApplyTarget, Effect, ObjectChange, Signature, Stage, Writer, marks, replace};
+use crate::cluster::fields::Managed;
 use crate::cluster::{ApiError, ONLY_IF_ABSENT, fields};
 use crate::manifest::kinds;
 use crate::ownership::{Entry, JobRun, Owner, WriteAccess};
@@ -128,7 +129,9 @@ pub(super) async fn adopt(
         ));
     }
     let inherits = *inherits || matches!(access, WriteAccess::Take(Owner::Chart(_), _));
-    let adoption = if inherits && release.is_some() { Adoption::Inherited } else { adopt::adoption(&live) };
+    // A release that has let go of it has taken its marks and its fields' manager along.
+    let is_from_a_release = release.is_some() || Managed::all(&live).next().is_none();
+    let adoption = if inherits && is_from_a_release { Adoption::Inherited } else { adopt::adoption(&live) };
     if adoption != Adoption::Inherited || object.directives.create_only || writer.cluster.is_dry_run() {
         return Ok((live, Some(adoption)));
     }

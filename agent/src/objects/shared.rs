@@ -85,11 +85,18 @@ impl Objects {
 
     /// An archive that has changed is part of a deploy, as a file is.
     pub fn watch_archive(&self, chart: &ChartName, archive: WatchedArchive) {
-        let mut archives = self.archives.lock();
-        if archives.get(chart).is_some_and(|last| last.path == archive.path && last.read != archive.read) {
+        let (path, read) = (archive.path.clone(), archive.read.clone());
+        let last = self.archives.lock().insert(chart.clone(), archive);
+        if last.is_some_and(|last| last.path == path && last.read != read) {
             self.quiet.disturb();
+            self.note_changed_archive(chart);
         }
-        archives.insert(chart.clone(), archive);
+    }
+
+    /// What the chart wants is unknown until a pass that begins now has ended.
+    fn note_changed_archive(&self, chart: &ChartName) {
+        self.update_index(|index| index.note_change(chart));
+        self.queue.add(chart, Priority::Fresh);
     }
 
     pub fn forget_archive(&self, chart: &ChartName) {
@@ -126,8 +133,7 @@ impl Objects {
         let changed: Vec<_> =
             self.archives.lock().extract_if(.., |_, it| (it.read_again)() != it.read).collect();
         for (chart, _) in &changed {
-            self.update_index(|index| index.note_change(chart));
-            self.queue.add(chart, Priority::Fresh);
+            self.note_changed_archive(chart);
         }
         !changed.is_empty()
     }

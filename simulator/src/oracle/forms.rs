@@ -91,10 +91,8 @@ impl Oracle {
             }
             for (_, file) in state.usable_files().filter(|(_, file)| has_stamp(file, thing, stamp)) {
                 is_declared = true;
-                // Another server can have mended what it depends on.
-                let is_mended_elsewhere =
-                    self.disks.len() > 1 && !waits_for_failure(self.history.now(), file);
-                if !waits_for_failure(state, file) || is_mended_elsewhere {
+                // What it depends on can be mended before its own next content counts.
+                if !waits_for_failure(state, file) || !waits_for_failure(self.history.now(), file) {
                     return Ok(());
                 }
             }

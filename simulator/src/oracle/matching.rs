@@ -108,7 +108,10 @@ impl Oracle {
 
     /// Whether `live` is the stamp of an operator's config that can still be in force. It wins over a vendor's.
     fn is_merged_below(&self, thing: Thing, live: Option<Stamp>) -> bool {
-        let mut files = self.history.states[self.floor()..].iter().flat_map(|state| &state.site.files);
+        let now = self.history.now();
+        let may_be_frozen = now.maybe_all_suspended || !now.maybe_suspended.is_empty();
+        let first = if may_be_frozen { 0 } else { self.floor() };
+        let mut files = self.history.states[first..].iter().flat_map(|state| &state.site.files);
         matches!(thing, Thing::Config(_))
             && live.is_some()
             && files.any(|(slot, file)| !slot.is_vendors && file.things.get(&thing) == live.as_ref())

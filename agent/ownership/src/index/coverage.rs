@@ -35,6 +35,7 @@ impl Index {
                 (*attempt != Attempt::Marked || is_tied) && self.may_want(chart, cause, who, id)
             }),
             (_, Cause::Unread) => true,
+            (scope @ Scope::Named(_), Cause::OnNode(_)) => scope.has_name(&id.name),
             // What is wrong with the file itself is for its gate to say.
             (scope, _) => *owner != who && scope.has_name(&id.name),
         };

@@ -90,7 +90,9 @@ pub fn claims(
         doubts.push(Doubt { cause: Cause::File(FileTrouble::Unreadable), scope: scope_of(holds) });
     }
     let winner = Digest::of(copies.and_then(|copies| copies.winner.as_deref()).unwrap_or_default());
-    let mut inputs = unapplied_inputs(text.unwrap_or_default(), &tracked, winner);
+    // A bid wins at the commit, together with those of the files that drop what its charts want.
+    let is_coming = has_say || own_copy.is_some_and(|copy| copy.bid.is_some());
+    let mut inputs = unapplied_inputs(if is_coming { &declared } else { &[] }, &tracked, winner);
     // The names in a held file say nothing of what its charts would render.
     if let Some(held) = file.filter(|_| !is_skipped).and_then(|file| file.held.as_ref()) {
         let before = revision.map_or(&[][..], |revision| &revision.original.objects);
@@ -323,9 +325,13 @@ pub fn holds_to_publish(
                 .into_iter()
                 .flat_map(|copy| &copy.holds)
                 .filter(|name| &***name != ANYTHING);
+            // Another node's good copy may have dropped what this broken one has.
+            let is_broken = matches!(file.condition, Condition::Broken(_));
+            let own = ledger.objects.0.keys().filter(|_| is_broken && ledger.copies.has_rivals(me));
             names.extend(
                 index
                     .tracked_by_others(&owner)
+                    .chain(own)
                     .map(|id| &id.name)
                     .chain(earlier)
                     .filter(|name| scope.has_name(name))

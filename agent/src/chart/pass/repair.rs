@@ -13,7 +13,7 @@ use crate::helm::secrecy::SecretInputs;
 use crate::manifest::{Directives, DriftMode, Object};
 use crate::objects::drift::{self, DriftTracker, Suspicion};
 use crate::objects::{ApplyTarget, Effect, Writer, clash, contested};
-use crate::ownership::{OtherClaims, WriteAccess};
+use crate::ownership::{Entry, OtherClaims, Owner, WriteAccess};
 use crate::runtime::{Concern, Note, Requeue, Result, RetryClass, StatusReason, Topic};
 use crate::text::brief;
 
@@ -106,7 +106,17 @@ async fn targets<'a>(
             WriteAccess::Clash(..) | WriteAccess::Share(_) | WriteAccess::Undecided(_) => {
                 writer.tracker.forget(&id)
             }
-            _ => targets.push(ApplyTarget { object, resource, id, entry, inherits: false }),
+            _ => {
+                let has_let_go = |(other, theirs): (&Owner, &Entry)| {
+                    !other.is_chart() && theirs.is_dropped() && !theirs.borrowed
+                };
+                let inherits = index.holders(&id).any(has_let_go);
+                if inherits {
+                    // While the file had it, it was accepted in any state.
+                    writer.tracker.begin(&id);
+                }
+                targets.push(ApplyTarget { object, resource, id, entry, inherits });
+            }
         }
     }
     reporter.note(notes);

@@ -6,6 +6,7 @@ use super::examine::{Examination, examine};
 use crate::cluster::{MANAGER, fields};
 use crate::manifest::DriftMode;
 use crate::objects::adopt::Adoption;
+use crate::objects::adopt::inheritance;
 use crate::objects::apply::adopt;
 use crate::objects::obstacle::Obstacle;
 use crate::objects::send::send;
@@ -71,6 +72,7 @@ async fn look(
     tracker.begin(id);
     let mut live = writer.cluster.get(&target.path()).await?;
     if let Some(found) = live.take_if(|_| writer.drift_mode(target.object) == DriftMode::Correct) {
+        let found = take_back(writer, target, found).await?;
         let (found, adoption) = adopt(writer, target, found).await?;
         entry.borrowed |= adoption == Some(Adoption::Borrowed);
         entry.uid = Some(fields::uid(&found).into());
@@ -97,6 +99,25 @@ async fn look(
         }
     };
     Ok((entry, finding))
+}
+
+/// Gives a release the fields of a file that had taken its object and has let go again, as when the site goes back.
+async fn take_back(writer: &Writer<'_>, target: &ApplyTarget<'_>, live: Value) -> Result<Value, Obstacle> {
+    let has_let_go = |addon: &str| {
+        let index = writer.objects.index();
+        let is_its_file = |file| index.claims(file).is_some_and(|it| it.addon.as_deref() == Some(addon));
+        index.holders(&target.id).any(|(file, entry)| entry.is_dropped() && is_its_file(file))
+    };
+    let may_take = target.inherits && writer.signature.is_release() && !writer.cluster.is_dry_run();
+    if !may_take || !fields::annotation(&live, marks::ADDON).is_some_and(has_let_go) || !(writer.may_write)()
+    {
+        return Ok(live);
+    }
+    let object = target.object;
+    let mut patch = inheritance(&live, &object.value(), &object.api_version, writer.signature);
+    patch["metadata"]["annotations"] =
+        Signature::Addon(String::new()).erasure()["metadata"]["annotations"].take();
+    Ok(writer.cluster.patch(&target.path(), writer.signature.manager(), &patch).await?)
 }
 
 /// Another release or a file has taken it from this release, perhaps on a server that the index has yet to hear from.

@@ -44,10 +44,12 @@ impl Stage {
             operators.files = listed;
             operators.skips = skips;
         }
-        let named = self
+        let mut named = self
             .site_with(&revision, changed)
             .map(|site| archives_named_in(&site, &revision))
             .unwrap_or_default();
+        // A chart that is dropped or in a broken file still reads its archive, so going back has to cover that too.
+        named.extend(archives.keys().filter(|path| revision.archives.contains_key(*path)).cloned());
         let find = |path: &str| archives.get(path).cloned().or_else(|| self.archives.on_disk(path));
         let listing = Archives::list(named, &revision.archives, find);
         revision.archives.clone_from(&listing.list);
