@@ -48,7 +48,6 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-pub use decode::valid_text;
 pub use directives::Directives;
 pub use drift_mode::DriftMode;
 pub use encrypted::Encrypted;

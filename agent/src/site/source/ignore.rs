@@ -30,9 +30,10 @@ impl Rules {
         }
         let bytes = super::read::finished(disk, file, &meta, false).map_err(refuse)?;
         let bytes = bytes.ok_or_else(|| refuse("is being written".into()))?;
-        let Some(text) = crate::manifest::valid_text(&bytes).filter(|text| !text.contains('\0')) else {
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if is_malformed || text.contains('\0') {
             return Err(refuse("is not valid text; save it as UTF-8".into()));
-        };
+        }
         Ok(Self::parse(&text, folder))
     }
 
