@@ -95,6 +95,11 @@ pub(super) fn examples() -> Vec<crate::fixtures::Example> {
             file().undeployed(other_chart(), Attempt::UnderWay).purpose(Purpose::Unlock),
             "Delete",
         ),
+        (
+            "an uninstall waits for the config",
+            file().of(config("other")).ending().unapplied(ObjectId::of_chart(&name("own"))),
+            "Delete",
+        ),
         ("a config has yet to go", release().deployed(own_chart()).unremoved(config("own")), MIGHT),
         (
             "two configs go at once",

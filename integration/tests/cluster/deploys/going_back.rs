@@ -66,6 +66,27 @@ fn a_failed_deploy_goes_back_by_itself_and_deletes_only_what_it_made() {
 }
 
 #[test]
+fn a_chart_takes_back_what_a_file_had_taken_from_it() {
+    let cluster = Cluster::start();
+    let node = cluster.running_node(&[]);
+    deploy(&node, &[("db", &[chart("db", &[map("shared", "1")])])], &[]).success();
+    let lasting = Lasting::new(&cluster, [cm("shared"), "HelmChart default/db".into()]);
+
+    let taken = with(map("shared", "2"), json!({"data": {"extra": "of the file"}}));
+    let second = site(&node, &[("db", &[deployment("web", "absent")]), ("plain", &[taken])]);
+    let command = deploy_in_background(&node, &second, &["--force"]);
+    cluster.wait_field(&cm("shared"), "/data/extra", "of the file");
+    drop(command);
+    node.cli(&["rollback", "--all"]).success();
+
+    cluster.wait_field(&cm("shared"), "/data", json!({"key": "1"}));
+    cluster.wait_gone("Addon kube-system/plain");
+    let marks = cluster.field(&cm("shared"), "/metadata/annotations");
+    assert_eq!([text(&marks["meta.helm.sh/release-name"]), text(&marks["manifestd.io/addon"])], ["db", ""]);
+    lasting.check();
+}
+
+#[test]
 fn the_operator_takes_the_site_or_a_folder_back() {
     let cluster = Cluster::start();
     let node = cluster.node();
