@@ -6,7 +6,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Liveness;
-use super::aside::Aside;
 use crate::manifest::RelPath;
 use crate::ownership::{Order, Unknown, is_false};
 use crate::site::source::LayerId;
@@ -104,6 +103,18 @@ pub struct Copies {
     /// The changes that have come while the addon is suspended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub aside: Option<Box<Aside>>,
+}
+
+/// How the contest would stand by now, had there been no suspension.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Aside {
+    /// The winner in force. An older agent changes that and leaves this as it is, which voids it.
+    pub(super) in_force: Option<String>,
+    pub(super) winner: Option<String>,
+    pub(super) former_winners: Vec<String>,
+    /// Only the part of each copy that is about its content.
+    pub(super) nodes: BTreeMap<String, NodeCopy>,
 }
 
 /// What this node finds in its directory.

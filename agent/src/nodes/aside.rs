@@ -4,21 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-use super::arbiter::{Copies, NodeCopy, Stance};
-
-/// How the contest would stand by now.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Aside {
-    /// The winner in force. An older agent changes that and leaves this as it is, which voids it.
-    in_force: Option<String>,
-    winner: Option<String>,
-    former_winners: Vec<String>,
-    /// Only the part of each copy that is about its content.
-    nodes: BTreeMap<String, NodeCopy>,
-}
+use super::arbiter::{Aside, Copies, NodeCopy, Stance};
 
 impl Aside {
     fn of(copies: &Copies, in_force: Option<String>) -> Self {

@@ -4,11 +4,14 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::room::FREE_BYTES;
 use crate::digest::{Checksum, Digest};
 use crate::manifest::variables::{Declaration, Filler, Origin, Usage, Values, Variables};
 use crate::manifest::{Encrypted, RelPath};
 use crate::store::Packed;
+
+/// Any file may have so much filled in, which is about what it takes anyway. Only the site hands out more.
+pub(super) const FREE_BYTES: usize = 16 << 10;
+pub(super) const MOST_FOR_THE_SITE: usize = 32 << 20;
 
 /// A content that declares variables. What is stored of their users refers to it, so no value is stored decrypted.
 #[derive(Debug)]
@@ -122,4 +125,12 @@ impl Filled {
         let flags = self.usage.filled.iter().filter(|(name, _)| !self.sources.contains_key(*name));
         flags.map(|(name, value)| (name.clone(), value.text.clone())).collect()
     }
+}
+
+/// For a file that would have fitted, but for the others.
+pub(super) fn site_is_full() -> String {
+    let limit = MOST_FOR_THE_SITE >> 20;
+    format!(
+        "its variables pass the limit of {limit} MiB that they may add to the whole site; use long values in fewer files"
+    )
 }

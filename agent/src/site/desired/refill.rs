@@ -8,13 +8,12 @@ use indexmap::IndexSet;
 use super::declarations::Declarations;
 use super::filling::Filling;
 use super::room::Room;
-use super::stack::Stack;
+use super::stack::{Stack, Stacks};
 use super::text::Text;
 use crate::manifest::RelPath;
 use crate::site::source::{LayerId, Layout};
 
 pub(super) type Place = (usize, RelPath);
-pub(super) type Stacks = BTreeMap<RelPath, Box<Stack>>;
 
 /// So many slow readings are handed to `run_jobs` at a time.
 const JOBS_AT_ONCE: usize = 4;

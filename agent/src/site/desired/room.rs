@@ -1,12 +1,8 @@
 //! Bounds what variables add to the whole site. Many short files can name one long value. Pure.
 
-use super::refill::Stacks;
-use super::stack::Stack;
+use super::filling::{FREE_BYTES, MOST_FOR_THE_SITE};
+use super::stack::{Stack, Stacks};
 use crate::manifest::variables::MOST_ADDED_BYTES;
-
-/// Any file may have so much filled in, which is about what it takes anyway. Only the site hands out more.
-pub(super) const FREE_BYTES: usize = 16 << 10;
-const MOST_FOR_THE_SITE: usize = 32 << 20;
 
 /// What the files take that need more than is free. A file that has its share keeps it.
 pub(super) struct Room {
@@ -38,12 +34,4 @@ fn share_of(stack: &Stack) -> usize {
     let all = stack.texts.iter().filter_map(|(_, text)| text.filled()).chain(last_good);
     let added = all.map(|filled| filled.usage.added_bytes);
     added.filter(|bytes| *bytes > FREE_BYTES).max().unwrap_or_default()
-}
-
-/// For a file that would have fitted, but for the others.
-pub(super) fn site_is_full() -> String {
-    let limit = MOST_FOR_THE_SITE >> 20;
-    format!(
-        "its variables pass the limit of {limit} MiB that they may add to the whole site; use long values in fewer files"
-    )
 }

@@ -66,6 +66,8 @@ pub(super) struct Stack {
     pub file: Option<File>,
 }
 
+pub(super) type Stacks = BTreeMap<RelPath, Box<Stack>>;
+
 /// All patches that are on offer.
 #[derive(Default)]
 pub(super) struct Patches<'a> {

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::declarations::MightSet;
-use super::filling::{Declared, Filled, Filling};
+use super::filling::{Declared, FREE_BYTES, Filled, Filling, site_is_full};
 use super::opener::{KeyVersion, Opener, ReadError};
 use super::original::Written;
-use super::room::{FREE_BYTES, site_is_full};
 use super::suspect::Suspect;
 use super::{Condition, Original, Reading};
 use crate::digest::{Checksum, Digest};

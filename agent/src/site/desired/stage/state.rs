@@ -8,7 +8,7 @@ use crate::site::archives::Archives;
 use crate::site::desired::covers::{Covers, Disks};
 use crate::site::desired::keeper::Keeper;
 use crate::site::desired::opener::KeyVersion;
-use crate::site::desired::refill::{Place, Stacks};
+use crate::site::desired::refill::{Place};
 use crate::site::desired::{Reading, Site, Text, Update};
 use crate::site::revisions::{Record, RevisionId, Why};
 use crate::site::source::{Content, Directory};
