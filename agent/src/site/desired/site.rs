@@ -15,7 +15,7 @@ use super::offers::Offers;
 use super::patching::Offered;
 use super::refill::{Job, Place, Refills};
 use super::screen::CarriedBuild;
-use super::stack::{Stacks, Custody, Stack};
+use super::stack::{Custody, Stack, Stacks};
 use super::strays::Strays;
 use super::suspect::Suspect;
 use super::trials::Budget;

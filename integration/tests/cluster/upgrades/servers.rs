@@ -32,9 +32,16 @@ fn a_server_that_catches_up_sends_no_mix_of_old_and_new_files() {
     put(&a, "app", &app("2"));
 
     let is_bidding = |addon: &Value| addon["metadata"]["annotations"].to_string().contains("bid");
+    let copy_on_b = |addon: &Value| {
+        let ledger = text(&addon["metadata"]["annotations"]["manifestd.io/state"]);
+        serde_json::from_str::<Value>(ledger).unwrap()["nodes"][&b.name]["checksum"].take()
+    };
+    let old_copy = copy_on_b(&cluster.object("Addon kube-system/app"));
     let writes = b.writes_during(|| {
         write(&b, "tuning", &patch_for("2"));
-        cluster.wait_object("Addon kube-system/app", "have a bid", is_bidding);
+        let mixed =
+            cluster.wait_object("Addon kube-system/app", "have the mix", |it| copy_on_b(it) != old_copy);
+        assert!(!is_bidding(&mixed), "a Patch must not bring the old file into force: {mixed}");
         put(&b, "app", &app("2"));
     });
     assert!(!format!("{writes:?}").contains("configmaps"), "{writes:?}");
