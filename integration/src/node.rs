@@ -264,11 +264,11 @@ impl Node {
         self.cluster.requests().into_iter().filter(|request| request.user == self.name).collect()
     }
 
-    /// The requests that it makes while `action` runs.
+    /// The requests that it makes while `action` runs. Events about what happened before do not count.
     pub fn requests_during(&self, action: impl FnOnce()) -> Vec<Audited> {
-        let before = self.requests().len();
+        let start = jiff::Timestamp::now();
         action();
-        self.requests().split_off(before)
+        self.requests().into_iter().filter(|request| request.cause_time() >= start).collect()
     }
 
     /// The [writes](Audited::is_write) that it makes while `action` runs.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 /// One request by an agent, or by the helm that it ran.
@@ -16,6 +17,8 @@ pub struct Audited {
     pub namespace: String,
     pub name: String,
     pub status: u64,
+    /// When the server got it.
+    pub time: Timestamp,
 }
 
 impl Audited {
@@ -24,6 +27,13 @@ impl Audited {
         !["get", "list", "watch"].contains(&self.verb.as_str())
             && self.resource != "leases"
             && !self.uri.contains("dryRun=")
+    }
+
+    /// When its cause arose. An event is sent a while after that, and its name ends with the time.
+    pub fn cause_time(&self) -> Timestamp {
+        let digits = self.name.rsplit('.').next().filter(|_| self.resource == "events");
+        let nanoseconds = digits.and_then(|digits| i128::from_str_radix(digits, 16).ok());
+        nanoseconds.and_then(|it| Timestamp::from_nanosecond(it).ok()).unwrap_or(self.time)
     }
 }
 
@@ -57,6 +67,7 @@ pub(super) fn read(log: &Path) -> Vec<Audited> {
                 resource: text("/objectRef/resource"),
                 namespace: text("/objectRef/namespace"),
                 name: text("/objectRef/name"),
+                time: text("/requestReceivedTimestamp").parse().expect("an audit entry without a time"),
                 status: entry["responseStatus"]["code"].as_u64().unwrap_or_default(),
             }
         })
