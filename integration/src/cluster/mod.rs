@@ -28,7 +28,7 @@ pub struct Options {
     pub controllers: bool,
     /// Records the agents' requests.
     pub audit: bool,
-    /// Keeps etcd on disk and Go's garbage collector at its default, as a benchmark should.
+    /// Keeps etcd on disk and Go's runtime at its defaults, as a benchmark should.
     pub stock: bool,
     pub api_server_flags: Vec<String>,
 }

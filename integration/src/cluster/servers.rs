@@ -62,7 +62,7 @@ impl Servers {
         etcd.args(["--listen-client-urls", &client, "--advertise-client-urls", &client]);
         etcd.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
         etcd.args(["--initial-cluster", &format!("default={peer}")]);
-        etcd.args(["--heartbeat-interval=20", "--election-timeout=100"]);
+        etcd.args(["--heartbeat-interval=50", "--election-timeout=250"]);
         let mut etcd = Process::spawn(etcd, &self.dir.join("etcd.log"));
         // An API server that finds the port closed backs off for a second.
         crate::wait_until("etcd to listen", || {
@@ -128,6 +128,8 @@ impl Servers {
         if !self.options.stock {
             // Trades memory for the CPU time of collecting garbage.
             command.env("GOGC", "400");
+            // Several control planes share the cores, where idle threads that look for work are a waste.
+            command.env("GOMAXPROCS", "1");
         }
         command
     }
