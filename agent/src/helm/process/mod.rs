@@ -66,6 +66,13 @@ impl Run {
         self
     }
 
+    /// With a small chart, Go spends a quarter of the run on collecting a heap of a few megabytes.
+    fn collect_less_for(&mut self, input_bytes: usize) {
+        if input_bytes < 64 << 10 {
+            self.env.push(("GOGC".into(), "400".into()));
+        }
+    }
+
     /// Ends the flags.
     fn operands(&mut self, operands: &[&str]) -> &mut Self {
         self.args.extend(["--"].iter().chain(operands).map(|operand| (*operand).into()));

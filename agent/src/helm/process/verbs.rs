@@ -98,6 +98,7 @@ async fn deploy(helm: &HelmProcess, verb: Deploy<'_>) -> Result<Exit> {
         Some(post_renderer) => Some((Filter::attach(&sandbox, &mut run, is_v4)?, post_renderer)),
         None => None,
     };
+    run.collect_less_for(verb.chart.len() + verb.values.len());
     run.operands(&[verb.target.name, &sandbox.write("chart.tgz", verb.chart)?]);
     let filtering = async {
         if let Some((mut filter, post_renderer)) = filter {
@@ -151,6 +152,7 @@ async fn template(helm: &HelmProcess, verb: Template<'_>) -> Result<Exit> {
         run.flag("kubeconfig", sandbox.write("kubeconfig", kubeconfig)?);
         run.flag("dry-run", "server").flag("debug", true);
     }
+    run.collect_less_for(verb.chart.len() + verb.values.len());
     run.operands(&[verb.name, &sandbox.write("chart.tgz", verb.chart)?]);
     let output = helm.output(&sandbox, run).await?;
     Ok(if verb.kubeconfig.is_some() { files_or_error(output) } else { output.into_exit() })
