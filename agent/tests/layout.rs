@@ -30,9 +30,12 @@ fn read_folder(folder: &Path, module: &[String], sources: &mut Sources) {
     for entry in fs::read_dir(folder).unwrap() {
         let path = entry.unwrap().path();
         let stem = path.file_stem().unwrap().to_str().unwrap();
+        if ["tests", "main"].contains(&stem) {
+            continue;
+        }
         if path.is_dir() {
             read_folder(&path, &child(module, stem), sources);
-        } else if path.extension().is_some_and(|it| it == "rs") && !["tests", "main"].contains(&stem) {
+        } else if path.extension().is_some_and(|it| it == "rs") {
             let name = if ["mod", "lib"].contains(&stem) { module.to_vec() } else { child(module, stem) };
             sources.insert(name, fs::read_to_string(&path).unwrap());
         }

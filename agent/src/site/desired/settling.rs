@@ -156,7 +156,7 @@ impl Site {
 
     fn pick_text(&mut self, path: &RelPath) {
         let stack = self.stacks.get(path);
-        let stand_in = stack.and_then(|it| it.stand_in(path, &self.layout, || self.patches_anything(path)));
+        let stand_in = stack.and_then(|it| it.stand_in(path, &self.layout));
         self.stacks.entry(path.clone()).or_default().choose(stand_in);
     }
 

@@ -159,14 +159,8 @@ impl Stack {
         self.presence = Some(presence);
     }
 
-    /// A missing file needs none if its absence changes no other file: its objects are kept in any case.
-    /// `patches_anything` says whether a patch of it is in force, which takes a look at every file.
-    pub fn stand_in(
-        &self,
-        path: &RelPath,
-        layout: &Layout,
-        patches_anything: impl FnOnce() -> bool,
-    ) -> Option<(usize, Text, Presence)> {
+    /// A missing file needs none if its absence can change no other file: its objects are kept in any case.
+    pub fn stand_in(&self, path: &RelPath, layout: &Layout) -> Option<(usize, Text, Presence)> {
         let original = self.carried()?;
         let rank = layout.rank(&original.layer)?;
         let is_empty = self.text_at(rank).is_some_and(|text| text.condition == Condition::Empty);
@@ -185,13 +179,8 @@ impl Stack {
         let is_damaged = is_empty && original.layer.is_vendors();
         // What a skipped file names is not pruned.
         let holds_others = !is_empty && layout.skipped_by(path).is_some();
-        if !shadows
-            && !holds_others
-            && !is_layered
-            && original.declared.is_none()
-            && !is_damaged
-            && !patches_anything()
-        {
+        let acts_on_others = !original.patches.is_empty() || original.declared.is_some();
+        if !shadows && !holds_others && !is_layered && !is_damaged && !acts_on_others {
             return None;
         }
         let why = format!("stays as it was, since {doubt}; {}", way_out(path, &layout.0[rank].1));

@@ -67,14 +67,6 @@ impl Site {
         }
     }
 
-    /// Whether the last good content of any file has a patch of this one.
-    pub(super) fn patches_anything(&self, path: &RelPath) -> bool {
-        let has_patches = self.last_good(path).is_some_and(|last| !last.original.patches.is_empty());
-        let mut applied =
-            self.stacks.values().flat_map(|stack| &stack.last_good).flat_map(|last| last.patches());
-        has_patches && applied.any(|by| by.identity().0 == path)
-    }
-
     pub(super) fn judge(&self, offered: &[Offered]) -> BTreeMap<RelPath, Arc<[PatchFinding]>> {
         let tried = self.involved.iter().filter_map(|path| {
             let stack = self.stacks.get(path)?;
