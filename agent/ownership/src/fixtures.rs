@@ -173,6 +173,10 @@ impl Scene {
         Self { live: LiveFacts::default(), ..self }
     }
 
+    pub fn half_written(self) -> Self {
+        self.entry(|it| it.pending = true).with(|it| it.policy.has_other_writers = true)
+    }
+
     pub fn not_quiet(self) -> Self {
         Self { is_quiet: false, ..self }
     }
@@ -269,6 +273,19 @@ impl Scene {
             Cause::SetAside(Digest::default()),
             Scope::Chart { input, attempt: Attempt::Failed },
         )
+    }
+
+    pub fn ahead_on(self, node: &str, unless: &[&str]) -> Self {
+        let scope =
+            Scope::DropsOf { node: node.into(), unless: unless.iter().map(ToString::to_string).collect() };
+        self.in_doubt("chart.yaml", Cause::AheadOn(node.into()), scope)
+    }
+
+    /// Those servers have the own file, which has the own chart.
+    pub fn backed_by(self, nodes: &[&str]) -> Self {
+        let backers = nodes.iter().map(ToString::to_string).collect();
+        let claims = Claims { backers, ..having(&[ObjectId::of_chart(&name("own"))]) };
+        self.index(|index| index.set(&own_file(), claims)).deployed(own_chart())
     }
 
     /// The own file, which has the own chart, is rolled back.

@@ -14,6 +14,8 @@ pub struct PrunePolicy {
     pub includes_protected: bool,
     /// The owner goes as a whole: its file is gone or declares nothing, or its release is uninstalled.
     pub is_removal: bool,
+    /// Another server may have been in charge until a moment ago.
+    pub has_other_writers: bool,
     /// The CRDs of an owner that goes as a whole, also those of `crds/`.
     pub crds: Vec<ObjectId>,
 }

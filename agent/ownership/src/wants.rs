@@ -61,6 +61,8 @@ pub enum Cause {
     Unapplied(Digest),
     /// The same, as another server has recorded it.
     UnappliedOn(String),
+    /// The same, where that server's copy has only said that it changes some chart.
+    AheadOn(String),
     /// The same, where the file was rolled back before that had ever been Ready.
     SetAside(Digest),
     /// The file has dropped a HelmChartConfig, which has yet to be deleted.
@@ -89,6 +91,11 @@ pub enum Scope {
         input: ObjectId,
         attempt: Attempt,
     },
+    /// Whatever the files of one server drop, unless one of the other servers named has those files too.
+    DropsOf {
+        node: String,
+        unless: BTreeSet<String>,
+    },
 }
 
 /// How far it has come with deploying a chart's present inputs.
@@ -103,13 +110,13 @@ pub enum Attempt {
 }
 
 impl Scope {
-    /// A chart's scope goes by the drop and not by its name, which only the index can judge.
+    /// The scopes about charts go by the drop and not by its name, which only the index can judge.
     pub fn has_name(&self, name: &str) -> bool {
         match self {
             Self::Anything => true,
             Self::Mentioned(mentions) => mentions.has(name),
             Self::Named(names) => names.contains(name),
-            Self::Chart { .. } => false,
+            Self::Chart { .. } | Self::DropsOf { .. } => false,
         }
     }
 }
@@ -131,6 +138,9 @@ impl Doubt {
             (Cause::Undeployed, _) => format!("{owner}, which changed with it, is not deployed"),
             (Cause::Unapplied(_), _) => format!("{owner} has yet to apply {input}"),
             (Cause::UnappliedOn(node), _) => format!("{owner} on node {node} has yet to apply {input}"),
+            (Cause::AheadOn(node), _) => {
+                format!("{owner} on node {node} changes a chart, and is not applied")
+            }
             (Cause::SetAside(_), _) => format!("{owner}, which changes {input}, is rolled back"),
             (Cause::Unremoved, _) => format!("{owner} has yet to remove {input}"),
         }

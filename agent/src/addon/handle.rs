@@ -72,7 +72,9 @@ impl Addons {
 
     pub fn committer(&self) -> Committer {
         let context = &self.0.context;
+        let objects = context.objects.clone();
         Committer {
+            look_at_archives: Arc::new(move || objects.catch_up_with_archives()),
             source: context.source.clone(),
             stage: self.0.stage.clone(),
             threads: context.threads().clone(),

@@ -2,13 +2,14 @@
 
 use tracing::{info, warn};
 
-use super::record::arbiter::{NodeCopy, Role, Stance};
 use super::record::status::{AddonStatus, Outcome, summarize};
 use super::state::draft::Draft;
 use super::state::view::View;
 use crate::cluster::Event;
 use crate::manifest::RelPath;
 use crate::nodes::Liveness;
+use crate::nodes::arbiter::Role;
+use crate::nodes::copies::{NodeCopy, Stance};
 use crate::objects::prune::Pruning;
 use crate::runtime::{Note, StatusReason};
 use crate::site::desired::{Condition, File};

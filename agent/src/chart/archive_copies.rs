@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::cluster::fields;
 use crate::digest::Digest;
 use crate::nodes::Liveness;
-use crate::nodes::arbiter::{Copies, NodeCopy};
+use crate::nodes::copies::{Copies, NodeCopy};
 use crate::runtime::{Failure, Result, StatusReason};
 use crate::text::some_of;
 

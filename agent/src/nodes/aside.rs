@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::arbiter::{Aside, Copies, NodeCopy, Stance};
+use super::copies::{Aside, Copies, NodeCopy, Stance};
 
 impl Aside {
     fn of(copies: &Copies, in_force: Option<String>) -> Self {
@@ -27,11 +27,6 @@ fn copy_content(from: &NodeCopy, to: &mut NodeCopy) {
 }
 
 impl Copies {
-    /// Whether any other node has a copy. A sole node's changes have no order to lose.
-    pub fn has_rivals(&self, me: &str) -> bool {
-        self.nodes.keys().any(|node| node != me)
-    }
-
     /// Lets `contend` change the copies as they would be without the suspension, and remembers how they then stand.
     pub fn contend_aside(&mut self, contend: impl FnOnce(&mut Self)) {
         let mut unsuspended = self.clone();

@@ -2,6 +2,7 @@
 
 pub mod arbiter;
 mod aside;
+pub mod copies;
 mod holder;
 mod lease;
 mod peers;

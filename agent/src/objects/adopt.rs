@@ -129,6 +129,21 @@ pub fn inheritance(live: &Value, declared: &Value, api_version: &str, heir: &Sig
     patch
 }
 
+/// A merge patch that gives `release` the fields of a file that has let go, and takes the file's marks off.
+pub fn inheritance_from_file(
+    live: &Value,
+    declared: &Value,
+    api_version: &str,
+    release: &Signature,
+) -> Value {
+    let mut patch = Signature::Addon(String::new()).erasure();
+    let mut inherited = inheritance(live, declared, api_version, release);
+    for key in ["resourceVersion", "managedFields"] {
+        patch["metadata"][key] = inherited["metadata"][key].take();
+    }
+    patch
+}
+
 /// What k3s's file had set, with long strings cut short. Without a record, all but what is known to be another's.
 fn applied_by_k3s(live: &Value) -> Value {
     let text = fields::annotation(live, &format!("{K3S_MARKS}applied")).unwrap_or_default();

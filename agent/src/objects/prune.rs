@@ -303,16 +303,12 @@ impl Pruner {
 fn disowning(writer: &Writer<'_>, (id, entry): (&ObjectId, &Entry), live: &Value) -> Value {
     let heir = writer.objects.index().other_claims(writer.owner, id);
     let goes_to_a_chart = matches!(heir, OtherClaims::Taken(Owner::Chart(_)));
-    let mut patch = adopt::release(live, writer.signature);
-    if let Some(release) = Signature::release_of(live)
-        && goes_to_a_chart
-        && !writer.owner.is_chart()
-        && !entry.borrowed
-    {
-        let mut inherited = adopt::inheritance(live, &Value::Null, &entry.api_version, &release);
-        patch["metadata"]["managedFields"] = inherited["metadata"]["managedFields"].take();
+    match Signature::release_of(live) {
+        Some(release) if goes_to_a_chart && !writer.owner.is_chart() && !entry.borrowed => {
+            adopt::inheritance_from_file(live, &Value::Null, &entry.api_version, &release)
+        }
+        _ => adopt::release(live, writer.signature),
     }
-    patch
 }
 
 fn failed(id: &ObjectId, error: &ApiError) -> ObjectChange {

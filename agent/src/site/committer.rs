@@ -1,5 +1,6 @@
 //! Commits the site when its directories have come to rest, or when a command says that the deploy is over.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
@@ -17,6 +18,8 @@ pub struct Committer {
     pub stage: Stage,
     pub threads: Threads,
     pub queue: Queue,
+    /// No event tells of a changed static archive, so each deploy looks at its start and at its end. Blocks.
+    pub look_at_archives: Arc<dyn Fn() + Send + Sync>,
 }
 
 impl Committer {
@@ -24,6 +27,8 @@ impl Committer {
         let quiet = &self.source.quiet;
         loop {
             let end = quiet.next_end().await;
+            let look = self.look_at_archives.clone();
+            self.threads.blocking(move || look()).await.ok();
             if end <= Instant::now() {
                 // An event may have been missed, or not have been handled yet.
                 self.source.catch_up().await;

@@ -94,8 +94,9 @@ impl Oracle {
 
     /// Why the owner still has the object in state `number`. `None` if it has let go.
     fn unreleased(&self, number: usize, doomed: &Doomed<'_>) -> Option<(Breach, String)> {
-        let went_back =
-            doomed.is_recent && self.history.may_have_gone_back(doomed.origin.state, doomed.thing);
+        let went_back = doomed.is_recent
+            && (self.history.may_have_gone_back(doomed.origin.state, doomed.thing)
+                || self.is_from_a_failure(doomed));
         let is_rolled_back = |state: &State| match &doomed.origin.owner {
             Owner::File(path) => state.rolled_back.contains(path),
             // An earlier content of any file can have the chart.
@@ -120,6 +121,15 @@ impl Oracle {
             Stance::InDoubt => (Breach::DeletedInDoubt, format!("{owner} had it, and is in doubt or fails")),
             _ => (Breach::DeletedOnTrial, format!("the change of {owner} that drops it is held or on trial")),
         })
+    }
+
+    /// Whether a content that is never Ready has made it, and its file may have gone back to one before that.
+    fn is_from_a_failure(&self, doomed: &Doomed<'_>) -> bool {
+        let Owner::File(path) = &doomed.origin.owner else { return false };
+        let states = &self.history.states[doomed.origin.state..];
+        let files = || states.iter().filter_map(|state| state.site.top(path));
+        files().filter(|file| file.things.contains_key(&doomed.thing)).all(File::is_never_ready)
+            && files().any(File::asks_for_rollback)
     }
 
     fn path_of_owner<'a>(&self, state: &'a State, doomed: &'a Doomed<'_>) -> Option<&'a String> {

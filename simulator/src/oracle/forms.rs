@@ -167,7 +167,7 @@ impl Oracle {
             && was_never_read() == Some(true)
             && always_since(before_it, &|_, _| true);
         let is_standing = origin.owner != Owner::Chart(STATIC_CHART) && always_since(before_it, &is_readable);
-        if was_in_force || is_unread || is_standing {
+        if was_in_force || (!self.is_blind && (is_unread || is_standing)) {
             return Err(Violation::new(Breach::Unpatched, format!("{thing} is written without its Patch")));
         }
         Ok(())

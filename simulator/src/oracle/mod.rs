@@ -76,8 +76,9 @@ pub struct Oracle {
     applied: BTreeSet<String>,
     /// The state that each server has on its disk.
     disks: Vec<usize>,
-    /// When each server got it.
+    /// When each server got it, and when the next began to replace it.
     deployed_at: Vec<Instant>,
+    replaced_at: Vec<Option<Instant>>,
     /// The states that a server lost before it could read them, while another kept them.
     unread_states: BTreeSet<usize>,
     /// The server that got its files last.
@@ -89,6 +90,10 @@ pub struct Oracle {
     last_rest: usize,
     /// There has been a fault since the last rest.
     is_troubled: bool,
+    /// A server has lost its store since the last rest.
+    has_lost_store: bool,
+    /// And then its files. It knows only of those Patches that the cluster shows.
+    is_blind: bool,
     /// The objects that existed when the cluster last matched.
     proven_uids: BTreeSet<String>,
     /// Whose version created each live object.
@@ -116,12 +121,15 @@ impl Oracle {
             applied: BTreeSet::new(),
             disks: vec![0; servers],
             deployed_at: vec![Instant::now(); servers],
+            replaced_at: vec![None; servers],
             unread_states: BTreeSet::new(),
             last_deployed: 0,
             newest_complete: 0,
             completed_at: BTreeMap::new(),
             last_rest: 0,
             is_troubled: false,
+            has_lost_store: false,
+            is_blind: false,
             proven_uids: BTreeSet::new(),
             makers: BTreeMap::new(),
             last_stamps: BTreeMap::new(),
@@ -176,10 +184,16 @@ impl Oracle {
         made.map(|(key, live)| (key.to_string(), uid_of(&live).into())).collect()
     }
 
+    pub fn begin_copy(&mut self, server: usize, wipes: bool) {
+        self.replaced_at[server] = Some(Instant::now());
+        self.is_blind |= wipes && self.has_lost_store;
+    }
+
     pub fn deployed_on(&mut self, server: usize) {
         let replaced = std::mem::replace(&mut self.disks[server], self.history.newest());
         let since = std::mem::replace(&mut self.deployed_at[server], Instant::now());
-        if since.elapsed() < READING && self.disks.contains(&replaced) && !self.was_applied(replaced) {
+        let until = self.replaced_at[server].take().unwrap_or_else(Instant::now);
+        if until - since < READING && self.disks.contains(&replaced) && !self.was_applied(replaced) {
             self.unread_states.insert(replaced);
         }
         self.last_deployed = server;
@@ -212,13 +226,17 @@ impl Oracle {
         self.is_troubled = true;
     }
 
+    pub fn note_lost_store(&mut self) {
+        self.has_lost_store = true;
+    }
+
     pub fn note_tampering(&mut self, thing: Thing) {
         self.tampered.insert(thing);
     }
 
     /// All agents have run without faults for long enough to know their files.
     pub fn note_rest(&mut self) {
-        self.is_troubled = false;
+        (self.is_troubled, self.has_lost_store, self.is_blind) = (false, false, false);
         // A server's change of a file that is in doubt wins only later, and perhaps over a newer one.
         let may_bid_later = |state: &State| state.site.files.values().any(File::is_in_doubt);
         if self.are_disks_alike() || !self.history.states[self.last_rest..].iter().any(may_bid_later) {

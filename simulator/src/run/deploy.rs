@@ -60,6 +60,7 @@ impl World {
                 sleep(manner.between_servers).await;
             }
             let has_local_file = server.number + 1 == self.servers.len();
+            self.oracle.lock().begin_copy(server.number, manner.wipe_first);
             swap_vendor(server, render::tree(&site, true, false));
             copy(&server.disk, render::tree(&site, false, has_local_file), manner, &mut random).await;
             self.oracle.lock().deployed_on(server.number);

@@ -16,7 +16,7 @@ use super::World;
 use crate::api::text;
 use crate::oracle::{Breach, Violation};
 use crate::server::{MANIFESTS, STATIC, Server};
-use crate::site::{FileTrouble, Site, render};
+use crate::site::{FileTrouble, LOCAL_PATH, STATIC_CHART, Site, render};
 use crate::story::{DeployRun, Manner};
 use crate::trace::Detail;
 
@@ -106,9 +106,15 @@ impl World {
     }
 }
 
-/// The command brings no vendor's release. Ignore rules are left to the plain copies, which know their order.
+/// The command brings no vendor's release, and an archive that the first server's files do not name is no part of its
+/// site. Ignore rules are left to the plain copies, which know their order.
 fn fits(old: &Site, new: &Site) -> bool {
     let is_ignoring = new.files.values().any(|file| file.trouble == Some(FileTrouble::Ignored));
+    let is_local =
+        |site: &Site| site.top(LOCAL_PATH).is_some_and(|file| file.charts.contains_key(&STATIC_CHART));
+    if old.archive != new.archive && is_local(old) && is_local(new) {
+        return false;
+    }
     render::tree(old, true, false) == render::tree(new, true, false)
         && !is_ignoring
         && *old != Site::default()
@@ -116,7 +122,7 @@ fn fits(old: &Site, new: &Site) -> bool {
 
 fn check_could_pass(old: &Site, new: &Site, has_local_file: bool) -> Result<(), Violation> {
     for (slot, file) in new.tops().filter(|(slot, file)| old.files.get(slot) != Some(file)) {
-        let is_there = has_local_file || slot.path != crate::site::LOCAL_PATH;
+        let is_there = has_local_file || slot.path != LOCAL_PATH;
         let fails = file.is_never_ready() || file.trouble == Some(FileTrouble::Syntax);
         if is_there && (fails || (file.trouble.is_none() && file.has_failing_chart())) {
             return Err(Violation::new(

@@ -46,6 +46,7 @@ impl World {
             }
             Fault::LoseState => {
                 count(Struck::LostState);
+                self.oracle.lock().note_lost_store();
                 self.pass_by_itself(async move {
                     server.stop().await;
                     server.erase_state();

@@ -98,6 +98,17 @@ impl Index {
         share.or(take).unwrap_or(WriteAccess::Own)
     }
 
+    /// The others that have had an object for their own, and have dropped it.
+    pub fn former_owners<'a>(
+        &'a self,
+        who: &'a Owner,
+        id: &ObjectId,
+    ) -> impl Iterator<Item = &'a Owner> + use<'a> {
+        let has_let_go =
+            move |(other, entry): &(&Owner, &Entry)| *other != who && entry.is_dropped() && !entry.borrowed;
+        self.holders(id).filter(has_let_go).map(|(other, _)| other)
+    }
+
     /// The other owner that is kept from an object of `who`.
     pub fn contender(&self, who: &Owner, id: &ObjectId) -> Option<Owner> {
         let declarers = self.declarers(id).map(|(other, object)| (other, Some(object)));

@@ -75,7 +75,7 @@ impl Index {
         let failed = Reading::Undeployed(Attempt::Failed);
         if reading == Reading::Undeployed(Attempt::Marked)
             && self.reading(name) == Some(failed)
-            && !self.has_recorded(name, &name.into())
+            && (self.is_catching_up(name) || !self.has_recorded(name, &name.into()))
         {
             reading = failed;
         }
@@ -85,6 +85,39 @@ impl Index {
                 chart.offered.clear();
             }
         });
+    }
+
+    /// Whether a file has got inputs of the chart that another server has applied and failed at, in a deploy that is
+    /// not known to be over. What that deploy drops only here has yet to record the failure.
+    pub fn is_catching_up(&self, name: &ChartName) -> bool {
+        self.charts.get(name).is_some_and(|chart| chart.is_catching_up)
+    }
+
+    pub fn note_commit(&mut self, name: &ChartName) {
+        self.update_chart(name, |chart| chart.is_catching_up = false);
+    }
+
+    /// `changed` are the objects whose declaration in `file` has just changed.
+    pub(super) fn note_catching_up(&mut self, file: &Owner, changed: &[ObjectId]) {
+        for id in changed {
+            let is_applied = |(declarer, object): (&Owner, &Object)| {
+                declarer == file && self.holders(id).any(|(_, entry)| entry.digest == Some(object.digest))
+            };
+            let charts = self.charts_of(id);
+            if charts.is_empty() || !self.declarers(id).any(is_applied) {
+                continue;
+            }
+            for name in charts {
+                if matches!(self.reading(&name), Some(Reading::Undeployed(Attempt::Failed | Attempt::Marked)))
+                {
+                    self.update_chart(&name, |chart| {
+                        chart.reading = Reading::Undeployed(Attempt::Failed);
+                        chart.is_catching_up = true;
+                    });
+                    self.news.concerned.insert(Owner::Chart(name));
+                }
+            }
+        }
     }
 
     /// Says that the index has been told which objects the release has, or that a pass cannot find that out.

@@ -32,6 +32,8 @@ pub struct Claims {
     /// The file's content is set aside, and an earlier one or none is in force.
     pub is_going_back: bool,
     pub is_vendors: bool,
+    /// The servers whose copies of the file ask for what is in force.
+    pub backers: BTreeSet<String>,
     /// The name of the file's Addon.
     pub addon: Option<String>,
     pub depends_on: BTreeSet<Dependency>,

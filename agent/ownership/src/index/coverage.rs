@@ -9,7 +9,7 @@ use manifestd_manifest::subject::ChartName;
 use manifestd_manifest::{ObjectId, kinds};
 
 use super::charts::undeployed;
-use super::{Index, Reading};
+use super::{Claims, Index, Reading};
 use crate::{Attempt, Cause, Doubt, Entry, FileTrouble, Owner, Scope};
 
 impl Index {
@@ -34,6 +34,10 @@ impl Index {
                 let is_tied = awaits.contains(chart) || self.is_own_chart(who, chart);
                 (*attempt != Attempt::Marked || is_tied) && self.may_want(chart, cause, who, id)
             }),
+            (Scope::DropsOf { node, unless }, _) => self
+                .files_behind(who)
+                .iter()
+                .any(|it| it.backers.contains(node) && it.backers.is_disjoint(unless)),
             (_, Cause::Unread) => true,
             (scope @ Scope::Named(_), Cause::OnNode(_)) => scope.has_name(&id.name),
             // What is wrong with the file itself is for its gate to say.
@@ -49,6 +53,14 @@ impl Index {
         };
         let coming_back = awaits.iter().filter(is_coming_back);
         covering.chain(coming_back.map(|chart| (chart.into(), undeployed(chart, Attempt::Marked)))).collect()
+    }
+
+    /// The files whose change may have made `who` drop an object.
+    fn files_behind(&self, who: &Owner) -> Vec<&Claims> {
+        match who {
+            Owner::File(_) => Vec::from_iter(self.claims(who)),
+            Owner::Chart(chart) => self.files_of(chart).into_iter().map(|(_, claims)| claims).collect(),
+        }
     }
 
     /// Whether `who` is the chart, or a file that declares it.

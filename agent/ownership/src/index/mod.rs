@@ -71,8 +71,9 @@ impl Index {
             new.wants = wants;
         }
         let old = self.owners.remove(owner).unwrap_or_else(Claims::none);
-        let mut touched = self.enter_declarations(owner, &old, &new);
-        touched.extend(self.enter_holders(owner, &old, &new));
+        let redeclared = self.enter_declarations(owner, &old, &new);
+        let mut touched = self.enter_holders(owner, &old, &new);
+        touched.extend(redeclared.iter().cloned());
         let new_inputs = self.enter_readers(owner, &old, &new);
         let has_settled = old.is_unsettled && !new.is_unsettled;
         if has_settled {
@@ -84,7 +85,10 @@ impl Index {
         let summary = |claims: &Claims| {
             (claims.keeps_all, claims.may_come_back, claims.trials.len(), claims.leaving.len())
         };
-        self.news.is_any |= has_settled || !touched.is_empty() || summary(&old) != summary(&new);
+        self.news.is_any |= has_settled
+            || !touched.is_empty()
+            || summary(&old) != summary(&new)
+            || old.backers != new.backers;
 
         if new.wants.doubts().is_empty() {
             self.unknown.remove(owner);
@@ -107,6 +111,9 @@ impl Index {
         self.note_new_inputs(&new_inputs);
         if !owner.is_chart() {
             self.note_written_inputs(&old.tracked, &tracked);
+            if self.was_listed(Listing::Addons) {
+                self.note_catching_up(owner, &redeclared);
+            }
         }
     }
 

@@ -31,6 +31,8 @@ pub(super) struct Chart {
     /// The ticket that the last edit of its inputs issued, and that of the last pass that has ended.
     pub(super) changed: Ticket,
     pub(super) finished: Ticket,
+    /// This server is only now getting the change that has failed, so its mark waits for the commit here too.
+    pub(super) is_catching_up: bool,
     /// It is known which objects its release has.
     pub(super) has_contents: bool,
     /// The failed charts that hold whatever it is going to drop.

@@ -56,6 +56,25 @@ fn a_failure_wakes_the_changes_that_it_holds_and_is_not_marked_before_they_have_
 }
 
 #[test]
+fn a_mark_waits_for_the_commit_on_a_server_that_gets_the_failed_change_late() {
+    const MARKED: Reading = Reading::Undeployed(Attempt::Marked);
+    let (mut index, chart, id) = (Index::complete(), name("other"), helm_chart("other"));
+    let entry = Entry { digest: Some(object(&id).digest), ..applied() };
+    let tracked = std::sync::Arc::new(Inventory([(id.clone(), entry)].into()));
+    index.set(&other_file(), Claims { tracked: tracked.clone(), ..Claims::none() });
+    read(&mut index, &chart, having(&[]), MARKED);
+    assert_eq!(index.reading(&chart), Some(MARKED));
+
+    index.set(&other_file(), Claims { tracked, ..having(&[id]) });
+    assert_eq!(index.reading(&chart), Some(FAILED));
+    read(&mut index, &chart, having(&[]), MARKED);
+    assert_eq!(index.reading(&chart), Some(FAILED));
+    index.note_commit(&chart);
+    read(&mut index, &chart, having(&[]), MARKED);
+    assert_eq!(index.reading(&chart), Some(MARKED));
+}
+
+#[test]
 fn a_release_that_is_behind_records_a_failure_for_whatever_it_will_drop() {
     let (mut index, failed) = (Index::complete(), name("other"));
     read(&mut index, &failed, having(&[]), FAILED);

@@ -3,7 +3,8 @@
 use manifestd_manifest::{ObjectId, kinds};
 
 use crate::{
-    Entry, GoesFirst, Hold, Index, Inventory, LiveFacts, OtherClaims, Owner, PrunePolicy, Purpose, Verdict,
+    Entry, GoesFirst, Hold, Index, Inventory, LiveFacts, OtherClaims, Owner, PrunePolicy, Purpose, Signer,
+    Verdict,
 };
 
 /// One object that its owner no longer wants.
@@ -34,10 +35,13 @@ pub(super) struct Rule {
 
 impl Case<'_> {
     pub(super) fn other_claims(&self) -> OtherClaims {
-        let is_files_alone = !self.owner.is_chart() && !self.live.is_in_a_release;
+        let may_be_in_another_release =
+            if self.owner.is_chart() { self.live.signer != Signer::Owner } else { self.live.is_in_a_release };
         match self.index.other_claims(self.owner, self.id) {
-            // A release's record still lists what a file has taken from it, so only its marks show that it has it.
-            OtherClaims::Taken(other) if other.is_chart() && is_files_alone => OtherClaims::Declared(other),
+            // A release's record still lists what was taken from it, so only its marks show that it has it.
+            OtherClaims::Taken(other) if other.is_chart() && !may_be_in_another_release => {
+                OtherClaims::Declared(other)
+            }
             claims => claims,
         }
     }

@@ -23,7 +23,9 @@ pub(super) fn holds(index: &Index, who: &Owner, id: &ObjectId, entry: &Entry, pu
         Purpose::Prune => true,
         Purpose::Free => !is_own(owner, doubt),
         // A rollback deletes what its attempt has just made, and a reinstall makes it all anew. Neither can wait.
-        Purpose::Recover | Purpose::Unlock => !matches!(doubt.scope, Scope::Chart { .. }),
+        Purpose::Recover | Purpose::Unlock => {
+            !matches!(doubt.scope, Scope::Chart { .. } | Scope::DropsOf { .. })
+        }
         Purpose::Finish => false,
     };
     // What a HelmChart has on record is for the drops of its next revision, and not for the way there.
@@ -108,6 +110,15 @@ pub(super) fn examples() -> Vec<crate::fixtures::Example> {
         ),
         ("a chart's change is rolled back", file().set_aside(own_chart()), MIGHT),
         ("and so is the file that drops it", file().set_aside(own_chart()).going_back(), "Delete"),
+        ("the same server changes a chart", file().backed_by(&["a"]).ahead_on("a", &["b"]), MIGHT),
+        ("a chart of its file drops it", release().backed_by(&["a"]).ahead_on("a", &["b"]), MIGHT),
+        ("and recovers", release().backed_by(&["a"]).ahead_on("a", &[]).purpose(Purpose::Recover), "Delete"),
+        (
+            "another server has the drop without that",
+            file().backed_by(&["a", "b"]).ahead_on("a", &["b"]),
+            "Delete",
+        ),
+        ("that server does not have the drop", file().backed_by(&["c"]).ahead_on("a", &["b"]), "Delete"),
         ("no chart reads the config", file().unremoved(config("nobody")), "Delete"),
     ]
 }

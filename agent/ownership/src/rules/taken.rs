@@ -19,6 +19,7 @@ pub(super) fn examples() -> Vec<crate::fixtures::Example> {
         ("it has the new marks", file().taken_by(other_file()).signed_by_another(), "HandedOver"),
         ("a release has it", file().taken_by(other_chart()).live(|it| it.is_in_a_release = true), "Disown"),
         ("a release only lists it", file().taken_by(other_chart()), "Hold(Declared"),
+        ("and another release has had it since", release().taken_by(other_chart()), "Hold(Declared"),
         ("an order changes nothing", release().taken_by(other_file()).ordered(), "Disown"),
     ]
 }

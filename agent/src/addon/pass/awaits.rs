@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use crate::addon::record::{FailedInput, Ledger};
-use crate::addon::state::claims::counts_for_others;
+use crate::addon::state::chart_inputs::{self, counts_for_others};
 use crate::addon::state::draft::Draft;
 use crate::addon::state::stop::Stop;
 use crate::addon::state::this_node::ThisNode;
@@ -60,6 +60,7 @@ pub async fn record(
             }
         }
     }
+    chart_inputs::note_unseen_changes(&objects.index(), view, &mut ledger, me);
     if ledger == *before {
         return Ok(());
     }

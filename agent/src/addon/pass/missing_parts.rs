@@ -1,11 +1,12 @@
-//! What the Addon knows of a file's patches, variables and shadow when the site does not, since the store was lost with them.
+//! What the Addon knows of a file's patches, variables and shadow when the site does not: the store was lost with them,
+//! or only another node has read them.
 
 use crate::addon::record::status::Outcome;
 use crate::addon::state::catalog::Catalog;
 use crate::addon::state::draft::Draft;
 use crate::addon::state::view::View;
 use crate::manifest::RelPath;
-use crate::nodes::arbiter::{NodeCopy, Stance};
+use crate::nodes::copies::{Copies, NodeCopy, Stance};
 use crate::runtime::{Quiet, Requeue, StatusReason, Topic};
 use crate::site::desired::{Condition, File, lost_variable};
 use crate::site::source::LayerId;
@@ -22,7 +23,8 @@ struct Missing {
 /// The outcome for a file that must stay as it is, because what patched, shadowed or skipped it may only be away.
 pub fn hold(quiet: &Quiet, draft: &Draft<'_>, view: &View, requeue: &mut Requeue) -> Option<Outcome> {
     let me = draft.here.name();
-    let copy = draft.ledger.copies.nodes.get(me)?;
+    let newcomer = NodeCopy::default();
+    let copy = draft.ledger.copies.nodes.get(me).unwrap_or(&newcomer);
     let file = view.file.as_ref()?;
     let checksum = file.revision.as_ref().map(|revision| &revision.checksum);
     let is_unchanged = copy.stance == Stance::Wanted && checksum == copy.checksum.as_ref();
@@ -30,13 +32,13 @@ pub fn hold(quiet: &Quiet, draft: &Draft<'_>, view: &View, requeue: &mut Requeue
         return None;
     }
     // On this node or another. Without it, the bare name would be written over the value.
+    let copies = &draft.ledger.copies;
     let is_filled_somewhere = |name: &&String| {
-        draft
-            .ledger
-            .copies
-            .nodes
-            .values()
-            .any(|copy| copy.stance == Stance::Wanted && copy.variables.contains_key(*name))
+        copies.nodes.contains_key(me)
+            && copies
+                .nodes
+                .values()
+                .any(|copy| copy.stance == Stance::Wanted && copy.variables.contains_key(*name))
     };
     if let Some(name) =
         file.revision.iter().flat_map(|revision| revision.unfilled()).find(is_filled_somewhere)
@@ -45,7 +47,8 @@ pub fn hold(quiet: &Quiet, draft: &Draft<'_>, view: &View, requeue: &mut Requeue
         return Some(Outcome::failed_for_good(StatusReason::ParseManifestFailed, message));
     }
     let catalog = draft.registry.catalog.lock();
-    let missing = missing_parts(&catalog, view, file, copy, me);
+    let mut missing = missing_parts(&catalog, view, file, copy, me);
+    missing.extend(unread_parts(&catalog, view, file, copies));
     let doubt = missing.iter().find_map(|part| doubt(&catalog, view, part));
     drop(catalog);
     if missing.is_empty() {
@@ -88,7 +91,11 @@ fn missing_parts(catalog: &Catalog, view: &View, file: &File, copy: &NodeCopy, m
             });
         }
     }
-    if copy.checksum.is_some() && view.layout.rank(&copy.layer) > view.layout.rank(&file.layer.id) {
+    // A shadow that is there and cannot be read leaves the lower layer's content in force too.
+    let original = &revision.original;
+    let is_recorded = copy.text.as_ref().is_none_or(|text| original.sha256.hex().starts_with(text));
+    let layer = if is_recorded { &file.layer.id } else { &original.layer };
+    if copy.checksum.is_some() && view.layout.rank(&copy.layer) > view.layout.rank(layer) {
         missing.push(Missing { path: view.path.clone(), layer: copy.layer.clone(), device: copy.device });
     }
     // A mark, or a patch of which an older agent has recorded no file.
@@ -98,9 +105,32 @@ fn missing_parts(catalog: &Catalog, view: &View, file: &File, copy: &NodeCopy, m
     missing
 }
 
+/// The files that patch the winning copy, and that this node has too but cannot read.
+fn unread_parts(catalog: &Catalog, view: &View, file: &File, copies: &Copies) -> Vec<Missing> {
+    let Some(revision) = &file.revision else { return Vec::new() };
+    let mut missing = Vec::new();
+    for (node, winner) in copies.nodes.iter().filter(|(_, copy)| copies.holds_winner(copy)) {
+        for path in winner.patched_by.difference(&revision.patch_files()) {
+            let its_copy = catalog.ledger(path).and_then(|ledger| ledger.copies.nodes.get(node));
+            let layer = its_copy.map(|copy| copy.layer.clone()).unwrap_or_default();
+            let is_unread = match catalog.file(path) {
+                Some(file) => matches!(
+                    file.condition,
+                    Condition::Empty | Condition::Broken(_) | Condition::Unreadable(_)
+                ),
+                None => view.layout.directory(&layer).is_some_and(|directory| directory.ignores(path)),
+            };
+            if is_unread {
+                missing.push(Missing { path: path.clone(), layer, device: None });
+            }
+        }
+    }
+    missing
+}
+
 fn doubt(catalog: &Catalog, view: &View, Missing { path, layer, device }: &Missing) -> Option<String> {
-    match catalog.file(path).map(|file| &file.condition) {
-        _ if *path == view.path => {}
+    let file = catalog.file(path).filter(|file| *path != view.path || file.layer.id == *layer);
+    match file.map(|file| &file.condition) {
         Some(Condition::Empty) => return Some(format!("{path} is empty")),
         Some(Condition::Broken(_) | Condition::Unreadable(_)) => {
             return Some(format!("{path} cannot be read"));

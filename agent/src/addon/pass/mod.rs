@@ -20,16 +20,17 @@ use super::record::status::{AddonStatus, Outcome};
 use super::record::{Ledger, Origin, Record, repository};
 use super::report;
 use super::state::addon_state::AddonState;
-use super::state::claims;
 use super::state::draft::{Draft, refresh};
 use super::state::registry::Registry;
 use super::state::stop::Stop;
 use super::state::this_node::ThisNode;
 use super::state::view::View;
+use super::state::{chart_inputs, claims};
 use crate::cluster::{Cluster, Events};
 use crate::digest::Digest;
 use crate::nodes::Liveness;
-use crate::nodes::arbiter::{NodeCopy, Role};
+use crate::nodes::arbiter::Role;
+use crate::nodes::copies::NodeCopy;
 use crate::objects::drift::DriftTracker;
 use crate::runtime::{Requeue, StatusReason, Topic};
 use crate::schemas::Crds;
@@ -155,6 +156,7 @@ async fn act_in_role(
         Some(role::take_role(draft, view, quiet, history, requeue))
     };
     trials::update_marks(draft, view, role.as_ref());
+    chart_inputs::note_unseen_changes(&objects.index(), view, &mut draft.ledger, me);
     let is_undecided = hangs_on_undecided_node(draft, role.as_ref());
     let is_working = draft.is_driver() && matches!(role, Some(Role::Apply | Role::Keep | Role::Remove));
     if is_working {
@@ -190,6 +192,7 @@ async fn act_in_role(
     if (role.is_some() || is_held_up) && !draft.ledger.copies.nodes.contains_key(me) {
         return Ok(Some(report::local(draft, outcome)));
     }
+    chart_inputs::note_unseen_changes(&objects.index(), view, &mut draft.ledger, me);
     let holds = claims::holds_to_publish(&objects.index(), view, &draft.ledger, me, role.as_ref());
     let has_dropped = draft.ledger.objects.dropped().next().is_some();
     if let Some(copy) = draft.ledger.copies.nodes.get_mut(me) {

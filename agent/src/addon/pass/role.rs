@@ -18,12 +18,11 @@ pub fn take_role(
     requeue: &mut Requeue,
 ) -> Role {
     let me = draft.here.name();
-    let before = draft.ledger.clone();
-    let mut ledger = before.clone();
+    let mut ledger = draft.ledger.clone();
     ledger.copies.end_suspension();
     note_earlier_content(&mut ledger, view, me);
     let role = contend(&mut ledger, draft, view, quiet, requeue);
-    draft.ledger = ledger;
+    let before = std::mem::replace(&mut draft.ledger, ledger);
     if let Some((former, winner)) = before.copies.winner.as_ref().zip(draft.ledger.copies.winner.as_ref())
         && former != winner
     {

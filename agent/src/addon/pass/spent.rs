@@ -5,7 +5,8 @@ use crate::addon::state::draft::Draft;
 use crate::addon::state::stop::Stop;
 use crate::addon::state::view::View;
 use crate::holds;
-use crate::nodes::arbiter::{Role, Stance};
+use crate::nodes::arbiter::Role;
+use crate::nodes::copies::Stance;
 use crate::runtime::{Quiet, Requeue};
 use crate::site::source::LayerId;
 

@@ -1,18 +1,18 @@
 //! What a file and its Addon tell the index of objects. Pure.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::catalog::Catalog;
+use super::chart_inputs::{self, ChartInputs};
 use super::view::View;
-use crate::addon::record::arbiter::{NodeCopy, Role, Stance};
-use crate::addon::record::{FailedInput, Ledger, Rollback};
+use crate::addon::record::{Ledger, Rollback};
 use crate::digest::Digest;
-use crate::manifest::{Object, ObjectId, RelPath, kinds};
+use crate::manifest::{Object, ObjectId, RelPath};
 use crate::nodes::Liveness;
-use crate::ownership::{
-    Attempt, Cause, Claims, Doubt, FileTrouble, Index, Inventory, Scope, TrialKind, Wants,
-};
+use crate::nodes::arbiter::Role;
+use crate::nodes::copies::{Copies, NodeCopy, Stance};
+use crate::ownership::{Cause, Claims, Doubt, FileTrouble, Index, Inventory, Scope, TrialKind, Wants};
 use crate::settings::Settings;
 use crate::site::desired::{Condition, File};
 use crate::site::source::Layout;
@@ -20,8 +20,6 @@ use crate::site::source::Layout;
 /// In a ledger, stands for every name.
 const ANYTHING: &str = "*";
 const MOST_NAMES: usize = 200;
-/// Those that can be inputs of a chart.
-const INPUT_KINDS: [kinds::GroupKind; 3] = [kinds::HELM_CHART, kinds::HELM_CHART_CONFIG, kinds::SECRET];
 
 pub fn claims(
     catalog: &Catalog,
@@ -89,67 +87,52 @@ pub fn claims(
     {
         doubts.push(Doubt { cause: Cause::File(FileTrouble::Unreadable), scope: scope_of(holds) });
     }
-    let winner = Digest::of(copies.and_then(|copies| copies.winner.as_deref()).unwrap_or_default());
-    // A bid wins at the commit, together with those of the files that drop what its charts want.
-    let is_coming = has_say || own_copy.is_some_and(|copy| copy.bid.is_some());
-    let mut inputs = unapplied_inputs(if is_coming { &declared } else { &[] }, &tracked, winner);
-    // The names in a held file say nothing of what its charts would render.
-    if let Some(held) = file.filter(|_| !is_skipped).and_then(|file| file.held.as_ref()) {
-        let before = revision.map_or(&[][..], |revision| &revision.original.objects);
-        let is_changed = |object: &&Object| before.iter().all(|earlier| earlier.digest != object.digest);
-        for object in held.objects.iter().filter(|it| may_be_input(it)).filter(is_changed) {
-            let [_, id] = ObjectId::in_either_scope(object);
-            inputs.entry(id).or_insert(Cause::Unapplied(object.digest));
-        }
-    }
     // What other owners have dropped for the change that is set aside must not go without it.
     let is_anywhere =
         copies.is_some_and(|copies| copies.nodes.values().any(|copy| copy.stance >= Stance::Skipped));
-    let is_going_back = (is_anywhere && ledger.and_then(Rollback::in_force).is_some())
-        || catalog.site.has_gone_back(path, slot.file.as_ref());
-    if let Some(set_aside) = revision
-        .filter(|it| ledger.and_then(Rollback::in_force).is_some_and(|rollback| rollback.from == it.checksum))
+    let rollback = ledger.and_then(Rollback::in_force);
+    let is_going_back =
+        (is_anywhere && rollback.is_some()) || catalog.site.has_gone_back(path, slot.file.as_ref());
+
+    let winner = Digest::of(copies.and_then(|copies| copies.winner.as_deref()).unwrap_or_default());
+    // A bid wins at the commit, together with those of the files that drop what its charts want.
+    let is_coming = has_say || own_copy.is_some_and(|copy| copy.bid.is_some());
+    let mut inputs = ChartInputs::unapplied(if is_coming { &declared } else { &[] }, &tracked, winner);
+    // The names in a held file say nothing of what its charts would render.
+    if let Some(held) = file.filter(|_| !is_skipped).and_then(|file| file.held.as_ref()) {
+        let before = revision.map_or(&[][..], |revision| &revision.original.objects);
+        inputs.add_changed(before, &held.objects, Cause::Unapplied);
+    }
+    if let Some(set_aside) =
+        revision.filter(|it| rollback.is_some_and(|rollback| rollback.from == it.checksum))
     {
         let names = set_aside.objects.iter().map(|object| object.name.clone()).collect();
         doubts.push(Doubt { cause: Cause::File(FileTrouble::RolledBack), scope: Scope::Named(names) });
         if ledger.is_some_and(Ledger::is_unproven) {
             // Without the earlier content, any input may have changed.
             let before = earlier.and_then(|it| it.as_ref().ok()).map_or(&[][..], |it| &it.revision.objects);
-            let is_changed = |object: &&Object| before.iter().all(|earlier| earlier.digest != object.digest);
-            for object in set_aside.objects.iter().filter(|it| may_be_input(it)).filter(is_changed) {
-                let [_, id] = ObjectId::in_either_scope(object);
-                inputs.entry(id).or_insert(Cause::SetAside(object.digest));
-            }
+            inputs.add_changed(before, &set_aside.objects, Cause::SetAside);
         }
     }
-    for (id, entry) in tracked.0.iter().filter(|(id, _)| id.is(kinds::HELM_CHART_CONFIG)) {
-        let stays = keeps_all || entry.pinned || entry.borrowed || (is_going_back && entry.taken_over);
-        if (entry.is_dropped() || leaving.contains(id)) && !stays {
-            inputs.entry(id.clone()).or_insert(Cause::Unremoved);
-        }
+    if !keeps_all {
+        inputs.add_unremoved(&tracked, &leaving, is_going_back);
     }
-    let failed_inputs = ledger.map_or(&[][..], |ledger| &ledger.failed_inputs);
     // While the file cannot say what it has yet to apply, its record does.
     let is_unread = match file {
         Some(file) => file.condition != Condition::Good && (revision.is_none() || !has_say),
         None => !is_disabled && own_copy.is_some_and(|copy| is_out_of_sight(copy, &catalog.layout, path)),
     };
-    if is_unread && own_copy.is_some_and(|copy| !copy.confirmed) {
-        let unapplied = failed_inputs.iter().filter(|it| it.node == *me && it.digest != Digest::default());
-        inputs.extend(unapplied.map(|failed| (failed.id(), Cause::Unapplied(failed.digest))));
-    }
-    for failed in failed_inputs.iter().filter(|it| it.node != *me) {
-        if ledger.is_some_and(|ledger| counts_for_others(failed, ledger, is_suspended, &liveness)) {
-            inputs.entry(failed.id()).or_insert_with(|| Cause::UnappliedOn(failed.node.clone()));
+    if let Some(ledger) = ledger {
+        if is_unread && own_copy.is_some_and(|copy| !copy.confirmed) {
+            inputs.add_failed_here(ledger, me);
         }
+        inputs.add_failed_elsewhere(ledger, me, is_suspended, &liveness);
+        doubts.extend(chart_inputs::doubts_of_copies(&ledger.copies, me));
     }
     // A node that follows cannot tell how the attempt went, and goes by the one in charge.
     let driver = copies.and_then(|copies| copies.driver.as_ref());
     let trusted = driver.filter(|driver| *driver != me && !is_suspended && !is_unsettled);
-    for (input, cause) in inputs {
-        let attempt = attempt_at(&input, &cause, failed_inputs, trusted);
-        doubts.push(Doubt { cause, scope: Scope::Chart { input, attempt } });
-    }
+    doubts.extend(inputs.into_doubts(ledger.map_or(&[], |ledger| &ledger.failed_inputs), trusted));
 
     let is_alive = |node: &str| if node == me { Liveness::Live } else { liveness(node) };
     let layer = drivers_copy.map(|copy| &copy.layer).or(file.map(|file| &file.layer.id));
@@ -164,6 +147,7 @@ pub fn claims(
         is_wanted: copies.is_some_and(|copies| copies.wanted_by(is_alive).next().is_some()),
         trials,
         is_vendors: layer.is_some_and(|layer| layer.is_vendors()),
+        backers: copies.map(Copies::backers).unwrap_or_default(),
         addon: slot.name.clone(),
         depends_on: depends_on.filter_map(|subject| subject.parse().ok()).collect(),
         inputs: Vec::new(),
@@ -182,53 +166,6 @@ fn lacking(text: &[Object], tracked: &Inventory) -> BTreeSet<ObjectId> {
     let is_declared = declares(text);
     let lacking = tracked.0.iter().filter(|(id, entry)| !entry.is_dropped() && !is_declared(id));
     lacking.map(|(id, _)| id.clone()).collect()
-}
-
-fn may_be_input(object: &Object) -> bool {
-    INPUT_KINDS.iter().any(|kind| object.is(*kind))
-}
-
-/// The objects that may be inputs of charts, and that `text` or some node's write under way is going to change.
-fn unapplied_inputs(text: &[Object], tracked: &Inventory, winner: Digest) -> BTreeMap<ObjectId, Cause> {
-    let mut inputs = BTreeMap::new();
-    for (id, entry) in &tracked.0 {
-        if entry.pending && !entry.is_dropped() && INPUT_KINDS.iter().any(|kind| id.is(*kind)) {
-            inputs.insert(id.clone(), Cause::Unapplied(winner));
-        }
-    }
-    for object in text.iter().filter(|object| may_be_input(object)) {
-        let [_, id] = ObjectId::in_either_scope(object);
-        if tracked.0.get(&id).is_none_or(|entry| entry.pending || entry.digest != Some(object.digest)) {
-            inputs.insert(id, Cause::Unapplied(object.digest));
-        }
-    }
-    inputs
-}
-
-/// How far applying or removing `input` has come. The record of the node `trusted` counts whatever it is about.
-fn attempt_at(input: &ObjectId, cause: &Cause, failed: &[FailedInput], trusted: Option<&String>) -> Attempt {
-    let is_about_it = |failed: &&FailedInput| {
-        let is_the_same = match cause {
-            Cause::Unapplied(digest) | Cause::SetAside(digest) => failed.digest == *digest,
-            Cause::UnappliedOn(node) => failed.node == *node,
-            _ => failed.digest == Digest::default(),
-        };
-        failed.id() == *input && (is_the_same || Some(&failed.node) == trusted)
-    };
-    let attempt = |failed: &FailedInput| if failed.marked { Attempt::Marked } else { Attempt::Failed };
-    failed.iter().filter(is_about_it).map(attempt).min().unwrap_or(Attempt::UnderWay)
-}
-
-/// Whether the node that has recorded `failed` may still come to apply it. One that is down may only be restarting.
-pub fn counts_for_others(
-    failed: &FailedInput,
-    ledger: &Ledger,
-    is_suspended: bool,
-    liveness: impl Fn(&str) -> Liveness,
-) -> bool {
-    let has_copy = ledger.copies.nodes.contains_key(&failed.node);
-    liveness(&failed.node) != Liveness::Gone
-        || (has_copy && (is_suspended || ledger.copies.driver.as_ref() == Some(&failed.node)))
 }
 
 pub fn doubt_of_file(file: &File, is_skipped: bool) -> Option<Doubt> {

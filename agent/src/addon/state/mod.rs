@@ -3,6 +3,7 @@
 
 pub mod addon_state;
 pub mod catalog;
+pub mod chart_inputs;
 pub mod claims;
 pub mod draft;
 pub mod order;

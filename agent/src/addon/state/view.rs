@@ -8,10 +8,10 @@ use tokio::time::Instant;
 use super::catalog::Orders;
 use super::this_node::ThisNode;
 use crate::addon::earlier::Earlier;
-use crate::addon::record::arbiter::{Local, REMEMBERED_DIGITS, Role};
 use crate::addon::record::{Ledger, Record, Rollback};
 use crate::addon::site_record::SiteRecord;
 use crate::manifest::{RelPath, kinds};
+use crate::nodes::arbiter::{Local, REMEMBERED_DIGITS, Role};
 use crate::ownership::{Order, Ordered, PruneGate, PrunePolicy, Purpose};
 use crate::site::desired::{Condition, File, FileRevision};
 use crate::site::source::{LayerId, Layout};
@@ -134,7 +134,8 @@ impl View {
         let gate = if order.is_some() || self.has_settled() { PruneGate::Open } else { PruneGate::Soon };
         let is_removal = ledger.objects.0.values().all(|entry| entry.is_dropped());
         let crds = ledger.objects.0.keys().filter(|id| is_removal && id.is(kinds::CRD)).cloned().collect();
-        PrunePolicy { gate, order, is_removal, crds, ..PrunePolicy::new(purpose) }
+        let has_other_writers = ledger.copies.nodes.len() > 1;
+        PrunePolicy { gate, order, is_removal, has_other_writers, crds, ..PrunePolicy::new(purpose) }
     }
 
     /// Records this node's copy in `ledger`, and says what follows from it.

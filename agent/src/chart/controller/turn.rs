@@ -26,6 +26,7 @@ use crate::context::Context;
 use crate::helm::helmchart::{WRITER, path_of};
 use crate::helm::inventory::ReleaseInventory;
 use crate::helm::provenance::Provenance;
+use crate::holds;
 use crate::manifest::Directives;
 use crate::ownership::{Attempt, Claims, Listing, Owner, Reading};
 use crate::runtime::{Failure, Note, Priority, Requeue, Result, RetryClass, StatusReason, Topic};
@@ -152,6 +153,11 @@ async fn pass(
     let Some(mut chart) = pass_context.read_chart().await? else {
         return Ok(());
     };
+    let quiet = &context.source.quiet;
+    let is_catching_up = context.objects.index().is_catching_up(name);
+    if is_catching_up && holds::is_committed(quiet, quiet.began(), &mut next.requeue) {
+        context.objects.update_index(|index| index.note_commit(name));
+    }
     let attempt = pass_context.attempt_log(&chart);
     context.board.note_annotations(name, Directives::checksum(&chart["metadata"]), asked);
     // An older agent cached it decrypted, maybe while this node ran Helm.

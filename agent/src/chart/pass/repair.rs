@@ -5,14 +5,14 @@ use super::observe::Observed;
 use super::state::Tracking;
 use crate::chart::pass::k3s::takeover;
 use crate::chart::status::reporter::Reporter;
-use crate::cluster::discovery;
+use crate::cluster::{Resource, discovery};
 use crate::helm::execute;
 use crate::helm::inventory::ReleaseInventory;
 use crate::helm::release::Record;
 use crate::helm::secrecy::SecretInputs;
-use crate::manifest::{Directives, DriftMode, Object};
+use crate::manifest::{Directives, DriftMode, Object, ObjectId};
 use crate::objects::drift::{self, DriftTracker, Suspicion};
-use crate::objects::{ApplyTarget, Effect, Writer, clash, contested};
+use crate::objects::{ApplyTarget, Effect, Signature, Writer, clash, contested};
 use crate::ownership::{Entry, OtherClaims, Owner, WriteAccess};
 use crate::runtime::{Concern, Note, Requeue, Result, RetryClass, StatusReason, Topic};
 use crate::text::brief;
@@ -87,7 +87,9 @@ async fn targets<'a>(
         else {
             continue;
         };
-        let (id, index) = (resource.id_of(object), writer.objects.index());
+        let id = resource.id_of(object);
+        let keeper = other_release_with(writer, &resource, &id).await?;
+        let index = writer.objects.index();
         let entry = inventory.recorded.0.get(&id).cloned().unwrap_or_default();
         notes.extend(index.contender(writer.owner, &id).map(|other| Note::new(&id, contested(&other))));
         // The next owner takes what a chart on its way out has. A repair would undo that.
@@ -99,7 +101,11 @@ async fn targets<'a>(
             writer.tracker.forget(&id);
             continue;
         }
-        match index.access(writer.owner, &id, Some(object), Some(&entry)) {
+        let access = match keeper {
+            Some(keeper) => WriteAccess::Clash(keeper, None),
+            None => index.access(writer.owner, &id, Some(object), Some(&entry)),
+        };
+        match access {
             WriteAccess::Clash(first, field) if !index.is_leaving(&inventory.name) => {
                 clashes.push(Note::new(&id, clash(&first, field.as_deref())).about(Concern::Clash))
             }
@@ -107,12 +113,9 @@ async fn targets<'a>(
                 writer.tracker.forget(&id)
             }
             _ => {
-                let has_let_go = |(other, theirs): (&Owner, &Entry)| {
-                    !other.is_chart() && theirs.is_dropped() && !theirs.borrowed
-                };
-                let inherits = index.holders(&id).any(has_let_go);
+                let inherits = index.former_owners(writer.owner, &id).next().is_some();
                 if inherits {
-                    // While the file had it, it was accepted in any state.
+                    // While another had it, it was accepted in any state.
                     writer.tracker.begin(&id);
                 }
                 targets.push(ApplyTarget { object, resource, id, entry, inherits });
@@ -121,6 +124,24 @@ async fn targets<'a>(
     }
     reporter.note(notes);
     Ok((targets, clashes))
+}
+
+/// Between two releases that both have an object on record, the marks on it decide.
+async fn other_release_with(
+    writer: &Writer<'_>,
+    resource: &Resource,
+    id: &ObjectId,
+) -> Result<Option<Owner>> {
+    let is_rival = |(other, entry): &(&Owner, &Entry)| {
+        let keeps_it = !entry.pending && !entry.is_dropped() && !entry.is_bundled();
+        other.is_chart() && *other != writer.owner && keeps_it
+    };
+    let rival = writer.objects.index().holders(id).find(is_rival).map(|(other, _)| other.clone());
+    if rival.is_none() {
+        return Ok(None);
+    }
+    let signer = writer.cluster.get(&resource.path_of(id)).await?.as_ref().and_then(Signature::release_of);
+    Ok(rival.filter(|_| signer.is_some_and(|signer| signer != *writer.signature)))
 }
 
 /// Repairs make no revision. Returns the objects that only an edit can bring back in order.

@@ -63,11 +63,10 @@ impl<'a> Hearing<'a> {
             Proof::Healthy => {}
             Proof::WholeRelease => {
                 let vendors = status.items.iter().filter(|it| it.layer == Some(LayerKind::Vendor));
-                let in_force = vendors.filter(|it| it.state.is_finding() || it.state == State::Ready);
+                let in_force = vendors.filter(|it| lags(it) || it.state == State::Ready);
                 let paths = in_force.filter_map(|it| Some(it.file.as_deref()?.into())).collect();
                 for report in self.witnesses(status, &paths) {
-                    if report.state.is_finding() && awaited.iter().all(|it| it.subject() != report.subject())
-                    {
+                    if lags(&report) && awaited.iter().all(|it| it.subject() != report.subject()) {
                         awaited.push(report);
                     }
                 }
@@ -142,6 +141,11 @@ fn is_done(report: &Report) -> bool {
         State::Ready | State::NoFile | State::Skipped | State::Disabled | State::Unmanaged => !report.busy,
         State::Pending | State::Failed | State::Suspended | State::Superseded => false,
     }
+}
+
+/// Of a file that is superseded here, the winning copy has to be Ready.
+fn lags(report: &Report) -> bool {
+    report.state.is_finding() || (report.state == State::Superseded && !report.is_ready_elsewhere)
 }
 
 fn has_failed_for_good(report: &Report) -> bool {

@@ -5,8 +5,7 @@ use serde_json::Value;
 use super::examine::{Examination, examine};
 use crate::cluster::{MANAGER, fields};
 use crate::manifest::DriftMode;
-use crate::objects::adopt::Adoption;
-use crate::objects::adopt::inheritance;
+use crate::objects::adopt::{Adoption, inheritance_from_file};
 use crate::objects::apply::adopt;
 use crate::objects::obstacle::Obstacle;
 use crate::objects::send::send;
@@ -101,22 +100,28 @@ async fn look(
     Ok((entry, finding))
 }
 
-/// Gives a release the fields of a file that had taken its object and has let go again, as when the site goes back.
+/// Gives a release an object that another owner had taken and has let go again, as when the site goes back.
 async fn take_back(writer: &Writer<'_>, target: &ApplyTarget<'_>, live: Value) -> Result<Value, Obstacle> {
-    let has_let_go = |addon: &str| {
+    let has_marks_of_a_former_owner = || {
         let index = writer.objects.index();
-        let is_its_file = |file| index.claims(file).is_some_and(|it| it.addon.as_deref() == Some(addon));
-        index.holders(&target.id).any(|(file, entry)| entry.is_dropped() && is_its_file(file))
+        let (addon, release) = (fields::annotation(&live, marks::ADDON), Signature::release_of(&live));
+        index.former_owners(writer.owner, &target.id).any(|former| match (former.chart(), &release) {
+            (Some(chart), Some(Signature::Release { name, .. })) => {
+                *name == chart.name && !writer.signature.is_on(&live)
+            }
+            (Some(_), _) => false,
+            (None, _) => {
+                addon.is_some() && index.claims(former).is_some_and(|it| it.addon.as_deref() == addon)
+            }
+        })
     };
     let may_take = target.inherits && writer.signature.is_release() && !writer.cluster.is_dry_run();
-    if !may_take || !fields::annotation(&live, marks::ADDON).is_some_and(has_let_go) || !(writer.may_write)()
-    {
+    if !may_take || !has_marks_of_a_former_owner() || !(writer.may_write)() {
         return Ok(live);
     }
     let object = target.object;
-    let mut patch = inheritance(&live, &object.value(), &object.api_version, writer.signature);
-    patch["metadata"]["annotations"] =
-        Signature::Addon(String::new()).erasure()["metadata"]["annotations"].take();
+    let mut patch = inheritance_from_file(&live, &object.value(), &object.api_version, writer.signature);
+    writer.signature.sign(&mut patch, object.digest, false);
     Ok(writer.cluster.patch(&target.path(), writer.signature.manager(), &patch).await?)
 }
 
