@@ -8,14 +8,11 @@ use tracing::info;
 
 use super::layer_history::LayerHistory;
 use super::recipe::{Unusable, contents_of, follow, read_part, recipe_of};
-use super::{Original, Reading, Site};
-use crate::digest::Checksum;
+use super::{Reading, Site};
 use crate::machine::Clock;
 use crate::manifest::RelPath;
 use crate::site::archives::Archives;
 use crate::site::revisions::{Part, Record, Shelf, SiteRevision};
-
-type PartRead = Result<Arc<Original>, Unusable>;
 
 pub(super) struct Keeper {
     pub shelf: Arc<Shelf>,
@@ -24,8 +21,6 @@ pub(super) struct Keeper {
     stored_layer_history: LayerHistory,
     /// The files whose last good content could not be read yet. `None` before the first attempt.
     unloaded: Option<Vec<RelPath>>,
-    /// Stored contents that builders have read, until all is loaded.
-    read_apart: Vec<(Part, PartRead)>,
     /// The stored archives have been compared with the disk's in this run.
     has_checked_archives: bool,
 }
@@ -41,7 +36,6 @@ impl Keeper {
             stored_layer_history: site.layer_history.clone(),
             commits: watch::Sender::new(()),
             unloaded: None,
-            read_apart: Vec::new(),
             has_checked_archives: false,
             shelf,
             clock,
@@ -51,7 +45,7 @@ impl Keeper {
     /// Tells the site the last good contents of the run before, where it has none. False if some cannot be read yet.
     /// Blocks.
     pub fn load_last_good(&mut self, site: &mut Site, reading: &Reading) -> bool {
-        let mut parsed = self.read_apart.clone();
+        let mut parsed = Vec::<(Part, Result<_, _>)>::new();
         let mut unloaded = Vec::new();
         // For each file that cannot be decrypted or has yet to be built, those that it had a part in.
         let mut sealed = BTreeMap::<_, Vec<_>>::new();
@@ -66,9 +60,12 @@ impl Keeper {
             if site.last_good(&path).is_some() {
                 continue;
             }
-            // A builder will do the present text, and the stored one if that differs. Neither is to be waited for here.
+            // The build of the present text will serve for both, and is not to be waited for here.
             let is_to_be_built = |part: &Part| {
-                site.texts(&part.path).iter().any(|(_, text)| text.is_due() || text.is_stalled())
+                let mut texts = site.texts(&part.path).iter();
+                texts.any(|(_, text)| {
+                    (text.is_due() || text.is_stalled()) && text.sha256 == Some(part.content)
+                })
             };
             if recipe.parts.iter().any(is_to_be_built) {
                 unloaded.push(path.clone());
@@ -111,38 +108,7 @@ impl Keeper {
             }
         }
         sealed.iter().for_each(|(file, targets)| site.set_was_for(file, targets));
-        if unloaded.is_empty() {
-            self.read_apart = Vec::new();
-        }
         self.unloaded.insert(unloaded).is_empty()
-    }
-
-    /// The stored contents of the file at `path` that are yet to be loaded, other than the `present` one.
-    pub fn earlier_parts(&self, path: &RelPath, present: Option<Checksum>) -> Vec<Part> {
-        let is_read = |part: &Part| self.read_apart.iter().any(|(known, _)| known == part);
-        let mut parts = Vec::new();
-        for recipe in self.unloaded.iter().flatten().filter_map(|file| self.shelf.last_good(file)) {
-            for part in recipe.parts {
-                if part.path == *path
-                    && Some(part.content) != present
-                    && !parts.contains(&part)
-                    && !is_read(&part)
-                {
-                    parts.push(part);
-                }
-            }
-        }
-        parts
-    }
-
-    pub fn has_read_apart(&self) -> bool {
-        !self.read_apart.is_empty()
-    }
-
-    pub fn offer(&mut self, read: Vec<(Part, PartRead)>) {
-        // What kustomize could not be run for is tried again.
-        let is_final = |it: &PartRead| !matches!(it, Err(Unusable::Unreadable { may_pass: true, .. }));
-        self.read_apart.extend(read.into_iter().filter(|(_, outcome)| is_final(outcome)));
     }
 
     pub fn save(&mut self, site: &mut Site) {

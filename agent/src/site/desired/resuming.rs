@@ -12,26 +12,6 @@ use crate::site::source::LayerId;
 use std::sync::Arc;
 
 impl Site {
-    /// Has the patches of the last good contents count until the next commit.
-    pub(super) fn recall_patches(&mut self) {
-        let committed = &self.committed;
-        // A file that is held can have a patch that was lifted long ago.
-        let was_on_offer = |by: &Offered, rank| {
-            let (file, _) = by.identity();
-            let last = self.stacks.get(file).and_then(|stack| stack.carried());
-            let has_had_it = last.is_some_and(|last| Offered::all(last).any(|own| own.is_same_as(by)));
-            let is_off = committed.was_skipped(file) || self.is_disabled(file);
-            !is_off && (has_had_it || committed.file(rank, file) == Some(by.from.sha256))
-        };
-        let applied = self.stacks.values().flat_map(|stack| &stack.last_good).flat_map(|last| last.patches());
-        let ranked = applied.filter_map(|by| Some((self.layout.rank(&by.from.layer)?, by.clone())));
-        let recalled: Vec<_> = ranked.filter(|(rank, by)| was_on_offer(by, *rank)).collect();
-        for (rank, by) in recalled {
-            self.offers.recall(rank, &by);
-            self.dirty.insert(by.identity().0.clone());
-        }
-    }
-
     /// From an earlier run.
     pub(super) fn set_last_commit(&mut self, revision: SiteRevision) {
         self.committed = Committed::new(&self.layout, revision);
@@ -51,8 +31,21 @@ impl Site {
                 stack.let_go_if_gone(path, &self.layout);
             }
         }
-        self.recall_patches();
-        let committed = &self.committed;
+        // A file that is held can have a patch that was lifted long ago.
+        let was_on_offer = |by: &Offered, rank| {
+            let (file, _) = by.identity();
+            let last = self.stacks.get(file).and_then(|stack| stack.carried());
+            let has_had_it = last.is_some_and(|last| Offered::all(last).any(|own| own.is_same_as(by)));
+            let is_off = committed.was_skipped(file) || self.is_disabled(file);
+            !is_off && (has_had_it || committed.file(rank, file) == Some(by.from.sha256))
+        };
+        let applied = self.stacks.values().flat_map(|stack| &stack.last_good).flat_map(|last| last.patches());
+        let ranked = applied.filter_map(|by| Some((self.layout.rank(&by.from.layer)?, by.clone())));
+        let recalled: Vec<_> = ranked.filter(|(rank, by)| was_on_offer(by, *rank)).collect();
+        for (rank, by) in recalled {
+            self.offers.recall(rank, &by);
+            self.dirty.insert(by.identity().0.clone());
+        }
         for (path, stack) in &self.stacks {
             let Some(original) = stack.carried() else { continue };
             let was_off =

@@ -371,12 +371,4 @@ fn no_build_delays_other_files_be_it_of_patches_or_for_the_whole_site() {
     assert!(cluster.exists(&cm("going-back")) && !cluster.exists(&cm("filled")));
     during_a_build("resumed", &|| in_background(&["resume", "--site"]), &|| is("one"));
     is("two");
-
-    // The folder as it was has to be built too.
-    node.stop();
-    let merge =
-        json!({"target": {"kind": "ConfigMap", "name": "target"}, "merge": {"data": {"key": "three"}}});
-    node.write("folder/a.json", format!("{}\n", patch("patch", merge)));
-    during_a_build("changed-while-down", &start, &|| is("two"));
-    is("three");
 }

@@ -115,6 +115,11 @@ fn assert_flat(memory: &mut [u64]) {
 fn a_kill_while_the_history_is_written_leaves_it_whole() {
     let node = Cluster::start().running_node(&[]);
     node.write("ballast.yaml", "# first\n");
+    let history = || node.cli(&["history", "ballast"]).success().stdout;
+    node.settle();
+    eventually("the first content to be kept", history, |it| it.contains("(in force)"));
+    // A clean stop flushes the store.
+    node.restart(&[]);
     let mut rng = Rng::with_seed(1);
     wait_until("a kill to meet a write", || {
         node.settle();
@@ -123,7 +128,6 @@ fn a_kill_while_the_history_is_written_leaves_it_whole() {
         met
     });
     node.settle();
-    let history = || node.cli(&["history", "ballast"]).success().stdout;
     let history = eventually("the content to be kept after all", history, |it| it.contains("(in force)"));
     assert!(history.lines().count() > 2 && !history.contains("cannot be read"), "{history}");
     let sizes = || {

@@ -8,7 +8,6 @@ use crate::site::archives::Archives;
 use crate::site::desired::covers::{Covers, Disks};
 use crate::site::desired::keeper::Keeper;
 use crate::site::desired::opener::KeyVersion;
-use crate::site::desired::recipe::read_part;
 use crate::site::desired::refill::Place;
 use crate::site::desired::stack::Stacks;
 use crate::site::desired::{Reading, Site, Text, Update};
@@ -124,11 +123,7 @@ impl State {
 
     pub(super) fn load(&mut self) {
         let keys = self.reading.opener.key_version();
-        let has_earlier_builds = self.keeper.has_read_apart();
         let is_whole = self.keeper.load_last_good(&mut self.site, &self.reading);
-        if has_earlier_builds {
-            self.site.recall_patches();
-        }
         self.store_is_locked_to = (!is_whole).then_some(keys);
     }
 
@@ -279,17 +274,15 @@ pub(super) fn try_slow_patches(shared: &Mutex<State>) -> bool {
 /// Does slow readings until there are none.
 fn build(shared: &Weak<Mutex<State>>) -> Option<()> {
     loop {
-        let (job, earlier, shelf, reading) = {
+        let job = {
             let shared = shared.upgrade()?;
-            let State { site, builders, keeper, reading, .. } = &mut *shared.lock();
+            let State { site, builders, .. } = &mut *shared.lock();
             let job = site.take_job(&builders.under_way);
             match &job {
                 Some(job) => drop(builders.under_way.insert(job.place.clone())),
                 None => builders.running -= 1,
             }
-            let job = job?;
-            let earlier = keeper.earlier_parts(&job.place.1, job.text.sha256);
-            (job, earlier, keeper.shelf.clone(), reading.clone())
+            job?
         };
         let path = &job.place.1;
         if !job.text.is_stalled() {
@@ -298,9 +291,6 @@ fn build(shared: &Weak<Mutex<State>>) -> Option<()> {
         // A build that hangs does not keep the state of a stopped agent alive.
         let started = Instant::now();
         let text = job.run();
-        // The folder has changed since the run before. Its old build is the way back, and may have had other patches.
-        let earlier: Vec<_> =
-            earlier.into_iter().map(|part| (part.clone(), read_part(&part, &shelf, &reading))).collect();
         let shared = shared.upgrade()?;
         let mut state = shared.lock();
         state.builders.under_way.remove(&job.place);
@@ -308,7 +298,6 @@ fn build(shared: &Weak<Mutex<State>>) -> Option<()> {
             state.try_stalled_after(STALL_PAUSE.max(started.elapsed() * 10));
         }
         let tried_keys = text.tried_keys;
-        state.keeper.offer(earlier);
         if state.site.finish_job(&job, text) {
             state.note_keys(&job.place, tried_keys);
             if state.store_is_locked_to.is_some() {
