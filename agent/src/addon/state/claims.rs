@@ -75,7 +75,7 @@ pub fn claims(
             }
         };
     let text = has_say.then_some(&*declared);
-    let leaving = text.map(|text| lacking(text, &tracked)).unwrap_or_default();
+    let mut leaving = text.map(|text| lacking(text, &tracked)).unwrap_or_default();
     let drivers_copy = copies.and_then(|copies| copies.nodes.get(copies.driver.as_ref()?));
     let keeps_all = drivers_copy.is_some_and(|copy| copy.stance == Stance::Kept);
 
@@ -103,9 +103,8 @@ pub fn claims(
         let before = revision.map_or(&[][..], |revision| &revision.original.objects);
         inputs.add_changed(before, &held.objects, Cause::Unapplied);
     }
-    if let Some(set_aside) =
-        revision.filter(|it| rollback.is_some_and(|rollback| rollback.from == it.checksum))
-    {
+    let set_aside = revision.filter(|it| rollback.is_some_and(|rollback| rollback.from == it.checksum));
+    if let Some(set_aside) = set_aside {
         let names = set_aside.objects.iter().map(|object| object.name.clone()).collect();
         doubts.push(Doubt { cause: Cause::File(FileTrouble::RolledBack), scope: Scope::Named(names) });
         if ledger.is_some_and(Ledger::is_unproven) {
@@ -117,6 +116,8 @@ pub fn claims(
     if !keeps_all {
         inputs.add_unremoved(&tracked, &leaving, is_going_back);
     }
+    // A rollback delays what the file drops, as a suspension does.
+    leaving.extend(set_aside.into_iter().flat_map(|it| lacking(&it.objects, &tracked)));
     // While the file cannot say what it has yet to apply, its record does.
     let is_unread = match file {
         Some(file) => file.condition != Condition::Good && (revision.is_none() || !has_say),

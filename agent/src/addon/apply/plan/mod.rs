@@ -174,7 +174,13 @@ fn claim<'a>(
     let pinned = object.directives.prune == Some(false);
     // One that is declared again was there before this content too.
     let taken_over = entry.taken_over || (entry.is_dropped() && entry.uid.is_some());
-    let entry = Entry { api_version, pinned, taken_over, state: State::Declared, ..entry };
+    // Only a rollback brings back what is still going to be dropped.
+    let is_leaving = facts.index.claims(facts.owner).is_some_and(|claims| claims.leaving.contains(id));
+    let state = match &entry.state {
+        State::Leaving { .. } if is_leaving => entry.state.clone(),
+        _ => State::Declared,
+    };
+    let entry = Entry { api_version, pinned, taken_over, state, ..entry };
     Ok(ApplyTarget { object, resource: resource.clone(), id: id.clone(), entry, inherits })
 }
 
