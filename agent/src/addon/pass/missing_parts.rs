@@ -114,6 +114,10 @@ fn unread_parts(catalog: &Catalog, view: &View, file: &File, copies: &Copies) ->
             let its_copy = catalog.ledger(path).and_then(|ledger| ledger.copies.nodes.get(node));
             let layer = its_copy.map(|copy| copy.layer.clone()).unwrap_or_default();
             let is_unread = match catalog.file(path) {
+                // Where the last good content has its patches, those have been tried.
+                Some(file) if file.revision.as_ref().is_some_and(|it| !it.original.patches.is_empty()) => {
+                    false
+                }
                 Some(file) => matches!(
                     file.condition,
                     Condition::Empty | Condition::Broken(_) | Condition::Unreadable(_)

@@ -1,8 +1,11 @@
 //! What the index says about the objects that a revision wants.
 
+use serde_json::Value;
+
 use super::refusal::{Refusal, RefusalReason};
 use crate::helm::release::Item;
 use crate::manifest::object_of;
+use crate::objects::Signature;
 use crate::ownership::{Index, Inventory, Owner, WriteAccess};
 
 /// A chart's standing among the other owners.
@@ -39,6 +42,16 @@ impl ReleaseAccess<'_> {
             }
             WriteAccess::Clash(Owner::Chart(_), _) if self.take_ownership => Availability::Free,
             WriteAccess::Clash(first, field) => Availability::Withheld(RefusalReason::Clash(first, field)),
+        }
+    }
+
+    /// The release may have an object on record that a file has had since, and has left without a release's marks.
+    pub(super) fn to_live(&self, item: &Item, live: Option<&Value>) -> Availability {
+        let is_in_no_release = live.is_some_and(|live| Signature::release_of(live).is_none());
+        let former = self.index.former_owners(self.owner, &item.id).find(|former| !former.is_chart());
+        match (self.to(item), former) {
+            (Availability::Free, Some(file)) if is_in_no_release => Availability::Given(file.clone()),
+            (availability, _) => availability,
         }
     }
 
