@@ -46,7 +46,7 @@ impl ReleaseAccess<'_> {
     }
 
     /// The release may have an object on record that a file has had since, and has left without a release's marks.
-    pub(super) fn to_live(&self, item: &Item, live: Option<&Value>) -> Availability {
+    pub(super) fn availability_of(&self, item: &Item, live: Option<&Value>) -> Availability {
         let is_in_no_release = live.is_some_and(|live| Signature::release_of(live).is_none());
         let former = self.index.former_owners(self.owner, &item.id).find(|former| !former.is_chart());
         match (self.to(item), former) {

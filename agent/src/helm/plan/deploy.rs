@@ -152,7 +152,7 @@ impl DeployPlan {
             {
                 self.refuse.extend(Refusal::if_terminating(item, live));
             }
-            match (access.to_live(item, live), live) {
+            match (access.availability_of(item, live), live) {
                 (Availability::Withheld(reason), _) => self.refuse.push(Refusal::new(item, reason)),
                 (_, None) => {}
                 (Availability::Given(former), Some(live)) => {
