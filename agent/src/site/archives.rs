@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::revisions::{Record, Shelf, Why};
+use super::revisions::{Record, Shelf, SiteRevision, Why};
 use super::source::static_dirs;
 use crate::digest::Checksum;
 use crate::manifest::{Object, kinds};
@@ -144,16 +144,33 @@ impl Archives {
         read(&self.settings, chart, Path::new(path)).ok().filter(|bytes| bytes.len() as u64 <= LARGEST)
     }
 
-    /// Lists what `find` gives for each of `paths`. One that is missing stays as it was `before`: doubt is not absence.
-    pub fn list(paths: BTreeSet<String>, before: &List, find: impl Fn(&str) -> Option<Bytes>) -> Listing {
+    /// Lists anew in `revision` what `find` gives for each archive that its files have `named`, and for each that is
+    /// or was `replaced`. A named one that is missing stays as it was: doubt is not absence.
+    pub fn list(
+        revision: &mut SiteRevision,
+        named: &BTreeSet<String>,
+        mut replaced: BTreeSet<String>,
+        find: impl Fn(&str) -> Option<Bytes>,
+    ) -> Listing {
+        let before = revision.all_archives();
+        replaced.extend(revision.unnamed_archives.keys().cloned());
         let mut listing = Listing::default();
-        for path in paths {
-            match find(&path) {
-                Some(bytes) => listing.add(&path, &bytes, before),
-                None => listing.list.extend(before.get(&path).map(|checksum| (path, *checksum))),
+        for path in named.union(&replaced) {
+            if let Some(bytes) = find(path) {
+                listing.add(path, &bytes, &before);
+            } else if let Some(checksum) = before.get(path).filter(|_| named.contains(path)) {
+                listing.list.insert(path.clone(), *checksum);
             }
         }
+        (revision.archives, revision.unnamed_archives) =
+            listing.list.clone().into_iter().partition(|(path, _)| named.contains(path));
         listing
+    }
+
+    /// The paths at which the site has put a stored archive in force.
+    pub fn covered(&self) -> BTreeSet<String> {
+        let covers = self.settings.archive_covers.lock();
+        covers.iter().filter(|cover| cover.of_file.is_none()).map(|cover| cover.path.clone()).collect()
     }
 
     /// Stores again each archive of `list` whose copy is damaged, if it is still at hand.

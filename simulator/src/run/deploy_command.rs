@@ -16,7 +16,7 @@ use super::World;
 use crate::api::text;
 use crate::oracle::{Breach, Violation};
 use crate::server::{MANIFESTS, STATIC, Server};
-use crate::site::{FileTrouble, LOCAL_PATH, STATIC_CHART, Site, render};
+use crate::site::{FileTrouble, LOCAL_PATH, Site, render};
 use crate::story::{DeployRun, Manner};
 use crate::trace::Detail;
 
@@ -106,15 +106,9 @@ impl World {
     }
 }
 
-/// The command brings no vendor's release, and an archive that the first server's files do not name is no part of its
-/// site. Ignore rules are left to the plain copies, which know their order.
+/// The command brings no vendor's release. Ignore rules are left to the plain copies, which know their order.
 fn fits(old: &Site, new: &Site) -> bool {
     let is_ignoring = new.files.values().any(|file| file.trouble == Some(FileTrouble::Ignored));
-    let is_local =
-        |site: &Site| site.top(LOCAL_PATH).is_some_and(|file| file.charts.contains_key(&STATIC_CHART));
-    if old.archive != new.archive && is_local(old) && is_local(new) {
-        return false;
-    }
     render::tree(old, true, false) == render::tree(new, true, false)
         && !is_ignoring
         && *old != Site::default()

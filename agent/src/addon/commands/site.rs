@@ -31,14 +31,16 @@ pub fn deploy(addons: &Addons, site: NewSite, terms: DeployTerms, is_forced: boo
     let _turn = addons.0.site_turn.lock();
     let stage = addons.stage();
     let before = addons.site_record();
-    let (in_force, current) = in_force(stage)?;
     let mut paths = naming_any(&site.files, &site.archives);
+    let brought = site.archives.into_iter().filter_map(|(path, bytes)| Some((path, bytes?.into())));
+    let brought: BTreeMap<_, _> = brought.collect();
+    stage.keep_archives(&brought.keys().cloned().collect());
+    let (in_force, current) = in_force(stage)?;
     let mut skips = site.skips;
     // The command removes no mark.
     let layout = addons.0.registry.catalog.lock().layout.clone();
     skips.extend(layout.directory(&LayerId::Operator).into_iter().flat_map(|it| it.skips.clone()));
-    let brought = site.archives.into_iter().filter_map(|(path, bytes)| Some((path, bytes?.into())));
-    let revision = stage.propose(site.files, skips, &brought.collect());
+    let revision = stage.propose(site.files, skips, &brought);
     let new = load(stage, revision)?;
     paths.extend(changed_files(stage, &current, &new));
     if !is_forced {

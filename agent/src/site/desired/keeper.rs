@@ -125,16 +125,17 @@ impl Keeper {
         }
     }
 
-    pub fn save_commit(&mut self, site: &mut Site, archives: &Archives) {
+    /// A deploy is about to replace the archives at `to_replace`.
+    pub fn save_commit(&mut self, site: &mut Site, archives: &Archives, to_replace: &BTreeSet<String>) {
         let before = site.revision();
         if !self.has_checked_archives {
-            archives.mend(&before.archives);
+            archives.mend(&before.all_archives());
             self.has_checked_archives = true;
         }
-        let listing = Archives::list(archives_named_in(site, before), &before.archives, |path| {
-            archives.read(None, path)
-        });
-        site.committed.revision.archives.clone_from(&listing.list);
+        let named = archives_named_in(site, before);
+        let replaced = &archives.covered() | to_replace;
+        let listing =
+            Archives::list(&mut site.committed.revision, &named, replaced, |path| archives.read(None, path));
         let originals = std::mem::take(&mut site.committed.unsaved);
         let contents =
             originals.iter().map(|original| (original.sha256, &original.bytes)).chain(listing.contents());

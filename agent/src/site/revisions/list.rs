@@ -17,6 +17,10 @@ pub struct SiteRevision {
     pub layers: Vec<LayerList>,
     /// The static archives that the files name, by their path below a static directory.
     pub archives: BTreeMap<String, Checksum>,
+    /// Those that a deploy replaces though no file names them. A chart from elsewhere may read one, so they go back
+    /// with the site. They have no part in the ID.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unnamed_archives: BTreeMap<String, Checksum>,
     /// From the flags and the config file.
     pub vars: BTreeMap<String, String>,
     pub disable: BTreeSet<String>,
@@ -83,8 +87,13 @@ impl SiteRevision {
         paths
     }
 
+    pub fn all_archives(&self) -> BTreeMap<String, Checksum> {
+        self.archives.clone().into_iter().chain(self.unnamed_archives.clone()).collect()
+    }
+
     pub(super) fn contents(&self) -> impl Iterator<Item = Checksum> {
-        self.layers.iter().flat_map(|layer| layer.files.values()).chain(self.archives.values()).copied()
+        let files = self.layers.iter().flat_map(|layer| layer.files.values());
+        files.chain(self.archives.values()).chain(self.unnamed_archives.values()).copied()
     }
 
     fn used_layers(&self) -> impl Iterator<Item = &LayerList> {

@@ -99,6 +99,25 @@ fn archives_come_along_and_go_back() {
     done.says(text(&site_status(&node)["revision"]));
 }
 
+#[test]
+fn an_archive_goes_back_though_only_a_chart_from_elsewhere_reads_it() {
+    let cluster = Cluster::start();
+    let node = cluster.running_node(&[]);
+    node.dir.write("brought/app.tgz", archive(&[map("app", "1")]).archive());
+    let good = site(&node, &[("own", &[map("own", "1")])]);
+    node.cli(&["deploy", &good, "--static", "brought"]).success();
+    let spec = json!({"spec": {"chart": "https://%{KUBERNETES_API}%/static/app.tgz"}});
+    cluster.apply(object("helm.cattle.io/v1", "HelmChart", "app", spec));
+    cluster.wait_for(&cm("app"));
+
+    node.dir.write("brought/app.tgz", archive(&[map("app", "2")]).archive());
+    let bad = site(&node, &[("own", &[map("own", "2"), deployment("web", "absent")])]);
+    node.cli(&["deploy", &bad, "--static", "brought", "--timeout", "5s"]).exits(1).says("rolled back to");
+    node.restart(&[]);
+    node.cli(&["wait"]).success();
+    assert_eq!(value(&cluster, "app"), "1");
+}
+
 /// The test plays a command that is killed after the first file.
 #[test]
 fn half_a_copy_changes_nothing_not_even_of_a_kustomization() {

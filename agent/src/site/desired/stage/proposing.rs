@@ -16,6 +16,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use tokio::time::Instant;
 
 impl Stage {
+    /// Has the last commit keep the archives that a deploy is about to replace, so that they can come back.
+    pub fn keep_archives(&self, to_replace: &BTreeSet<String>) {
+        let state = &mut *self.state.lock();
+        if state.unlisted.is_empty() && !to_replace.is_empty() {
+            state.keeper.save_commit(&mut state.site, &self.archives, to_replace);
+        }
+    }
+
     /// Stores the last commit with these files and marks as its operator's layer, and with `archives` laid over the
     /// static directories.
     pub fn propose(
@@ -44,15 +52,12 @@ impl Stage {
             operators.files = listed;
             operators.skips = skips;
         }
-        let mut named = self
+        let named = self
             .site_with(&revision, changed)
             .map(|site| archives_named_in(&site, &revision))
             .unwrap_or_default();
-        // A chart that is dropped or in a broken file still reads its archive, so going back has to cover that too.
-        named.extend(archives.keys().filter(|path| revision.archives.contains_key(*path)).cloned());
         let find = |path: &str| archives.get(path).cloned().or_else(|| self.archives.on_disk(path));
-        let listing = Archives::list(named, &revision.archives, find);
-        revision.archives.clone_from(&listing.list);
+        let listing = Archives::list(&mut revision, &named, archives.keys().cloned().collect(), find);
         self.shelf.propose(
             &revision,
             contents.iter().map(|(checksum, bytes)| (*checksum, bytes)).chain(listing.contents()),
@@ -88,9 +93,9 @@ impl Stage {
 
     /// The files whose charts have another static archive in `new` than in `old`.
     pub fn files_with_other_archives(&self, old: &SiteRevision, new: &SiteRevision) -> BTreeSet<RelPath> {
-        let differs = |chart: &StaticChart| {
-            new.archives.get(&chart.path).is_some_and(|it| old.archives.get(&chart.path) != Some(it))
-        };
+        let [old, new] = [old, new].map(SiteRevision::all_archives);
+        let differs =
+            |chart: &StaticChart| new.get(&chart.path).is_some_and(|it| old.get(&chart.path) != Some(it));
         let state = self.state.lock();
         let files = state.site.files().filter(|(_, file)| {
             file.revision.iter().any(|revision| StaticChart::all_of(&revision.objects).iter().any(differs))
@@ -154,7 +159,7 @@ impl Stage {
         covers.catch_up(&state.disks());
         let undoes_a_deploy =
             why == Why::Rollback && state.covers.as_ref().is_some_and(|it| it.why == Why::Deploy);
-        let archive_covers = self.archives.plan_for_site(&revision.archives, why, undoes_a_deploy);
+        let archive_covers = self.archives.plan_for_site(&revision.all_archives(), why, undoes_a_deploy);
         let archive_covers = archive_covers.map_err(|why| format!("revision {id} cannot be read: {why}"))?;
         self.shelf.propose(&revision, []);
         self.shelf.set_record(Record::Overlay, &Some(covers.to_store(&layout)));

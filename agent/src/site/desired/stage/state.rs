@@ -14,7 +14,7 @@ use crate::site::desired::{Reading, Site, Text, Update};
 use crate::site::revisions::{Record, RevisionId, Why};
 use crate::site::source::{Content, Directory};
 use parking_lot::{Mutex, MutexGuard};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 use tokio::sync::mpsc::Sender;
@@ -159,7 +159,7 @@ impl State {
     pub(super) fn save_commit(&mut self) {
         let gone_back_to = self.covers.as_ref().and_then(|covers| covers.vars.as_ref());
         self.site.list_flags(gone_back_to);
-        self.keeper.save_commit(&mut self.site, &self.archives);
+        self.keeper.save_commit(&mut self.site, &self.archives, &BTreeSet::new());
     }
 
     pub(super) fn hand_on(&mut self, update: Update) {
