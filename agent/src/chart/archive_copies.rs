@@ -31,6 +31,16 @@ pub struct ArchiveCopies {
     pub without_helm: BTreeSet<String>,
 }
 
+/// How a copy that is new to the contest stands to the winner.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    /// It wins at once.
+    Above,
+    Equal,
+    /// It does not even win when the winner's servers are gone.
+    Below,
+}
+
 pub fn checksum_of(archive: &Bytes) -> String {
     Digest::of(archive).suffix()
 }
@@ -68,6 +78,20 @@ impl ArchiveCopies {
         self.holders().find(|node| {
             *node != me && !self.without_helm.contains(*node) && liveness(node) == Liveness::Live
         })
+    }
+
+    /// For the first copy that `me` records. `declaring` are the servers whose files name the archive. On any other it is
+    /// no part of the site, and may be left over from long ago.
+    pub fn standing(&self, me: &str, declaring: &BTreeSet<String>) -> Standing {
+        if self.copies.nodes.contains_key(me) || self.copies.winner.is_none() {
+            return Standing::Equal;
+        }
+        let is_winner_named = self.holders().any(|node| declaring.contains(node));
+        match (declaring.contains(me), is_winner_named) {
+            (true, false) if self.holders().next().is_some() => Standing::Above,
+            (false, true) => Standing::Below,
+            _ => Standing::Equal,
+        }
     }
 
     /// Whether the copy of a node other than `me` has changed since `earlier`.
@@ -131,6 +155,22 @@ mod tests {
         assert!(!is_usable(&archive, "b", "1"));
         assert!(is_usable(&archive, "b", "3"), "a preview of another archive");
         assert!(is_usable(&after(&[("a", "1"), ("b", "1"), ("a", "2"), ("b", "3")]), "b", "3"), "a bid");
+    }
+
+    #[test]
+    fn a_copy_that_its_server_names_stands_above_one_that_is_left_over() {
+        let archive = after(&[("a", "1")]);
+        for (me, declaring, expected) in [
+            ("b", &["b"][..], Standing::Above),
+            ("b", &["a"], Standing::Below),
+            ("b", &["a", "b"], Standing::Equal),
+            ("b", &["c"], Standing::Equal),
+            ("b", &[], Standing::Equal),
+            ("a", &["a"], Standing::Equal),
+        ] {
+            let declaring = declaring.iter().map(ToString::to_string).collect();
+            assert_eq!(archive.standing(me, &declaring), expected, "{me} {declaring:?}");
+        }
     }
 
     #[test]

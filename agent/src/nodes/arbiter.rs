@@ -114,6 +114,13 @@ impl Copies {
         own.is_some() && own == text_before && winning.is_some() && winning != own
     }
 
+    /// Enters the first copy of `me` so that it wins only once it changes.
+    pub fn enter_as_superseded(&mut self, me: &str, checksum: &str) {
+        let copy =
+            NodeCopy { stance: Stance::Wanted, checksum: Some(checksum.into()), ..NodeCopy::default() };
+        self.nodes.entry(me.into()).or_insert(copy);
+    }
+
     /// For a change that turns out to be older than the winner.
     pub fn withdraw_bid(&mut self, me: &str) {
         if let Some(copy) = self.nodes.get_mut(me) {

@@ -198,6 +198,13 @@ impl Index {
         files.into_iter().filter_map(|file| Some((file, self.claims(file)?))).collect()
     }
 
+    /// The servers whose own files ask for the HelmChart as it is. Empty if it is from no file.
+    pub fn servers_declaring(&self, chart: &ChartName) -> BTreeSet<String> {
+        let id = ObjectId::of_chart(chart);
+        let files = self.holders(&id).filter(|(owner, entry)| !owner.is_chart() && !entry.is_dropped());
+        files.filter_map(|(file, _)| self.claims(file)).flat_map(|claims| claims.backers.clone()).collect()
+    }
+
     /// Whether `owner` is a file that is going back, or a chart of one.
     pub fn is_going_back(&self, owner: &Owner) -> bool {
         match owner {

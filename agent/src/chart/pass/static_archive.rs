@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::context::{PassContext, unless_outage};
 use super::target;
-use crate::chart::archive_copies::{ArchiveCopies, KEY, checksum_of};
+use crate::chart::archive_copies::{ArchiveCopies, KEY, Standing, checksum_of};
 use crate::chart::inputs::Declared;
 use crate::chart::status::ChartStatus;
 use crate::cluster::fields;
@@ -165,11 +165,18 @@ async fn decide(
             archive.without_helm.remove(&node);
         }
     }
+    let standing = archive.standing(me, &pass_context.objects.index().servers_declaring(pass_context.name));
+    take |= standing == Standing::Above;
     let local = match found.checksum.as_deref() {
         Some(checksum) => Local::File { checksum: Some(checksum), broken: false, arrived_later, take },
         None => Local::Absent { prune: false, doubt: None, confirmed: false },
     };
     let contend = |copies: &mut Copies| {
+        if standing == Standing::Below
+            && let Some(checksum) = &found.checksum
+        {
+            copies.enter_as_superseded(me, checksum);
+        }
         copies.arbitrate(me, local, |node| peers.liveness(node));
         if copies.is_bidding(me) && holds::is_committed(quiet, found.since, requeue) {
             copies.accept_bid(me);

@@ -100,6 +100,25 @@ fn helm_follows_the_winning_static_archive() {
 }
 
 #[test]
+fn an_archive_that_is_left_over_on_another_server_never_wins() {
+    let cluster = Cluster::start();
+    let [a, b] = [cluster.node(), cluster.node()];
+    for (node, text) in [(&a, "left over"), (&b, "new")] {
+        node.write_static("app.tgz", archive(&[map("app", text)]).archive());
+        node.start(&[]);
+        put(node, "other", &[map("other", "1")]);
+    }
+    put(&b, "app", &[from_static("app.tgz")]);
+    assert_eq!(value(&cluster, "app"), "new");
+
+    b.stop();
+    cluster.delete(&format!("Lease kube-system/manifestd-node-{}", b.name));
+    a.restart(&[]);
+    a.cli(&["wait", "helmchart/default/app"]).success();
+    assert_eq!(value(&cluster, "app"), "new");
+}
+
+#[test]
 fn the_release_of_an_older_agent_says_which_archive_has_won() {
     const COPIES: &str = "manifestd.io/archive-copies";
     let cluster = Cluster::start();
