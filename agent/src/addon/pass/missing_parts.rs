@@ -1,6 +1,9 @@
 //! What the Addon knows of a file's patches, variables and shadow when the site does not: the store was lost with them,
 //! or only another node has read them.
 
+use std::collections::BTreeSet;
+
+use crate::addon::record::Record;
 use crate::addon::record::status::Outcome;
 use crate::addon::state::catalog::Catalog;
 use crate::addon::state::draft::Draft;
@@ -8,9 +11,10 @@ use crate::addon::state::view::View;
 use crate::manifest::RelPath;
 use crate::nodes::copies::{Copies, NodeCopy, Stance};
 use crate::runtime::{Quiet, Requeue, StatusReason, Topic};
-use crate::site::desired::{Condition, File, lost_variable};
+use crate::site::desired::{Condition, File, FileRevision, lost_variable};
 use crate::site::source::LayerId;
 use crate::status::State;
+use crate::subject::Subject;
 
 /// A file that had a part in this node's copy, and has none now.
 struct Missing {
@@ -47,6 +51,16 @@ pub fn hold(quiet: &Quiet, draft: &Draft<'_>, view: &View, requeue: &mut Requeue
         return Some(Outcome::failed_for_good(StatusReason::ParseManifestFailed, message));
     }
     let catalog = draft.registry.catalog.lock();
+    if let Some(part) = lost_suspended_part(&catalog, draft, file, copy) {
+        requeue.on(Topic::Status(Subject::Addon(part.name.clone())));
+        let message = format!(
+            "{path} is left as it is: addon/{name}, whose patches or variables it has, has changed while it is suspended, \
+             and this node lacks its earlier content; run `manifestd resume {name}`",
+            path = view.path,
+            name = part.name
+        );
+        return Some(Outcome::failed_for_good(StatusReason::ReadManifestFailed, message));
+    }
     let mut missing = missing_parts(&catalog, view, file, copy, me);
     missing.extend(unread_parts(&catalog, view, file, copies));
     let doubt = missing.iter().find_map(|part| doubt(&catalog, view, part));
@@ -73,13 +87,40 @@ pub fn hold(quiet: &Quiet, draft: &Draft<'_>, view: &View, requeue: &mut Requeue
     Some(Outcome::new(State::Pending, StatusReason::Applying, message))
 }
 
-fn missing_parts(catalog: &Catalog, view: &View, file: &File, copy: &NodeCopy, me: &str) -> Vec<Missing> {
-    let Some(revision) = &file.revision else { return Vec::new() };
-    let mut missing = Vec::new();
+/// The files whose patches or variables `copy` had, and those that `revision` has.
+fn parts(copy: &NodeCopy, revision: &FileRevision) -> (BTreeSet<RelPath>, BTreeSet<RelPath>) {
     let mut had = copy.patched_by.clone();
     had.extend(copy.variables.values().flatten().cloned());
     let mut has = revision.patch_files();
     has.extend(revision.variables().into_values().flatten());
+    (had, has)
+}
+
+/// The Addon of a part that should count as it was when it was suspended, and of which this node has only a later content.
+fn lost_suspended_part<'a>(
+    catalog: &'a Catalog,
+    draft: &Draft<'_>,
+    file: &File,
+    copy: &NodeCopy,
+) -> Option<&'a Record> {
+    if draft.here.is_suspended(&draft.saved) {
+        return None;
+    }
+    let (had, has) = parts(copy, file.revision.as_ref()?);
+    had.union(&has).find_map(|path| {
+        let record = catalog.record(path).filter(|record| draft.here.is_suspended(record))?;
+        let copies = &record.ledger().filter(|ledger| ledger.rollback.is_none())?.copies;
+        let winner = || copies.nodes.values().find(|copy| copies.holds_winner(copy));
+        let suspended_text = copies.nodes.get(draft.here.name()).or_else(winner)?.text.as_ref()?;
+        let in_use = catalog.slots.get(path)?.pin.patches.as_ref()?;
+        (!in_use.sha256.hex().starts_with(suspended_text)).then_some(&**record)
+    })
+}
+
+fn missing_parts(catalog: &Catalog, view: &View, file: &File, copy: &NodeCopy, me: &str) -> Vec<Missing> {
+    let Some(revision) = &file.revision else { return Vec::new() };
+    let mut missing = Vec::new();
+    let (had, has) = parts(copy, revision);
     for path in had.difference(&has) {
         let its_copy = catalog.ledger(path).and_then(|ledger| ledger.copies.nodes.get(me));
         if catalog.file(path).is_none_or(|file| file.revision.is_none()) {

@@ -107,8 +107,16 @@ fn a_suspended_patch_file_keeps_its_patches_on_every_server() {
     nodes[0].restart(&[]);
     nodes.iter().for_each(rest);
     assert_eq!(value(&cluster, "dns"), "cache 300");
+
+    nodes[1].stop();
+    std::fs::remove_dir_all(&nodes[1].state_dir).unwrap();
+    nodes[1].start(&[]);
+    wait_trouble(&nodes[1], "dns", &["lacks its earlier content", "manifestd resume tuning"]);
+    assert_eq!(value(&cluster, "dns"), "cache 300");
+
     nodes[1].cli(&["resume", "tuning"]).success();
     cluster.wait_field(&cm("dns"), "/data/key", "cache 600");
+    nodes[1].settle();
 }
 
 #[test]
