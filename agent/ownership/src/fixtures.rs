@@ -257,6 +257,11 @@ impl Scene {
         self.in_doubt("broken.yaml", Cause::File(FileTrouble::Broken), scope)
     }
 
+    pub fn uncommitted_file(self, text: &str) -> Self {
+        let scope = Scope::Mentioned(Mentions::of(text).into());
+        self.in_doubt("next.yaml", Cause::File(FileTrouble::Uncommitted), scope)
+    }
+
     pub fn unremoved(self, input: ObjectId) -> Self {
         self.in_doubt("config.yaml", Cause::Unremoved, Scope::Chart { input, attempt: Attempt::UnderWay })
     }

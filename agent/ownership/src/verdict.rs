@@ -5,7 +5,7 @@ use std::fmt;
 use manifestd_manifest::ObjectId;
 use serde::{Deserialize, Serialize};
 
-use crate::{Doubt, Override, Owner};
+use crate::{Cause, Doubt, FileTrouble, Override, Owner};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Verdict {
@@ -110,6 +110,8 @@ impl Hold {
     /// What an order has to name to lift it. `None` if no order does.
     pub fn lifted_by(&self) -> Option<Override> {
         match self {
+            // Nothing is wrong with that file, and it is about to take the object.
+            Self::MightBeWanted(_, doubt) if doubt.cause == Cause::File(FileTrouble::Uncommitted) => None,
             Self::MightBeWanted(owner, _) => Some(Override::Doubts(owner.to_string())),
             Self::GoingBack(owner, _) => Some(Override::Trial(owner.to_string())),
             Self::OnTrial(Trial::File(file, _)) => Some(Override::Trial(file.to_string())),
@@ -174,10 +176,10 @@ impl fmt::Display for Hold {
             Self::OnTrial(Trial::Patch { addon, .. }) => {
                 write!(f, "not pruned: {cause}; remove that, or run `manifestd prune {addon}`")
             }
-            Self::MightBeWanted(..) => {
+            Self::MightBeWanted(..) if self.lifted_by().is_some() => {
                 write!(f, "not pruned while {cause}; `manifestd prune` overrides that")
             }
-            Self::Needed(_) | Self::Dependent(..) | Self::Resource(_) => {
+            Self::MightBeWanted(..) | Self::Needed(_) | Self::Dependent(..) | Self::Resource(_) => {
                 write!(f, "not pruned while {cause}")
             }
             _ => write!(f, "not pruned: {cause}"),

@@ -73,6 +73,8 @@ pub enum Cause {
 pub enum FileTrouble {
     Skipped,
     HalfWritten,
+    /// It declares this once the change is committed.
+    Uncommitted,
     Broken,
     Held,
     Unreadable,
@@ -152,6 +154,7 @@ impl fmt::Display for FileTrouble {
         f.write_str(match self {
             Self::Skipped => "is skipped",
             Self::HalfWritten => "is half written",
+            Self::Uncommitted => "waits for the commit",
             Self::Broken => "is broken",
             Self::Held => "is held",
             Self::Unreadable => "cannot be read",

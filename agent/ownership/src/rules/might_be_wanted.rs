@@ -42,6 +42,7 @@ pub(super) fn examples() -> Vec<crate::fixtures::Example> {
         ("a broken file names it", file().broken_file("name: x"), MIGHT),
         ("it names another", file().broken_file("name: y"), "Delete"),
         ("the order has seen it", file().broken_file("name: x").ordered(), "Delete"),
+        ("no order outruns the commit", file().uncommitted_file("name: x").ordered(), MIGHT),
         ("it broke after the order", file().ordered().broken_file("name: x"), MIGHT),
         ("a recovery", release().broken_file("name: x").purpose(Purpose::Recover), MIGHT),
         ("a chart is under way", file().undeployed(other_chart(), Attempt::UnderWay), MIGHT),

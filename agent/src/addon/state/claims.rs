@@ -175,8 +175,9 @@ pub fn doubt_of_file(file: &File, is_skipped: bool) -> Option<Doubt> {
         Condition::Good | Condition::Unreadable(_) | Condition::Dangling(_) if is_skipped => {
             FileTrouble::Skipped
         }
-        Condition::Good => return None,
-        Condition::Unfinished | Condition::Uncommitted(_) => FileTrouble::HalfWritten,
+        Condition::Good => return doubt_of_configs(file),
+        Condition::Unfinished => FileTrouble::HalfWritten,
+        Condition::Uncommitted(_) => FileTrouble::Uncommitted,
         Condition::Broken(_) => FileTrouble::Broken,
         Condition::Held(_) => FileTrouble::Held,
         Condition::Unreadable(_) | Condition::Dangling(_) => FileTrouble::Unreadable,
@@ -187,6 +188,14 @@ pub fn doubt_of_file(file: &File, is_skipped: bool) -> Option<Doubt> {
         None => Scope::Anything,
     };
     Some(Doubt { cause: Cause::File(trouble), scope })
+}
+
+/// A config that is left to a higher layer comes back at the commit, if that layer has dropped its own.
+fn doubt_of_configs(file: &File) -> Option<Doubt> {
+    let revision = file.revision.as_ref().filter(|_| file.awaits_commit)?;
+    let names: BTreeSet<_> = revision.configs_left_out().map(|config| config.name.clone()).collect();
+    let cause = Cause::File(FileTrouble::Uncommitted);
+    (!names.is_empty()).then_some(Doubt { cause, scope: Scope::Named(names) })
 }
 
 fn scope_of(holds: &BTreeSet<Arc<str>>) -> Scope {

@@ -110,6 +110,15 @@ impl FileRevision {
         self.hits.iter().map(|hit| hit.by.identity().0.clone()).collect()
     }
 
+    /// Its HelmChartConfigs that a higher layer's file declares for it.
+    pub fn configs_left_out(&self) -> impl Iterator<Item = &Object> {
+        let configs = self.original.configs.iter().map(|(_, place)| &self.original.objects[*place]);
+        configs.filter(|config| {
+            let id = ObjectId::as_written(config);
+            !self.objects.iter().any(|object| ObjectId::as_written(object) == id)
+        })
+    }
+
     /// Which patch touched which object.
     pub fn touches(&self) -> impl Iterator<Item = Note> {
         self.hits.iter().filter_map(|Hit { by, object, .. }| {
