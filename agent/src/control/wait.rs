@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::outlook::{is_refused, is_under_way};
 use super::{Control, Overview, Reply, trials};
-use crate::runtime::{Concern, Priority, StatusReason, Vouched};
+use crate::runtime::{Priority, StatusReason, Vouched};
 use crate::status::{Kind, Report, State};
 
 /// Obstacles change without a word from the board.
@@ -28,8 +28,8 @@ pub async fn wait(control: &Control, names: &[String], progress: &Sender<Reply>)
         let has_dependents = awaited.items.iter().any(|report| report.state == State::Pending);
         let failed = if has_dependents { &all } else { &awaited.items }.iter();
         let (clashes, refused): (Vec<_>, Vec<_>) = failed
-            .filter(|report| is_clash(report) || is_refused(report))
-            .partition(|report| is_clash(report));
+            .filter(|report| report.is_clash() || is_refused(report))
+            .partition(|report| report.is_clash());
         if (!clashes.is_empty() || !refused.is_empty()) && all.iter().any(|it| is_under_way(it)) {
             clashing_since = None;
             return false;
@@ -49,13 +49,6 @@ pub async fn wait(control: &Control, names: &[String], progress: &Sender<Reply>)
     }
     trials::note_if_ready(control).await;
     Ok(status)
-}
-
-/// It passes if the other owner lets go.
-fn is_clash(report: &Report) -> bool {
-    report.state == State::Failed
-        && (report.reason == StatusReason::ReleaseClash
-            || report.problems.iter().any(|it| it.concern == Some(Concern::Clash)))
 }
 
 pub(super) async fn end_deploy(control: &Control) -> Vouched {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::ownership::Owner;
-use crate::runtime::{Note, StatusReason};
+use crate::runtime::{Concern, Note, StatusReason};
 use crate::site::source::LayerKind;
 use crate::subject::{ChartName, Subject};
 
@@ -150,6 +150,13 @@ impl Report {
     /// Whether nothing of it is meant to be applied.
     pub fn is_set_aside(&self) -> bool {
         matches!(self.state, State::NoFile | State::Skipped | State::Disabled)
+    }
+
+    /// Whether it fails in a way that passes once another owner lets go.
+    pub(crate) fn is_clash(&self) -> bool {
+        self.state == State::Failed
+            && (self.reason == StatusReason::ReleaseClash
+                || self.problems.iter().any(|it| it.concern == Some(Concern::Clash)))
     }
 
     pub fn subject(&self) -> Subject {

@@ -20,7 +20,7 @@ use crate::cluster::Event;
 use crate::machine::Threads;
 use crate::manifest::{Object, ObjectId, kinds};
 use crate::objects::Objects;
-use crate::runtime::{Note, Requeue, StatusReason, Topic};
+use crate::runtime::{Concern, Note, Requeue, StatusReason, Topic};
 use crate::site::archives::StaticChart;
 use crate::site::desired::History;
 use crate::site::desired::{Condition, FileRevision};
@@ -184,8 +184,10 @@ pub async fn supervise(
         !start.failed_before.contains(id) && (answers_for_charts || !id.is(kinds::HELM_CHART))
     };
     let faults = tally.faults.iter();
-    let is_final = faults.clone().any(|(failure, _)| failure.is_permanent())
-        || failed_charts.clone().any(|(_, report)| report.permanent)
+    // A clash gets the whole timeout, as the rest of the deploy may take the object from its former owner.
+    let is_final = (faults.clone())
+        .any(|(failure, _)| failure.is_permanent() && failure.concern != Some(Concern::Clash))
+        || failed_charts.clone().any(|(_, report)| report.permanent && !report.is_clash())
         || tally.failed.iter().any(has_given_up);
     let troubles: Vec<_> = (faults.map(|(_, note)| note.clone()))
         .chain(failed_charts.map(|(_, report)| Note::new(report.subject(), &report.message)))
