@@ -1,4 +1,4 @@
-//! What the Addon knows of a file's patches, variables and shadow when the site does not: the store was lost with them,
+//! What the Addon knows of a file's patches, variables and shadow when the site does not: the store is lost or behind,
 //! or only another node has read them.
 
 use std::collections::BTreeSet;
@@ -11,7 +11,7 @@ use crate::addon::state::view::View;
 use crate::manifest::RelPath;
 use crate::nodes::copies::{Copies, NodeCopy, Stance};
 use crate::runtime::{Quiet, Requeue, StatusReason, Topic};
-use crate::site::desired::{Condition, File, FileRevision, lost_variable};
+use crate::site::desired::{Condition, File, FileRevision, Original, lost_variable};
 use crate::site::source::LayerId;
 use crate::status::State;
 use crate::subject::Subject;
@@ -111,19 +111,29 @@ fn lost_suspended_part<'a>(
         let record = catalog.record(path).filter(|record| draft.here.is_suspended(record))?;
         let copies = &record.ledger().filter(|ledger| ledger.rollback.is_none())?.copies;
         let winner = || copies.nodes.values().find(|copy| copies.holds_winner(copy));
-        let suspended_text = copies.nodes.get(draft.here.name()).or_else(winner)?.text.as_ref()?;
+        let suspended = copies.nodes.get(draft.here.name()).or_else(winner)?;
         let in_use = catalog.slots.get(path)?.pin.patches.as_ref()?;
-        (!in_use.sha256.hex().starts_with(suspended_text)).then_some(&**record)
+        (!is_recorded(suspended, in_use)).then_some(&**record)
     })
+}
+
+/// Whether `copy` was made of `original`. An older agent has not recorded that.
+fn is_recorded(copy: &NodeCopy, original: &Original) -> bool {
+    copy.text.as_ref().is_none_or(|text| original.sha256.hex().starts_with(text))
 }
 
 fn missing_parts(catalog: &Catalog, view: &View, file: &File, copy: &NodeCopy, me: &str) -> Vec<Missing> {
     let Some(revision) = &file.revision else { return Vec::new() };
     let mut missing = Vec::new();
     let (had, has) = parts(copy, revision);
-    for path in had.difference(&has) {
+    for path in had.union(&has).filter(|path| **path != view.path) {
         let its_copy = catalog.ledger(path).and_then(|ledger| ledger.copies.nodes.get(me));
-        if catalog.file(path).is_none_or(|file| file.revision.is_none()) {
+        let is_missing = match catalog.file(path).and_then(|file| file.revision.as_ref()) {
+            // The store can be behind the cluster, as after a full disk.
+            Some(part) => part.is_from_store && its_copy.is_some_and(|it| !is_recorded(it, &part.original)),
+            None => !has.contains(path),
+        };
+        if is_missing {
             let layer = its_copy.map(|copy| copy.layer.clone()).unwrap_or_default();
             missing.push(Missing {
                 path: path.clone(),
@@ -134,8 +144,7 @@ fn missing_parts(catalog: &Catalog, view: &View, file: &File, copy: &NodeCopy, m
     }
     // A shadow that is there and cannot be read leaves the lower layer's content in force too.
     let original = &revision.original;
-    let is_recorded = copy.text.as_ref().is_none_or(|text| original.sha256.hex().starts_with(text));
-    let layer = if is_recorded { &file.layer.id } else { &original.layer };
+    let layer = if is_recorded(copy, original) { &file.layer.id } else { &original.layer };
     if copy.checksum.is_some() && view.layout.rank(&copy.layer) > view.layout.rank(layer) {
         missing.push(Missing { path: view.path.clone(), layer: copy.layer.clone(), device: copy.device });
     }

@@ -99,14 +99,24 @@ fn an_inventory_too_large_for_an_annotation_is_kept_in_shards() {
 fn a_store_that_is_behind_rolls_nothing_back() {
     let node = node();
     let earlier = node.dir.join("earlier-state");
-    node.write("rewound.yaml", config_map("rewound", "1"));
-    node.once(&[]).success();
+    let write_both = |value: &str| {
+        node.write("rewound.yaml", config_map("rewound", value));
+        let spec =
+            format!("{{target: {{kind: ConfigMap, name: retuned}}, merge: {{data: {{key: '{value}'}}}}}}");
+        let patch =
+            format!("{{apiVersion: manifestd.io/v1, kind: Patch, metadata: {{name: p}}, spec: {spec}}}");
+        node.write("retuning.yaml", format!("---\n{patch}"));
+        node.once(&[]).success();
+    };
+    node.write("retuned.yaml", config_map("retuned", "0"));
+    write_both("1");
     std::fs::rename(&node.state_dir, &earlier).unwrap();
-    node.write("rewound.yaml", config_map("rewound", "2"));
-    node.once(&[]).success();
+    write_both("2");
     node.write("rewound.yaml", "{{{");
+    node.write("retuning.yaml", "{{{");
     node.once(&["--state-dir", earlier.to_str().unwrap()]).exits(1);
     assert_eq!(node.cluster.field(&cm("rewound"), "/data/key"), "2");
+    assert_eq!(node.cluster.field(&cm("retuned"), "/data/key"), "2");
 }
 
 #[test]
