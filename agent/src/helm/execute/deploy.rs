@@ -61,13 +61,15 @@ pub async fn deploy(
     Ok(notes)
 }
 
-/// A full history loses its oldest failed revision to the next attempt. What only that one made must stay on record.
+/// The next attempt can put a failed revision out of the sweep's reach: a full history loses its oldest, and without a
+/// deployed revision helm supersedes the latest. What only the failed ones have made must stay on record.
 async fn remember_failed_objects(
     release: &Release,
     history: &History,
     inventory: &mut ReleaseInventory,
 ) -> Result<()> {
-    if history.failed().is_none() || history.revisions().count() + 1 < HISTORY {
+    let is_full = history.revisions().count() + 1 >= HISTORY;
+    if history.failed().is_none() || (!is_full && history.last_deployed().is_some()) {
         return Ok(());
     }
     let base = release.stored_contents(history).await?;

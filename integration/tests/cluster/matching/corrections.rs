@@ -71,12 +71,23 @@ run!(nothing_is_left_of_a_failed_revision on alone: helm3, helm4);
 fn nothing_is_left_of_a_failed_revision(app: &App) {
     let (name, command) = (&app.name, format!("{CONTAINER}/command"));
     let good = [deployment(name, json!({}), json!({})), map(name, "1")];
+    // A hook fails a revision after all its objects were written.
+    let refusing = |port: u32| {
+        annotated(
+            service("hook", json!({"ports": [{"port": port}]})),
+            "helm.sh/hook",
+            "post-install,post-upgrade",
+        )
+    };
+    for (port, made) in [(99997, "first"), (99998, "second")] {
+        app.write(&[map(made, "1"), refusing(port)]);
+        app.wait_trouble(&[&port.to_string()]);
+    }
     app.put(&good);
+    assert!(!app.exists(&cm("first")) && !app.exists(&cm("second")));
     let lasting = Lasting::new(app, [app.own("Deployment"), cm(name)]);
 
-    // A hook fails it after all its objects were written.
-    let refused =
-        annotated(service("hook", json!({"ports": [{"port": 99999}]})), "helm.sh/hook", "post-upgrade");
+    let refused = refusing(99999);
     let more = with(map(name, "1"), json!({"data": {"added": "2"}}));
     app.write(&[
         deployment(name, json!({"command": ["broken"]}), json!({})),
