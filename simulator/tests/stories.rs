@@ -17,9 +17,8 @@ fn said(output: &Output) -> String {
 
 fn stories_in(folder: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
-    let stories: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
-    assert!(!stories.is_empty(), "{folder} has no story");
-    stories
+    let paths = entries.map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.extension().is_some_and(|it| it == "yaml")).collect()
 }
 
 fn replay(story: &Path) -> Output {
@@ -52,7 +51,9 @@ fn what_diff_and_preflight_say_comes_true() {
 
 #[test]
 fn the_stories_of_mended_faults_pass() {
-    for story in stories_in("stories") {
+    let stories = stories_in("stories");
+    assert!(!stories.is_empty());
+    for story in stories {
         let output = replay(&story);
         assert!(output.status.success(), "{}: {}", story.display(), said(&output));
     }

@@ -231,7 +231,11 @@ impl Oracle {
         state.site.tops().find_map(|(slot, file)| {
             let path = &slot.path;
             let claim = |breach, why| Some(Claim { path: path.clone(), breach, why });
-            if state.rolled_back.contains(path) || (file.asks_for_rollback() && doomed.is_recent) {
+            // `prune` lists what a file that has gone back would declare, and overrides it.
+            let is_overridden = doomed.is_ordered && file.is_never_ready();
+            if state.rolled_back.contains(path)
+                || (file.asks_for_rollback() && (doomed.is_recent || is_overridden))
+            {
                 return None;
             }
             let names_it = file.things.contains_key(&doomed.thing);

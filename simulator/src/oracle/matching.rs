@@ -88,7 +88,7 @@ impl Oracle {
     fn check_present(&self, owner: &str, thing: Thing, stamp: Stamp) -> Result<(), Violation> {
         let live = self.api.get(&thing.key()).and_then(|live| stamp_of(&live));
         // The owner may have moved on since the verdict was reached, and let another have the object.
-        let has_moved_on = live > Some(stamp) && self.disks.len() > 1;
+        let has_moved_on = live > Some(stamp) && (self.disks.len() > 1 || self.has_just_moved(stamp, live));
         let is_vendors = self.history.origin(stamp).is_some_and(|origin| origin.is_vendors);
         // Nothing can call back a request that the former node in charge has sent. It is repaired as drift.
         let was_crossed = self.crossed_at.get(&thing).is_some_and(|at| at.elapsed() < super::IN_FLIGHT);
@@ -104,6 +104,12 @@ impl Oracle {
             Breach::FalseReady,
             format!("{owner} is Ready, but {thing} has the stamp {live:?}, not {stamp}"),
         ))
+    }
+
+    /// Whether a deploy that is still in flight has given the object to another owner.
+    fn has_just_moved(&self, stamp: Stamp, live: Option<Stamp>) -> bool {
+        let origins = self.history.origin(stamp).zip(live.and_then(|live| self.history.origin(live)));
+        origins.is_some_and(|(old, new)| old.owner != new.owner && new.state > self.floor())
     }
 
     /// Whether `live` is the stamp of an operator's config that can still be in force. It wins over a vendor's.

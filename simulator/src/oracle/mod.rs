@@ -24,6 +24,8 @@ use crate::site::{File, Site, Stamp, Thing};
 
 /// How long after a deploy a request that was decided before it can still arrive.
 const IN_FLIGHT: Duration = Duration::from_secs(10);
+/// Two servers' writes that are this close were both on their way before either server could know of the other's.
+const AT_ONCE: Duration = Duration::from_millis(10);
 
 /// How long an agent without faults can take to read a change: a directory that was missing is found by a rescan.
 const READING: Duration = Duration::from_secs(5);
@@ -106,7 +108,7 @@ pub struct Oracle {
     /// The forms that a rollback in force has replaced.
     set_aside: BTreeMap<Thing, Stamp>,
     tampered: BTreeSet<Thing>,
-    last_writers: BTreeMap<Thing, usize>,
+    last_writers: BTreeMap<Thing, (usize, Instant)>,
     /// When one server last wrote an older form over that of another.
     crossed_at: BTreeMap<Thing, Instant>,
 }
@@ -293,11 +295,13 @@ impl Oracle {
             return self.check_deletion(server, thing, live);
         }
         let Some(after) = after else { return Ok(()) };
-        if self.last_writers.insert(thing, server).is_some_and(|other| other != server) {
-            let is_going_back = stamp_of(after) < before.and_then(stamp_of);
-            if is_going_back {
-                self.crossed_at.insert(thing, Instant::now());
-            }
+        let last = self.last_writers.insert(thing, (server, Instant::now()));
+        let by_another = last.filter(|(other, _)| *other != server).map(|(_, at)| at);
+        let is_vendors = |form: &Value| Some(self.history.origin(stamp_of(form)?)?.is_vendors);
+        let crosses_a_shadow = by_another.is_some_and(|at| at.elapsed() < AT_ONCE)
+            && (before.and_then(is_vendors), is_vendors(after)) == (Some(false), Some(true));
+        if crosses_a_shadow || (by_another.is_some() && stamp_of(after) < before.and_then(stamp_of)) {
+            self.crossed_at.insert(thing, Instant::now());
         }
         if let Some(stamp) = stamp_of(after) {
             self.last_stamps.insert(thing, stamp);
@@ -305,7 +309,7 @@ impl Oracle {
                 self.makers.insert(thing, origin.owner.clone());
             }
         }
-        self.check_write(thing, before, after)
+        if crosses_a_shadow { Ok(()) } else { self.check_write(thing, before, after) }
     }
 }
 
