@@ -21,6 +21,8 @@ use crate::helm::Lost;
 use crate::story::server_name;
 use crate::trace::Detail;
 
+pub const SLOWEST_TRIP_MS: u64 = 300;
+
 type Body = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
 
 #[derive(Clone)]
@@ -126,7 +128,7 @@ impl Network {
     /// Mostly quick, and now and then slow enough for much else to come first.
     async fn travel(&self) {
         match fastrand::u8(..40) {
-            0 => sleep(Duration::from_millis(fastrand::u64(20..300))).await,
+            0 => sleep(Duration::from_millis(fastrand::u64(20..SLOWEST_TRIP_MS))).await,
             1..20 => sleep(Duration::from_millis(fastrand::u64(1..5))).await,
             _ => tokio::task::yield_now().await,
         }

@@ -24,8 +24,8 @@ use crate::site::{File, Site, Stamp, Thing};
 
 /// How long after a deploy a request that was decided before it can still arrive.
 const IN_FLIGHT: Duration = Duration::from_secs(10);
-/// Two servers' writes that are this close were both on their way before either server could know of the other's.
-const AT_ONCE: Duration = Duration::from_millis(10);
+/// A write that lands this soon after another server's can have been sent before it.
+const AT_ONCE: Duration = Duration::from_millis(crate::network::SLOWEST_TRIP_MS);
 
 /// How long an agent without faults can take to read a change: a directory that was missing is found by a rescan.
 const READING: Duration = Duration::from_secs(5);
