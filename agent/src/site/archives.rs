@@ -231,14 +231,19 @@ impl Archives {
 
     /// Puts the archives of a file's earlier content in force for its charts, unless they have been already.
     pub fn go_back(&self, rollback: FileRollback, list: &List) {
-        if self.settings.archive_covers.lock().iter().any(|it| it.of_file.as_ref() == Some(&rollback)) {
-            return;
+        let is_of_it = |file: &FileRollback| file.addon == rollback.addon && file.content == rollback.content;
+        let mut covers = self.settings.archive_covers.lock().clone();
+        covers.retain(|cover| cover.of_file.as_ref().is_some_and(is_of_it));
+        if covers.is_empty() {
+            for (path, instead) in list {
+                // Also where the two are equal, so that a restart does not take a later change for the one that failed.
+                let over = Vec::from_iter(self.read(None, path).map(Checksum::of));
+                covers.push(self.cover(path, over, *instead, None));
+            }
         }
-        let mut covers = Vec::new();
-        for (path, instead) in list {
-            // Also where the two are equal, so that a restart does not take a later change for the one that failed.
-            let over = Vec::from_iter(self.read(None, path).map(Checksum::of));
-            covers.push(self.cover(path, over, *instead, Some(rollback.clone())));
+        // Its charts can change hands meanwhile.
+        for cover in &mut covers {
+            cover.of_file = Some(rollback.clone());
         }
         self.replace(|it| it.of_file.as_ref().is_some_and(|file| file.addon == rollback.addon), covers);
     }

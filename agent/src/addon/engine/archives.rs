@@ -1,8 +1,13 @@
 //! A file's static archives go back with it, and come forward with its next change.
 
+use std::collections::BTreeSet;
+
 use super::Engine;
-use crate::addon::record::Rollback;
-use crate::manifest::RelPath;
+use crate::addon::record::{Ledger, Rollback};
+use crate::manifest::{ObjectId, RelPath};
+use crate::ownership::{Owner, WriteAccess};
+use crate::site::archives::StaticChart;
+use crate::subject::ChartName;
 
 /// Goes before a pass, once the earlier content is loaded.
 pub async fn follow_rollback(engine: &Engine, path: &RelPath) {
@@ -23,12 +28,20 @@ pub async fn follow_rollback(engine: &Engine, path: &RelPath) {
     let Some(earlier) = earlier else {
         return engine.history.uncover_archives(&record.name);
     };
+    let Ok(earlier) = &*earlier else { return };
+    let mut charts: BTreeSet<_> =
+        StaticChart::all_of(&earlier.revision.objects).into_iter().map(|chart| chart.name).collect();
+    charts.retain(|chart| !is_anothers(engine, path, ledger, chart));
     let history = engine.history.clone();
     let name = record.name.clone();
-    let go_back = move || {
-        if let Ok(earlier) = &*earlier {
-            history.go_back_to_archives(&name, &earlier.entry, &earlier.revision);
-        }
-    };
-    engine.context.threads().blocking(go_back).await.ok();
+    let entry = earlier.entry.clone();
+    engine.context.threads().blocking(move || history.go_back_to_archives(&name, &entry, charts)).await.ok();
+}
+
+/// Whether the chart has moved to another file, which keeps it.
+fn is_anothers(engine: &Engine, path: &RelPath, ledger: &Ledger, chart: &ChartName) -> bool {
+    let id = ObjectId::of_chart(chart);
+    let owner = Owner::File(path.clone());
+    let access = engine.context.objects.index().access(&owner, &id, None, ledger.objects.0.get(&id));
+    matches!(access, WriteAccess::Clash(..) | WriteAccess::Undecided(_))
 }

@@ -11,6 +11,7 @@ use crate::manifest::RelPath;
 use crate::settings::FileRollback;
 use crate::site::archives::{Archives, Listing, StaticChart};
 use crate::site::revisions::{HistoryEntry, Part, Recipe, Shelf, erase_from_older_stores};
+use crate::subject::ChartName;
 
 pub struct History {
     pub(super) shelf: Arc<Shelf>,
@@ -68,10 +69,8 @@ impl History {
         }
     }
 
-    /// Blocks. Puts the archives of `entry` in force for the charts of `revision`, which is its content.
-    pub fn go_back_to_archives(&self, addon: &str, entry: &HistoryEntry, revision: &FileRevision) {
-        let charts: BTreeSet<_> =
-            StaticChart::all_of(&revision.objects).into_iter().map(|chart| chart.name).collect();
+    /// Blocks. Puts the archives of `entry` in force for `charts`.
+    pub fn go_back_to_archives(&self, addon: &str, entry: &HistoryEntry, charts: BTreeSet<ChartName>) {
         let list =
             self.shelf.recipe(Digest::of(addon), entry).map(|recipe| recipe.archives).unwrap_or_default();
         self.archives.go_back(FileRollback { addon: addon.into(), content: entry.checksum, charts }, &list);

@@ -106,4 +106,12 @@ fn a_rollback_brings_back_a_static_archive_that_was_replaced() {
     node.cli(&["resume", "app"]).success();
     wait(&node, "app");
     assert_eq!(value(&cluster, "app"), "3");
+
+    // A chart that has moved on stays as it is.
+    write(&node, "taker", &[from_static("app.tgz")]);
+    put(&node, "app", &[map("plain", "third")]);
+    rest(&node);
+    node.cli(&["rollback", "app", "--to", "1"]).exits(1).says("clash");
+    node.cli(&["wait", "taker"]).success();
+    assert_eq!([value(&cluster, "app"), value(&cluster, "plain")], ["3", "first"]);
 }
