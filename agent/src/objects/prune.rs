@@ -299,6 +299,29 @@ impl Pruner {
     }
 }
 
+/// Gives the agent the fields of what a release leaves to a file. Once the release is gone, the file could not tell
+/// such an object from a stranger's, and would never prune it.
+pub async fn leave_to_files(writer: &Writer<'_>, inventory: &Inventory, changes: &mut [ObjectChange]) {
+    for change in changes {
+        if matches!(change.effect, Effect::Judged(Verdict::Hold(Hold::Declared(Owner::File(_)))))
+            && let Some(entry) = inventory.0.get(&change.id)
+            && let Err(error) = leave_to_a_file(writer, &change.id, entry).await
+        {
+            *change = failed(&change.id, &error);
+        }
+    }
+}
+
+async fn leave_to_a_file(writer: &Writer<'_>, id: &ObjectId, entry: &Entry) -> Result<(), ApiError> {
+    let Some((path, live)) = fetch(writer, id, entry).await? else { return Ok(()) };
+    if writer.signature.is_on(&live) && (writer.may_write)() {
+        let heir = Signature::Addon(String::new());
+        let patch = adopt::inheritance(&live, &Value::Null, &entry.api_version, &heir);
+        writer.cluster.patch(&path, heir.manager(), &patch).await?;
+    }
+    Ok(())
+}
+
 /// A release that has taken a file's object gets the file's fields too, or nobody would ever remove those.
 fn disowning(writer: &Writer<'_>, (id, entry): (&ObjectId, &Entry), live: &Value) -> Value {
     let heir = writer.objects.index().other_claims(writer.owner, id);

@@ -9,7 +9,7 @@ use crate::helm::release::contents::{self, Item};
 use crate::helm::release::record::{RevisionStatus, SWEPT_LABEL};
 use crate::helm::release::{History, Release, RenderedHook};
 use crate::helm::secrecy::SecretInputs;
-use crate::objects::prune::Pruner;
+use crate::objects::prune::{Pruner, leave_to_files};
 use crate::objects::{Effect, ObjectChange, Writer};
 use crate::ownership::{Deferral, Inventory, PrunePolicy, Purpose, Verdict};
 use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
@@ -84,6 +84,9 @@ pub fn obstacles(changes: &[ObjectChange]) -> Vec<ObjectChange> {
 }
 
 pub async fn uninstall(release: &Release, history: &History, removal: &mut Removal<'_>) -> Result<()> {
+    if removal.policy.is_removal {
+        leave_to_files(removal.writer, &removal.inventory, &mut removal.changes).await;
+    }
     removal.check()?;
     let mut revisions: Vec<_> = history.revisions().collect();
     if let Some(latest) = &history.latest {

@@ -362,6 +362,32 @@ fn a_file_inherits_from_a_chart_whose_uninstall_it_learns_of_late() {
 }
 
 #[test]
+fn a_file_inherits_from_a_chart_that_an_order_has_uninstalled_before_the_file_applies() {
+    let node = &alone();
+    let cluster = &node.cluster;
+    node.start(&[]);
+    put(node, "app", &[chart("app", &[map("moved", "1")])]);
+    put(node, "taker", &[map("taker", "1")]);
+    let uid = cluster.uid(&cm("moved"));
+
+    node.cli(&["suspend", "taker"]).success();
+    write(node, "taker", &[map("moved", "2")]);
+    write(node, "app", &[]);
+    let is_gone = || {
+        node.cli(&["prune", "addon/app", "--yes", "--timeout", "2s"]);
+        cluster.get("HelmChart default/app").is_none()
+    };
+    eventually("the chart to be uninstalled", is_gone, |is_gone| *is_gone);
+    node.cli(&["resume", "taker"]).success();
+    cluster.wait_field(&cm("moved"), "/data/key", "2");
+    assert_eq!(cluster.uid(&cm("moved")), uid);
+    assert!(cluster.field(&cm("moved"), "/metadata/annotations/meta.helm.sh~1release-name").is_null());
+
+    write(node, "taker", &[]);
+    cluster.wait_gone(&cm("moved"));
+}
+
+#[test]
 fn a_file_leaves_a_releases_object_alone_while_an_outage_keeps_the_chart_unread() {
     let node = &alone();
     let (cluster, proxy) = (&node.cluster, node.cluster.proxy());
