@@ -12,6 +12,14 @@ pub fn clash(first: &Owner, field: Option<&str>) -> String {
     }
 }
 
+/// The same, where the file `first` is out of sight.
+pub fn clash_with_absent(first: &Owner, addon: &str) -> String {
+    format!(
+        "clash: {first} had it first, and may only be out of sight; restore that file, or let its objects go with \
+         `kubectl -n kube-system delete addon {addon}`"
+    )
+}
+
 /// What the first is told.
 pub fn contested(second: &Owner) -> String {
     format!("{second} wants it too, and is kept from it")

@@ -49,7 +49,8 @@ impl Index {
     ) -> WriteAccess {
         let keeps = |owner: &Owner, entry: &Entry| {
             let lets_go = entry.is_dropped() || self.is_offered(owner, who, id);
-            !lets_go && self.owners.get(owner).is_some_and(|it| it.is_wanted)
+            let is_first = entry.uid.is_some() && own.is_none_or(|own| own.uid.is_none());
+            self.owners.get(owner).is_some_and(|it| (it.is_wanted && !lets_go) || (it.is_away && is_first))
         };
         let held = own.filter(|entry| !entry.is_dropped() && has(who, entry));
         let mut others: Vec<_> =

@@ -182,7 +182,8 @@ impl Index {
     /// Whether the file of a HelmChart has dropped it, and no other has it.
     pub fn is_leaving(&self, chart: &ChartName) -> bool {
         let id = ObjectId::of_chart(chart);
-        self.holders(&id).next().is_some() && !self.is_in_a_file(chart)
+        let is_away = self.holders(&id).any(|(file, _)| self.claims(file).is_some_and(|it| it.is_away));
+        self.holders(&id).next().is_some() && !self.is_in_a_file(chart) && !is_away
     }
 
     pub(super) fn is_in_a_file(&self, chart: &ChartName) -> bool {

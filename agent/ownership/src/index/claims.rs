@@ -27,6 +27,8 @@ pub struct Claims {
     pub keeps_all: bool,
     /// The file may only be out of sight, as on a lost mount.
     pub may_come_back: bool,
+    /// The file is out of sight now, or only just back. It has dropped nothing, whatever `tracked` says.
+    pub is_away: bool,
     /// The trials that the file's change has yet to pass.
     pub trials: BTreeSet<TrialKind>,
     /// The file's content is set aside, and an earlier one or none is in force.

@@ -82,6 +82,9 @@ impl Index {
             touched
                 .extend(wanted.filter(|id| !new.tracked.0.contains_key(id) && self.holders.contains_key(id)));
         }
+        if old.is_away != new.is_away {
+            touched.extend(new.tracked.0.keys().cloned());
+        }
         let summary = |claims: &Claims| {
             (claims.keeps_all, claims.may_come_back, claims.trials.len(), claims.leaving.len())
         };

@@ -143,6 +143,8 @@ pub fn claims(
     if catalog.site.is_trying(path) {
         trials.insert(TrialKind::Deploy);
     }
+    let is_just_back = own_copy.is_some_and(|copy| copy.stance == Stance::Kept && copy.doubt.is_some())
+        && file.is_some_and(|file| file.revision.is_some() && file.condition != Condition::Empty);
     Claims {
         wants: Wants::new(declared.clone(), doubts),
         is_wanted: copies.is_some_and(|copies| copies.wanted_by(is_alive).next().is_some()),
@@ -158,6 +160,7 @@ pub fn claims(
         is_going_back,
         is_unsettled,
         keeps_all,
+        is_away: keeps_all && (is_just_back || (file.is_none() && is_unread)),
         may_come_back: copies.is_some_and(|copies| copies.nodes.values().any(|copy| copy.doubt.is_some())),
     }
 }

@@ -67,6 +67,28 @@ fn the_first_keeps_an_object_and_both_name_the_other() {
 }
 
 #[test]
+fn a_file_that_is_out_of_sight_keeps_what_another_wants() {
+    let node = &plain_node(&Cluster::start());
+    let vendor = node.dir.join("vendor");
+    let away = node.dir.join("away");
+    std::fs::create_dir_all(vendor.join("manifests")).unwrap();
+    std::fs::write(vendor.join("manifests/first.yaml"), yaml(&[map("contested", "first")])).unwrap();
+    let flags = ["--vendor-dir", vendor.to_str().unwrap()];
+    node.once(&flags).success();
+    write(node, "second", &[map("contested", "second")]);
+
+    std::fs::rename(&vendor, &away).unwrap();
+    for _ in 0..2 {
+        node.once(&flags).exits(1).says("clash");
+        assert_eq!(node.cluster.field(&cm("contested"), "/data/key"), "first");
+    }
+    node.start(&flags);
+    wait_trouble(node, "second", &["kubectl -n kube-system delete addon first"]);
+    node.cluster.kubectl(&["-n", "kube-system", "delete", "addon", "first"]).success();
+    node.cluster.wait_field(&cm("contested"), "/data/key", "second");
+}
+
+#[test]
 fn a_file_that_loses_to_one_that_never_applies_still_prunes() {
     let node = &plain_node(&Cluster::start());
     write(node, "old", &[map("contested", "old"), map("other", "1")]);

@@ -152,11 +152,12 @@ fn claim<'a>(
             if facts.age < MOVE_GRACE {
                 return Err(Action::Wait(Wait::Move).into());
             }
-            let failure = Failure::invalid(
-                StatusReason::ApplyManifestFailed,
-                crate::objects::clash(&first, field.as_deref()),
-            )
-            .about(Concern::Clash);
+            let absent = facts.index.claims(&first).filter(|it| it.is_away && it.declared().is_empty());
+            let message = match absent.and_then(|claims| claims.addon.as_deref()) {
+                Some(addon) => crate::objects::clash_with_absent(&first, addon),
+                None => crate::objects::clash(&first, field.as_deref()),
+            };
+            let failure = Failure::invalid(StatusReason::ApplyManifestFailed, message).about(Concern::Clash);
             let may_forget = match first {
                 // What this file has written bears its marks, which it has to take off first.
                 _ if own.is_some_and(|entry| entry.uid.is_some()) => false,
