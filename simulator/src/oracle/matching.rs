@@ -76,8 +76,10 @@ impl Oracle {
         let Some(chart) = self.history.chart(number, stamp) else { return Ok(()) };
         let name = Thing::Chart(number).to_string();
         // A chart that no file has any more leaves its objects to their next owners, and has to say so.
-        let was_removed =
-            self.history.states[self.floor()..].iter().any(|it| !it.site.declares(Thing::Chart(number)));
+        let has_it = |file: &File| !file.is_in_doubt() && file.things.contains_key(&Thing::Chart(number));
+        let was_removed = self.history.states[self.floor()..]
+            .iter()
+            .any(|it| !it.site.tops().any(|(_, file)| has_it(file)));
         let is_given_away =
             |thing: Thing| was_removed && notes.iter().any(|note| note["object"] == thing.key().to_string());
         let mut things =
