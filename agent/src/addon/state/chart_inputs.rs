@@ -9,6 +9,7 @@ use crate::manifest::{Object, ObjectId, kinds};
 use crate::nodes::Liveness;
 use crate::nodes::copies::{Copies, Stance};
 use crate::ownership::{Attempt, Cause, Doubt, Index, Inventory, Scope};
+use crate::site::archives;
 
 /// Those that can be inputs of a chart.
 const INPUT_KINDS: [kinds::GroupKind; 3] = [kinds::HELM_CHART, kinds::HELM_CHART_CONFIG, kinds::SECRET];
@@ -38,6 +39,15 @@ impl ChartInputs {
         for (id, object) in inputs_among(after) {
             if before.iter().all(|earlier| earlier.digest != object.digest) {
                 self.0.entry(id).or_insert(cause(object.digest));
+            }
+        }
+    }
+
+    /// A static archive is set aside with its file, and may have changed though the HelmChart has not.
+    pub fn add_static_charts(&mut self, set_aside: &[Object]) {
+        for (id, object) in inputs_among(set_aside) {
+            if object.is(kinds::HELM_CHART) && archives::named_by(object).next().is_some() {
+                self.0.entry(id).or_insert(Cause::SetAside(object.digest));
             }
         }
     }

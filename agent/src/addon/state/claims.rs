@@ -111,6 +111,7 @@ pub fn claims(
             // Without the earlier content, any input may have changed.
             let before = earlier.and_then(|it| it.as_ref().ok()).map_or(&[][..], |it| &it.revision.objects);
             inputs.add_changed(before, &set_aside.objects, Cause::SetAside);
+            inputs.add_static_charts(&set_aside.objects);
         }
     }
     if !keeps_all {
