@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::nodes::Peers;
+use crate::nodes::{Liveness, Peers};
 use crate::objects::Objects;
 use crate::ownership::{Owner, Trial, TrialKind};
 use crate::runtime::{Quiet, Requeue, StatusReason, Topic};
@@ -16,6 +16,7 @@ use crate::subject::{ChartName, Subject};
 
 /// Nothing reports that another server has renewed its Lease.
 const PEER_POLL: Duration = Duration::from_secs(2);
+const GONE_PEER_POLL: Duration = Duration::from_secs(30);
 
 /// A file whose change has made `subject` drop objects: the file itself, or one with an input of the chart.
 pub struct Origin {
@@ -56,6 +57,23 @@ pub fn trials_of_chart(
         });
     }
     trials(board, &chart.subject(), &origins, requeue)
+}
+
+/// Helm may run on a server that lacks the chart's file, and whose commit therefore says nothing of that change.
+pub fn unattended(
+    objects: &Objects,
+    peers: &Peers,
+    chart: &ChartName,
+    requeue: &mut Requeue,
+) -> Option<Trial> {
+    let servers = objects.index().servers_declaring(chart);
+    if servers.iter().any(|node| peers.is_at_work(node)) {
+        return None;
+    }
+    let node = servers.first()?.clone();
+    let are_gone = servers.iter().all(|node| peers.liveness(node) == Liveness::Gone);
+    requeue.after(if are_gone { GONE_PEER_POLL } else { PEER_POLL });
+    Some(Trial::Unattended { node })
 }
 
 /// An addon of a vendor layer, or a chart of one, that is not Ready.

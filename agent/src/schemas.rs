@@ -11,11 +11,13 @@ use crate::cluster::{ApiError, Cluster, MANAGER, ONLY_IF_ABSENT, Resource, field
 use crate::objects::await_established;
 use crate::runtime::RetryClass;
 
-const DEFINITIONS: [&str; 3] = [
-    include_str!("../../manifests/crds/addons.yaml"),
-    include_str!("../../manifests/crds/helmcharts.yaml"),
-    include_str!("../../manifests/crds/helmchartconfigs.yaml"),
-];
+static DEFINITIONS: LazyLock<[Value; 3]> = LazyLock::new(|| {
+    [
+        definition(include_str!("../../manifests/crds/addons.yaml")),
+        definition(include_str!("../../manifests/crds/helmcharts.yaml")),
+        definition(include_str!("../../manifests/crds/helmchartconfigs.yaml")),
+    ]
+});
 /// Marks a CRD as the agent's own.
 const REVISION_KEY: &str = "manifestd.io/crd-revision";
 /// Marks a CRD that was someone else's before. Its installer may still run.
@@ -53,9 +55,8 @@ pub struct Gaps(BTreeMap<String, Option<Vec<Value>>>);
 
 impl Gaps {
     fn of(live: &Value) -> Self {
-        let mut own = DEFINITIONS.iter().map(|text| definition(text));
-        let own = own.find(|own| fields::name(own) == fields::name(live)).unwrap_or_default();
-        let (known, admitted) = (&properties(&own)["spec"]["properties"], &properties(live)["spec"]);
+        let own = DEFINITIONS.iter().find(|own| fields::name(own) == fields::name(live)).unwrap_or_default();
+        let (known, admitted) = (&properties(own)["spec"]["properties"], &properties(live)["spec"]);
         let is_open = admitted.is_null() || admitted["x-kubernetes-preserve-unknown-fields"] == true;
         let gap = |(field, schema): (&String, &Value)| {
             let Some(theirs) = admitted["properties"].get(field) else {
@@ -132,7 +133,7 @@ impl Crds {
 
     /// Installs nothing. Where a CRD is missing, it goes by the one that an agent would install.
     pub async fn look(&self, cluster: &Cluster) -> Result<Served, ApiError> {
-        let own = DEFINITIONS.map(definition);
+        let own = &*DEFINITIONS;
         let paths = own.each_ref().map(|crd| Resource::crds().path(None, fields::name(crd)));
         let live = futures::future::try_join_all(paths.iter().map(|path| cluster.get(path))).await?;
         self.publish([0, 1, 2].map(|at| live[at].as_ref().unwrap_or(&own[at])), false);
@@ -144,7 +145,7 @@ impl Crds {
         let mut failures = 0;
         loop {
             let epoch = cluster.connected_after(0).await.epoch;
-            let [addon, chart, config] = DEFINITIONS.map(|text| install(&cluster, text, adopt));
+            let [addon, chart, config] = DEFINITIONS.each_ref().map(|own| install(&cluster, own, adopt));
             match futures::try_join!(addon, chart, config) {
                 Ok((addon, chart, config)) => {
                     failures = 0;
@@ -168,8 +169,9 @@ impl Crds {
 
 /// The schema of `spec`, if this is one of the agent's own kinds.
 pub fn spec_schema(group: &str, kind: &str) -> Option<&'static Value> {
-    static ALL: LazyLock<[Value; 3]> = LazyLock::new(|| DEFINITIONS.map(definition));
-    let crd = ALL.iter().find(|crd| crd["spec"]["group"] == group && crd["spec"]["names"]["kind"] == kind)?;
+    let crd = DEFINITIONS
+        .iter()
+        .find(|crd| crd["spec"]["group"] == group && crd["spec"]["names"]["kind"] == kind)?;
     Some(&properties(crd)["spec"])
 }
 
@@ -187,8 +189,8 @@ fn definition(text: &str) -> Value {
 }
 
 /// Returns the CRD that is in force.
-async fn install(cluster: &Cluster, text: &str, adopt: bool) -> Result<Value, ApiError> {
-    let mut wanted = definition(text);
+async fn install(cluster: &Cluster, own: &Value, adopt: bool) -> Result<Value, ApiError> {
+    let mut wanted = own.clone();
     wanted["metadata"]["annotations"][REVISION_KEY] = REVISION.to_string().into();
     let name = fields::name(&wanted).to_owned();
     let path = Resource::crds().path(None, &name);
@@ -226,7 +228,7 @@ mod tests {
     #[test]
     fn gaps_are_what_an_older_crd_refuses() {
         const SPEC: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/spec";
-        let mut crd = definition(DEFINITIONS[1]);
+        let mut crd = DEFINITIONS[1].clone();
         assert_eq!(Gaps::of(&crd), Gaps::default());
         fields::remove(&mut crd, &format!("{SPEC}/properties/values"));
         fields::remove(&mut crd, &format!("{SPEC}/properties/failurePolicy/enum/2"));

@@ -149,7 +149,7 @@ impl Server {
         loop {
             let life = self.new_life();
             let has_stopped =
-                life.ending().run_until_cancelled(serve(self.start_agent(&life), &mut inbox)).await;
+                life.ending().run_until_cancelled(serve(self.start_agent(&life), &life, &mut inbox)).await;
             self.bury(&life);
             let Some(death) = life.death().filter(|_| has_stopped.is_none()) else { return };
             let refuse_commands = async { while inbox.recv().await.is_some() {} };
@@ -200,12 +200,12 @@ impl Server {
 }
 
 /// Answers commands until the service stops.
-async fn serve(agent: Agent, inbox: &mut mpsc::UnboundedReceiver<Order>) {
+async fn serve(agent: Agent, life: &Life, inbox: &mut mpsc::UnboundedReceiver<Order>) {
     let mut commands = FuturesUnordered::new();
     loop {
         tokio::select! {
             order = inbox.recv() => match order {
-                Some(Order { request, reply_to }) => commands.push(answer(&agent, request, reply_to)),
+                Some(Order { request, reply_to }) => commands.push(answer(&agent, life, request, reply_to)),
                 None => break,
             },
             Some(()) = commands.next() => {}
@@ -217,9 +217,14 @@ async fn serve(agent: Agent, inbox: &mut mpsc::UnboundedReceiver<Order>) {
 }
 
 /// As on the socket, a command ends when its client goes.
-async fn answer(agent: &Agent, request: Value, mut reply_to: oneshot::Sender<Value>) {
+async fn answer(agent: &Agent, life: &Life, request: Value, mut reply_to: oneshot::Sender<Value>) {
     tokio::select! {
-        reply = agent.command(&request) => drop(reply_to.send(reply)),
+        reply = agent.command(&request) => {
+            // A killed agent runs on until its next pause.
+            if !life.has_ended() {
+                reply_to.send(reply).ok();
+            }
+        }
         () = reply_to.closed() => {}
     }
 }

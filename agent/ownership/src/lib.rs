@@ -19,7 +19,7 @@ mod rules;
 mod verdict;
 mod wants;
 
-pub use index::{Claims, Index, Listing, News, OtherClaims, Reading, Ticket, WriteAccess};
+pub use index::{Claims, Dispute, Index, Listing, News, OtherClaims, Reading, Sight, Ticket, WriteAccess};
 pub use inventory::{Credentials, Entry, Inventory, State, Unknown, is_false};
 pub use job_run::{JobOutcome, JobRun};
 pub use live::{GoesFirst, LiveFacts, Signer};

@@ -31,7 +31,7 @@ pub struct ArchiveCopies {
     pub without_helm: BTreeSet<String>,
 }
 
-/// How a copy that is new to the contest stands to the winner.
+/// How a copy stands to the winner, by whose files name the archive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
     /// It wins at once.
@@ -80,16 +80,15 @@ impl ArchiveCopies {
         })
     }
 
-    /// For the first copy that `me` records. `declaring` are the servers whose files name the archive. On any other it is
-    /// no part of the site, and may be left over from long ago.
-    pub fn standing(&self, me: &str, declaring: &BTreeSet<String>) -> Standing {
-        if self.copies.nodes.contains_key(me) || self.copies.winner.is_none() {
-            return Standing::Equal;
-        }
+    /// `declaring` are the servers whose files in force name the archive. Where no file does, not even a superseded one,
+    /// it is no part of the site. It may be left over from long ago, or be half of another server's deploy.
+    pub fn standing(&self, me: &str, declaring: &BTreeSet<String>, is_named_here: bool) -> Standing {
+        let own = self.copies.nodes.get(me);
+        let has_had_no_turn = own.is_none_or(|copy| copy.bid.is_none() && !self.copies.has_ever_won(copy));
         let is_winner_named = self.holders().any(|node| declaring.contains(node));
         match (declaring.contains(me), is_winner_named) {
-            (true, false) if self.holders().next().is_some() => Standing::Above,
-            (false, true) => Standing::Below,
+            (true, false) if has_had_no_turn && self.holders().next().is_some() => Standing::Above,
+            (false, true) if own.is_none() || !is_named_here => Standing::Below,
             _ => Standing::Equal,
         }
     }
@@ -169,8 +168,20 @@ mod tests {
             ("a", &["a"], Standing::Equal),
         ] {
             let declaring = declaring.iter().map(ToString::to_string).collect();
-            assert_eq!(archive.standing(me, &declaring), expected, "{me} {declaring:?}");
+            assert_eq!(archive.standing(me, &declaring, false), expected, "{me} {declaring:?}");
         }
+    }
+
+    #[test]
+    fn a_later_change_counts_only_on_a_server_whose_files_name_the_archive() {
+        let mut archive = after(&[("a", "1"), ("b", "1")]);
+        let only = |node: &str| BTreeSet::from([node.to_owned()]);
+        assert_eq!(archive.standing("b", &only("a"), true), Standing::Equal);
+        assert_eq!(archive.standing("b", &only("a"), false), Standing::Below);
+        archive.copies.enter_as_superseded("b", "new");
+        assert_eq!(archive.standing("b", &only("b"), true), Standing::Above, "the file has followed");
+        let outdated = after(&[("a", "1"), ("b", "1"), ("a", "2")]);
+        assert_eq!(outdated.standing("b", &only("b"), true), Standing::Equal);
     }
 
     #[test]

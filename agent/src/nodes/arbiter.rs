@@ -56,6 +56,9 @@ impl Copies {
         if !self.nodes.contains_key(me) && !has_file {
             return if local == Local::Skipped { Role::Skipped } else { Role::Bystander };
         }
+        if matches!(local, Local::File { checksum: Some(_), arrived_later: true, .. }) {
+            self.outdate_removals(me);
+        }
         self.record(me, local);
         let mine = self.nodes.get(me).cloned().unwrap_or_default();
         let winner_is_held =
@@ -74,7 +77,12 @@ impl Copies {
             heeds_doubt && *node != me && copy.doubt.is_some() && liveness(node) != Liveness::Gone
         };
         let doubter = || self.nodes.iter().find(doubts).map(|(node, _)| node);
-        match (mine.stance, self.wanted_by(&liveness).next().or_else(doubter)) {
+        // A removal is about the content that the node had. One that is down with a later content may only be restarting.
+        let has_missed_the_winner =
+            mine.stance == Stance::Removed && !mine.confirmed && mine.checksum != self.winner;
+        let is_ahead = |(_, copy): &(&String, &NodeCopy)| has_missed_the_winner && self.holds_winner(copy);
+        let ahead = || self.nodes.iter().find(is_ahead).map(|(node, _)| node);
+        match (mine.stance, self.wanted_by(&liveness).next().or_else(doubter).or_else(ahead)) {
             (Stance::Wanted, _) if mine.stands_in && self.driver.as_deref() == Some(me) => Role::Apply,
             (Stance::Wanted, _) if !self.holds_winner(&mine) => Role::Superseded,
             (Stance::Wanted, _) if self.driver.as_deref() == Some(me) => Role::Apply,
@@ -114,11 +122,11 @@ impl Copies {
         own.is_some() && own == text_before && winning.is_some() && winning != own
     }
 
-    /// Enters the first copy of `me` so that it wins only once it changes.
+    /// Enters the copy of `me` so that it wins only once it changes.
     pub fn enter_as_superseded(&mut self, me: &str, checksum: &str) {
         let copy =
             NodeCopy { stance: Stance::Wanted, checksum: Some(checksum.into()), ..NodeCopy::default() };
-        self.nodes.entry(me.into()).or_insert(copy);
+        self.nodes.insert(me.into(), copy);
     }
 
     /// For a change that turns out to be older than the winner.
@@ -136,6 +144,18 @@ impl Copies {
         }
     }
 
+    /// If the file comes back on `me`, the nodes that have removed it have yet to get it, even with the same content.
+    fn outdate_removals(&mut self, me: &str) {
+        if self.nodes.get(me).is_none_or(|copy| copy.stance != Stance::Removed) {
+            return;
+        }
+        for (node, copy) in &mut self.nodes {
+            if node != me && copy.stance == Stance::Removed && copy.checksum == self.winner {
+                copy.checksum = None;
+            }
+        }
+    }
+
     fn record(&mut self, me: &str, local: Local<'_>) {
         let is_contested = self.nodes.iter().any(|(node, copy)| node != me && self.holds_winner(copy));
         let next_bid = self.nodes.values().filter_map(|copy| copy.bid).max().unwrap_or(0).saturating_add(1);
@@ -144,6 +164,7 @@ impl Copies {
         let confirmed_before = std::mem::take(&mut copy.confirmed);
         let bid_before = copy.bid.take();
         copy.broken = false;
+        copy.has_waiting_change = false;
         match local {
             Local::Skipped => copy.stance = Stance::Skipped,
             Local::Disabled { .. } => copy.stance = Stance::Disabled,

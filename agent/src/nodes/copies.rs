@@ -60,6 +60,9 @@ pub struct NodeCopy {
     /// The files whose patches it has.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub patched_by: BTreeSet<RelPath>,
+    /// The file that cannot be read, seems to have a Patch for it, and so holds its new content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_by: Option<RelPath>,
     /// The variables that it has filled, each with its file. `None` is for a flag.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub variables: BTreeMap<String, Option<RelPath>>,
@@ -84,6 +87,9 @@ pub struct NodeCopy {
     /// The names of others' objects that this copy might want, and that are therefore not pruned.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub holds: BTreeSet<Arc<str>>,
+    /// Those are of a content that the node cannot enter yet, as when the addon is suspended.
+    #[serde(skip_serializing_if = "is_false")]
+    pub has_waiting_change: bool,
     #[serde(flatten)]
     pub unknown: Unknown,
 }

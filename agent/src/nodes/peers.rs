@@ -139,6 +139,13 @@ impl Peers {
             && others.all(|(_, seen)| seen.expired || (seen.is_steady && seen.changed > since))
     }
 
+    /// Whether `node` is this one, or has been running for a while and has not missed a renewal.
+    pub fn is_at_work(&self, node: &str) -> bool {
+        let lease = node_lease(node);
+        let is_heard = |seen: &Sighting| seen.is_steady && !seen.expired && seen.changed.elapsed() < SILENCE;
+        lease == *self.own_lease || self.inner.lock().leases.get(&lease).is_some_and(is_heard)
+    }
+
     /// Whether each other node is gone, as far as the watch has shown.
     pub fn are_all_gone(&self) -> bool {
         let inner = self.inner.lock();

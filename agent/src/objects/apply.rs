@@ -13,9 +13,10 @@ use super::yielding::{may_yield, yield_to_others};
 use super::{ApplyTarget, Effect, ObjectChange, Signature, Stage, Writer, marks, replace};
 use crate::cluster::fields::Managed;
 use crate::cluster::{ApiError, ONLY_IF_ABSENT, fields};
-use crate::manifest::kinds;
+use crate::manifest::{ObjectId, kinds};
 use crate::ownership::{Entry, JobRun, Owner, WriteAccess};
 use crate::runtime::{Concern, Failure, RetryClass, StatusReason, concurrently};
+use crate::subject::ChartName;
 
 /// Someone else can write between a fetch and the write that is based on it.
 const ATTEMPTS: usize = 4;
@@ -109,14 +110,13 @@ pub(super) async fn adopt(
             format!("it belongs to the release {name}, which is still being read"),
         ));
     }
+    if let Some(chart) = release.as_ref().and_then(|release| being_deployed(writer, &target.id, release)) {
+        return Err(Obstacle::new(RetryClass::Waiting, format!("{chart} is being deployed with it")));
+    }
     // The release may have been read since this pass made its plan.
     let access = writer.objects.index().access(writer.owner, &target.id, Some(object), None);
-    if let (Some(_), WriteAccess::Clash(first @ Owner::Chart(_), field)) = (&release, &access) {
-        return Err(Obstacle::about(
-            Concern::Clash,
-            RetryClass::Waiting,
-            super::clash(first, field.as_deref()),
-        ));
+    if let (Some(_), WriteAccess::Clash(first @ Owner::Chart(_), dispute)) = (&release, &access) {
+        return Err(Obstacle::about(Concern::Clash, RetryClass::Waiting, super::clash(first, dispute)));
     }
     if let WriteAccess::Undecided(first @ Owner::Chart(_)) | WriteAccess::TakeWhenQuiet(first) = &access
         && release.is_some()
@@ -137,6 +137,17 @@ pub(super) async fn adopt(
     }
     let patch = adopt::inheritance(&live, &object.value(), &object.api_version, writer.signature);
     Ok((writer.cluster.patch(&target.path(), writer.signature.manager(), &patch).await?, Some(adoption)))
+}
+
+/// The chart that has given the object the marks of `release`, and whose record does not show that yet.
+fn being_deployed(writer: &Writer<'_>, id: &ObjectId, release: &Signature) -> Option<ChartName> {
+    let Signature::Release { name, .. } = release else { return None };
+    let index = writer.objects.index();
+    let wanting = index.holders(id).filter(|(_, entry)| entry.pending && !entry.is_bundled());
+    let mut charts = wanting.filter_map(|(owner, _)| owner.chart());
+    charts
+        .find(|chart| chart.name == *name && !index.is_leaving(chart) && !writer.cluster.is_dry_run())
+        .cloned()
 }
 
 /// What the server has after a write.

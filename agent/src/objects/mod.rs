@@ -29,7 +29,7 @@ mod writer;
 mod yielding;
 
 pub use self::change::{Effect, ObjectChange};
-pub use self::clash::{clash, clash_with_absent, contested};
+pub use self::clash::{clash, contested};
 pub use self::crd::await_established;
 pub use self::live::prune_mark;
 pub use self::marks::Signature;

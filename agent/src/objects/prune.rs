@@ -305,16 +305,19 @@ pub async fn leave_to_files(writer: &Writer<'_>, inventory: &Inventory, changes:
     for change in changes {
         if matches!(change.effect, Effect::Judged(Verdict::Hold(Hold::Declared(Owner::File(_)))))
             && let Some(entry) = inventory.0.get(&change.id)
-            && let Err(error) = leave_to_a_file(writer, &change.id, entry).await
         {
-            *change = failed(&change.id, &error);
+            if !(writer.may_write)() {
+                change.effect = Effect::Skipped;
+            } else if let Err(error) = leave_to_a_file(writer, &change.id, entry).await {
+                *change = failed(&change.id, &error);
+            }
         }
     }
 }
 
 async fn leave_to_a_file(writer: &Writer<'_>, id: &ObjectId, entry: &Entry) -> Result<(), ApiError> {
     let Some((path, live)) = fetch(writer, id, entry).await? else { return Ok(()) };
-    if writer.signature.is_on(&live) && (writer.may_write)() {
+    if writer.signature.is_on(&live) {
         let heir = Signature::Addon(String::new());
         let patch = adopt::inheritance(&live, &Value::Null, &entry.api_version, &heir);
         writer.cluster.patch(&path, heir.manager(), &patch).await?;

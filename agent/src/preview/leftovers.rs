@@ -57,6 +57,12 @@ pub async fn of_chart(
     } else {
         policy.trials =
             holds::trials_of_chart(&context.objects, &context.board, name, &mut Requeue::default());
+        policy.trials.extend(holds::unattended(
+            &context.objects,
+            &context.peers,
+            name,
+            &mut Requeue::default(),
+        ));
     }
     let mut signature =
         Signature::Release { namespace: target_namespace(&chart).into(), name: name.name.clone() };

@@ -90,17 +90,21 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::ownership::Owner;
+    use crate::ownership::{Dispute, Owner};
 
     #[test]
     fn a_concern_outlasts_storing_and_adds_no_field() {
-        let clash = |field| {
-            Note::new("Secret a/b", crate::objects::clash(&Owner::File("a.yaml".into()), field))
+        let clash = |dispute| {
+            Note::new("Secret a/b", crate::objects::clash(&Owner::File("a.yaml".into()), &dispute))
                 .about(Concern::Clash)
         };
-        for note in
-            [clash(None), clash(Some("data")), Note::unapplied_change("a.yaml"), Note::new("a", "is kept")]
-        {
+        for note in [
+            clash(Dispute::Declared),
+            clash(Dispute::Field("data".into())),
+            clash(Dispute::Away { addon: "a".into() }),
+            Note::unapplied_change("a.yaml"),
+            Note::new("a", "is kept"),
+        ] {
             let stored = json!(note);
             assert_eq!(stored, json!({"object": note.object, "message": note.message}));
             assert_eq!(Note::deserialize(stored).unwrap().concern, note.concern);

@@ -85,12 +85,15 @@ pub struct StaticChart {
 
 impl StaticChart {
     pub fn all_of(objects: &[Object]) -> Vec<Self> {
-        let charts = objects.iter().filter(|object| object.is(kinds::HELM_CHART));
-        let of = |chart: &Object| {
-            let path = named_by(chart).next()?;
-            Some(Self { name: ChartName::new(chart.namespace_or_default(), &chart.name), path })
-        };
-        charts.filter_map(of).collect()
+        objects.iter().filter_map(Self::of).collect()
+    }
+
+    pub fn of(object: &Object) -> Option<Self> {
+        if !object.is(kinds::HELM_CHART) {
+            return None;
+        }
+        let path = named_by(object).next()?;
+        Some(Self { name: ChartName::new(object.namespace_or_default(), &object.name), path })
     }
 }
 

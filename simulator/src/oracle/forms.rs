@@ -9,9 +9,11 @@ use crate::site::{File, FileTrouble, STATIC_CHART, Slot, Stamp, Thing};
 impl Oracle {
     pub(super) fn check_write(
         &self,
+        server: usize,
         thing: Thing,
         before: Option<&Value>,
         after: &Value,
+        crosses_a_shadow: bool,
     ) -> Result<(), Violation> {
         let Some((stamp, origin)) =
             stamp_of(after).and_then(|stamp| Some((stamp, self.history.origin(stamp)?)))
@@ -28,12 +30,12 @@ impl Oracle {
         if self.has_gone_back(origin) {
             return Ok(());
         }
-        if old_stamp != Some(stamp) {
+        if old_stamp != Some(stamp) && !crosses_a_shadow {
             self.check_is_current(thing, stamp, origin, old_stamp)?;
         }
         let had_patch = before.and_then(patch_stamp_of);
         if patch_stamp_of(after).is_none() && (old_stamp != Some(stamp) || had_patch.is_some()) {
-            self.check_needs_no_patch(thing, origin, had_patch)?;
+            self.check_needs_no_patch(server, thing, origin, had_patch)?;
         }
         Ok(())
     }
@@ -126,6 +128,7 @@ impl Oracle {
 
     fn check_needs_no_patch(
         &self,
+        server: usize,
         thing: Thing,
         origin: &Origin,
         had_patch: Option<Stamp>,
@@ -147,8 +150,10 @@ impl Oracle {
                 patch.is_some_and(|(its, trouble, suspended)| Some(its) == path && fits(trouble, suspended))
             })
         };
-        // A file and a Patch that come in one deploy may land in either order.
+        // A file and a Patch that come in one deploy may land in either order. A server that was left out gets
+        // several deploys in one.
         let before_it = origin.state.saturating_sub(1).min(self.floor());
+        let before_it = self.left_behind_at[server].map_or(before_it, |state| state.min(before_it));
         let is_readable = |trouble: Option<FileTrouble>, is_suspended: bool| {
             !is_suspended && matches!(trouble, None | Some(FileTrouble::Refused | FileTrouble::Unhealthy))
         };

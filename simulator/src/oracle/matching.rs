@@ -77,9 +77,9 @@ impl Oracle {
         let name = Thing::Chart(number).to_string();
         // A chart that no file has any more leaves its objects to their next owners, and has to say so.
         let has_it = |file: &File| !file.is_in_doubt() && file.things.contains_key(&Thing::Chart(number));
-        let was_removed = self.history.states[self.floor()..]
-            .iter()
-            .any(|it| !it.site.tops().any(|(_, file)| has_it(file)));
+        let was_removed = self.history.states[self.floor()..].iter().any(|it| {
+            !it.site.tops().any(|(slot, file)| has_it(file) && !it.rolled_back.contains(&slot.path))
+        });
         let is_given_away =
             |thing: Thing| was_removed && notes.iter().any(|note| note["object"] == thing.key().to_string());
         let mut things =
@@ -117,7 +117,10 @@ impl Oracle {
     /// Whether `live` is the stamp of an operator's config that can still be in force. It wins over a vendor's.
     fn is_merged_below(&self, thing: Thing, live: Option<Stamp>) -> bool {
         let now = self.history.now();
-        let may_be_frozen = now.maybe_all_suspended || !now.maybe_suspended.is_empty();
+        let mut recent = self.history.states[self.floor()..].iter().flat_map(|state| &state.site.files);
+        let has_last_good_content = recent.any(|(slot, file)| !slot.is_vendors && file.is_in_doubt());
+        let may_be_frozen =
+            now.maybe_all_suspended || !now.maybe_suspended.is_empty() || has_last_good_content;
         let first = if may_be_frozen { 0 } else { self.floor() };
         let mut files = self.history.states[first..].iter().flat_map(|state| &state.site.files);
         matches!(thing, Thing::Config(_))

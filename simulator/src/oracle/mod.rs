@@ -78,7 +78,9 @@ pub struct Oracle {
     applied: BTreeSet<String>,
     /// The state that each server has on its disk.
     disks: Vec<usize>,
-    /// When each server got it, and when the next began to replace it.
+    /// The same as of the last rest, for a server that had been left out then.
+    left_behind_at: Vec<Option<usize>>,
+    /// When each server got its state, and when the next began to replace it.
     deployed_at: Vec<Instant>,
     replaced_at: Vec<Option<Instant>>,
     /// The states that a server lost before it could read them, while another kept them.
@@ -122,6 +124,7 @@ impl Oracle {
             contents: BTreeMap::new(),
             applied: BTreeSet::new(),
             disks: vec![0; servers],
+            left_behind_at: vec![None; servers],
             deployed_at: vec![Instant::now(); servers],
             replaced_at: vec![None; servers],
             unread_states: BTreeSet::new(),
@@ -189,6 +192,13 @@ impl Oracle {
     pub fn begin_copy(&mut self, server: usize, wipes: bool) {
         self.replaced_at[server] = Some(Instant::now());
         self.is_blind |= wipes && self.has_lost_store;
+        // This server was left out of a deploy that another has only just got.
+        for (other, state) in self.disks.iter().enumerate() {
+            let is_between = self.disks[server] < *state && *state < self.history.newest();
+            if is_between && self.deployed_at[other].elapsed() < AT_ONCE && !self.was_applied(*state) {
+                self.unread_states.insert(*state);
+            }
+        }
     }
 
     pub fn deployed_on(&mut self, server: usize) {
@@ -244,6 +254,8 @@ impl Oracle {
         if self.are_disks_alike() || !self.history.states[self.last_rest..].iter().any(may_bid_later) {
             self.last_rest = self.history.newest();
         }
+        let is_behind = |state: usize| self.history.states[state].site != self.history.now().site;
+        self.left_behind_at = self.disks.iter().map(|state| is_behind(*state).then_some(*state)).collect();
         if self.mismatch().is_none() {
             let live = self.api.all();
             self.proven_uids = live.iter().map(|(_, object)| uid_of(object).into()).collect();
@@ -309,7 +321,7 @@ impl Oracle {
                 self.makers.insert(thing, origin.owner.clone());
             }
         }
-        if crosses_a_shadow { Ok(()) } else { self.check_write(thing, before, after) }
+        self.check_write(server, thing, before, after, crosses_a_shadow)
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use manifestd_manifest::{Object, ObjectId};
 
 use super::Index;
+use super::claims::Sight;
 use crate::agreement::disagreement;
 use crate::{Entry, Owner};
 
@@ -20,8 +21,19 @@ pub enum WriteAccess {
     Undecided(Owner),
     /// The first owner keeps it, and the two agree.
     Share(Owner),
-    /// With the field that they disagree on, if that is the trouble.
-    Clash(Owner, Option<String>),
+    Clash(Owner, Dispute),
+}
+
+/// Why the first owner keeps an object from the second.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Dispute {
+    Declared,
+    /// They could share it, but for this field.
+    Field(String),
+    /// The file may only be out of sight.
+    Away {
+        addon: String,
+    },
 }
 
 /// A chart that only means to have an object, or has it in `crds/`, stands in nobody's way.
@@ -50,7 +62,9 @@ impl Index {
         let keeps = |owner: &Owner, entry: &Entry| {
             let lets_go = entry.is_dropped() || self.is_offered(owner, who, id);
             let is_first = entry.uid.is_some() && own.is_none_or(|own| own.uid.is_none());
-            self.owners.get(owner).is_some_and(|it| (it.is_wanted && !lets_go) || (it.is_away && is_first))
+            self.owners
+                .get(owner)
+                .is_some_and(|it| (it.is_wanted && !lets_go) || (it.sight == Sight::Away && is_first))
         };
         let held = own.filter(|entry| !entry.is_dropped() && has(who, entry));
         let mut others: Vec<_> =
@@ -63,10 +77,14 @@ impl Index {
             })
         };
         let mut share = None;
+        let mut leaving_chart = None;
         for (other, _) in others.iter().filter(|(other, entry)| keeps(other, entry) && is_ahead(other, entry))
         {
             let theirs = self.declarers(id).find(|(declarer, _)| declarer == other).map(|(_, object)| object);
-            let may_share = who.is_chart() != other.is_chart() && (held.is_some() || other.is_chart());
+            // What a file is about to drop is taken over, with its fields, once that has happened.
+            let is_leaving = theirs.is_none() && self.claims(other).is_some_and(|it| it.leaving.contains(id));
+            let may_share =
+                who.is_chart() != other.is_chart() && (held.is_some() || other.is_chart()) && !is_leaving;
             let field = match (object, theirs) {
                 (Some(ours), Some(theirs)) if may_share => disagreement(id, ours, theirs),
                 _ => None,
@@ -75,19 +93,23 @@ impl Index {
             if may_share && field.is_none() {
                 share = Some(WriteAccess::Share(first));
             } else if other.chart().is_some_and(|chart| self.is_leaving(chart)) {
-                return WriteAccess::TakeWhenQuiet(first);
+                leaving_chart = Some(first);
+                break;
             } else if self.may_let_go(other, theirs.is_some()) {
                 return WriteAccess::Undecided(first);
             } else {
-                return WriteAccess::Clash(first, field);
+                return WriteAccess::Clash(first, self.dispute_with(other, field));
             }
         }
         if held.is_none() && !who.is_chart() {
             let applies_first =
                 |other: &&Owner| *other < who && self.owners.get(other).is_some_and(|it| it.applies_here);
             if let Some(earlier) = self.declarers(id).map(|(other, _)| other).find(applies_first) {
-                return WriteAccess::Clash(earlier.clone(), None);
+                return WriteAccess::Clash(earlier.clone(), Dispute::Declared);
             }
+        }
+        if let Some(chart) = leaving_chart {
+            return WriteAccess::TakeWhenQuiet(chart);
         }
         // A borrower inherits from a release that lets go.
         let may_take = |other: &Owner| held.is_none_or(|own| own.borrowed && other.is_chart());
@@ -97,6 +119,14 @@ impl Index {
         let former = release.or(formers.clone().next());
         let take = former.map(|(other, entry)| WriteAccess::Take((*other).clone(), (*entry).clone()));
         share.or(take).unwrap_or(WriteAccess::Own)
+    }
+
+    fn dispute_with(&self, first: &Owner, field: Option<String>) -> Dispute {
+        let away = self.claims(first).filter(|it| it.sight == Sight::Away && it.declared().is_empty());
+        match away.and_then(|claims| claims.addon.clone()) {
+            Some(addon) => Dispute::Away { addon },
+            None => field.map_or(Dispute::Declared, Dispute::Field),
+        }
     }
 
     /// The others that have had an object for their own, and have dropped it.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use manifestd_manifest::subject::ChartName;
 use manifestd_manifest::{Object, ObjectId, kinds};
 
+use super::claims::Sight;
 use super::reading::{Chart, Reading, Ticket};
 use super::{Claims, Index, Listing};
 use crate::{Attempt, Cause, Doubt, Entry, Inventory, Owner, Scope, Wants};
@@ -182,7 +183,8 @@ impl Index {
     /// Whether the file of a HelmChart has dropped it, and no other has it.
     pub fn is_leaving(&self, chart: &ChartName) -> bool {
         let id = ObjectId::of_chart(chart);
-        let is_away = self.holders(&id).any(|(file, _)| self.claims(file).is_some_and(|it| it.is_away));
+        let is_away =
+            self.holders(&id).any(|(file, _)| self.claims(file).is_some_and(|it| it.sight == Sight::Away));
         self.holders(&id).next().is_some() && !self.is_in_a_file(chart) && !is_away
     }
 

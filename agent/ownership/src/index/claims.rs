@@ -25,10 +25,7 @@ pub struct Claims {
     pub is_unsettled: bool,
     /// The file is gone, and its objects stay.
     pub keeps_all: bool,
-    /// The file may only be out of sight, as on a lost mount.
-    pub may_come_back: bool,
-    /// The file is out of sight now, or only just back. It has dropped nothing, whatever `tracked` says.
-    pub is_away: bool,
+    pub sight: Sight,
     /// The trials that the file's change has yet to pass.
     pub trials: BTreeSet<TrialKind>,
     /// The file's content is set aside, and an earlier one or none is in force.
@@ -41,6 +38,17 @@ pub struct Claims {
     pub depends_on: BTreeSet<Dependency>,
     /// The objects that a chart reads its values from.
     pub inputs: Vec<ObjectId>,
+}
+
+/// Whether a file that seems gone may only be out of sight, as on a lost mount.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Sight {
+    #[default]
+    Clear,
+    /// Some node has had reason to think so.
+    Doubted,
+    /// It is out of sight now, or only just back. It has dropped nothing, whatever its record says.
+    Away,
 }
 
 impl Claims {

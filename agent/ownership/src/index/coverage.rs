@@ -9,6 +9,7 @@ use manifestd_manifest::subject::ChartName;
 use manifestd_manifest::{ObjectId, kinds};
 
 use super::charts::undeployed;
+use super::claims::Sight;
 use super::{Claims, Index, Reading};
 use crate::{Attempt, Cause, Doubt, Entry, FileTrouble, Owner, Scope};
 
@@ -99,7 +100,7 @@ impl Index {
 
     fn may_come_back(&self, chart: &ChartName) -> bool {
         let files = self.holders(&ObjectId::of_chart(chart));
-        files.filter_map(|(file, _)| self.claims(file)).any(|claims| claims.may_come_back)
+        files.filter_map(|(file, _)| self.claims(file)).any(|claims| claims.sight != Sight::Clear)
     }
 
     /// Two HelmCharts that no file has, in different namespaces, are not part of one deploy. They may be two tenants'.

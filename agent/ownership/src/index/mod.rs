@@ -15,8 +15,8 @@ use std::sync::Arc;
 
 use manifestd_manifest::{Object, ObjectId};
 
-pub use self::access::WriteAccess;
-pub use self::claims::{Claims, OtherClaims};
+pub use self::access::{Dispute, WriteAccess};
+pub use self::claims::{Claims, OtherClaims, Sight};
 pub use self::reading::{Reading, Ticket};
 pub use self::tables::{Index, Listing, News};
 use super::{Entry, Owner};
@@ -82,12 +82,11 @@ impl Index {
             touched
                 .extend(wanted.filter(|id| !new.tracked.0.contains_key(id) && self.holders.contains_key(id)));
         }
-        if old.is_away != new.is_away {
+        if (old.sight == Sight::Away) != (new.sight == Sight::Away) {
             touched.extend(new.tracked.0.keys().cloned());
         }
-        let summary = |claims: &Claims| {
-            (claims.keeps_all, claims.may_come_back, claims.trials.len(), claims.leaving.len())
-        };
+        let summary =
+            |claims: &Claims| (claims.keeps_all, claims.sight, claims.trials.len(), claims.leaving.len());
         self.news.is_any |= has_settled
             || !touched.is_empty()
             || summary(&old) != summary(&new)

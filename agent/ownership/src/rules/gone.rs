@@ -11,10 +11,7 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
     if case.live.exists {
         return None;
     }
-    // That server's request to create it may still be on its way.
-    if case.entry.pending && case.policy.has_other_writers && super::not_quiet::is_early(case) {
-        return Some(Verdict::Deferred(Deferral::NotQuiet));
-    }
+
     if !case.id.is(kinds::JOB) || case.owner.is_chart() {
         return Some(Verdict::Forget);
     }
@@ -31,12 +28,6 @@ pub(super) fn examples() -> Vec<crate::fixtures::Example> {
     use crate::fixtures::*;
     vec![
         ("it is gone", file().absent().not_quiet(), "Forget"),
-        (
-            "another server was about to make it",
-            file().absent().half_written().not_quiet(),
-            "Deferred(NotQuiet",
-        ),
-        ("and has not", file().absent().half_written(), "Forget"),
         ("a Job may yet move", file().of(job()).absent().not_quiet(), "Deferred(NotQuiet"),
         ("a Job moves", file().of(job()).absent().declared_by(other_file()), "Hold(JobMoves"),
         ("a Job has not moved", file().of(job()).absent(), "Forget"),

@@ -3,6 +3,7 @@
 //! Each rule is a file, with a table of examples. "What is held" in docs/reference/deleting.md lists the same rules.
 
 mod annotated;
+mod being_written;
 mod borrowed;
 mod case;
 mod credentials;
@@ -33,7 +34,8 @@ pub use self::case::Case;
 use self::case::Rule;
 use super::{Entry, Hold, Index, Owner, PrunePolicy, Verdict};
 
-const RULES: [Rule; 20] = [
+const RULES: [Rule; 21] = [
+    being_written::RULE,
     // It is not this owner's to delete.
     gone::RULE,
     taken::RULE,

@@ -3,6 +3,7 @@ use crate::fixtures::{self, Example};
 
 /// In the order of `RULES`.
 const TABLES: [fn() -> Vec<Example>; RULES.len()] = [
+    being_written::examples,
     gone::examples,
     taken::examples,
     not_the_same::examples,

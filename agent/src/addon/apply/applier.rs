@@ -113,7 +113,11 @@ impl Applier<'_, '_> {
             }
         }
         let checked: Vec<_> = checks.iter().map(|target| target.object).collect();
-        let (changes, repairs) = inspect(self.writer, checks).await;
+        let (changes, mut repairs) = inspect(self.writer, checks).await;
+        // A kill can keep the last edit from both the store and the Addon. Only a good file may undo that edit.
+        if self.view.file.iter().flat_map(|file| &file.revision).any(|revision| revision.is_from_store) {
+            repairs.retain(|repair| !repair.finding.is_another_version());
+        }
         self.record(checked, changes)?;
         if !writes.is_empty() || !repairs.is_empty() {
             self.write(writes, repairs).await?;
@@ -153,10 +157,22 @@ impl Applier<'_, '_> {
             }
             self.draft.checkpoint().await?;
         }
+        if self.has_dropped_any(&writes) {
+            return Err(Stop::Overtaken);
+        }
         let changes = apply::apply(self.writer, &mut writes, self.view.has_settled()).await;
         self.record(writes.iter().map(|target| target.object), changes)?;
         let changes = repair(self.writer, &mut repairs).await;
         self.record(repairs.iter().map(|repair| repair.target.object), changes)
+    }
+
+    /// Whether the file has done so since the plan was made. Until the checkpoint, another owner was free to take it.
+    fn has_dropped_any(&self, writes: &[ApplyTarget<'_>]) -> bool {
+        if self.draft.registry.catalog.lock().is_current(self.view) {
+            return false;
+        }
+        let index = self.writer.objects.index();
+        writes.iter().any(|target| index.declarers(&target.id).all(|(owner, _)| owner != self.writer.owner))
     }
 
     /// Whether `writes` need no checkpoint. No other node may be able to take over. And if the agent is killed and the

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::context::ApplyContext;
+use crate::addon::record::Rollback;
 use crate::addon::record::status::{Outcome, summarize};
 use crate::addon::state::draft::Draft;
 use crate::addon::state::view::View;
@@ -64,6 +65,7 @@ pub fn judge(
         let merged = merged_configs(objects, &id);
         for (path, object) in &merged {
             lags.extend(lag_in_file(&written, path, object, draft, board, &mut carriers));
+            lags.extend(lag_in_rollback(config, path, draft, board));
         }
         let is_applied = objects.index().holders(&id).any(|(_, entry)| !entry.is_dropped());
         if merged.is_empty() && !is_applied && outcome.state == State::Ready {
@@ -158,6 +160,19 @@ fn lag_in_file(
     let problem = carrier.problems.iter().find(|note| ids.iter().any(|id| id.to_string() == note.object));
     let why = problem.filter(|_| !is_at_work(&carrier)).map_or(&carrier.message, |note| &note.message);
     Some(Lag { note: Note::new(patch, format!("is not applied to {object} in {path}: {why}")), carrier })
+}
+
+/// A file that is rolled back has the configs that were merged into it then.
+fn lag_in_rollback(config: &Object, path: &RelPath, draft: &Draft<'_>, board: &Board) -> Option<Lag> {
+    let catalog = draft.registry.catalog.lock();
+    let slot = catalog.slots.get(path)?;
+    let earlier = slot.earlier.as_deref()?.as_ref().ok()?;
+    if catalog.ledger(path).and_then(Rollback::in_force).is_none() || earlier.revision.has_merged(config) {
+        return None;
+    }
+    let carrier = board.get(&Subject::Addon(slot.name.clone()?))?;
+    let why = format!("is not merged into that of {path}, which is rolled back");
+    Some(Lag { note: Note::new(ObjectId::as_written(config), why), carrier })
 }
 
 fn lag_in_chart(patch: &Patch, mut chart: Report) -> Option<Lag> {

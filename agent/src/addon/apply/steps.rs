@@ -150,6 +150,7 @@ impl Steps<'_, '_> {
         let pruning = self.prune(closed).await?;
         if self.draft.ledger.objects.dropped().next().is_none() {
             self.draft.ledger.depends_on = depends_on;
+            self.draft.ledger.once_patched_by.clear();
         }
         let mut outcome = report::of_broken_file(view).unwrap_or_else(|| tally.outcome(view, revision));
         report::add_pruning(&mut outcome, pruning);

@@ -3,13 +3,15 @@
 
 use std::collections::BTreeSet;
 
-use crate::addon::record::Record;
 use crate::addon::record::status::Outcome;
+use crate::addon::record::{Ledger, Record};
 use crate::addon::state::catalog::Catalog;
 use crate::addon::state::draft::Draft;
 use crate::addon::state::view::View;
-use crate::manifest::RelPath;
+use crate::manifest::{ObjectId, RelPath};
 use crate::nodes::copies::{Copies, NodeCopy, Stance};
+use crate::objects::Objects;
+use crate::ownership::Owner;
 use crate::runtime::{Quiet, Requeue, StatusReason, Topic};
 use crate::site::desired::{Condition, File, FileRevision, Original, lost_variable};
 use crate::site::source::LayerId;
@@ -24,14 +26,27 @@ struct Missing {
     device: Option<u64>,
 }
 
+impl Missing {
+    fn of(path: &RelPath, its_copy: Option<&NodeCopy>) -> Self {
+        let layer = its_copy.map(|copy| copy.layer.clone()).unwrap_or_default();
+        Self { path: path.clone(), layer, device: its_copy.and_then(|copy| copy.device) }
+    }
+}
+
 /// The outcome for a file that must stay as it is, because what patched, shadowed or skipped it may only be away.
-pub fn hold(quiet: &Quiet, draft: &Draft<'_>, view: &View, requeue: &mut Requeue) -> Option<Outcome> {
+pub fn hold(
+    quiet: &Quiet,
+    objects: &Objects,
+    draft: &Draft<'_>,
+    view: &View,
+    requeue: &mut Requeue,
+) -> Option<Outcome> {
     let me = draft.here.name();
     let newcomer = NodeCopy::default();
     let copy = draft.ledger.copies.nodes.get(me).unwrap_or(&newcomer);
     let file = view.file.as_ref()?;
-    let checksum = file.revision.as_ref().map(|revision| &revision.checksum);
-    let is_unchanged = copy.stance == Stance::Wanted && checksum == copy.checksum.as_ref();
+    let revision = file.revision.as_ref()?;
+    let is_unchanged = copy.stance == Stance::Wanted && copy.checksum.as_ref() == Some(&revision.checksum);
     if view.orders.take || is_unchanged || view.layout.skipped_by(&view.path).is_some() {
         return None;
     }
@@ -44,14 +59,13 @@ pub fn hold(quiet: &Quiet, draft: &Draft<'_>, view: &View, requeue: &mut Requeue
                 .values()
                 .any(|copy| copy.stance == Stance::Wanted && copy.variables.contains_key(*name))
     };
-    if let Some(name) =
-        file.revision.iter().flat_map(|revision| revision.unfilled()).find(is_filled_somewhere)
-    {
+    if let Some(name) = revision.unfilled().find(is_filled_somewhere) {
         let message = format!("{}: {}", view.path, lost_variable(name));
         return Some(Outcome::failed_for_good(StatusReason::ParseManifestFailed, message));
     }
     let catalog = draft.registry.catalog.lock();
-    if let Some(part) = lost_suspended_part(&catalog, draft, file, copy) {
+    let mut parts = Parts::of(copy, revision);
+    if let Some(part) = lost_suspended_part(&catalog, draft, &parts) {
         requeue.on(Topic::Status(Subject::Addon(part.name.clone())));
         let message = format!(
             "{path} is left as it is: addon/{name}, whose patches or variables it has, has changed while it is suspended, \
@@ -61,8 +75,11 @@ pub fn hold(quiet: &Quiet, draft: &Draft<'_>, view: &View, requeue: &mut Requeue
         );
         return Some(Outcome::failed_for_good(StatusReason::ReadManifestFailed, message));
     }
-    let mut missing = missing_parts(&catalog, view, file, copy, me);
-    missing.extend(unread_parts(&catalog, view, file, copies));
+    parts.had.extend(patch_files_of_former_owners(&catalog, objects, draft, revision));
+    let mut missing = missing_parts(&catalog, view, &parts, me);
+    missing.extend(missing_overrides(view, file, revision, copy));
+    missing.extend(missing_suspect(&catalog, file, copy, me));
+    missing.extend(unread_parts(&catalog, view, revision, copies));
     let doubt = missing.iter().find_map(|part| doubt(&catalog, view, part));
     drop(catalog);
     if missing.is_empty() {
@@ -87,27 +104,57 @@ pub fn hold(quiet: &Quiet, draft: &Draft<'_>, view: &View, requeue: &mut Requeue
     Some(Outcome::new(State::Pending, StatusReason::Applying, message))
 }
 
-/// The files whose patches or variables `copy` had, and those that `revision` has.
-fn parts(copy: &NodeCopy, revision: &FileRevision) -> (BTreeSet<RelPath>, BTreeSet<RelPath>) {
-    let mut had = copy.patched_by.clone();
-    had.extend(copy.variables.values().flatten().cloned());
-    let mut has = revision.patch_files();
-    has.extend(revision.variables().into_values().flatten());
-    (had, has)
+/// The files whose patches or variables a copy had, and those that its present content has.
+struct Parts {
+    had: BTreeSet<RelPath>,
+    has: BTreeSet<RelPath>,
+}
+
+impl Parts {
+    fn of(copy: &NodeCopy, revision: &FileRevision) -> Self {
+        let mut had = copy.patched_by.clone();
+        had.extend(copy.variables.values().flatten().cloned());
+        let mut has = revision.patch_files();
+        has.extend(revision.variables().into_values().flatten());
+        Self { had, has }
+    }
+
+    fn all(&self) -> impl Iterator<Item = &RelPath> {
+        self.had.union(&self.has)
+    }
+}
+
+/// An object that moves here from another file is meant to keep its patches.
+fn patch_files_of_former_owners(
+    catalog: &Catalog,
+    objects: &Objects,
+    draft: &Draft<'_>,
+    revision: &FileRevision,
+) -> BTreeSet<RelPath> {
+    let index = objects.index();
+    let ids = revision.objects.iter().flat_map(ObjectId::in_either_scope);
+    let mut owners = BTreeSet::new();
+    for id in ids.filter(|id| !draft.ledger.objects.0.contains_key(id)) {
+        for (owner, _) in index.holders(&id) {
+            if let Owner::File(path) = owner {
+                owners.insert(path);
+            }
+        }
+    }
+    owners
+        .into_iter()
+        .filter_map(|path| catalog.ledger(path))
+        .flat_map(Ledger::patch_files)
+        .cloned()
+        .collect()
 }
 
 /// The Addon of a part that should count as it was when it was suspended, and of which this node has only a later content.
-fn lost_suspended_part<'a>(
-    catalog: &'a Catalog,
-    draft: &Draft<'_>,
-    file: &File,
-    copy: &NodeCopy,
-) -> Option<&'a Record> {
+fn lost_suspended_part<'a>(catalog: &'a Catalog, draft: &Draft<'_>, parts: &Parts) -> Option<&'a Record> {
     if draft.here.is_suspended(&draft.saved) {
         return None;
     }
-    let (had, has) = parts(copy, file.revision.as_ref()?);
-    had.union(&has).find_map(|path| {
+    parts.all().find_map(|path| {
         let record = catalog.record(path).filter(|record| draft.here.is_suspended(record))?;
         let copies = &record.ledger().filter(|ledger| ledger.rollback.is_none())?.copies;
         let winner = || copies.nodes.values().find(|copy| copies.holds_winner(copy));
@@ -122,26 +169,39 @@ fn is_recorded(copy: &NodeCopy, original: &Original) -> bool {
     copy.text.as_ref().is_none_or(|text| original.sha256.hex().starts_with(text))
 }
 
-fn missing_parts(catalog: &Catalog, view: &View, file: &File, copy: &NodeCopy, me: &str) -> Vec<Missing> {
-    let Some(revision) = &file.revision else { return Vec::new() };
+fn missing_parts(catalog: &Catalog, view: &View, parts: &Parts, me: &str) -> Vec<Missing> {
     let mut missing = Vec::new();
-    let (had, has) = parts(copy, revision);
-    for path in had.union(&has).filter(|path| **path != view.path) {
-        let its_copy = catalog.ledger(path).and_then(|ledger| ledger.copies.nodes.get(me));
+    for path in parts.all().filter(|path| **path != view.path) {
+        let its_copy = copy_of(catalog, path, me);
         let is_missing = match catalog.file(path).and_then(|file| file.revision.as_ref()) {
             // The store can be behind the cluster, as after a full disk.
             Some(part) => part.is_from_store && its_copy.is_some_and(|it| !is_recorded(it, &part.original)),
-            None => !has.contains(path),
+            None => !parts.has.contains(path),
         };
         if is_missing {
-            let layer = its_copy.map(|copy| copy.layer.clone()).unwrap_or_default();
-            missing.push(Missing {
-                path: path.clone(),
-                layer,
-                device: its_copy.and_then(|copy| copy.device),
-            });
+            missing.push(Missing::of(path, its_copy));
         }
     }
+    missing
+}
+
+fn copy_of<'a>(catalog: &'a Catalog, path: &RelPath, node: &str) -> Option<&'a NodeCopy> {
+    catalog.ledger(path)?.copies.nodes.get(node)
+}
+
+/// The broken file that has held this one, unless it has been read since. No text of it is stored.
+fn missing_suspect(catalog: &Catalog, file: &File, copy: &NodeCopy, me: &str) -> Option<Missing> {
+    let path = copy.held_by.as_ref().filter(|_| file.held_by.is_none())?;
+    let is_unread = catalog.file(path).is_none_or(is_unread);
+    is_unread.then(|| Missing::of(path, copy_of(catalog, path, me)))
+}
+
+fn is_unread(file: &File) -> bool {
+    matches!(file.condition, Condition::Empty | Condition::Broken(_) | Condition::Unreadable(_))
+}
+
+fn missing_overrides(view: &View, file: &File, revision: &FileRevision, copy: &NodeCopy) -> Vec<Missing> {
+    let mut missing = Vec::new();
     // A shadow that is there and cannot be read leaves the lower layer's content in force too.
     let original = &revision.original;
     let layer = if is_recorded(copy, original) { &file.layer.id } else { &original.layer };
@@ -155,24 +215,19 @@ fn missing_parts(catalog: &Catalog, view: &View, file: &File, copy: &NodeCopy, m
     missing
 }
 
-/// The files that patch the winning copy, and that this node has too but cannot read.
-fn unread_parts(catalog: &Catalog, view: &View, file: &File, copies: &Copies) -> Vec<Missing> {
-    let Some(revision) = &file.revision else { return Vec::new() };
+/// The files that patch the winning copy, and that this node may have too but cannot read.
+fn unread_parts(catalog: &Catalog, view: &View, revision: &FileRevision, copies: &Copies) -> Vec<Missing> {
     let mut missing = Vec::new();
     for (node, winner) in copies.nodes.iter().filter(|(_, copy)| copies.holds_winner(copy)) {
         for path in winner.patched_by.difference(&revision.patch_files()) {
-            let its_copy = catalog.ledger(path).and_then(|ledger| ledger.copies.nodes.get(node));
-            let layer = its_copy.map(|copy| copy.layer.clone()).unwrap_or_default();
+            let layer = copy_of(catalog, path, node).map(|copy| copy.layer.clone()).unwrap_or_default();
             let is_unread = match catalog.file(path) {
                 // Where the last good content has its patches, those have been tried.
                 Some(file) if file.revision.as_ref().is_some_and(|it| !it.original.patches.is_empty()) => {
                     false
                 }
-                Some(file) => matches!(
-                    file.condition,
-                    Condition::Empty | Condition::Broken(_) | Condition::Unreadable(_)
-                ),
-                None => view.layout.directory(&layer).is_some_and(|directory| directory.ignores(path)),
+                Some(file) => is_unread(file),
+                None => view.layout.directory(&layer).is_some_and(|directory| directory.conceals(path)),
             };
             if is_unread {
                 missing.push(Missing { path: path.clone(), layer, device: None });

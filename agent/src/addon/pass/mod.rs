@@ -1,6 +1,7 @@
 //! One pass over one addon: open a draft of its Addon, decide this node's role, act in it, and record the outcome.
 
 mod awaits;
+mod copy_holds;
 mod missing_parts;
 pub mod moves;
 mod role;
@@ -20,19 +21,19 @@ use super::record::status::{AddonStatus, Outcome};
 use super::record::{Ledger, Origin, Record, repository};
 use super::report;
 use super::state::addon_state::AddonState;
+use super::state::chart_inputs;
 use super::state::draft::{Draft, refresh};
 use super::state::registry::Registry;
 use super::state::stop::Stop;
 use super::state::this_node::ThisNode;
 use super::state::view::View;
-use super::state::{chart_inputs, claims};
 use crate::cluster::{Cluster, Events};
 use crate::digest::Digest;
 use crate::nodes::Liveness;
 use crate::nodes::arbiter::Role;
 use crate::nodes::copies::NodeCopy;
 use crate::objects::drift::DriftTracker;
-use crate::runtime::{Requeue, StatusReason, Topic};
+use crate::runtime::{Requeue, StatusReason};
 use crate::schemas::Crds;
 use crate::site::desired::Condition;
 use crate::status::{Report, State};
@@ -142,10 +143,14 @@ async fn act_in_role(
         Phase::Restore => draft.ledger.rollback = None,
         Phase::Return => return Err(hand_back::hand_back(draft, view, tracker, queue).await),
     }
-    if let Some(outcome) = missing_parts::hold(quiet, draft, view, requeue) {
+    if let Some(outcome) = missing_parts::hold(quiet, objects, draft, view, requeue) {
         tracker.retain(|_| false);
         if outcome.state == State::Failed && addon_state.is_news(Digest::of(&outcome.message)) {
             warn!("{}", outcome.message);
+        }
+        copy_holds::enter(draft, view, objects, None, requeue);
+        if draft.saved.ledger().is_some_and(|saved| saved.copies != draft.ledger.copies) {
+            draft.save().await?;
         }
         return Ok(Some(report::local(draft, outcome)));
     }
@@ -186,6 +191,7 @@ async fn act_in_role(
         }
         return Ok(view.file.is_some().then(|| report::local(draft, outcome)));
     }
+    copy_holds::enter(draft, view, objects, role.as_ref(), requeue);
     // A file that comes while everything is suspended may go again before it needs an Addon.
     let is_held_up =
         draft.saved.suspended.is_none() && draft.saved.ledger().is_none_or(|it| it.copies.nodes.is_empty());
@@ -193,17 +199,15 @@ async fn act_in_role(
         return Ok(Some(report::local(draft, outcome)));
     }
     chart_inputs::note_unseen_changes(&objects.index(), view, &mut draft.ledger, me);
-    let holds = claims::holds_to_publish(&objects.index(), view, &draft.ledger, me, role.as_ref());
+
     let has_dropped = draft.ledger.objects.dropped().next().is_some();
-    if let Some(copy) = draft.ledger.copies.nodes.get_mut(me) {
-        if holds.is_some() {
-            requeue.on(Topic::Claims);
-        }
-        copy.holds = holds.unwrap_or_default();
-        // A new file system is recorded only with its layer, and when no prune is pending.
-        if role.is_some() && view.condition() == Some(&Condition::Good) && !has_dropped {
-            copy.device = view.device();
-        }
+    // A new file system is recorded only with its layer, and when no prune is pending.
+    if role.is_some()
+        && view.condition() == Some(&Condition::Good)
+        && !has_dropped
+        && let Some(copy) = draft.ledger.copies.nodes.get_mut(me)
+    {
+        copy.device = view.device();
     }
     let is_live = |node: &String| here.peers.liveness(node) == Liveness::Live;
     let is_unspoken = role.is_none()

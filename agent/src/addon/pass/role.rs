@@ -7,7 +7,7 @@ use crate::addon::state::view::View;
 use crate::holds;
 use crate::nodes::arbiter::Role;
 use crate::runtime::{Quiet, Requeue};
-use crate::site::desired::{Condition, History};
+use crate::site::desired::{Condition, FileRevision, History};
 use crate::status::State;
 
 pub fn take_role(
@@ -28,6 +28,9 @@ pub fn take_role(
     {
         draft.ledger.way_back = Some(WayBack::new(winner, last_ready(&before, former, draft, history)));
         note_earlier_content(&mut draft.ledger, view, me);
+        let still = view.revision(&draft.ledger, me).map(FileRevision::patch_files).unwrap_or_default();
+        draft.ledger.once_patched_by =
+            before.patch_files().filter(|path| !still.contains(path)).cloned().collect();
     }
     role
 }
@@ -74,8 +77,7 @@ fn contend(
 /// Whether the pass has the content that was committed.
 fn is_latest(draft: &Draft<'_>, view: &View) -> bool {
     let catalog = draft.registry.catalog.lock();
-    view.condition() != Some(&Condition::Unfinished)
-        && catalog.slots.get(&view.path).is_some_and(|slot| slot.revision == view.serial)
+    view.condition() != Some(&Condition::Unfinished) && catalog.is_current(view)
 }
 
 /// The last content that was Ready while `winner` was in force in `ledger`, or before.

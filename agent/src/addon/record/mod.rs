@@ -65,6 +65,9 @@ pub struct Ledger {
     /// What its objects' `depends-on` names. Deleting needs that after the file is gone.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub depends_on: BTreeSet<String>,
+    /// The files that patched an earlier content, for as long as an object that it dropped is on record.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub once_patched_by: BTreeSet<RelPath>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_inputs: Vec<FailedInput>,
     #[serde(flatten)]
@@ -124,6 +127,7 @@ impl Ledger {
             on_trial: false,
             trials: Vec::new(),
             depends_on: BTreeSet::new(),
+            once_patched_by: BTreeSet::new(),
             failed_inputs: Vec::new(),
             unknown: Unknown::new(),
         }
@@ -139,6 +143,11 @@ impl Ledger {
     /// Whether the content in force is known never to have been Ready.
     pub fn is_unproven(&self) -> bool {
         self.way_back().is_some_and(|way_back| !way_back.was_ready)
+    }
+
+    /// The files that may have a patch for an object on record.
+    pub fn patch_files(&self) -> impl Iterator<Item = &RelPath> {
+        self.copies.nodes.values().flat_map(|copy| &copy.patched_by).chain(&self.once_patched_by)
     }
 
     /// The trials that hold what the file and its charts drop.

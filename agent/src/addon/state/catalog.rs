@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use super::view::View;
 use crate::addon::earlier::Earlier;
 use crate::addon::naming::other_name;
 use crate::addon::record::trial::Ruling;
@@ -85,6 +86,11 @@ impl Catalog {
 
     pub fn ledger(&self, path: &RelPath) -> Option<&Ledger> {
         self.record(path)?.ledger()
+    }
+
+    /// Whether the file has had no change and no order since `view` was taken.
+    pub fn is_current(&self, view: &View) -> bool {
+        self.slots.get(&view.path).is_some_and(|slot| slot.revision == view.serial)
     }
 
     pub fn path_named(&self, name: &str) -> Option<&RelPath> {

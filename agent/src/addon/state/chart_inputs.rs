@@ -9,7 +9,7 @@ use crate::manifest::{Object, ObjectId, kinds};
 use crate::nodes::Liveness;
 use crate::nodes::copies::{Copies, Stance};
 use crate::ownership::{Attempt, Cause, Doubt, Index, Inventory, Scope};
-use crate::site::archives;
+use crate::site::archives::StaticChart;
 
 /// Those that can be inputs of a chart.
 const INPUT_KINDS: [kinds::GroupKind; 3] = [kinds::HELM_CHART, kinds::HELM_CHART_CONFIG, kinds::SECRET];
@@ -46,7 +46,7 @@ impl ChartInputs {
     /// A static archive is set aside with its file, and may have changed though the HelmChart has not.
     pub fn add_static_charts(&mut self, set_aside: &[Object]) {
         for (id, object) in inputs_among(set_aside) {
-            if object.is(kinds::HELM_CHART) && archives::named_by(object).next().is_some() {
+            if StaticChart::of(object).is_some() {
                 self.0.entry(id).or_insert(Cause::SetAside(object.digest));
             }
         }
@@ -219,4 +219,15 @@ mod tests {
             );
         }
     }
+}
+
+/// Nobody can tell for sure that a superseded copy is the older one. So what only this server drops may be meant for a
+/// chart that is different in `own`.
+pub fn doubt_of_superseded(own: &[Object], ledger: &Ledger, me: &str) -> Option<Doubt> {
+    let is_unapplied = |(id, object): (ObjectId, &Object)| {
+        id.chart().is_some()
+            && ledger.objects.0.get(&id).is_none_or(|entry| entry.digest != Some(object.digest))
+    };
+    let scope = || Scope::DropsOf { node: me.into(), unless: ledger.copies.backers() };
+    inputs_among(own).any(is_unapplied).then(|| Doubt { cause: Cause::AheadOn(me.into()), scope: scope() })
 }

@@ -12,7 +12,7 @@ use crate::manifest::{Object, ObjectId, RelPath};
 use crate::nodes::Liveness;
 use crate::nodes::arbiter::Role;
 use crate::nodes::copies::{Copies, NodeCopy, Stance};
-use crate::ownership::{Cause, Claims, Doubt, FileTrouble, Index, Inventory, Scope, TrialKind, Wants};
+use crate::ownership::{Cause, Claims, Doubt, FileTrouble, Index, Inventory, Scope, Sight, TrialKind, Wants};
 use crate::settings::Settings;
 use crate::site::desired::{Condition, File};
 use crate::site::source::Layout;
@@ -130,6 +130,9 @@ pub fn claims(
         }
         inputs.add_failed_elsewhere(ledger, me, is_suspended, &liveness);
         doubts.extend(chart_inputs::doubts_of_copies(&ledger.copies, me));
+        if own_copy.is_some_and(is_superseded) {
+            doubts.extend(chart_inputs::doubt_of_superseded(&declared, ledger, me));
+        }
     }
     // A node that follows cannot tell how the attempt went, and goes by the one in charge.
     let driver = copies.and_then(|copies| copies.driver.as_ref());
@@ -146,6 +149,13 @@ pub fn claims(
     }
     let is_just_back = own_copy.is_some_and(|copy| copy.stance == Stance::Kept && copy.doubt.is_some())
         && file.is_some_and(|file| file.revision.is_some() && file.condition != Condition::Empty);
+    let sight = if keeps_all && (is_just_back || (file.is_none() && is_unread)) {
+        Sight::Away
+    } else if copies.is_some_and(|copies| copies.nodes.values().any(|copy| copy.doubt.is_some())) {
+        Sight::Doubted
+    } else {
+        Sight::Clear
+    };
     Claims {
         wants: Wants::new(declared.clone(), doubts),
         is_wanted: copies.is_some_and(|copies| copies.wanted_by(is_alive).next().is_some()),
@@ -161,8 +171,7 @@ pub fn claims(
         is_going_back,
         is_unsettled,
         keeps_all,
-        is_away: keeps_all && (is_just_back || (file.is_none() && is_unread)),
-        may_come_back: copies.is_some_and(|copies| copies.nodes.values().any(|copy| copy.doubt.is_some())),
+        sight,
     }
 }
 
@@ -220,17 +229,15 @@ pub fn carried_holds<'a>(
     (is_out_of_sight(copy, layout, path) && !copy.confirmed && !copy.holds.is_empty()).then_some(&copy.holds)
 }
 
-/// A node that is down may only be restarting, so its holds stay for as long as its copy counts.
+/// A node that is down may only be restarting, so its holds stay until its copy has lost.
 fn doubts_of_others<'a>(ledger: &'a Ledger, me: &'a str) -> impl Iterator<Item = Doubt> {
-    let counts = |copy: &NodeCopy| {
-        copy.broken
-            || copy.bid.is_some()
-            || copy.stance == Stance::Skipped
-            || ledger.copies.holds_winner(copy)
+    let has_lost = |copy: &NodeCopy| {
+        let is_as_entered = copy.stance == Stance::Wanted && !copy.broken && !copy.has_waiting_change;
+        is_as_entered && copy.bid.is_none() && !ledger.copies.holds_winner(copy)
     };
     let others = ledger.copies.nodes.iter();
     others
-        .filter(move |(node, copy)| *node != me && !copy.holds.is_empty() && counts(copy))
+        .filter(move |(node, copy)| *node != me && !copy.holds.is_empty() && !has_lost(copy))
         .map(|(node, copy)| Doubt { cause: Cause::OnNode(node.clone()), scope: scope_of(&copy.holds) })
 }
 

@@ -210,6 +210,9 @@ impl View {
         }
         if let Some(copy) = ledger.copies.nodes.get_mut(me) {
             copy.empty = self.condition() == Some(&Condition::Empty);
+            if let Some(file) = &self.file {
+                copy.held_by.clone_from(&file.held_by);
+            }
         }
         self.store_order(ledger, me, &role);
         // A deploy that goes back has to find the file rolled back as it was.

@@ -82,8 +82,8 @@ impl Charts {
     }
 
     pub(super) fn outlets(&self) -> Outlets<'_> {
-        let Context { settings, cluster, crds, events, board, metrics, .. } = &self.context;
-        Outlets { node_name: &settings.node_name, cluster, crds, events, board, metrics }
+        let Context { settings, cluster, crds, events, board, peers, metrics, .. } = &self.context;
+        Outlets { node_name: &settings.node_name, cluster, crds, events, board, peers, metrics }
     }
 
     /// For a chart that is gone.

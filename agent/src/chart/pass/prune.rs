@@ -95,6 +95,12 @@ async fn run(
     if inventory.has_dropped() {
         policy.trials =
             holds::trials_of_chart(writer.objects, reporter.outlets.board, reporter.name, requeue);
+        policy.trials.extend(holds::unattended(
+            writer.objects,
+            reporter.outlets.peers,
+            reporter.name,
+            requeue,
+        ));
     }
     let (changes, mut pruning) = inventory.prune(writer, pruner, &policy, only_ordered, requeue).await?;
     let kept = changes.iter().filter_map(kept_for_good);

@@ -13,7 +13,7 @@ use crate::helm::secrecy::SecretInputs;
 use crate::manifest::{Directives, DriftMode, Object, ObjectId};
 use crate::objects::drift::{self, DriftTracker, Suspicion};
 use crate::objects::{ApplyTarget, Effect, Signature, Writer, clash, contested};
-use crate::ownership::{Entry, OtherClaims, Owner, WriteAccess};
+use crate::ownership::{Dispute, Entry, OtherClaims, Owner, WriteAccess};
 use crate::runtime::{Concern, Note, Requeue, Result, RetryClass, StatusReason, Topic};
 use crate::text::brief;
 
@@ -102,12 +102,12 @@ async fn targets<'a>(
             continue;
         }
         let access = match keeper {
-            Some(keeper) => WriteAccess::Clash(keeper, None),
+            Some(keeper) => WriteAccess::Clash(keeper, Dispute::Declared),
             None => index.access(writer.owner, &id, Some(object), Some(&entry)),
         };
         match access {
-            WriteAccess::Clash(first, field) if !index.is_leaving(&inventory.name) => {
-                clashes.push(Note::new(&id, clash(&first, field.as_deref())).about(Concern::Clash))
+            WriteAccess::Clash(first, dispute) if !index.is_leaving(&inventory.name) => {
+                clashes.push(Note::new(&id, clash(&first, &dispute)).about(Concern::Clash))
             }
             WriteAccess::Clash(..) | WriteAccess::Share(_) | WriteAccess::Undecided(_) => {
                 writer.tracker.forget(&id)

@@ -15,6 +15,7 @@ use crate::digest::Digest;
 use crate::helm::helmchart::{WRITER, path_of};
 use crate::helm::source::Source;
 use crate::holds;
+use crate::manifest::ObjectId;
 use crate::nodes::Peers;
 use crate::nodes::arbiter::Local;
 use crate::nodes::copies::Copies;
@@ -165,7 +166,11 @@ async fn decide(
             archive.without_helm.remove(&node);
         }
     }
-    let standing = archive.standing(me, &pass_context.objects.index().servers_declaring(pass_context.name));
+    let standing = {
+        let index = pass_context.objects.index();
+        let is_named_here = index.declarers(&ObjectId::of_chart(pass_context.name)).next().is_some();
+        archive.standing(me, &index.servers_declaring(pass_context.name), is_named_here)
+    };
     take |= standing == Standing::Above;
     let local = match found.checksum.as_deref() {
         Some(checksum) => Local::File { checksum: Some(checksum), broken: false, arrived_later, take },

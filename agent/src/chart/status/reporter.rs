@@ -10,6 +10,7 @@ use crate::cluster::{Cluster, Event, Events, Regarding, fields};
 use crate::helm::helmchart::{WRITER, path_of};
 use crate::helm::spec::API_VERSION;
 use crate::manifest::Directives;
+use crate::nodes::Peers;
 use crate::objects::ObjectChange;
 use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 use crate::schemas::Crds;
@@ -26,6 +27,7 @@ pub struct Outlets<'a> {
     pub crds: &'a Crds,
     pub events: &'a Events,
     pub board: &'a Board,
+    pub peers: &'a Peers,
     pub metrics: &'a Metrics,
 }
 

@@ -41,7 +41,9 @@ impl ReleaseAccess<'_> {
                 Availability::Withheld(RefusalReason::AwaitsHandover(other))
             }
             WriteAccess::Clash(Owner::Chart(_), _) if self.take_ownership => Availability::Free,
-            WriteAccess::Clash(first, field) => Availability::Withheld(RefusalReason::Clash(first, field)),
+            WriteAccess::Clash(first, dispute) => {
+                Availability::Withheld(RefusalReason::Clash(first, dispute))
+            }
         }
     }
 

@@ -8,7 +8,7 @@ use crate::cluster::fields;
 use crate::helm::release::Item;
 use crate::manifest::ObjectId;
 use crate::objects::{Signature, clash};
-use crate::ownership::Owner;
+use crate::ownership::{Dispute, Owner};
 use crate::runtime::{Concern, Failure, Note, Result, RetryClass, StatusReason};
 use crate::text::some_of;
 
@@ -21,7 +21,7 @@ pub enum RefusalReason {
     /// This owner has it, and may be about to let go.
     AwaitsHandover(Owner),
     /// This owner has it and still wants it. With the field that the two disagree on.
-    Clash(Owner, Option<String>),
+    Clash(Owner, Dispute),
     /// It carries the marks of this release, which no HelmChart answers for.
     OtherRelease(Signature),
     /// Someone made it by other means.
@@ -49,10 +49,10 @@ impl fmt::Display for RefusalReason {
                 write!(f, "waiting for its deletion to finish ({finalizers})")
             }
             Self::AwaitsHandover(other) => write!(f, "waiting for {other} to hand it over"),
-            Self::Clash(first, field) if first.is_chart() => {
-                write!(f, "{}, or {TAKE}", clash(first, field.as_deref()))
+            Self::Clash(first, dispute) if first.is_chart() => {
+                write!(f, "{}, or {TAKE}", clash(first, dispute))
             }
-            Self::Clash(first, field) => f.write_str(&clash(first, field.as_deref())),
+            Self::Clash(first, dispute) => f.write_str(&clash(first, dispute)),
             Self::OtherRelease(other) => write!(f, "belongs to {other}; {TAKE}"),
             Self::Stranger => write!(f, "exists and belongs to no release; {TAKE}"),
         }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::fingerprint::Seen;
 use crate::cluster::fields;
+use crate::objects::marks;
 use crate::text::some_of;
 
 /// How an object has drifted. Names fields, never values.
@@ -24,6 +25,12 @@ pub struct DriftFinding {
 impl DriftFinding {
     pub fn is_deletion(&self) -> bool {
         self.seen == Seen::Absent
+    }
+
+    /// Whether a file has applied another version of the object, and nobody else has changed it.
+    pub fn is_another_version(&self) -> bool {
+        self.writers.is_empty()
+            && self.fields.contains(&fields::below("/metadata/annotations", marks::CHECKSUM))
     }
 
     pub fn is_by(&self, manager: &str) -> bool {

@@ -114,6 +114,7 @@ impl Site {
         let patch_files =
             revision.iter().flat_map(|it| it.patches()).filter_map(|by| self.stacks.get(by.identity().0));
         let settling = patch_files.filter_map(|stack| stack.top.as_ref()).map(|(_, text)| text.settles_at);
+        let held = withheld.filter(|_| matches!(condition, Condition::Held(_)));
         Some(File {
             is_wanted_back: custody == Custody::Returning,
             is_gone_back: self.gone_back.contains(path),
@@ -121,7 +122,10 @@ impl Site {
             since: text.since,
             settles_at: settling.fold(text.settles_at, Instant::max),
             shadows: below.map(|(rank, _)| Shadowed { file: self.layout.0[*rank].0.file(path), has_changed }),
-            held: withheld.filter(|_| matches!(condition, Condition::Held(_))).cloned(),
+            held_by: held
+                .and_then(|held| stack.suspects_for(patches, held).next())
+                .map(|(file, _)| file.clone()),
+            held: held.cloned(),
             condition,
             mentions,
             findings,

@@ -41,6 +41,8 @@ pub struct File {
     pub mentions: Option<Arc<Mentions>>,
     /// Its good content, while that is held.
     pub held: Option<Arc<Original>>,
+    /// The file that holds that, as it cannot be read and seems to have a Patch for it.
+    pub held_by: Option<RelPath>,
     /// Since when it has been as it is.
     pub since: Instant,
     /// Until then it may be only the first part of what is being written.

@@ -110,6 +110,11 @@ impl FileRevision {
         self.hits.iter().map(|hit| hit.by.identity().0.clone()).collect()
     }
 
+    /// Whether it has this version of a lower layer's HelmChartConfig in its own.
+    pub fn has_merged(&self, config: &Object) -> bool {
+        self.patches().any(|by| by.document().digest == config.digest)
+    }
+
     /// Its HelmChartConfigs that a higher layer's file declares for it.
     pub fn configs_left_out(&self) -> impl Iterator<Item = &Object> {
         let configs = self.original.configs.iter().map(|(_, place)| &self.original.objects[*place]);

@@ -33,7 +33,7 @@ impl Offered {
         self.parts().0
     }
 
-    fn document(&self) -> &Object {
+    pub fn document(&self) -> &Object {
         self.parts().1
     }
 

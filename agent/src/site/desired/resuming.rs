@@ -31,6 +31,24 @@ impl Site {
                 stack.let_go_if_gone(path, &self.layout);
             }
         }
+        for (path, stack) in &self.stacks {
+            let Some(original) = stack.carried() else { continue };
+            let Some(rank) = self.layout.rank(&original.layer) else { continue };
+            if committed.was_skipped(path) || self.is_disabled(path) || original.layer == LayerId::Server {
+                continue;
+            }
+            if let Some(content) = &original.declared {
+                self.refills.declarations.recall(Source {
+                    rank,
+                    path: path.clone(),
+                    content: content.clone(),
+                });
+            }
+            let present = stack.text_at(rank).and_then(|text| text.sha256);
+            if present.is_none() || present != committed.file(rank, path) {
+                Offered::all(original).for_each(|by| self.offers.recall(rank, &by));
+            }
+        }
         // A file that is held can have a patch that was lifted long ago.
         let was_on_offer = |by: &Offered, rank| {
             let (file, _) = by.identity();
@@ -46,20 +64,7 @@ impl Site {
             self.offers.recall(rank, &by);
             self.dirty.insert(by.identity().0.clone());
         }
-        for (path, stack) in &self.stacks {
-            let Some(original) = stack.carried() else { continue };
-            let was_off =
-                committed.was_skipped(path) || self.is_disabled(path) || original.layer == LayerId::Server;
-            if let (Some(rank), Some(content), false) =
-                (self.layout.rank(&original.layer), &original.declared, was_off)
-            {
-                self.refills.declarations.recall(Source {
-                    rank,
-                    path: path.clone(),
-                    content: content.clone(),
-                });
-            }
-        }
+
         self.refills.is_outdated = true;
         self.strays.found_at_start(self.stacks.keys().cloned());
         let paths: Vec<_> = self.dirty.iter().chain(self.committed.paths()).cloned().collect();

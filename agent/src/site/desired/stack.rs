@@ -305,7 +305,14 @@ impl Stack {
             None
         };
         if waits.is_some() {
-            return Choice { revision: last.cloned(), obstacle: None, waits, awaits_commit: true };
+            // A file that comes back does not bring its earlier content into force for the wait.
+            let is_in_force = self.file.as_ref().is_some_and(|file| file.revision.is_some());
+            return Choice {
+                revision: last.filter(|last| is_in_force || last.is_from_store).cloned(),
+                obstacle: None,
+                waits,
+                awaits_commit: true,
+            };
         }
         let awaits_commit = has_vanished_patch || self.presence == Some(Presence::Vanished);
         Choice { revision, obstacle, waits, awaits_commit }
@@ -350,7 +357,7 @@ impl Stack {
 
     /// The unread files that may have a Patch for `base`. The last good patches of a file stand in for it, where it
     /// had any.
-    fn suspects_for<'a>(
+    pub fn suspects_for<'a>(
         &self,
         patches: &Patches<'a>,
         base: &Original,

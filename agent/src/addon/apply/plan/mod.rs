@@ -148,15 +148,11 @@ fn claim<'a>(
         WriteAccess::TakeWhenQuiet(_) if !facts.is_quiet => return Err(Action::Wait(Wait::Quiet).into()),
         WriteAccess::Take(Owner::Chart(_), _) | WriteAccess::TakeWhenQuiet(_) => (from_release(), true),
         WriteAccess::Undecided(_) => return Err(Action::Wait(Wait::Move).into()),
-        WriteAccess::Clash(first, field) => {
+        WriteAccess::Clash(first, dispute) => {
             if facts.age < MOVE_GRACE {
                 return Err(Action::Wait(Wait::Move).into());
             }
-            let absent = facts.index.claims(&first).filter(|it| it.is_away && it.declared().is_empty());
-            let message = match absent.and_then(|claims| claims.addon.as_deref()) {
-                Some(addon) => crate::objects::clash_with_absent(&first, addon),
-                None => crate::objects::clash(&first, field.as_deref()),
-            };
+            let message = crate::objects::clash(&first, &dispute);
             let failure = Failure::invalid(StatusReason::ApplyManifestFailed, message).about(Concern::Clash);
             let may_forget = match first {
                 // What this file has written bears its marks, which it has to take off first.
