@@ -384,6 +384,18 @@ mod tests {
     }
 
     #[test]
+    fn a_removal_does_not_count_against_what_a_node_that_is_down_has_brought_since() {
+        let removed =
+            ["A v1 => Apply", "B v1 => Follow", "A remove => Outvoted(\"B\")", "B remove => Remove"];
+        for back in ["A v2:later => Apply", "A v1:later => Apply"] {
+            play(
+                &[&removed[..], &[back, "B remove -A => Outvoted(\"A\")", "B confirm -A => Remove"]].concat(),
+            );
+        }
+        play(&["A v1 => Apply", "B v1 => Follow", "B remove -A => Remove"]);
+    }
+
+    #[test]
     fn removal_needs_every_live_node() {
         play(&[
             "A v1 => Apply",

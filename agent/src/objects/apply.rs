@@ -120,7 +120,7 @@ pub(super) async fn adopt(
     }
     if let WriteAccess::Undecided(first @ Owner::Chart(_)) | WriteAccess::TakeWhenQuiet(first) = &access
         && release.is_some()
-        && !*inherits
+        && (!*inherits || matches!(access, WriteAccess::Undecided(_)))
         && !writer.cluster.is_dry_run()
     {
         return Err(Obstacle::new(

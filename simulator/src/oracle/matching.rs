@@ -167,7 +167,8 @@ impl Oracle {
             let is_unwanted = Thing::of(&key).is_some_and(|thing| !wanted.contains_key(&thing))
                 || is_extra.is_some_and(|owner| key.kind != "ConfigMap" || !has_owner(owner))
                 || release.is_some_and(|chart| !has_owner(chart));
-            if is_unwanted {
+            let is_untaken = live["metadata"]["annotations"]["manifestd.io/addon"].is_null();
+            if is_unwanted && !(is_untaken && self.left_by_order.contains(super::uid_of(&live))) {
                 return Some(format!("{key} is left over"));
             }
             let has_status = key.kind == "Addon" || key.kind == "HelmChart";

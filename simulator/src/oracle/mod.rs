@@ -107,6 +107,8 @@ pub struct Oracle {
     /// The UIDs that `prune` has listed, and the charts whose HelmChart it has.
     ordered: BTreeSet<String>,
     ordered_charts: BTreeSet<u8>,
+    /// The UIDs that `prune` has said it keeps, as it removed their chart.
+    left_by_order: BTreeSet<String>,
     /// The forms that a rollback in force has replaced.
     set_aside: BTreeMap<Thing, Stamp>,
     tampered: BTreeSet<Thing>,
@@ -140,6 +142,7 @@ impl Oracle {
             last_stamps: BTreeMap::new(),
             ordered: BTreeSet::new(),
             ordered_charts: BTreeSet::new(),
+            left_by_order: BTreeSet::new(),
             set_aside: BTreeMap::new(),
             tampered: BTreeSet::new(),
             last_writers: BTreeMap::new(),
@@ -273,6 +276,15 @@ impl Oracle {
                 self.ordered_charts.insert(number);
             }
         }
+    }
+
+    /// Nothing tracks `kept` once their release is gone, unless another owner does take them.
+    pub fn note_left_by_order(&mut self, chart: Thing, kept: &[&str]) {
+        if !self.api.get(&chart.key()).is_some_and(|live| is_terminating(&live)) {
+            return;
+        }
+        let kept = self.api.all().into_iter().filter(|(key, _)| kept.contains(&&*key.to_string()));
+        self.left_by_order.extend(kept.map(|(_, live)| uid_of(&live).to_owned()));
     }
 
     /// `rollback` has returned: the forms of the file that it has replaced must stay away.

@@ -8,6 +8,7 @@ use super::World;
 use crate::api::{items, text};
 use crate::oracle::Violation;
 use crate::server::Server;
+use crate::site::Thing;
 use crate::story::Command;
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -70,8 +71,12 @@ impl World {
         if reply["Leftovers"].is_object() {
             let listed: Vec<_> = items(&reply["Leftovers"]["delete"]).iter().map(text).collect();
             // What is shown as held for now goes once that has passed.
-            let held = items(&reply["Leftovers"]["keep"]).iter().map(|note| text(&note["object"]));
-            self.oracle.lock().note_order_to_prune(&Vec::from_iter(held.chain(listed)));
+            let held: Vec<_> =
+                items(&reply["Leftovers"]["keep"]).iter().map(|note| text(&note["object"])).collect();
+            if let Ok(chart) = name.parse::<Thing>() {
+                self.oracle.lock().note_left_by_order(chart, &held);
+            }
+            self.oracle.lock().note_order_to_prune(&[held, listed].concat());
             server
                 .command(json!({"Prune": {"name": name, "order": reply["Leftovers"]["order"]}}), PATIENCE)
                 .await;

@@ -92,7 +92,11 @@ impl Index {
             let first = (*other).clone();
             if may_share && field.is_none() {
                 share = Some(WriteAccess::Share(first));
-            } else if other.chart().is_some_and(|chart| self.is_leaving(chart)) {
+            } else if let Some(chart) = other.chart().filter(|chart| self.is_leaving(chart)) {
+                // Helm may be about to write the object.
+                if self.has_unseen_change(chart) {
+                    return WriteAccess::Undecided(first);
+                }
                 leaving_chart = Some(first);
                 break;
             } else if self.may_let_go(other, theirs.is_some()) {

@@ -116,3 +116,29 @@ fn deleting_runs_against_depends_on_and_never_in_a_circle() {
     index.set(&own_file(), depending("own", &["helmchart/ns/own"], with_its_chart));
     assert_eq!(awaited(&index, own_chart()), [map("x")]);
 }
+
+#[test]
+fn only_one_file_takes_from_a_chart_that_is_leaving_and_not_while_helm_may_run() {
+    let wanting = || Claims { tracked: Default::default(), applies_here: true, ..having(&[map("x")]) };
+    let mut index = Index::complete();
+    index.set(&Owner::File("gone.yaml".into()), dropping(&[helm_chart("own")]));
+    index.set(&other_file(), wanting());
+    index.set(&own_file(), wanting());
+    let mut changed = object(&map("x")).value();
+    changed["metadata"]["labels"] = serde_json::json!({"a": "1"});
+    let theirs = manifestd_manifest::object_of(&changed).unwrap();
+    read(
+        &mut index,
+        &name("own"),
+        Claims { wants: Wants::Known([theirs].into()), ..having(&[map("x")]) },
+        Reading::Current,
+    );
+    changed["metadata"]["labels"]["a"] = "2".into();
+    let ours = manifestd_manifest::object_of(&changed).unwrap();
+    let access = |index: &Index, who| index.access(&who, &map("x"), Some(&ours), None);
+
+    assert_eq!(access(&index, other_file()), WriteAccess::TakeWhenQuiet(own_chart()));
+    assert_eq!(access(&index, own_file()), WriteAccess::Clash(other_file(), Dispute::Declared));
+    index.note_change(&name("own"));
+    assert_eq!(access(&index, other_file()), WriteAccess::Undecided(own_chart()));
+}

@@ -63,12 +63,14 @@ pub fn judge(
         let [_, id] = ObjectId::in_either_scope(config);
         let written = ObjectId::as_written(config);
         let merged = merged_configs(objects, &id);
+        let before = lags.len();
         for (path, object) in &merged {
             lags.extend(lag_in_file(&written, path, object, draft, board, &mut carriers));
-            lags.extend(lag_in_rollback(config, path, draft, board));
+            lags.extend(lag_in_merge(config, path, draft, board));
         }
         let is_applied = objects.index().holders(&id).any(|(_, entry)| !entry.is_dropped());
-        if merged.is_empty() && !is_applied && outcome.state == State::Ready {
+        let is_in_force = is_applied && (was_ready || !merged.is_empty());
+        if !is_in_force && lags.len() == before && outcome.state == State::Ready {
             requeue.on(Topic::Claims);
             outcome.state = State::Pending;
             outcome.reason = StatusReason::Applying;
@@ -162,16 +164,20 @@ fn lag_in_file(
     Some(Lag { note: Note::new(patch, format!("is not applied to {object} in {path}: {why}")), carrier })
 }
 
-/// A file that is rolled back has the configs that were merged into it then.
-fn lag_in_rollback(config: &Object, path: &RelPath, draft: &Draft<'_>, board: &Board) -> Option<Lag> {
+/// A file that is held or rolled back has the configs that were merged into its earlier content.
+fn lag_in_merge(config: &Object, path: &RelPath, draft: &Draft<'_>, board: &Board) -> Option<Lag> {
     let catalog = draft.registry.catalog.lock();
     let slot = catalog.slots.get(path)?;
-    let earlier = slot.earlier.as_deref()?.as_ref().ok()?;
-    if catalog.ledger(path).and_then(Rollback::in_force).is_none() || earlier.revision.has_merged(config) {
+    let in_force = match catalog.ledger(path).and_then(Rollback::in_force) {
+        Some(_) => &slot.earlier.as_deref()?.as_ref().ok()?.revision,
+        None => slot.file.as_ref()?.revision.as_deref()?,
+    };
+    if in_force.has_merged(config) {
         return None;
     }
-    let carrier = board.get(&Subject::Addon(slot.name.clone()?))?;
-    let why = format!("is not merged into that of {path}, which is rolled back");
+    let carrier =
+        board.get(&Subject::Addon(slot.name.clone()?)).filter(|report| report.state.is_finding())?;
+    let why = format!("is not merged into that of {path}: {}", carrier.message);
     Some(Lag { note: Note::new(ObjectId::as_written(config), why), carrier })
 }
 

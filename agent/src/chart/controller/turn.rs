@@ -290,7 +290,8 @@ async fn pass(
 fn runs_elsewhere(context: &Context, chart: &Value, scene: Scene) -> bool {
     let is_agents =
         !matches!(claim::claim(chart, Scene { executor_is_none: false, ..scene }), Claim::NotOurs(_));
-    is_agents && (claim::holder(chart) == Some(claim::US) || context.peers.helm_leader().is_some())
+    let has_helm_node = context.peers.helm_leader().is_some() || context.peers.awaits_helm_node();
+    is_agents && (claim::holder(chart) == Some(claim::US) || has_helm_node)
 }
 
 /// The report on a chart that another node runs.

@@ -24,6 +24,8 @@ pub(super) struct Covers {
     files: BTreeMap<Place, Covered>,
     /// By rank and mark, whether the revision has it.
     marks: BTreeMap<(usize, String), bool>,
+    /// Those of them that the copy of an undone deploy has yet to change on the disk.
+    coming_marks: BTreeSet<(usize, String)>,
     /// False after a restart, until the directories have been read.
     knows_the_disk: bool,
 }
@@ -82,6 +84,13 @@ impl Covers {
                 marks.insert((rank, mark.clone()), list.skips.contains(mark));
             }
         }
+        let mut coming_marks = BTreeSet::new();
+        for (place @ (rank, mark), is_brought) in before.iter().flat_map(|before| &before.marks) {
+            let has = revision.layer(&layout.0[*rank].0.id).is_some_and(|list| list.skips.contains(mark));
+            if has != *is_brought && marks.insert(place.clone(), has).is_none() {
+                coming_marks.insert(place.clone());
+            }
+        }
         let sealed = match why {
             Why::Deploy => parts_of_changed_builds(revision, disks, &places, shelf),
             Why::Rollback => BTreeSet::new(),
@@ -120,7 +129,7 @@ impl Covers {
             };
             files.insert(place, Covered { cover, instead, on_disk });
         }
-        Ok(Self { revision: id, why, vars, files, marks, knows_the_disk: true })
+        Ok(Self { revision: id, why, vars, files, marks, coming_marks, knows_the_disk: true })
     }
 
     /// Takes in what the disk has come to have since the plan was made. That counts as an edit after it.
@@ -148,12 +157,16 @@ impl Covers {
         let marks = overlay.marks.into_iter();
         let marks =
             marks.filter_map(|(layer, mark, has)| Some(((layout.rank(&layer)?, mark), has))).collect();
+        let coming_marks = overlay.coming_marks.into_iter();
+        let coming_marks =
+            coming_marks.filter_map(|(layer, mark)| Some((layout.rank(&layer)?, mark))).collect();
         Self {
             revision: overlay.revision,
             why: overlay.why,
             vars: overlay.vars,
             files,
             marks,
+            coming_marks,
             knows_the_disk: false,
         }
     }
@@ -169,6 +182,7 @@ impl Covers {
             vars: self.vars.clone(),
             files: files.collect(),
             marks: marks.collect(),
+            coming_marks: self.coming_marks.iter().map(|(rank, mark)| (layer(rank), mark.clone())).collect(),
         }
     }
 
@@ -248,7 +262,7 @@ impl Covers {
 
     /// At a commit, uncovers each path where the disk has moved on. Says whether there was one.
     pub fn drop_spent(&mut self, layout: &Layout, directories: &[Arc<Directory>]) -> bool {
-        let before = self.files.len() + self.marks.len();
+        let before = self.size();
         self.knows_the_disk = true;
         // The copy may have ended while the agent was down. The site has the same texts then.
         if self.files.values().filter(|it| it.cover.is_sealed).all(Covered::has_caught_up) {
@@ -257,11 +271,18 @@ impl Covers {
         let is_in_doubt = |rank: usize, path: &RelPath| layout.0[rank].1.conceals(path);
         self.files
             .retain(|(rank, path), it| it.is_hidden() || (it.on_disk.is_none() && is_in_doubt(*rank, path)));
-        self.marks.retain(|(rank, mark), has| {
-            directories[*rank].skips.contains(mark) != *has
+        let is_on_disk = |(rank, mark): &(usize, String)| directories[*rank].skips.contains(mark);
+        self.coming_marks.retain(|place| self.marks.get(place) == Some(&is_on_disk(place)));
+        self.marks.retain(|place @ (rank, mark), has| {
+            is_on_disk(place) != *has
+                || self.coming_marks.contains(place)
                 || (!*has && is_in_doubt(*rank, &mark.as_str().into()))
         });
-        self.files.len() + self.marks.len() != before
+        self.size() != before
+    }
+
+    fn size(&self) -> usize {
+        self.files.len() + self.marks.len() + self.coming_marks.len()
     }
 }
 

@@ -40,6 +40,9 @@ pub struct Overlay {
     pub files: Vec<((LayerId, RelPath), Cover)>,
     /// The `.skip` marks in which it differs, and whether the revision has each.
     pub marks: Vec<(LayerId, String, bool)>,
+    /// Those of them that the copy of an undone deploy has yet to change on the disk.
+    #[serde(default)]
+    pub coming_marks: Vec<(LayerId, String)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

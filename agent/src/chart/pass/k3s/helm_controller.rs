@@ -54,6 +54,10 @@ pub async fn let_go(
             return Ok(true);
         }
         // One that is down may come back with Helm, and has to find its finalizer then.
+        if status.node.is_none() && peers.awaits_helm_node() {
+            next.requeue.after(ABSENCE_POLL);
+            return Ok(false);
+        }
         if let Some(node) = status.node.as_ref().filter(|node| **node != pass_context.settings.node_name)
             && !peers.is_forgotten(node).await?
         {
