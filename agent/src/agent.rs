@@ -138,13 +138,13 @@ impl Agent {
         let former_name =
             control::last_known_status(&settings.machine.disk, &settings.state_dir).map(|status| status.node);
         let peers = Peers::new(cluster.clone(), &settings.node_name, former_name.as_deref());
-        let node_lease = Holder::of_node(&cluster, &peers, &settings);
-        let helm_lease = Holder::of_helm(&node_lease);
         let (shutdown, queue, (source, unstarted)) = (
             CancellationToken::new(),
             Queue::default(),
             Source::new(Layer::all(&settings), settings.prune_delay),
         );
+        let node_lease = Holder::of_node(&cluster, &peers, &settings, &source.quiet);
+        let helm_lease = Holder::of_helm(&node_lease);
         let scanners = source.clone();
         let read_directories: ReadDirectories = Arc::new(move || {
             let scanners = scanners.clone();

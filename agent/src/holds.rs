@@ -59,21 +59,21 @@ pub fn trials_of_chart(
     trials(board, &chart.subject(), &origins, requeue)
 }
 
-/// Helm may run on a server that lacks the chart's file, and whose commit therefore says nothing of that change.
-pub fn unattended(
+/// Helm may run on a server that lacks the chart's change, and whose commit therefore says nothing of it.
+pub fn uncommitted(
     objects: &Objects,
     peers: &Peers,
     chart: &ChartName,
     requeue: &mut Requeue,
 ) -> Option<Trial> {
     let servers = objects.index().servers_declaring(chart);
-    if servers.iter().any(|node| peers.is_at_work(node)) {
+    if servers.iter().any(|node| peers.has_committed(node)) {
         return None;
     }
     let node = servers.first()?.clone();
     let are_gone = servers.iter().all(|node| peers.liveness(node) == Liveness::Gone);
     requeue.after(if are_gone { GONE_PEER_POLL } else { PEER_POLL });
-    Some(Trial::Unattended { node })
+    Some(Trial::Uncommitted { node, is_passing: !are_gone })
 }
 
 /// An addon of a vendor layer, or a chart of one, that is not Ready.

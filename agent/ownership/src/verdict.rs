@@ -84,8 +84,8 @@ pub enum Trial {
     File(Owner, TrialKind),
     /// With an addon or chart of the vendor's that is not Ready, and whether that can still end by itself.
     VendorUpgrade { laggard: String, is_passing: bool },
-    /// A chart's file is only on servers that are not at work, such as this one. None has committed the change.
-    Unattended { node: String },
+    /// No server that has a chart's file has committed. With one of them, and whether that can still end by itself.
+    Uncommitted { node: String, is_passing: bool },
     /// The operator has a patch for the object.
     Patch { patch: String, addon: String },
 }
@@ -118,7 +118,7 @@ impl Hold {
             Self::GoingBack(owner, _) => Some(Override::Trial(owner.to_string())),
             Self::OnTrial(Trial::File(file, _)) => Some(Override::Trial(file.to_string())),
             Self::OnTrial(Trial::VendorUpgrade { .. }) => Some(Override::VendorUpgrade),
-            Self::OnTrial(Trial::Unattended { node }) => Some(Override::Trial(format!("node {node}"))),
+            Self::OnTrial(Trial::Uncommitted { node, .. }) => Some(Override::Trial(format!("node {node}"))),
             Self::OnTrial(Trial::Patch { patch, .. }) => Some(Override::Patch(patch.clone())),
             _ => None,
         }
@@ -150,8 +150,8 @@ impl Hold {
             Self::OnTrial(Trial::VendorUpgrade { laggard, .. }) => {
                 format!("the vendor's upgrade is not complete, as {laggard} is not Ready")
             }
-            Self::OnTrial(Trial::Unattended { node }) => {
-                format!("node {node}, which has the chart's file, is silent, and may have more of the change")
+            Self::OnTrial(Trial::Uncommitted { node, .. }) => {
+                format!("node {node}, which has the chart's file, has not committed the change")
             }
             Self::OnTrial(Trial::Patch { patch, .. }) => format!("{patch} has lost its target"),
             Self::GoingBack(_, Spared::TakenOver) => {

@@ -11,10 +11,13 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, error, info, warn};
 
 use super::Peers;
-use super::lease::{DURATION, HELM_LEASE, LABEL, RENEW_DEADLINE, RENEW_EVERY, leases, node_lease};
+use super::lease::{
+    DURATION, HELM_LEASE, LABEL, RENEW_DEADLINE, RENEW_EVERY, UNCOMMITTED, leases, node_lease,
+};
 use crate::cluster::{ApiError, Cluster, SYSTEM_NAMESPACE, fields};
 use crate::digest::Digest;
 use crate::machine::system_files;
+use crate::runtime::Quiet;
 use crate::settings::Settings;
 use crate::text::brief;
 
@@ -112,6 +115,7 @@ pub struct Holder {
     lease: Arc<str>,
     node: Arc<str>,
     instance: Digest,
+    quiet: Quiet,
     /// For the Helm Lease, the node's own, without which it is not taken.
     presence: Option<Leadership>,
     pub leadership: Leadership,
@@ -127,13 +131,14 @@ struct Progress {
 
 impl Holder {
     /// Of the Lease that shows this node to be alive.
-    pub fn of_node(cluster: &Cluster, peers: &Peers, settings: &Settings) -> Self {
+    pub fn of_node(cluster: &Cluster, peers: &Peers, settings: &Settings, quiet: &Quiet) -> Self {
         Self {
             cluster: cluster.urgent(REQUEST_DEADLINE),
             peers: peers.clone(),
             lease: node_lease(&settings.node_name).into(),
             node: settings.node_name.as_str().into(),
             instance: instance_id(settings),
+            quiet: quiet.clone(),
             presence: None,
             leadership: Leadership::default(),
         }
@@ -253,6 +258,9 @@ impl Holder {
                 "renewTime": format!("{:.6}", self.cluster.server_time()),
             },
         });
+        if self.presence.is_none() && self.quiet.pending(self.quiet.began()).is_some() {
+            lease["metadata"]["annotations"][UNCOMMITTED] = "true".into();
+        }
         let Some(current) = current else {
             return self.cluster.create(&leases().collection(Some(SYSTEM_NAMESPACE)), &lease).await.map(Some);
         };

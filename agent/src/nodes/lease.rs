@@ -11,6 +11,8 @@ pub(super) const DURATION: Duration = Duration::from_secs(15);
 pub(super) const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 pub(super) const RENEW_EVERY: Duration = Duration::from_secs(5);
 pub(super) const LABEL: &str = "manifestd.io/lease";
+/// On the Lease of a node that has a change which it has yet to commit.
+pub(super) const UNCOMMITTED: &str = "manifestd.io/uncommitted";
 pub(super) const HELM_LEASE: &str = "manifestd-helm";
 
 pub(super) fn leases() -> Resource {

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::lease::{DURATION, HELM_LEASE, LABEL, RENEW_EVERY, leases, node_lease};
+use super::lease::{DURATION, HELM_LEASE, LABEL, RENEW_EVERY, UNCOMMITTED, leases, node_lease};
 use crate::cluster::fields::{self, Managed};
 use crate::cluster::{ApiError, Cluster, Filter, MANAGER, SYSTEM_NAMESPACE, WatchEvent};
 
@@ -41,6 +41,7 @@ struct Sighting {
     confirmed: bool,
     /// The last write renewed it, so its holder has been running for a while.
     is_steady: bool,
+    is_uncommitted: bool,
     listed: bool,
 }
 
@@ -139,10 +140,11 @@ impl Peers {
             && others.all(|(_, seen)| seen.expired || (seen.is_steady && seen.changed > since))
     }
 
-    /// Whether `node` is this one, or has been running for a while and has not missed a renewal.
-    pub fn is_at_work(&self, node: &str) -> bool {
+    /// Whether `node` has said at its last renewal that it has committed all that it has. This node knows that itself.
+    pub fn has_committed(&self, node: &str) -> bool {
         let lease = node_lease(node);
-        let is_heard = |seen: &Sighting| seen.is_steady && !seen.expired && seen.changed.elapsed() < SILENCE;
+        let is_heard =
+            |seen: &Sighting| seen.is_steady && !seen.is_uncommitted && seen.changed.elapsed() < SILENCE;
         lease == *self.own_lease || self.inner.lock().leases.get(&lease).is_some_and(is_heard)
     }
 
@@ -272,6 +274,7 @@ impl Peers {
                     uid: fields::uid(&lease).into(),
                     renewed: renewed(&lease),
                     is_steady,
+                    is_uncommitted: fields::annotation(&lease, UNCOMMITTED).is_some(),
                     is_deleted: false,
                     version: version.into(),
                     holder,

@@ -256,6 +256,8 @@ impl Pruner {
                     pruning.notes.push(Note::new(id, hold));
                     pruning.is_awaiting |=
                         matches!(hold, Hold::OnTrial(Trial::VendorUpgrade { is_passing: true, .. }));
+                    pruning.is_due |=
+                        matches!(hold, Hold::OnTrial(Trial::Uncommitted { is_passing: true, .. }));
                     awaits_turn |= hold.awaits_its_turn();
                     // The hold may end in the middle of a later deploy, which then gets its full time.
                     self.waiting_since.remove(id);

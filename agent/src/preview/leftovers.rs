@@ -57,7 +57,7 @@ pub async fn of_chart(
     } else {
         policy.trials =
             holds::trials_of_chart(&context.objects, &context.board, name, &mut Requeue::default());
-        policy.trials.extend(holds::unattended(
+        policy.trials.extend(holds::uncommitted(
             &context.objects,
             &context.peers,
             name,

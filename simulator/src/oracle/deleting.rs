@@ -231,7 +231,10 @@ impl Oracle {
         state.site.tops().find_map(|(slot, file)| {
             let path = &slot.path;
             let claim = |breach, why| Some(Claim { path: path.clone(), breach, why });
-            // `prune` lists what a file that has gone back would declare, and overrides it.
+            // `prune` lists what a file that is held or has gone back would declare, and overrides it.
+            if doomed.is_ordered && state.may_be_held(file) {
+                return None;
+            }
             let is_overridden = doomed.is_ordered && file.is_never_ready();
             if state.rolled_back.contains(path)
                 || (file.asks_for_rollback() && (doomed.is_recent || is_overridden))

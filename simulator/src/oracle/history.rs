@@ -100,6 +100,19 @@ impl State {
         file.asks_for_rollback() || self.rolled_back.contains(path)
     }
 
+    /// Whether a broken file has a Patch for a kind that `file` has.
+    pub fn may_be_held(&self, file: &File) -> bool {
+        let broken = self.site.files.values().filter(|it| it.trouble == Some(FileTrouble::Syntax));
+        broken.flat_map(|it| &it.patches).any(|(target, patch)| match patch.chart {
+            Some(chart) => file.charts.contains_key(&chart),
+            // Each file has a ConfigMap of its own.
+            None if patch.by_label => {
+                matches!(target, Thing::Map(_)) || file.things.keys().any(|it| matches!(it, Thing::Widget(_)))
+            }
+            None => file.things.contains_key(target),
+        })
+    }
+
     pub fn may_be_suspended(&self, path: &str) -> bool {
         self.maybe_all_suspended || self.maybe_suspended.contains(path)
     }

@@ -77,9 +77,9 @@ impl Oracle {
         let name = Thing::Chart(number).to_string();
         // A chart that no file has any more leaves its objects to their next owners, and has to say so.
         let has_it = |file: &File| !file.is_in_doubt() && file.things.contains_key(&Thing::Chart(number));
-        let was_removed = self.history.states[self.floor()..].iter().any(|it| {
-            !it.site.tops().any(|(slot, file)| has_it(file) && !it.rolled_back.contains(&slot.path))
-        });
+        let was_removed = self.history.states[self.floor()..]
+            .iter()
+            .any(|it| !it.site.tops().any(|(slot, file)| has_it(file) && !it.may_go_back(&slot.path, file)));
         let is_given_away =
             |thing: Thing| was_removed && notes.iter().any(|note| note["object"] == thing.key().to_string());
         let mut things =

@@ -120,6 +120,13 @@ impl World {
             if trace.shows(Detail::Changes) && write.key.kind != "Event" {
                 trace.say(Detail::Changes, describe(write));
             }
+            if let Some(ledger) = write
+                .after
+                .as_ref()
+                .and_then(|it| it["metadata"]["annotations"]["manifestd.io/state"].as_str())
+            {
+                trace.say(Detail::Requests, format_args!("    ledger: {ledger}"));
+            }
             if let Err(violation) = oracle.lock().check(write) {
                 report.send(violation).ok();
             }

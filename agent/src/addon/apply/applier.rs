@@ -306,7 +306,12 @@ impl Applier<'_, '_> {
             Wait::Move if self.view.changed.elapsed() < plan::MOVE_GRACE * 2 => {
                 self.requeue.after(plan::MOVE_GRACE)
             }
-            Wait::Move => self.requeue.on(Topic::Claims),
+            Wait::Move => {
+                self.requeue.on(Topic::Claims);
+                if self.view.changed.elapsed() < plan::MOVE_PATIENCE {
+                    self.requeue.at(self.view.changed + plan::MOVE_PATIENCE);
+                }
+            }
             Wait::Settling => self.requeue.at(self.view.settles_at()),
             Wait::Quiet => {
                 self.requeue.on(Topic::Quiet);

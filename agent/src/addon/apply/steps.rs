@@ -162,7 +162,10 @@ impl Steps<'_, '_> {
 
     /// Nothing is recorded while facts are missing, so that a restart with nothing changed writes nothing.
     fn lacks_facts(&self, tally: &Tally) -> bool {
+        let is_overdue =
+            tally.waits.contains(&Wait::Move) && self.view.changed.elapsed() >= plan::MOVE_PATIENCE;
         let has_news = tally.has_written
+            || is_overdue
             || !tally.faults.is_empty()
             || self.draft.saved.ledger().is_none_or(|it| it.objects != self.draft.ledger.objects);
         tally.waits.contains(&Wait::Listing)

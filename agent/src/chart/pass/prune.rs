@@ -95,7 +95,7 @@ async fn run(
     if inventory.has_dropped() {
         policy.trials =
             holds::trials_of_chart(writer.objects, reporter.outlets.board, reporter.name, requeue);
-        policy.trials.extend(holds::unattended(
+        policy.trials.extend(holds::uncommitted(
             writer.objects,
             reporter.outlets.peers,
             reporter.name,

@@ -198,9 +198,10 @@ async fn note_success(
 /// Fails for the objects that could not be repaired or pruned.
 fn check_objects(repaired: &Repaired<'_>, pruning: &Pruning) -> Result<()> {
     for (retry_class, reason, problems) in [
-        (RetryClass::Invalid, StatusReason::OwnershipConflict, &repaired.clashes),
+        (RetryClass::Invalid, StatusReason::OwnershipConflict, &repaired.withheld.clashes),
         (RetryClass::Invalid, StatusReason::RepairFailed, &repaired.beyond_repair),
         (RetryClass::Retry, StatusReason::PruneFailed, &pruning.failures),
+        (RetryClass::Waiting, StatusReason::OwnershipConflict, &repaired.withheld.awaited),
     ] {
         if !problems.is_empty() {
             return Err(Failure::of_objects(retry_class, reason, problems.clone()));

@@ -20,8 +20,7 @@ use crate::text::brief;
 pub struct Repaired<'a> {
     /// The objects that are the release's own to tend.
     pub targets: Vec<ApplyTarget<'a>>,
-    /// The objects that another owner keeps from it.
-    pub clashes: Vec<Note>,
+    pub withheld: Withheld,
     /// The objects that only an edit can bring back in order.
     pub beyond_repair: Vec<Note>,
 }
@@ -54,7 +53,7 @@ pub async fn repair<'a>(
     let may_be_behind =
         deployed.body.is_rollback() || (attempted.outcome.is_err() && chart.directives.rolls_back);
     let crds = execute::bundled(release, deployed, inventory, may_be_behind).await?;
-    let (targets, clashes) = targets(writer, writer.siblings, inventory, reporter).await?;
+    let (targets, withheld) = targets(writer, writer.siblings, inventory, reporter).await?;
     let crds: Vec<_> = crds.iter().filter_map(|item| Some((item, item.declared()?))).collect();
     let bundled = crds.iter().filter_map(|(item, object)| item.target(object)).map(execute::as_bundled);
     let mut tracked: Vec<_> = targets.iter().cloned().chain(bundled).collect();
@@ -71,7 +70,15 @@ pub async fn repair<'a>(
     takeover::spare_earlier_changes(writer.tracker, deployed, &tracked, attempted.repairs_all);
     let beyond_repair = repair_drift(writer, &tracked, deployed, &attempted.secrets, reporter, requeue).await;
     takeover::note_earlier_changes(release, writer.tracker, deployed).await?;
-    Ok(Repaired { targets, clashes, beyond_repair })
+    Ok(Repaired { targets, withheld, beyond_repair })
+}
+
+/// The objects of the release that another owner has.
+#[derive(Default)]
+pub struct Withheld {
+    pub clashes: Vec<Note>,
+    /// That owner may be about to let go.
+    pub awaited: Vec<Note>,
 }
 
 /// The objects of the release that are its own to tend, and those that another owner keeps from it.
@@ -80,8 +87,8 @@ async fn targets<'a>(
     objects: &'a [Object],
     inventory: &ReleaseInventory,
     reporter: &mut Reporter<'_>,
-) -> Result<(Vec<ApplyTarget<'a>>, Vec<Note>)> {
-    let (mut targets, mut clashes, mut notes) = (Vec::new(), Vec::new(), Vec::new());
+) -> Result<(Vec<ApplyTarget<'a>>, Withheld)> {
+    let (mut targets, mut withheld, mut notes) = (Vec::new(), Withheld::default(), Vec::new());
     for object in objects {
         let Some(resource) = discovery::resolve(writer.cluster, &object.api_version, &object.kind).await?
         else {
@@ -107,7 +114,11 @@ async fn targets<'a>(
         };
         match access {
             WriteAccess::Clash(first, dispute) if !index.is_leaving(&inventory.name) => {
-                clashes.push(Note::new(&id, clash(&first, &dispute)).about(Concern::Clash))
+                withheld.clashes.push(Note::new(&id, clash(&first, &dispute)).about(Concern::Clash))
+            }
+            WriteAccess::Undecided(first) if !index.is_leaving(&inventory.name) => {
+                withheld.awaited.push(Note::new(&id, format!("waiting for {first} to hand it over")));
+                writer.tracker.forget(&id);
             }
             WriteAccess::Clash(..) | WriteAccess::Share(_) | WriteAccess::Undecided(_) => {
                 writer.tracker.forget(&id)
@@ -123,7 +134,7 @@ async fn targets<'a>(
         }
     }
     reporter.note(notes);
-    Ok((targets, clashes))
+    Ok((targets, withheld))
 }
 
 /// Between two releases that both have an object on record, the marks on it decide.

@@ -18,6 +18,9 @@ use crate::runtime::{Backoff, Concern, Failure, StatusReason};
 
 /// An object that moves between files is in both for a moment. That is no clash yet.
 pub const MOVE_GRACE: Duration = Duration::from_millis(100);
+/// After this, a file that waits for an object says so. Until then it counts as about to change, so that it may be
+/// waiting for itself.
+pub const MOVE_PATIENCE: Duration = Duration::from_secs(5);
 /// A file waits no longer than this for others. It then tries, and is woken when what it lacks appears.
 pub const ORDER_PATIENCE: Duration = Duration::from_secs(60);
 
