@@ -185,6 +185,17 @@ pub fn doubts_of_copies(copies: &Copies, me: &str) -> Vec<Doubt> {
     doubts
 }
 
+/// Nobody can tell for sure that a superseded copy is the older one. So what only this server drops may be meant for a
+/// chart that is different in `own`.
+pub fn doubt_of_superseded(own: &[Object], ledger: &Ledger, me: &str) -> Option<Doubt> {
+    let is_unapplied = |(id, object): (ObjectId, &Object)| {
+        id.chart().is_some()
+            && ledger.objects.0.get(&id).is_none_or(|entry| entry.digest != Some(object.digest))
+    };
+    let scope = || Scope::DropsOf { node: me.into(), unless: ledger.copies.backers() };
+    inputs_among(own).any(is_unapplied).then(|| Doubt { cause: Cause::AheadOn(me.into()), scope: scope() })
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -219,15 +230,4 @@ mod tests {
             );
         }
     }
-}
-
-/// Nobody can tell for sure that a superseded copy is the older one. So what only this server drops may be meant for a
-/// chart that is different in `own`.
-pub fn doubt_of_superseded(own: &[Object], ledger: &Ledger, me: &str) -> Option<Doubt> {
-    let is_unapplied = |(id, object): (ObjectId, &Object)| {
-        id.chart().is_some()
-            && ledger.objects.0.get(&id).is_none_or(|entry| entry.digest != Some(object.digest))
-    };
-    let scope = || Scope::DropsOf { node: me.into(), unless: ledger.copies.backers() };
-    inputs_among(own).any(is_unapplied).then(|| Doubt { cause: Cause::AheadOn(me.into()), scope: scope() })
 }
