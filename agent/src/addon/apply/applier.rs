@@ -168,7 +168,7 @@ impl Applier<'_, '_> {
 
     /// Whether the file has done so since the plan was made. Until the checkpoint, another owner was free to take it.
     fn has_dropped_any(&self, writes: &[ApplyTarget<'_>]) -> bool {
-        if self.draft.registry.catalog.lock().is_current(self.view) {
+        if self.view.is_current(&self.draft.registry.catalog.lock()) {
             return false;
         }
         let index = self.writer.objects.index();

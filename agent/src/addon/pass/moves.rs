@@ -38,6 +38,8 @@ pub async fn follow(mover: &Mover<'_>, view: &View, ledger: &Ledger, schemas: Sc
         Err(error) if error.is_conflict() || error.is_not_found() => {
             return Err(refresh(cluster, mover.registry, &former.name).await);
         }
+        // The watch has brought this write already, and perhaps a later one.
+        Ok(_) if !mover.registry.catalog.lock().still_has(&former.name, Some(&former)) => {}
         moved => mover.registry.set_record(&former.name, Some(moved?), None),
     }
     info!("{from} has moved here, so this is the addon {} from now on", former.name);

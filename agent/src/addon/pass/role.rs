@@ -77,7 +77,7 @@ fn contend(
 /// Whether the pass has the content that was committed.
 fn is_latest(draft: &Draft<'_>, view: &View) -> bool {
     let catalog = draft.registry.catalog.lock();
-    view.condition() != Some(&Condition::Unfinished) && catalog.is_current(view)
+    view.condition() != Some(&Condition::Unfinished) && view.is_current(&catalog)
 }
 
 /// The last content that was Ready while `winner` was in force in `ledger`, or before.

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::view::View;
 use crate::addon::earlier::Earlier;
 use crate::addon::naming::other_name;
 use crate::addon::record::trial::Ruling;
@@ -88,9 +87,9 @@ impl Catalog {
         self.record(path)?.ledger()
     }
 
-    /// Whether the file has had no change and no order since `view` was taken.
-    pub fn is_current(&self, view: &View) -> bool {
-        self.slots.get(&view.path).is_some_and(|slot| slot.revision == view.serial)
+    /// Whether the very record `seen` is still the one under `name`.
+    pub fn still_has(&self, name: &str, seen: Option<&Arc<Record>>) -> bool {
+        self.records.get(name).map(Arc::as_ptr) == seen.map(Arc::as_ptr)
     }
 
     pub fn path_named(&self, name: &str) -> Option<&RelPath> {

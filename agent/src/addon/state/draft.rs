@@ -126,7 +126,10 @@ impl Draft<'_> {
 
 /// Reads the Addon again, for the next pass.
 pub async fn refresh(cluster: &Cluster, registry: &Registry, name: &str) -> Stop {
+    let known = registry.catalog.lock().records.get(name).cloned();
     match repository::fetch(cluster, name).await {
+        // What has come meanwhile may be later than the answer, and no event would bring it again.
+        Ok(_) if !registry.catalog.lock().still_has(name, known.as_ref()) => {}
         Ok(Some(record)) => registry.set_record(name, Some(Arc::new(record)), None),
         Ok(None) => registry.record_deleted(name),
         Err(error) => return error.into(),

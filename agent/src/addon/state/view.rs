@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::catalog::Orders;
+use super::catalog::{Catalog, Orders};
 use super::this_node::ThisNode;
 use crate::addon::earlier::Earlier;
 use crate::addon::record::{Ledger, Record, Rollback};
@@ -51,6 +51,11 @@ impl View {
 
     pub fn condition(&self) -> Option<&Condition> {
         self.file.as_ref().map(|file| &file.condition)
+    }
+
+    /// Whether the file has had no change and no order since.
+    pub fn is_current(&self, catalog: &Catalog) -> bool {
+        catalog.slots.get(&self.path).is_some_and(|slot| slot.revision == self.serial)
     }
 
     pub fn has_file(&self) -> bool {
