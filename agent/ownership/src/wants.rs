@@ -140,6 +140,9 @@ impl Doubt {
             (Cause::Undeployed, _) => format!("{owner}, which changed with it, is not deployed"),
             (Cause::Unapplied(_), _) => format!("{owner} has yet to apply {input}"),
             (Cause::UnappliedOn(node), _) => format!("{owner} on node {node} has yet to apply {input}"),
+            (Cause::AheadOn(node), _) if owner.is_chart() => {
+                format!("node {node} has another archive for {owner}, which is not in force")
+            }
             (Cause::AheadOn(node), _) => {
                 format!("{owner} on node {node} changes a chart, and is not applied")
             }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::cluster::fields;
 use crate::digest::Digest;
 use crate::nodes::Liveness;
-use crate::nodes::copies::{Copies, NodeCopy};
+use crate::nodes::copies::{Copies, NodeCopy, Stance};
 use crate::runtime::{Failure, Result, StatusReason};
 use crate::text::some_of;
 
@@ -71,6 +71,15 @@ impl ArchiveCopies {
     /// The nodes that have the winning archive.
     pub fn holders(&self) -> impl Iterator<Item = &String> {
         self.copies.nodes.iter().filter(|(_, copy)| self.copies.holds_winner(copy)).map(|(node, _)| node)
+    }
+
+    /// The nodes with another archive. Of the others' copies, one that was in force before is merely old.
+    pub fn rivals<'a>(&'a self, me: &'a str) -> impl Iterator<Item = &'a String> {
+        let is_rival = move |(node, copy): &(&String, &NodeCopy)| {
+            let is_other = copy.stance == Stance::Wanted && !self.copies.holds_winner(copy);
+            is_other && (*node == me || !self.copies.has_ever_won(copy))
+        };
+        self.copies.nodes.iter().filter(is_rival).map(|(node, _)| node)
     }
 
     /// Another node that could run Helm with the winning archive.

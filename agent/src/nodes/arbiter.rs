@@ -70,7 +70,15 @@ impl Copies {
         {
             self.crown(me, checksum);
         }
+        let former_driver = self.driver.clone();
         self.elect(me, &liveness);
+        // The order to prune was given while this node was away, and must not outlast the file's return.
+        if mine.stance == Stance::Wanted
+            && self.driver != former_driver
+            && let Some(copy) = former_driver.and_then(|driver| self.nodes.get_mut(&driver))
+        {
+            copy.forget_order();
+        }
         // A node that cannot trust its directory has not said that the addon may go.
         let heeds_doubt = mine.stance != Stance::Kept && !mine.confirmed;
         let doubts = |(node, copy): &(&String, &NodeCopy)| {
@@ -129,6 +137,16 @@ impl Copies {
         self.nodes.insert(me.into(), copy);
     }
 
+    /// For the contents that the winner's node had before it, and never entered. A node that gets one now is late.
+    pub fn note_passed_over(&mut self, checksums: &[String]) {
+        for checksum in checksums.iter().filter(|checksum| self.winner.as_ref() != Some(checksum)) {
+            if !self.former_winners.iter().any(|former| checksum.starts_with(former)) {
+                self.former_winners.push(checksum.chars().take(REMEMBERED_DIGITS).collect());
+            }
+        }
+        self.former_winners.drain(..self.former_winners.len().saturating_sub(REMEMBERED));
+    }
+
     /// For a change that turns out to be older than the winner.
     pub fn withdraw_bid(&mut self, me: &str) {
         if let Some(copy) = self.nodes.get_mut(me) {
@@ -150,8 +168,9 @@ impl Copies {
             return;
         }
         for (node, copy) in &mut self.nodes {
-            if node != me && copy.stance == Stance::Removed && copy.checksum == self.winner {
-                copy.checksum = None;
+            if node != me && copy.stance == Stance::Removed {
+                copy.checksum.take_if(|checksum| Some(&*checksum) == self.winner.as_ref());
+                copy.forget_order();
             }
         }
     }
@@ -393,6 +412,17 @@ mod tests {
             );
         }
         play(&["A v1 => Apply", "B v1 => Follow", "B remove -A => Remove"]);
+    }
+
+    #[test]
+    fn an_order_to_prune_ends_when_a_node_comes_back_with_the_file() {
+        play(&[
+            "A v1 => Apply",
+            "B confirm -A => Remove",
+            "A v1 => Apply",
+            "A vanish => Keep",
+            "B remove => Outvoted(\"A\")",
+        ]);
     }
 
     #[test]

@@ -94,6 +94,17 @@ pub struct NodeCopy {
     pub unknown: Unknown,
 }
 
+impl NodeCopy {
+    /// Takes back what `prune` has confirmed of a removal. The node's next pass finds its stance anew.
+    pub(super) fn forget_order(&mut self) {
+        if self.confirmed {
+            self.confirmed = false;
+            self.order = None;
+            self.stance = Stance::Kept;
+        }
+    }
+}
+
 /// The copies of all nodes. Stored on the Addon.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

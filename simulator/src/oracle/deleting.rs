@@ -197,6 +197,16 @@ impl Oracle {
         if has_config && self.history.states[doomed.origin.state..].iter().any(was_optional) {
             return Stance::Drops;
         }
+        // What a file said while it was skipped is its last good content, if it is in doubt once the mark is gone.
+        let drops_it = |(slot, file): (&Slot, &File)| {
+            let is_in_doubt = |it: &File| it.is_in_doubt() && it.trouble != Some(FileTrouble::Skipped);
+            file.trouble == Some(FileTrouble::Skipped)
+                && file.charts.get(&number).is_some_and(|chart| !chart.things.contains(&doomed.thing))
+                && state.site.files.get(slot).is_some_and(is_in_doubt)
+        };
+        if self.history.states[doomed.origin.state..].iter().flat_map(|it| &it.site.files).any(drops_it) {
+            return Stance::Drops;
+        }
         match (chart, declared) {
             (None, _) => Stance::InDoubt,
             (Some(chart), _) if chart.trouble.is_some() => Stance::InDoubt,

@@ -10,19 +10,21 @@ use manifestd_manifest::subject::ChartName;
 use manifestd_manifest::{Object, ObjectId, kinds};
 
 use super::claims::Sight;
-use super::reading::{Chart, Reading, Ticket};
+use super::reading::{CatchingUp, Chart, Reading, Ticket};
 use super::{Claims, Index, Listing};
 use crate::{Attempt, Cause, Doubt, Entry, Inventory, Owner, Scope, Wants};
 
 impl Index {
     /// `None` for a chart that does not exist.
     pub(super) fn wants_of_chart(&self, name: &ChartName, objects: &Arc<[Object]>) -> Option<Wants> {
-        let doubt = match self.charts.get(name)?.reading() {
-            Reading::Unread => Doubt { cause: Cause::Unread, scope: Scope::Anything },
-            Reading::Undeployed(attempt) => undeployed(name, attempt),
-            Reading::Current | Reading::Ending => return Some(Wants::Known(objects.clone())),
+        let chart = self.charts.get(name)?;
+        let doubt = match chart.reading() {
+            Reading::Unread => Some(Doubt { cause: Cause::Unread, scope: Scope::Anything }),
+            Reading::Undeployed(attempt) => Some(undeployed(name, attempt)),
+            Reading::Current => None,
+            Reading::Ending => return Some(Wants::Known(objects.clone())),
         };
-        Some(Wants::new(objects.clone(), vec![doubt]))
+        Some(Wants::new(objects.clone(), doubt.into_iter().chain(chart.rival_archives.clone()).collect()))
     }
 
     fn update_chart(&mut self, name: &ChartName, update: impl FnOnce(&mut Chart)) {
@@ -74,9 +76,11 @@ impl Index {
     pub fn set_reading(&mut self, name: &ChartName, ticket: Ticket, mut reading: Reading) {
         // The server that wrote the mark cannot see a change here that has not reached the cluster yet.
         let failed = Reading::Undeployed(Attempt::Failed);
+        let has_caught_up =
+            self.charts.get(name).is_some_and(|chart| chart.catching_up == CatchingUp::Committed);
+        let must_record = has_caught_up || self.reading(name) == Some(failed);
         if reading == Reading::Undeployed(Attempt::Marked)
-            && self.reading(name) == Some(failed)
-            && (self.is_catching_up(name) || !self.has_recorded(name, &name.into()))
+            && (self.is_catching_up(name) || (must_record && !self.has_recorded(name, &name.into())))
         {
             reading = failed;
         }
@@ -85,20 +89,23 @@ impl Index {
             if matches!(reading, Reading::Current | Reading::Ending) {
                 chart.offered.clear();
             }
+            if matches!(chart.reading(), Reading::Current | Reading::Undeployed(Attempt::Marked)) {
+                chart.catching_up = CatchingUp::No;
+            }
         });
     }
 
-    /// Whether a file has got inputs of the chart that another server has applied and failed at, in a deploy that is
-    /// not known to be over. What that deploy drops only here has yet to record the failure.
+    /// Whether a file has got inputs of the chart that another server has applied, in a deploy that is not known to be
+    /// over. What that deploy drops only here has yet to record a failure.
     pub fn is_catching_up(&self, name: &ChartName) -> bool {
-        self.charts.get(name).is_some_and(|chart| chart.is_catching_up)
+        self.charts.get(name).is_some_and(|chart| chart.catching_up == CatchingUp::Uncommitted)
     }
 
     pub fn note_commit(&mut self, name: &ChartName) {
-        self.update_chart(name, |chart| chart.is_catching_up = false);
+        self.update_chart(name, |chart| chart.catching_up = CatchingUp::Committed);
     }
 
-    /// `changed` are the objects whose declaration in `file` has just changed.
+    /// `changed` are the objects whose declaration in `file` may have changed.
     pub(super) fn note_catching_up(&mut self, file: &Owner, changed: &[ObjectId]) {
         for id in changed {
             let is_applied = |(declarer, object): (&Owner, &Object)| {
@@ -109,14 +116,16 @@ impl Index {
                 continue;
             }
             for name in charts {
-                if matches!(self.reading(&name), Some(Reading::Undeployed(Attempt::Failed | Attempt::Marked)))
-                {
-                    self.update_chart(&name, |chart| {
-                        chart.reading = Reading::Undeployed(Attempt::Failed);
-                        chart.is_catching_up = true;
-                    });
-                    self.news.concerned.insert(Owner::Chart(name));
+                if self.reading(&name) == Some(Reading::Current) || self.is_catching_up(&name) {
+                    continue;
                 }
+                self.update_chart(&name, |chart| {
+                    if chart.reading == Reading::Undeployed(Attempt::Marked) {
+                        chart.reading = Reading::Undeployed(Attempt::Failed);
+                    }
+                    chart.catching_up = CatchingUp::Uncommitted;
+                });
+                self.news.concerned.insert(Owner::Chart(name));
             }
         }
     }
@@ -141,6 +150,19 @@ impl Index {
         if let Some(chart) = self.charts.get_mut(name) {
             self.news.is_any |= chart.awaits != awaits;
             chart.awaits = awaits;
+        }
+    }
+
+    /// Says that the `rivals` have another archive for the chart than the `holders` of the one in force. What only a rival
+    /// drops may be meant for its archive.
+    pub fn set_rival_archives(&mut self, name: &ChartName, rivals: Vec<String>, holders: &BTreeSet<String>) {
+        let doubt = |node: String| Doubt {
+            cause: Cause::AheadOn(node.clone()),
+            scope: Scope::DropsOf { node, unless: holders.clone() },
+        };
+        let doubts: Vec<_> = rivals.into_iter().map(doubt).collect();
+        if self.charts.get(name).is_some_and(|chart| chart.rival_archives != doubts) {
+            self.update_chart(name, |chart| chart.rival_archives = doubts);
         }
     }
 

@@ -23,6 +23,8 @@ pub struct Claims {
     pub applies_here: bool,
     /// The file has changed, and its pass has not finished.
     pub is_unsettled: bool,
+    /// The file has changed here to what another node has put in force, and the Addon does not show that yet.
+    pub is_catching_up: bool,
     /// The file is gone, and its objects stay.
     pub keeps_all: bool,
     pub sight: Sight,

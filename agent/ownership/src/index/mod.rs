@@ -98,6 +98,11 @@ impl Index {
             self.unknown.insert(owner.clone());
         }
         let (tracked, doubts) = (new.tracked.clone(), new.wants.doubts().to_vec());
+        // The file may have changed while this node was away, and so before the index knew of the Addons.
+        let mut late = Vec::new();
+        if new.is_catching_up {
+            late.extend(new.declared().iter().flat_map(ObjectId::in_either_scope));
+        }
         if !new.is_empty() {
             self.owners.insert(owner.clone(), new);
         }
@@ -116,6 +121,7 @@ impl Index {
             if self.was_listed(Listing::Addons) {
                 self.note_catching_up(owner, &redeclared);
             }
+            self.note_catching_up(owner, &late);
         }
     }
 

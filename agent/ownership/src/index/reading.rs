@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use manifestd_manifest::ObjectId;
 use manifestd_manifest::subject::ChartName;
 
-use crate::Attempt;
+use crate::{Attempt, Doubt};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(pub(super) u64);
@@ -22,6 +22,16 @@ pub enum Reading {
     Ending,
 }
 
+/// Whether this server is only now getting a change of the chart that another has applied. If that has failed, its mark
+/// counts here only once the rest of the deploy has recorded the failure.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum CatchingUp {
+    #[default]
+    No,
+    Uncommitted,
+    Committed,
+}
+
 #[derive(Clone, Default)]
 pub(super) struct Chart {
     pub(super) ticket: Ticket,
@@ -31,14 +41,15 @@ pub(super) struct Chart {
     /// The ticket that the last edit of its inputs issued, and that of the last pass that has ended.
     pub(super) changed: Ticket,
     pub(super) finished: Ticket,
-    /// This server is only now getting the change that has failed, so its mark waits for the commit here too.
-    pub(super) is_catching_up: bool,
+    pub(super) catching_up: CatchingUp,
     /// It is known which objects its release has.
     pub(super) has_contents: bool,
     /// The failed charts that hold whatever it is going to drop.
     pub awaits: BTreeSet<ChartName>,
     /// What its next revision drops, while another owner holds that revision up.
     pub(super) offered: BTreeSet<ObjectId>,
+    /// Of the servers that have another static archive for it.
+    pub(super) rival_archives: Vec<Doubt>,
 }
 
 impl Chart {

@@ -148,6 +148,7 @@ fn take_view(engine: &Engine, path: &RelPath) -> Option<View> {
         changed: *slot.changed.get_or_insert_with(tokio::time::Instant::now),
         arrived_later: slot.arrived_later,
         is_overtaken: slot.is_overtaken,
+        passed_over: slot.passed_over.clone(),
         doubt: slot.doubt.clone(),
         disabled_by,
         spared_by,
@@ -223,6 +224,7 @@ fn publish_result(
         }
         Ok(Some(report)) if is_current => {
             slot.settled_revision = view.serial;
+            slot.passed_over = Vec::new();
             engine.registry.publish_claims(&catalog, path);
             report
         }

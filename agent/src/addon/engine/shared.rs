@@ -23,6 +23,7 @@ use crate::status::Kind;
 use crate::store::Table;
 
 const EARLY_DOUBTS: usize = 32;
+const PASSED_OVER: usize = 8;
 
 /// The last edit of an object before it is applied. The chart controller readies its own kinds with it.
 pub type PrepareForApply = fn(&ObjectId, &mut serde_json::Value, &Context);
@@ -121,6 +122,8 @@ impl Engine {
             let checksum = |file: &Option<File>| Some(file.as_ref()?.revision.as_ref()?.checksum.clone());
             if checksum(&slot.file) != checksum(&file) {
                 slot.is_overtaken = false;
+                slot.passed_over.extend(checksum(&slot.file));
+                slot.passed_over.drain(..slot.passed_over.len().saturating_sub(PASSED_OVER));
             }
             slot.is_unguarded = file.as_ref().is_some_and(|file| file.is_gone_back);
             slot.file = file;

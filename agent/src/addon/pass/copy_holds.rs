@@ -1,6 +1,9 @@
 //! Puts on the Addon which objects of other owners this node's copy might want. Other nodes, and this one once the file
 //! is out of sight, know that only from there.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use crate::addon::state::claims;
 use crate::addon::state::draft::Draft;
 use crate::addon::state::view::View;
@@ -24,7 +27,9 @@ pub fn enter(
     }
     let holds = holds.unwrap_or_default();
     let is_waiting = role.is_none() && !holds.is_empty();
-    if is_waiting {
+    // Most skipped files are another site's, and need no Addon.
+    let is_skipped = role == Some(&Role::Skipped) && draft.saved.ledger().is_some();
+    if is_waiting || (is_skipped && covers_a_drop(&holds, view, objects)) {
         let layer = view.layer(&draft.ledger, me);
         draft.ledger.copies.nodes.entry(me.clone()).or_insert(NodeCopy { layer, ..NodeCopy::default() });
     }
@@ -33,4 +38,10 @@ pub fn enter(
         copy.has_waiting_change = is_waiting && present != copy.checksum.as_ref();
         copy.holds = holds;
     }
+}
+
+fn covers_a_drop(holds: &BTreeSet<Arc<str>>, view: &View, objects: &Objects) -> bool {
+    let scope = claims::scope_of(holds);
+    !holds.is_empty()
+        && objects.index().dropped_by_others(&(&view.path).into()).any(|id| scope.has_name(&id.name))
 }

@@ -68,7 +68,7 @@ pub fn hold(
     if let Some(part) = lost_suspended_part(&catalog, draft, &parts) {
         requeue.on(Topic::Status(Subject::Addon(part.name.clone())));
         let message = format!(
-            "{path} is left as it is: addon/{name}, whose patches or variables it has, has changed while it is suspended, \
+            "{path} is left as it is: addon/{name}, whose patches or variables it has, is suspended, \
              and this node lacks its earlier content; run `manifestd resume {name}`",
             path = view.path,
             name = part.name
@@ -149,16 +149,19 @@ fn patch_files_of_former_owners(
         .collect()
 }
 
-/// The Addon of a part that should count as it was when it was suspended, and of which this node has only a later content.
+/// The Addon of a part that should count as it was when it was suspended, and of which this node has another content.
 fn lost_suspended_part<'a>(catalog: &'a Catalog, draft: &Draft<'_>, parts: &Parts) -> Option<&'a Record> {
     if draft.here.is_suspended(&draft.saved) {
         return None;
     }
-    parts.all().find_map(|path| {
+    let own_copies = &draft.ledger.copies;
+    let winners = own_copies.nodes.values().filter(|copy| own_copies.holds_winner(copy));
+    parts.all().chain(winners.flat_map(|copy| &copy.patched_by)).find_map(|path| {
         let record = catalog.record(path).filter(|record| draft.here.is_suspended(record))?;
         let copies = &record.ledger().filter(|ledger| ledger.rollback.is_none())?.copies;
-        let winner = || copies.nodes.values().find(|copy| copies.holds_winner(copy));
-        let suspended = copies.nodes.get(draft.here.name()).or_else(winner)?;
+        let own = copies.nodes.get(draft.here.name());
+        let winner = own.into_iter().chain(copies.nodes.values()).find(|copy| copies.holds_winner(copy));
+        let suspended = winner.or(own)?;
         let in_use = catalog.slots.get(path)?.pin.patches.as_ref()?;
         (!is_recorded(suspended, in_use)).then_some(&**record)
     })
@@ -215,10 +218,14 @@ fn missing_overrides(view: &View, file: &File, revision: &FileRevision, copy: &N
     missing
 }
 
-/// The files that patch the winning copy, and that this node may have too but cannot read.
+/// The files that patch or shadow the winning copy, and that this node may have too but cannot read.
 fn unread_parts(catalog: &Catalog, view: &View, revision: &FileRevision, copies: &Copies) -> Vec<Missing> {
     let mut missing = Vec::new();
     for (node, winner) in copies.nodes.iter().filter(|(_, copy)| copies.holds_winner(copy)) {
+        let is_shadow = view.layout.rank(&winner.layer) > view.layout.rank(&revision.original.layer);
+        if is_shadow && view.layout.directory(&winner.layer).is_some_and(|it| it.may_withhold(&view.path)) {
+            missing.push(Missing { path: view.path.clone(), layer: winner.layer.clone(), device: None });
+        }
         for path in winner.patched_by.difference(&revision.patch_files()) {
             let layer = copy_of(catalog, path, node).map(|copy| copy.layer.clone()).unwrap_or_default();
             let is_unread = match catalog.file(path) {
@@ -227,7 +234,7 @@ fn unread_parts(catalog: &Catalog, view: &View, revision: &FileRevision, copies:
                     false
                 }
                 Some(file) => is_unread(file),
-                None => view.layout.directory(&layer).is_some_and(|directory| directory.conceals(path)),
+                None => view.layout.directory(&layer).is_some_and(|directory| directory.may_withhold(path)),
             };
             if is_unread {
                 missing.push(Missing { path: path.clone(), layer, device: None });

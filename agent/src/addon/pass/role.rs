@@ -62,6 +62,9 @@ fn contend(
     let was_bidding = ledger.copies.is_bidding(me);
     let text_before = ledger.copies.nodes.get(me).and_then(|copy| copy.text.clone());
     let role = view.arbitrate(ledger, here);
+    if matches!(role, Role::Apply | Role::Follow) && ledger.copies.has_rivals(me) {
+        ledger.copies.note_passed_over(&view.passed_over);
+    }
     if ledger.copies.is_bidding(me) {
         let is_older = view.is_overtaken || ledger.copies.has_outdated_text(me, text_before.as_ref());
         if is_older && !was_bidding {

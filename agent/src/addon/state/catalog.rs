@@ -38,6 +38,8 @@ pub struct CatalogSlot {
     pub arrived_later: bool,
     /// Another node's content has won since then, so that is the later change.
     pub is_overtaken: bool,
+    /// The checksums that the file had since its last finished pass, as in an outage. The oldest first.
+    pub passed_over: Vec<String>,
     /// Stays until the file is back, so that a pass sees it however late it runs.
     pub doubt: Option<String>,
     pub orders: Orders,

@@ -156,7 +156,12 @@ pub fn claims(
     } else {
         Sight::Clear
     };
+    let present = revision.map(|revision| &revision.checksum);
+    let is_catching_up = present.is_some()
+        && copies.is_some_and(|copies| copies.winner.as_ref() == present)
+        && own_copy.is_some_and(|copy| copy.checksum.as_ref() != present);
     Claims {
+        is_catching_up,
         wants: Wants::new(declared.clone(), doubts),
         is_wanted: copies.is_some_and(|copies| copies.wanted_by(is_alive).next().is_some()),
         trials,
@@ -211,7 +216,7 @@ fn doubt_of_configs(file: &File) -> Option<Doubt> {
     (!names.is_empty()).then_some(Doubt { cause, scope: Scope::Named(names) })
 }
 
-fn scope_of(holds: &BTreeSet<Arc<str>>) -> Scope {
+pub fn scope_of(holds: &BTreeSet<Arc<str>>) -> Scope {
     if holds.contains(ANYTHING) { Scope::Anything } else { Scope::Named(holds.clone()) }
 }
 

@@ -34,6 +34,7 @@ pub struct View {
     pub changed: Instant,
     pub arrived_later: bool,
     pub is_overtaken: bool,
+    pub passed_over: Vec<String>,
     /// Why the file's absence was in doubt at some time since it was last there.
     pub doubt: Option<String>,
     /// The entry of `--disable` that covers it.

@@ -215,6 +215,7 @@ async fn pass(
         )
         .await?;
     }
+    static_archive::publish_rivals(pass_context, &chart);
     let stand_by = |state, reason: StatusReason, message| Report {
         state,
         reason,

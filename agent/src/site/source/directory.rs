@@ -84,6 +84,19 @@ impl Directory {
         self.doubt(path, None).is_some()
     }
 
+    /// The same, where there is a sign of that. A new node's directory is merely empty.
+    pub fn may_withhold(&self, path: &RelPath) -> bool {
+        self.ignores(path) || self.hides(path) || self.lost_mount_above(path).is_some()
+    }
+
+    fn lost_mount_above<'a>(&self, path: &'a RelPath) -> Option<&'a str> {
+        [path.as_str()]
+            .into_iter()
+            .chain(path.folders())
+            .chain([""])
+            .find(|it| self.lost_mounts.contains(*it))
+    }
+
     /// Whether the nearest folder above `path` that exists has no file.
     pub fn is_bare_around(&self, path: &RelPath) -> bool {
         path.folders().chain([""]).find_map(|folder| self.folders.get(folder)).is_some_and(|it| it.is_empty)
@@ -105,12 +118,7 @@ impl Directory {
             Some("a .manifestdignore names it".into())
         } else if !self.has_entries {
             Some("the manifests directory was wholly empty".into())
-        } else if let Some(folder) = [path.as_str()]
-            .into_iter()
-            .chain(path.folders())
-            .chain([""])
-            .find(|it| self.lost_mounts.contains(*it))
-        {
+        } else if let Some(folder) = self.lost_mount_above(path) {
             Some(format!(
                 "{} has lost its mount",
                 if folder.is_empty() { "the manifests directory" } else { folder }
