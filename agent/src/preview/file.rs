@@ -48,6 +48,7 @@ pub async fn changes(
             age: Duration::MAX,
             has_settled: true,
             is_quiet: true,
+            is_carried_over: false,
         },
     );
     // The watches spare a dry run. Drift that they have yet to show is repaired with or without the change.

@@ -25,6 +25,8 @@ pub struct Claims {
     pub is_unsettled: bool,
     /// The file has changed here to what another node has put in force, and the Addon does not show that yet.
     pub is_catching_up: bool,
+    /// A node has another content of the file, which wins when it commits.
+    pub has_bid: bool,
     /// The file is gone, and its objects stay.
     pub keeps_all: bool,
     pub sight: Sight,

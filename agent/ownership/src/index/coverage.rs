@@ -35,6 +35,12 @@ impl Index {
                 let is_tied = awaits.contains(chart) || self.is_own_chart(who, chart);
                 (*attempt != Attempt::Marked || is_tied) && self.may_want(chart, cause, who, id)
             }),
+            // An archive is no part of a server's site unless a file there names it.
+            (Scope::DropsOf { node, .. }, _)
+                if owner.chart().is_some_and(|chart| !self.servers_declaring(chart).contains(node)) =>
+            {
+                false
+            }
             (Scope::DropsOf { node, unless }, _) => self
                 .files_behind(who)
                 .iter()
@@ -165,9 +171,10 @@ impl Index {
     /// Whether every change that the failed `chart` holds has recorded that, so that `asker` may mark the attempt.
     pub fn has_recorded(&self, chart: &ChartName, asker: &Owner) -> bool {
         let may_hide_drops = |owner: &Owner| match owner {
-            Owner::File(_) => {
-                self.owners.get(owner).is_some_and(|it| it.is_unsettled && !it.tracked.0.is_empty())
-            }
+            Owner::File(_) => self
+                .owners
+                .get(owner)
+                .is_some_and(|it| (it.is_unsettled || it.has_bid) && !it.tracked.0.is_empty()),
             Owner::Chart(other) => self.reading(other) == Some(Reading::Unread),
         };
         self.unlisted().is_none()

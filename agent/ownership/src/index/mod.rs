@@ -85,8 +85,9 @@ impl Index {
         if (old.sight == Sight::Away) != (new.sight == Sight::Away) {
             touched.extend(new.tracked.0.keys().cloned());
         }
-        let summary =
-            |claims: &Claims| (claims.keeps_all, claims.sight, claims.trials.len(), claims.leaving.len());
+        let summary = |claims: &Claims| {
+            (claims.keeps_all, claims.sight, claims.has_bid, claims.trials.len(), claims.leaving.len())
+        };
         self.news.is_any |= has_settled
             || !touched.is_empty()
             || summary(&old) != summary(&new)

@@ -10,6 +10,7 @@ use super::health;
 use super::objects_first::{self, HEAD_START};
 use super::plan::{self, Action, Facts, Kinds, ORDER_PATIENCE, Step, Wait};
 use super::tally::Tally;
+use crate::addon::record::Rollback;
 use crate::addon::state::addon_state::AddonState;
 use crate::addon::state::draft::Draft;
 use crate::addon::state::order::needs;
@@ -26,6 +27,7 @@ use crate::objects::{ApplyTarget, Effect, ObjectChange, Stage, Writer, apply};
 use crate::ownership::Listing;
 use crate::runtime::{Backoff, Failure, Note, Requeue, RetryClass, StatusReason, Topic};
 use crate::settings::HelmExecutor;
+use crate::site::desired::Condition;
 use crate::status::{Report, State};
 use crate::subject::{ChartName, Dependency};
 
@@ -290,6 +292,8 @@ impl Applier<'_, '_> {
             age: self.view.changed.elapsed(),
             has_settled: self.view.has_settled(),
             is_quiet: self.context.quiet.pending(self.view.changed).is_none(),
+            is_carried_over: Rollback::in_force(&self.draft.ledger).is_none()
+                && matches!(self.view.condition(), Some(Condition::Broken(_) | Condition::Unreadable(_))),
         };
         plan::plan(objects, &facts)
     }
@@ -297,7 +301,7 @@ impl Applier<'_, '_> {
     fn wait(&mut self, id: &ObjectId, wait: Wait) {
         self.tally.waits.insert(wait);
         match wait {
-            Wait::Listing | Wait::Dependency => {}
+            Wait::Listing | Wait::Mending | Wait::Dependency => {}
             Wait::Order => {
                 self.tally.untried_from = self.tally.untried_from.into_iter().chain([Stage::of(id)]).min();
                 self.requeue.on(Topic::Order);

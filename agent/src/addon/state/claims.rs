@@ -160,8 +160,10 @@ pub fn claims(
     let is_catching_up = present.is_some()
         && copies.is_some_and(|copies| copies.winner.as_ref() == present)
         && own_copy.is_some_and(|copy| copy.checksum.as_ref() != present);
+    let bids = |(node, copy): (&String, &NodeCopy)| copy.bid.is_some() && is_alive(node) != Liveness::Gone;
     Claims {
         is_catching_up,
+        has_bid: copies.is_some_and(|copies| copies.nodes.iter().any(bids)),
         wants: Wants::new(declared.clone(), doubts),
         is_wanted: copies.is_some_and(|copies| copies.wanted_by(is_alive).next().is_some()),
         trials,

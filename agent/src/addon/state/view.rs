@@ -148,7 +148,10 @@ impl View {
     pub fn arbitrate(&self, ledger: &mut Ledger, here: &ThisNode) -> Role {
         let me = &here.settings.node_name;
         let is_wanted_back = self.is_wanted_back(ledger, me);
-        let confirmed = self.orders.prune.as_ref().is_some_and(Order::is_for_all) || self.site.prunes(ledger);
+        // A node may have come back with the file since the order was given.
+        let is_ordered = self.orders.prune.as_ref().is_some_and(Order::is_for_all)
+            && !self.is_kept_by_others(ledger, here);
+        let confirmed = is_ordered || self.site.prunes(ledger);
         let local = if is_wanted_back && self.is_kept_by_others(ledger, here) {
             Local::Absent { prune: false, doubt: None, confirmed: false }
         } else if self.disabled_by.is_some() {

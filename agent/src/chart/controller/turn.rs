@@ -311,6 +311,11 @@ async fn follow(
     }
     let is_current = status.is_about(chart) && !fields::is_terminating(chart);
     let mut report = Report { busy: !is_tended || !is_current, ..status.report(pass_context.name) };
+    if !status.is_about(chart) && report.state == State::Ready {
+        let message = "the node that runs Helm has yet to see its last change".into();
+        report =
+            Report { state: State::Pending, reason: StatusReason::Pending, message, since: None, ..report };
+    }
     // This node would need it if it took over.
     report.notes.extend(static_archive::lack(pass_context, chart).map(|why| Note::new("spec.chart", why)));
     Ok(report)

@@ -104,19 +104,12 @@ pub async fn arbitrate(
     Err(Failure::new(RetryClass::Outage, StatusReason::Pending, "the HelmChart just changed"))
 }
 
-/// Tells the index of the copies that are part of a server's site, and are not in force.
+/// Tells the index of the copies that are not in force.
 pub fn publish_rivals(pass_context: &PassContext<'_>, chart: &Value) {
     let archive = static_path(chart).and_then(|path| ArchiveCopies::on(chart, &path)).unwrap_or_default();
-    pass_context.objects.update_index(|index| {
-        let declaring = index.servers_declaring(pass_context.name);
-        let rivals =
-            archive.rivals(&pass_context.settings.node_name).filter(|node| declaring.contains(*node));
-        index.set_rival_archives(
-            pass_context.name,
-            rivals.cloned().collect(),
-            &archive.holders().cloned().collect(),
-        );
-    });
+    let rivals = archive.rivals(&pass_context.settings.node_name).cloned().collect();
+    let holders = archive.holders().cloned().collect();
+    pass_context.objects.update_index(|index| index.set_rival_archives(pass_context.name, rivals, &holders));
 }
 
 /// The checksum of this node's copy.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::declarations::Declarations;
-use super::filling::Filling;
+use super::declarations::{Declarations, Statement};
+use super::filling::{Filling, Source};
 use super::room::Room;
 use super::stack::{Stack, Stacks};
 use super::text::Text;
@@ -25,6 +25,10 @@ pub(super) type RunJobs = fn(&[Job]) -> Vec<Text>;
 pub(super) struct Refills {
     pub declarations: Declarations,
     pub filling: Arc<Filling>,
+    /// What the files declare whose earlier variables a pin has put in force.
+    pub set_aside: BTreeMap<RelPath, Option<Source>>,
+    /// Each of those is filled in as if it had no pin. Another content would end its rollback, and so the pin.
+    unpinned: BTreeMap<RelPath, Arc<Filling>>,
     /// `filling` is not that of the flags and the declarations.
     pub is_outdated: bool,
     /// Slow readings are left to someone else, who takes them from `due`.
@@ -76,6 +80,12 @@ impl Refills {
     ) -> Vec<RelPath> {
         if std::mem::take(&mut self.is_outdated) {
             self.filling = self.declarations.merge(flags).into();
+            let without_pin = |(path, own): (&RelPath, &Option<Source>)| {
+                let mut declarations = self.declarations.clone();
+                declarations.set(path, Statement::Declares(own.clone()), true);
+                (path.clone(), declarations.merge(flags).into())
+            };
+            self.unpinned = self.set_aside.iter().map(without_pin).collect();
             let is_concerned = |path, stack: &Stack| {
                 stack.texts.iter().any(|(_, text)| text.again.is_some())
                     || self.declarations.names_at(path).next().is_some()
@@ -92,9 +102,10 @@ impl Refills {
         }
         let lacking = std::mem::take(&mut self.out_of_room);
         let lacking = lacking.iter().filter(|path| !dirty.contains(*path));
-        let may_be_stale = |text: &Text| text.is_stale(&self.filling) || text.is_out_of_room();
+
         let mut places = Vec::new();
         for path in dirty.iter().chain(lacking) {
+            let may_be_stale = |text: &Text| text.is_stale(self.filling_for(path)) || text.is_out_of_room();
             let texts = stacks.get(path).into_iter().flat_map(|stack| &stack.texts);
             places
                 .extend(texts.filter(|(_, text)| may_be_stale(text)).map(|(rank, _)| (*rank, path.clone())));
@@ -108,6 +119,10 @@ impl Refills {
         self.out_of_room = places.into_iter().filter(still_lacks).map(|(_, path)| path).collect();
         dirty.extend(read.iter().cloned());
         read
+    }
+
+    fn filling_for(&self, path: &RelPath) -> &Arc<Filling> {
+        self.unpinned.get(path).unwrap_or(&self.filling)
     }
 
     /// Returns the paths that have another text now.
@@ -158,7 +173,7 @@ impl Refills {
             place: place.clone(),
             layer: layout.0[place.0].0.id.clone(),
             text: stack.text_at(place.0)?.clone(),
-            filling: self.filling.clone(),
+            filling: self.filling_for(&place.1).clone(),
             room: room.for_text_of(stack),
         })
     }
@@ -172,7 +187,7 @@ impl Refills {
         }
         let last_good =
             stack.last_good.as_ref().map(|last| &last.original).filter(|it| it.layer == job.layer);
-        job.text.known_as(last_good?, &self.filling)
+        job.text.known_as(last_good?, &job.filling)
     }
 
     pub fn due(&self) -> impl Iterator<Item = &Place> {

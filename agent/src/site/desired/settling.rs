@@ -2,6 +2,7 @@
 
 use super::by_name::PatchesByName;
 use super::declarations::Statement;
+use super::filling::Source;
 use super::offers::{PatchSource, Presence};
 use super::patching::Offered;
 use super::refill::Refills;
@@ -168,6 +169,11 @@ impl Site {
         let statement = if counts { stack.statement(path, &self.layout) } else { Statement::Declares(None) };
         self.refills.is_outdated |=
             self.refills.declarations.set(path, statement, is_commit || stack.pinned().is_some());
+        let before = self.refills.set_aside.remove(path);
+        let own = stack.declared_aside(path).filter(|_| counts);
+        let content = |own: &Option<Option<Source>>| Some(own.as_ref()?.as_ref().map(|it| it.content.sha256));
+        self.refills.is_outdated |= content(&before) != content(&own);
+        self.refills.set_aside.extend(own.map(|own| (path.clone(), own)));
         if self.refills.declarations.has_vanished(path) {
             self.committed.note_change(path);
         }

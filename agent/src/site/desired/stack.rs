@@ -220,6 +220,14 @@ impl Stack {
         }
     }
 
+    /// The variables of its text, if a pin has put others in their place.
+    pub fn declared_aside(&self, path: &RelPath) -> Option<Option<Source>> {
+        let pinned = self.pinned()?.declared.as_ref();
+        let (rank, Text { declares: Declares::Known(own), .. }) = self.top.as_ref()? else { return None };
+        let differs = pinned.map(|it| it.sha256) != own.as_ref().map(|it| it.sha256);
+        differs.then(|| own.clone().map(|content| Source { rank: *rank, path: path.clone(), content }))
+    }
+
     /// Its last good content, if that is a kustomization's and there is no good one now.
     pub fn carried_build(&self, path: &RelPath, layout: &Layout) -> Option<CarriedBuild> {
         let original = self.carried().filter(|original| !original.parts.is_empty())?;

@@ -3,11 +3,13 @@
 use super::PatchFinding;
 use super::by_name::PatchesByName;
 use super::findings::Treatment;
+use super::original::Original;
 use super::patching::{Offered, Trial};
 use super::site::Site;
 use super::stack::{Custody, Stack};
 use super::trials::Attempt;
 use crate::manifest::RelPath;
+use crate::site::source::Layout;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -21,7 +23,7 @@ impl Site {
         let Some(stack) = self.stacks.get_mut(path) else { return };
         let before = stack.attempt.take();
         before.iter().for_each(|before| self.budget.refund(before));
-        let mut attempt = stack.base().and_then(|base| Attempt::of(base, offered.naming(base)));
+        let mut attempt = stack.base().and_then(|base| attempt_on(path, base, stack, offered, &self.layout));
         attempt.iter_mut().for_each(|attempt| self.budget.admit(attempt));
         let is_repeated =
             attempt.as_ref().zip(before).is_some_and(|(attempt, before)| attempt.repeats(&before));
@@ -101,4 +103,23 @@ impl Site {
             _ => Treatment::Applied,
         }
     }
+}
+
+/// A pin puts earlier patches on offer to other files. On the file itself they would make another content of it, and so
+/// end its rollback.
+fn attempt_on(
+    path: &RelPath,
+    base: &Arc<Original>,
+    stack: &Stack,
+    offered: &PatchesByName<'_>,
+    layout: &Layout,
+) -> Option<Attempt> {
+    if stack.pinned().is_none() {
+        return Attempt::of(base, offered.naming(base));
+    }
+    let own: Vec<_> = Offered::all(base).collect();
+    let of_others = offered.naming(base).filter(|by| by.identity().0 != path);
+    let mut patches: Vec<_> = of_others.chain(PatchesByName::of(&own).naming(base)).collect();
+    patches.sort_by_key(|by| (layout.rank(&by.from.layer), by.identity().0.clone()));
+    Attempt::of(base, patches.into_iter())
 }

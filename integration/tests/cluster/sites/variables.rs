@@ -153,6 +153,29 @@ fn diff_and_rollback_cover_variables() {
 }
 
 #[test]
+fn a_file_that_uses_its_own_variables_goes_back_and_stays_there() {
+    let cluster = Cluster::start();
+    let node = cluster.running_node(&[]);
+    write(&node, "app", &[map("app", "%{DB}%")]);
+    for db in ["good", "typo"] {
+        write(&node, "site", &[variables(json!({"DB": db})), map("own", "%{DB}%")]);
+        node.settle();
+    }
+    let values = || [value(&cluster, "app"), value(&cluster, "own")];
+
+    node.cli(&["rollback", "site"]).success();
+    cluster.wait_field(&cm("app"), "/data/key", "good");
+    assert_eq!(values(), ["good"; 2]);
+    node.restart(&[]);
+    node.cli(&["wait"]).exits(1).says("is rolled back");
+    assert_eq!(values(), ["good"; 2]);
+
+    node.cli(&["resume", "site"]).success();
+    node.settle();
+    assert_eq!(values(), ["typo"; 2]);
+}
+
+#[test]
 fn a_deploy_and_going_back_take_files_and_their_variables_together() {
     let cluster = Cluster::start();
     let node = cluster.running_node(&[]);

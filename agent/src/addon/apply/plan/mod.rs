@@ -47,6 +47,8 @@ pub struct Facts<'a> {
     pub has_settled: bool,
     /// No deploy is going on.
     pub is_quiet: bool,
+    /// The objects are from the last good content of a file that cannot be read now.
+    pub is_carried_over: bool,
 }
 
 #[derive(Debug)]
@@ -78,6 +80,8 @@ pub enum Action<'a> {
 pub enum Wait {
     /// For the watch to show the object.
     Listing,
+    /// For the file to be readable again.
+    Mending,
     Dependency,
     /// For other files to go first.
     Order,
@@ -145,6 +149,10 @@ fn claim<'a>(
     let from_release = || Entry { borrowed: true, taken_over: true, ..Entry::default() };
     let (entry, inherits) = match facts.index.access(facts.owner, id, Some(object), own) {
         WriteAccess::Own | WriteAccess::Share(_) => (own.cloned().unwrap_or_default(), false),
+        // That content may be older than what the other owner has made of the object.
+        WriteAccess::Take(..) | WriteAccess::TakeWhenQuiet(_) if facts.is_carried_over && own.is_none() => {
+            return Err(Action::Wait(Wait::Mending).into());
+        }
         WriteAccess::Take(Owner::File(_), moved) => {
             (Entry { pending: true, taken_over: moved.uid.is_some(), ..moved }, false)
         }
@@ -175,9 +183,14 @@ fn claim<'a>(
     // One that is declared again was there before this content too.
     let taken_over = entry.taken_over || (entry.is_dropped() && entry.uid.is_some());
     // Only a rollback brings back what is still going to be dropped.
-    let is_leaving = facts.index.claims(facts.owner).is_some_and(|claims| claims.leaving.contains(id));
+    let claims = facts.index.claims(facts.owner);
+    let is_leaving = claims.is_some_and(|claims| claims.leaving.contains(id));
+    let is_going_back = claims.is_some_and(|claims| claims.is_going_back);
     let state = match &entry.state {
         State::Leaving { .. } if is_leaving => entry.state.clone(),
+        State::Dropped { awaits } if is_going_back && !awaits.is_empty() => {
+            State::Leaving { awaits: awaits.clone() }
+        }
         _ => State::Declared,
     };
     let entry = Entry { api_version, pinned, taken_over, state, ..entry };

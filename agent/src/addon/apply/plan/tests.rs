@@ -90,6 +90,7 @@ fn steps<'a>(objects: &'a [Object], scene: &str, inventory: &mut Inventory) -> V
         age: if has("fresh") { Duration::ZERO } else { MOVE_GRACE },
         has_settled: !has("fresh"),
         is_quiet: true,
+        is_carried_over: false,
     };
     plan(&objects.iter().collect::<Vec<_>>(), &facts)
 }

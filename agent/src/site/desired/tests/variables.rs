@@ -80,3 +80,28 @@ fn what_variables_add_is_bounded_for_the_site_and_a_file_gets_room_when_there_is
     declare(&mut site, 100);
     assert_eq!(shown(&site, "huge").0.len(), 9 * 100 + 8);
 }
+
+#[test]
+fn a_rollback_changes_what_a_file_does_to_others_and_not_the_file_itself() {
+    let mut site = site();
+    let revision = |site: &Site| site.file(&"own.yaml".into()).unwrap().revision.clone().unwrap();
+    put(&mut site, OPERATOR, "own.yaml", &[variables(json!({"A": "old"})), map("own", "%{A}% x")]);
+    put(&mut site, OPERATOR, "other.yaml", &[map("other", "%{A}%")]);
+    let earlier = revision(&site).original.clone();
+    let own = [variables(json!({"A": "new"})), map("own", "%{A}% x"), patch("p", "own", "x", "y")];
+    put(&mut site, OPERATOR, "own.yaml", &own);
+    site.settle(true);
+    let set_aside = revision(&site);
+
+    let while_at = Some(set_aside.original.checksum.clone());
+    site.set_pin(&"own.yaml".into(), Pin { patches: Some(earlier), while_at, ..Pin::default() });
+    for is_saved_again in [false, true] {
+        if is_saved_again {
+            set(&mut site, OPERATOR, "own.yaml", Some(&own));
+        }
+        site.settle(true);
+        assert_eq!(shown(&site, "other.yaml").0, "old");
+        assert_eq!(shown(&site, "own.yaml").0, "new y");
+        assert_eq!(revision(&site).checksum, set_aside.checksum);
+    }
+}
