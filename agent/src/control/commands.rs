@@ -144,6 +144,8 @@ impl Listed {
 }
 
 async fn leftovers(control: &Control, name: &str) -> Result<Listed, String> {
+    // A file that has just been copied in may declare what is listed. Half written, it could be overridden.
+    control.context.source.catch_up_and_settle().await;
     let status = current(control).await?;
     let mut all = Listed::default();
     let named = status.find_all(name)?;

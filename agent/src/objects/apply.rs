@@ -234,7 +234,7 @@ impl Apply<'_> {
                 _ => break,
             }
         }
-        outcome?.ok_or_else(|| Obstacle::new(RetryClass::Outage, "this node is no longer in charge"))
+        outcome?.ok_or_else(Obstacle::not_in_charge)
     }
 
     async fn write_in_place(self) -> Result<Option<Written>, Obstacle> {

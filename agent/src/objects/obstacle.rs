@@ -18,6 +18,10 @@ impl From<ApiError> for Obstacle {
 }
 
 impl Obstacle {
+    pub fn not_in_charge() -> Self {
+        Self::new(RetryClass::Outage, "this node is no longer in charge")
+    }
+
     pub fn new(retry_class: RetryClass, message: impl std::fmt::Display) -> Self {
         Self::Failure(Failure::new(retry_class, StatusReason::ApplyManifestFailed, message))
     }

@@ -1,5 +1,7 @@
 //! Every write of a manifest: a server-side apply, and what it takes where that alone does not do what the manifest says.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::obstacle::Obstacle;
@@ -11,12 +13,31 @@ use crate::runtime::{Failure, RetryClass, StatusReason};
 
 /// Bounds the dry runs that look for a displacing field.
 const MOST_SUSPECTS: usize = 48;
+/// Shorter than the pause before a throttled request is sent again.
+const CHARGE_POLL: Duration = Duration::from_millis(500);
 /// How the server words a fault between two fields that may well stand side by side.
 const BETWEEN_VALUES: [&str; 5] = ["less than", "greater than", "equal to", "exceed", "Not found"];
 
 /// Whether `send` has to see the live object before it tries.
 pub fn needs_live(target: &ApplyTarget<'_>, body: &Value) -> bool {
     target.id.is(kinds::CRD) || has_empty(body)
+}
+
+/// A request can wait long for its turn, or be sent again. It must not land on the work of the next node in charge.
+async fn while_in_charge<T>(writer: &Writer<'_>, request: impl Future<Output = T>) -> Result<T, Obstacle> {
+    let lost = async {
+        loop {
+            tokio::time::sleep(CHARGE_POLL).await;
+            if !(writer.may_write)() {
+                return Obstacle::not_in_charge();
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        obstacle = lost => Err(obstacle),
+        answer = request => Ok(answer),
+    }
 }
 
 /// Returns the object as it then is. `live` saves a request.
@@ -42,7 +63,8 @@ pub async fn send(
     // Helm may have let such an object pass. It never sees `crds/`, where a fault is refused as in a file.
     let is_helms = writer.signature.is_release() && !target.entry.is_bundled();
     let refusal = loop {
-        match if empties { cluster.dry_run() } else { cluster.clone() }.apply(&path, manager, &body).await {
+        let handle = if empties { cluster.dry_run() } else { cluster.clone() };
+        match while_in_charge(writer, handle.apply(&path, manager, &body)).await? {
             Ok(applied) if !empties => return Ok(applied),
             Ok(_) => break None,
             Err(error) if quirks::is_unmergeable(&error.to_string()) => break None,

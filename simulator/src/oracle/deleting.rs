@@ -67,7 +67,10 @@ impl Oracle {
                 self.can_know(server, number, &claim.path)
                     || known_claim.as_ref().is_some_and(|earlier| earlier.path == claim.path)
             };
-            known_claim = self.claim(number, &doomed).filter(is_known);
+            // `prune` is the way to remove a file that only a server which is gone has.
+            let is_elsewhere = |claim: &Claim| claim.path == LOCAL_PATH && server + 1 != self.disks.len();
+            let is_overridden = |claim: &Claim| doomed.is_ordered && self.is_troubled && is_elsewhere(claim);
+            known_claim = self.claim(number, &doomed).filter(is_known).filter(|claim| !is_overridden(claim));
             objection = match &known_claim {
                 Some(claim) => Some((claim.breach, claim.why.clone())),
                 None => self.unreleased(number, &doomed),

@@ -78,13 +78,16 @@ impl Index {
         };
         let mut share = None;
         let mut leaving_chart = None;
-        for (other, _) in others.iter().filter(|(other, entry)| keeps(other, entry) && is_ahead(other, entry))
+        for (other, entry) in
+            others.iter().filter(|(other, entry)| keeps(other, entry) && is_ahead(other, entry))
         {
             let theirs = self.declarers(id).find(|(declarer, _)| declarer == other).map(|(_, object)| object);
-            // What a file is about to drop is taken over, with its fields, once that has happened.
-            let is_leaving = theirs.is_none() && self.claims(other).is_some_and(|it| it.leaving.contains(id));
+            // Without a declaration to compare with, nothing is shared that a file has taken over or is about to drop.
+            let is_leaving = self.claims(other).is_some_and(|it| it.leaving.contains(id));
+            let is_taken = entry.taken_over && !entry.borrowed && !other.is_chart();
+            let may_differ = theirs.is_none() && (is_leaving || is_taken);
             let may_share =
-                who.is_chart() != other.is_chart() && (held.is_some() || other.is_chart()) && !is_leaving;
+                who.is_chart() != other.is_chart() && (held.is_some() || other.is_chart()) && !may_differ;
             let field = match (object, theirs) {
                 (Some(ours), Some(theirs)) if may_share => disagreement(id, ours, theirs),
                 _ => None,

@@ -21,7 +21,7 @@ use crate::helm::release::{Release, Releases, namespace_is_going};
 use crate::helm::spec::{self, DEFAULT_TIMEOUT, Spec};
 use crate::objects::drift::DriftTracker;
 use crate::objects::{Effect, ObjectChange, Objects};
-use crate::ownership::{Hold, PrunePolicy, Purpose, Reading, Verdict};
+use crate::ownership::{Attempt, Hold, PrunePolicy, Purpose, Reading, Verdict};
 use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 use crate::subject::ChartName;
 use crate::text::is_dns_subdomain;
@@ -183,7 +183,17 @@ async fn uninstall(
     // Against an order, what another owner declares or needs stays behind, and the rest goes.
     let is_ordered =
         namespace_is_terminating || policy.order.as_ref().is_some_and(|order| order.is_for_all());
-    let waits = |hold: &&Hold| !(is_ordered && matches!(hold, Hold::Declared(_) | Hold::Needed(_)));
+    // A chart could not tell what stays behind from a stranger's, so it gets the time for its attempt.
+    let is_about_to_take = |heir: &ChartName| {
+        let reading = objects.index().reading(heir);
+        !namespace_is_terminating
+            && matches!(reading, Some(Reading::Unread | Reading::Undeployed(Attempt::UnderWay)))
+    };
+    let waits = |hold: &&Hold| match hold {
+        Hold::Declared(heir) => !is_ordered || heir.chart().is_some_and(is_about_to_take),
+        Hold::Needed(_) => !is_ordered,
+        _ => true,
+    };
     let holds: Vec<_> = changes.iter().filter_map(hold_of).filter(waits).collect();
     if !holds.is_empty() {
         let is_resource = |hold: &&Hold| matches!(hold, Hold::Resource(_));
