@@ -3,7 +3,7 @@
 use manifestd_manifest::{ObjectId, kinds};
 
 use super::{Case, Rule};
-use crate::{Entry, Hold, Index, Owner, Purpose, Spared, Verdict};
+use crate::{Entry, Hold, Index, Owner, PrunePolicy, Purpose, Spared, Verdict};
 
 pub(super) const RULE: Rule = Rule { name: "Going back", is_wait: true, check };
 
@@ -12,7 +12,7 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
         return None;
     }
     let takes_data_along = case.id.is(kinds::HELM_CHART) && case.prune_mark() == Some(true);
-    let hold = hold(case.index, case.owner, case.id, case.entry, takes_data_along)?;
+    let hold = hold(case.index, case.owner, case.id, case.entry, case.policy, takes_data_along)?;
     (!case.is_overridden(&hold)).then_some(Verdict::Hold(hold))
 }
 
@@ -21,6 +21,7 @@ pub(super) fn hold(
     who: &Owner,
     id: &ObjectId,
     entry: &Entry,
+    policy: &PrunePolicy,
     takes_data_along: bool,
 ) -> Option<Hold> {
     if !index.is_going_back(who) {
@@ -28,7 +29,9 @@ pub(super) fn hold(
     }
     let release =
         id.chart().filter(|_| id.is(kinds::HELM_CHART)).and_then(|chart| index.claims(&Owner::Chart(chart)));
-    let spared = if entry.taken_over {
+    // A chart that the earlier content lacks stays as the change has made it, which may have dropped this.
+    let is_left_changed = !policy.is_removal && who.chart().is_some_and(|chart| index.is_leaving(chart));
+    let spared = if entry.taken_over || is_left_changed {
         Spared::TakenOver
     } else if id.is_protected() || takes_data_along {
         Spared::Protected
@@ -46,6 +49,12 @@ pub(super) fn examples() -> Vec<crate::fixtures::Example> {
     const HELD: &str = "Hold(GoingBack";
     let taken = |scene: Scene| scene.entry(|it| it.taken_over = true);
     let chart = || ObjectId::of_chart(&name("own"));
+    let left_behind = |scene: Scene| {
+        scene.index(|index| {
+            index.set(&own_file(), Claims { is_going_back: true, ..dropping(&[chart()]) });
+            read(index, &name("own"), dropping(&[map("x")]), Reading::Current);
+        })
+    };
     let with_an_heirloom = |index: &mut Index| {
         let tracked = Inventory([(map("y"), Entry { taken_over: true, ..applied() })].into());
         read(index, &name("own"), Claims { tracked: tracked.into(), ..having(&[]) }, Reading::Current);
@@ -54,6 +63,8 @@ pub(super) fn examples() -> Vec<crate::fixtures::Example> {
         ("the change has created it", file().going_back(), "Delete"),
         ("the change has taken it over", taken(file()).going_back(), HELD),
         ("so has a chart of the file", taken(release()).going_back(), HELD),
+        ("a chart that the change has taken over drops it", left_behind(release().going_back()), HELD),
+        ("that chart is uninstalled", left_behind(release().going_back()).removal(), "Delete"),
         ("a later change drops it", taken(file()), "Delete"),
         ("the order has seen it", taken(file()).going_back().ordered(), "Delete"),
         ("the earlier content needs its place", taken(file()).going_back().purpose(Purpose::Free), "Delete"),

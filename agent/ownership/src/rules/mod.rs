@@ -86,6 +86,6 @@ pub fn overridable_holds(
     policy: &PrunePolicy,
 ) -> Vec<Hold> {
     let trials = policy.trials.iter().cloned().map(Hold::OnTrial);
-    let going_back = going_back::hold(index, owner, id, entry, false);
+    let going_back = going_back::hold(index, owner, id, entry, policy, false);
     trials.chain(going_back).chain(might_be_wanted::holds(index, owner, id, entry, policy.purpose)).collect()
 }
