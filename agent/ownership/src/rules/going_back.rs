@@ -30,7 +30,9 @@ pub(super) fn hold(
     let release =
         id.chart().filter(|_| id.is(kinds::HELM_CHART)).and_then(|chart| index.claims(&Owner::Chart(chart)));
     // A chart that the earlier content lacks stays as the change has made it, which may have dropped this.
-    let is_left_changed = !policy.is_removal && who.chart().is_some_and(|chart| index.is_leaving(chart));
+    // The record shows that on every server, also on one that has yet to load the earlier content.
+    let is_dropped = |chart| index.holders(&ObjectId::of_chart(chart)).all(|(_, entry)| entry.is_dropped());
+    let is_left_changed = !policy.is_removal && who.chart().is_some_and(is_dropped);
     let spared = if entry.taken_over || is_left_changed {
         Spared::TakenOver
     } else if id.is_protected() || takes_data_along {
