@@ -68,7 +68,12 @@ impl Oracle {
         let is_static = origin.owner == Owner::Chart(STATIC_CHART);
         // The vendor's files land before the operator's, and so before a shadow of the same deploy.
         let before = &self.history.states[origin.state.saturating_sub(1).min(self.floor())..=origin.state];
-        let is_bare = |slot: &Slot| before.iter().any(|state| !state.site.is_shadowed(slot));
+        let is_bare = |slot: &Slot| {
+            let is_unseen = |state: &State| {
+                state.site.top(&slot.path).is_some_and(|it| it.trouble == Some(FileTrouble::Ignored))
+            };
+            before.iter().any(|state| !state.site.is_shadowed(slot) || is_unseen(state))
+        };
         // What a file said while it was skipped is its last good content afterwards.
         let is_unskipped = |slot: &Slot| {
             let later = &self.history.states[origin.state..];

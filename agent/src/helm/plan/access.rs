@@ -47,12 +47,16 @@ impl ReleaseAccess<'_> {
         }
     }
 
-    /// The release may have an object on record that a file has had since, and has left without a release's marks.
+    /// The release may have an object on record that another owner has had since, and has left as it marked it.
     pub(super) fn availability_of(&self, item: &Item, live: Option<&Value>) -> Availability {
-        let is_in_no_release = live.is_some_and(|live| Signature::release_of(live).is_none());
-        let former = self.index.former_owners(self.owner, &item.id).find(|former| !former.is_chart());
+        let had_it_last = |former: &&Owner| match (former.chart(), live.map(Signature::release_of)) {
+            (None, Some(None)) => true,
+            (Some(chart), Some(Some(Signature::Release { name, .. }))) => name == chart.name,
+            _ => false,
+        };
+        let former = self.index.former_owners(self.owner, &item.id).find(had_it_last);
         match (self.to(item), former) {
-            (Availability::Free, Some(file)) if is_in_no_release => Availability::Given(file.clone()),
+            (Availability::Free, Some(former)) => Availability::Given(former.clone()),
             (availability, _) => availability,
         }
     }
