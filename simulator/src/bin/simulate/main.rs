@@ -13,6 +13,10 @@ use clap::Parser;
 use manifestd_simulator::story::{Feature, Story, generate, generate_for_previews};
 use manifestd_simulator::trace::Detail;
 
+/// A story spends a fifth of its time in glibc's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs the real agent against models of the API server, helm and the machine
 #[derive(Parser)]
 enum Command {
