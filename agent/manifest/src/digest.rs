@@ -82,7 +82,7 @@ impl Checksum {
     }
 
     pub fn hex(self) -> String {
-        self.0.iter().map(|byte| format!("{byte:02x}")).collect()
+        blake3::Hash::from(self.0).to_hex().to_string()
     }
 }
 

@@ -131,9 +131,9 @@ impl Cluster {
 
 /// JSON that is also YAML: the server reads an apply as YAML, which allows these characters only escaped.
 pub fn encode(body: &Value) -> Bytes {
-    let json = body.to_string();
+    let json = serde_json::to_string(body).unwrap_or_default();
     let is_special = crate::text::is_special_in_yaml;
-    if !json.contains(is_special) {
+    if (json.is_ascii() && !json.contains('\x7f')) || !json.contains(is_special) {
         return json.into();
     }
     let escaped = |c| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };

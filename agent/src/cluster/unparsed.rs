@@ -6,30 +6,36 @@ use std::sync::OnceLock;
 use kube::api::{ApiResource, ObjectMeta};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-
-use super::fields;
+use serde_json::value::RawValue;
 
 #[derive(Debug, Clone)]
 pub(super) struct Unparsed<const METADATA_ONLY: bool> {
-    /// From which kube's watcher resumes.
-    version: Box<str>,
-    /// Holds only the version. It is larger than most objects, and kube asks for it only outside a listing.
+    /// Holds only the version, from which kube's watcher resumes. It asks for that only outside a listing.
     metadata: OnceLock<Box<ObjectMeta>>,
-    json: Box<str>,
+    json: Box<RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+struct Head {
+    metadata: Version,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    resource_version: Option<String>,
 }
 
 impl<const METADATA_ONLY: bool> Unparsed<METADATA_ONLY> {
-    pub fn parse(&self) -> Value {
-        // The text came out of serde_json, at a depth that it reads back.
-        serde_json::from_str(&self.json).unwrap_or_default()
+    /// Fails only for an object that is nested too deeply.
+    pub fn parse(&self) -> serde_json::Result<Value> {
+        serde_json::from_str(self.json.get())
     }
 }
 
 impl<'de, const METADATA_ONLY: bool> Deserialize<'de> for Unparsed<METADATA_ONLY> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let object = Value::deserialize(deserializer)?;
-        let version = fields::version(&object).into();
-        Ok(Self { version, metadata: OnceLock::new(), json: object.to_string().into() })
+        Ok(Self { metadata: OnceLock::new(), json: Deserialize::deserialize(deserializer)? })
     }
 }
 
@@ -58,9 +64,10 @@ impl<const METADATA_ONLY: bool> kube::Resource for Unparsed<METADATA_ONLY> {
     }
 
     fn meta(&self) -> &ObjectMeta {
-        let of_version =
-            || ObjectMeta { resource_version: Some(self.version.to_string()), ..Default::default() };
-        self.metadata.get_or_init(|| of_version().into())
+        self.metadata.get_or_init(|| {
+            let head: Head = serde_json::from_str(self.json.get()).unwrap_or_default();
+            Box::new(ObjectMeta { resource_version: head.metadata.resource_version, ..Default::default() })
+        })
     }
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {

@@ -144,11 +144,12 @@ impl Watch {
             ..watcher::Config::default()
         };
         let change = |event: Event<Unparsed<METADATA_ONLY>>| match event {
-            Event::Init => WatchEvent::Listing,
-            Event::InitDone => WatchEvent::Listed,
-            Event::InitApply(object) | Event::Apply(object) => WatchEvent::Present(object.parse()),
-            Event::Delete(object) => WatchEvent::Deleted(object.parse()),
+            Event::Init => Ok(WatchEvent::Listing),
+            Event::InitDone => Ok(WatchEvent::Listed),
+            Event::InitApply(object) | Event::Apply(object) => object.parse().map(WatchEvent::Present),
+            Event::Delete(object) => object.parse().map(WatchEvent::Deleted),
         };
-        watcher::watcher(api, config).map(move |step| step.map(change)).boxed()
+        let unreadable = |error| watcher::Error::WatchFailed(kube::Error::SerdeError(error));
+        watcher::watcher(api, config).map(move |step| change(step?).map_err(unreadable)).boxed()
     }
 }

@@ -1,6 +1,6 @@
 //! What a file and its Addon tell the index of objects. Pure.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::catalog::Catalog;
@@ -311,11 +311,16 @@ pub fn holds_to_publish(
 
 /// Tells whether an object is among `objects`. Needs no discovery, so one whose API is away stays.
 pub fn declares(objects: &[Object]) -> impl Fn(&ObjectId) -> bool {
-    let mut declared = HashSet::new();
-    for object in objects {
-        let namespaces = [None, Some(object.namespace_or_default())];
-        declared
-            .extend(namespaces.map(|namespace| (object.group(), &*object.kind, namespace, &*object.name)));
+    let mut declared: Vec<_> =
+        objects.iter().map(|it| (&*it.name, &*it.kind, it.group(), it.namespace_or_default())).collect();
+    declared.sort_unstable();
+    move |id| {
+        let wanted = (&*id.name, &*id.kind, &*id.group);
+        let found = declared.binary_search_by(|&(name, kind, group, namespace)| {
+            (name, kind, group)
+                .cmp(&wanted)
+                .then_with(|| namespace.cmp(id.namespace.as_deref().unwrap_or(namespace)))
+        });
+        found.is_ok()
     }
-    move |id| declared.contains(&(&*id.group, &*id.kind, id.namespace.as_deref(), &*id.name))
 }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::attempts::{Attempts, Supervision};
 use super::context::PassContext;
 use super::hook_watch;
-use super::observe::{Observed, read_release};
+use super::observe::{Observed, enter_release, read_release};
 use super::state::Next;
 use crate::chart::executor::Executor;
 use crate::chart::executor::converge::converge;
@@ -79,26 +79,29 @@ pub async fn deploy(
             // The version is part of a Job's fingerprint, which must not change between two passes.
             takeover::record(release, &mut wanted, !is_asked_for && !is_in_job, reporter).await?;
         } else if !is_in_job && release.needs_nothing(&found, &wanted).await? {
-            return Ok((found.number(), wanted));
+            return Ok((None, wanted));
         }
         let mut supervision =
             Supervision { chart, release, attempts, reporter, job, started: Instant::now() };
         let history = converge(release, &mut wanted, inventory, &mut executor, &mut supervision).await?;
-        Ok((history.number(), wanted))
+        Ok((Some(history), wanted))
     };
-    let outcome: Result<_> =
+    let mut outcome: Result<_> =
         hook_watch::attended(pass_context, outlets, release, chart.object, &inputs, Box::pin(attempt)).await;
 
     let was_stopped = pass_context.stop.is_cancelled();
     if was_stopped {
         next.requeue.after(AFTER_STOP);
     }
-    let history = match &outcome {
+    let history = match &mut outcome {
         Err(failure) if was_stopped || executor.is_at_work() || failure.retry_class == RetryClass::Outage => {
             return Err(failure.clone());
         }
-        Ok((number, _)) if *number == found.number() && !is_takeover => found,
-        _ => read_release(release, inventory).await?,
+        Err(_) => read_release(release, inventory).await?,
+        Ok((converged, _)) => match converged.take() {
+            Some(history) => enter_release(release, history, inventory).await?,
+            None => found,
+        },
     };
     if outcome.is_ok() {
         reporter.attempt.set_deployed().await?;

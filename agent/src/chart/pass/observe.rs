@@ -72,7 +72,15 @@ async fn declared_release<'a>(
 
 /// Reads the release, and tells the index what it has.
 pub async fn read_release(release: &Release, inventory: &mut ReleaseInventory) -> Result<History> {
-    let history = release.history().await?;
+    enter_release(release, release.history().await?, inventory).await
+}
+
+/// Tells the index what the release has, by a `history` that has just been read.
+pub async fn enter_release(
+    release: &Release,
+    history: History,
+    inventory: &mut ReleaseInventory,
+) -> Result<History> {
     inventory.set_contents(&release.all_contents(&history).await?);
     inventory.publish();
     Ok(history)

@@ -174,6 +174,8 @@ fn command(sandbox: &Sandbox, name: &str, reason: StatusReason, target: &Target<
     run.flag("namespace", target.namespace);
     run.flag("timeout", format!("{}ms", target.timeout.as_millis().max(1)));
     run.env.push(("HELM_DRIVER".into(), word(target.driver)));
+    // The sandbox is used once, so a file for each API group would only cost time and wear the disk.
+    run.env.push(("KUBECACHEDIR".into(), "/dev/null".into()));
     Ok(run)
 }
 
