@@ -124,6 +124,11 @@ impl Scope {
 }
 
 impl Doubt {
+    /// What the files of `node` drop may be meant for a chart that is different there, unless one of `unless` has them too.
+    pub fn ahead_on(node: &str, unless: BTreeSet<String>) -> Self {
+        Self { cause: Cause::AheadOn(node.into()), scope: Scope::DropsOf { node: node.into(), unless } }
+    }
+
     /// Follows "not pruned while".
     pub(crate) fn describe(&self, owner: &Owner) -> String {
         let input = match &self.scope {

@@ -139,10 +139,17 @@ impl Copies {
 
     /// For the contents that the winner's node had before it, and never entered. A node that gets one now is late.
     pub fn note_passed_over(&mut self, checksums: &[String]) {
-        for checksum in checksums.iter().filter(|checksum| self.winner.as_ref() != Some(checksum)) {
-            if !self.former_winners.iter().any(|former| checksum.starts_with(former)) {
-                self.former_winners.push(checksum.chars().take(REMEMBERED_DIGITS).collect());
+        for checksum in checksums {
+            if self.winner.as_ref() != Some(checksum) {
+                self.remember(checksum);
             }
+        }
+    }
+
+    /// A former winner can have its place already, as after a suspension: before the contents that came and went meanwhile.
+    fn remember(&mut self, checksum: &str) {
+        if !self.former_winners.iter().any(|former| checksum.starts_with(former)) {
+            self.former_winners.push(checksum.chars().take(REMEMBERED_DIGITS).collect());
         }
         self.former_winners.drain(..self.former_winners.len().saturating_sub(REMEMBERED));
     }
@@ -237,11 +244,9 @@ impl Copies {
         self.forget_earlier();
         let former = self.winner.replace(checksum.into());
         self.former_winners.retain(|earlier| !checksum.starts_with(earlier));
-        // After a suspension it has its place already, before the contents that came and went meanwhile.
-        let former = former.map(|former| former.chars().take(REMEMBERED_DIGITS).collect());
-        let former = former.filter(|former| !self.former_winners.contains(former));
-        self.former_winners.extend(former);
-        self.former_winners.drain(..self.former_winners.len().saturating_sub(REMEMBERED));
+        if let Some(former) = former {
+            self.remember(&former);
+        }
         self.driver = Some(me.into());
     }
 

@@ -34,8 +34,11 @@ pub fn facts_of(live: &Value, owner: &Signature, entry: &Entry) -> LiveFacts {
                 || (entry.pending && signer == Signer::Owner && Managed::all(live).any(is_ours))
         }
     };
-    let is_borrowed =
-        entry.borrowed || fields::annotation(live, marks::BORROWED).is_some() || has_new_owner(live);
+    // An entry counts as borrowed until its first write has been answered. The marks say how that went.
+    let is_answer_lost = entry.pending && entry.uid.is_none() && is_the_same;
+    let is_borrowed = (entry.borrowed && !is_answer_lost)
+        || fields::annotation(live, marks::BORROWED).is_some()
+        || has_new_owner(live);
     let is_k3ss = is_handed_back(live);
     let mark = if is_k3ss { Ok(None) } else { prune_mark(live) };
     LiveFacts {

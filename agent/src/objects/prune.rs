@@ -11,6 +11,7 @@ use super::Signature;
 use super::tracking::tracker::Suspicion;
 use super::{Effect, ObjectChange, Stage, Writer, adopt, live};
 use crate::cluster::{ApiError, discovery, fields};
+use crate::digest::Digest;
 use crate::manifest::ObjectId;
 use crate::ownership::{
     Case, Deferral, Entry, GoesFirst, Hold, Inventory, LiveFacts, OtherClaims, Owner, PruneGate, PrunePolicy,
@@ -245,6 +246,12 @@ impl Pruner {
         let mut pruning = Pruning::default();
         let mut awaits_turn = false;
         for change @ ObjectChange { id, effect, .. } in changes {
+            // Its next owner must not take the owner for a mere borrower.
+            if self.facts.get(id).is_some_and(|live| live.is_the_same && !live.is_borrowed)
+                && let Some(entry) = inventory.0.get_mut(id)
+            {
+                entry.borrowed = false;
+            }
             match effect {
                 _ if change.is_gone() => {
                     inventory.0.remove(id);
@@ -301,30 +308,25 @@ impl Pruner {
     }
 }
 
-/// Gives the agent the fields of what a release leaves to a file. Once the release is gone, the file could not tell
-/// such an object from a stranger's, and would never prune it.
-pub async fn leave_to_files(writer: &Writer<'_>, inventory: &Inventory, changes: &mut [ObjectChange]) {
-    for change in changes {
-        if matches!(change.effect, Effect::Judged(Verdict::Hold(Hold::Declared(Owner::File(_)))))
-            && let Some(entry) = inventory.0.get(&change.id)
-        {
-            if !(writer.may_write)() {
-                change.effect = Effect::Skipped;
-            } else if let Err(error) = leave_to_a_file(writer, &change.id, entry).await {
-                *change = failed(&change.id, &error);
-            }
-        }
+/// Gives a dropped object to `heir`, which takes it for its own once it applies. Returns a change only on failure.
+pub async fn bequeath(
+    writer: &Writer<'_>,
+    (id, entry): (&ObjectId, &Entry),
+    heir: &Signature,
+) -> Option<ObjectChange> {
+    let (path, live) = match fetch(writer, id, entry).await {
+        Ok(found) => found.filter(|(_, live)| writer.signature.is_on(live))?,
+        Err(error) => return Some(failed(id, &error)),
+    };
+    if !(writer.may_write)() {
+        return Some(ObjectChange::new(id, Effect::Skipped));
     }
-}
-
-async fn leave_to_a_file(writer: &Writer<'_>, id: &ObjectId, entry: &Entry) -> Result<(), ApiError> {
-    let Some((path, live)) = fetch(writer, id, entry).await? else { return Ok(()) };
-    if writer.signature.is_on(&live) {
-        let heir = Signature::Addon(String::new());
-        let patch = adopt::inheritance(&live, &Value::Null, &entry.api_version, &heir);
-        writer.cluster.patch(&path, heir.manager(), &patch).await?;
+    let mut patch = adopt::inheritance(&live, &Value::Null, &entry.api_version, heir);
+    // A file goes by the fields, and a release by the marks.
+    if heir.is_release() {
+        heir.sign(&mut patch, Digest::default(), false);
     }
-    Ok(())
+    writer.cluster.patch(&path, heir.manager(), &patch).await.err().map(|error| failed(id, &error))
 }
 
 /// A release that has taken a file's object gets the file's fields too, or nobody would ever remove those.

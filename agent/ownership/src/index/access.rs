@@ -136,15 +136,21 @@ impl Index {
         }
     }
 
-    /// The others that have had an object for their own, and have dropped it.
+    /// The others that have had an object for their own, and have dropped it or are left behind.
     pub fn former_owners<'a>(
         &'a self,
         who: &'a Owner,
         id: &ObjectId,
     ) -> impl Iterator<Item = &'a Owner> + use<'a> {
-        let has_let_go =
-            move |(other, entry): &(&Owner, &Entry)| *other != who && entry.is_dropped() && !entry.borrowed;
+        let has_let_go = move |(other, entry): &(&Owner, &Entry)| {
+            *other != who && (entry.is_dropped() || self.is_left_behind(other)) && !entry.borrowed
+        };
         self.holders(id).filter(has_let_go).map(|(other, _)| other)
+    }
+
+    /// Whether `owner` is a chart that came with a change which has gone back. It stays for what it has taken over.
+    pub fn is_left_behind(&self, owner: &Owner) -> bool {
+        owner.chart().is_some_and(|chart| self.is_leaving(chart)) && self.is_going_back(owner)
     }
 
     /// The other owner that is kept from an object of `who`.

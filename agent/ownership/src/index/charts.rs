@@ -156,11 +156,7 @@ impl Index {
     /// Says that the `rivals` have another archive for the chart than the `holders` of the one in force. What only a rival
     /// drops may be meant for its archive.
     pub fn set_rival_archives(&mut self, name: &ChartName, rivals: Vec<String>, holders: &BTreeSet<String>) {
-        let doubt = |node: String| Doubt {
-            cause: Cause::AheadOn(node.clone()),
-            scope: Scope::DropsOf { node, unless: holders.clone() },
-        };
-        let doubts: Vec<_> = rivals.into_iter().map(doubt).collect();
+        let doubts: Vec<_> = rivals.iter().map(|node| Doubt::ahead_on(node, holders.clone())).collect();
         if self.charts.get(name).is_some_and(|chart| chart.rival_archives != doubts) {
             self.update_chart(name, |chart| chart.rival_archives = doubts);
         }

@@ -27,11 +27,21 @@ impl Index {
 
     /// Whether an owner other than `who` is going to delete `id`.
     pub fn is_going_elsewhere(&self, who: &Owner, id: &ObjectId) -> bool {
-        self.holders(id).any(|(other, _)| other != who && self.is_going(other, id))
+        !self.is_coming_back(who)
+            && self.holders(id).any(|(other, _)| other != who && self.is_going(other, id))
+    }
+
+    /// Whether a file is going to make the chart anew after its uninstall. What others drop waits for that, so the
+    /// uninstall must not wait for them.
+    fn is_coming_back(&self, who: &Owner) -> bool {
+        who.chart().is_some_and(|chart| self.is_in_a_file(chart))
     }
 
     /// The objects that the owners which depend on `who` are going to delete.
     pub fn going_dependents(&self, who: &Owner) -> Vec<(Owner, ObjectId, Entry)> {
+        if self.is_coming_back(who) {
+            return Vec::new();
+        }
         let names = self.names_of(who);
         let mut going = Vec::new();
         for (owner, claims) in &self.owners {

@@ -86,7 +86,8 @@ impl Index {
             touched.extend(new.tracked.0.keys().cloned());
         }
         let summary = |claims: &Claims| {
-            (claims.keeps_all, claims.sight, claims.has_bid, claims.trials.len(), claims.leaving.len())
+            let flags = [claims.keeps_all, claims.has_bid, claims.is_going_back];
+            (flags, claims.sight, claims.trials.len(), claims.leaving.len())
         };
         self.news.is_any |= has_settled
             || !touched.is_empty()

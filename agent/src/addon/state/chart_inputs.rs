@@ -179,8 +179,7 @@ pub fn doubts_of_copies(copies: &Copies, me: &str) -> Vec<Doubt> {
         }
         // A server that has both the winner and the drop shows that the two go together.
         let unless = if is_winner { BTreeSet::new() } else { copies.backers() };
-        let scope = Scope::DropsOf { node: node.clone(), unless };
-        doubts.push(Doubt { cause: Cause::AheadOn(node.clone()), scope });
+        doubts.push(Doubt::ahead_on(node, unless));
     }
     doubts
 }
@@ -192,8 +191,7 @@ pub fn doubt_of_superseded(own: &[Object], ledger: &Ledger, me: &str) -> Option<
         id.chart().is_some()
             && ledger.objects.0.get(&id).is_none_or(|entry| entry.digest != Some(object.digest))
     };
-    let scope = || Scope::DropsOf { node: me.into(), unless: ledger.copies.backers() };
-    inputs_among(own).any(is_unapplied).then(|| Doubt { cause: Cause::AheadOn(me.into()), scope: scope() })
+    inputs_among(own).any(is_unapplied).then(|| Doubt::ahead_on(me, ledger.copies.backers()))
 }
 
 #[cfg(test)]

@@ -53,7 +53,7 @@ pub async fn repair<'a>(
     let may_be_behind =
         deployed.body.is_rollback() || (attempted.outcome.is_err() && chart.directives.rolls_back);
     let crds = execute::bundled(release, deployed, inventory, may_be_behind).await?;
-    let (targets, withheld) = targets(writer, writer.siblings, inventory, reporter).await?;
+    let (targets, withheld) = targets(writer, writer.siblings, inventory, reporter, requeue).await?;
     let crds: Vec<_> = crds.iter().filter_map(|item| Some((item, item.declared()?))).collect();
     let bundled = crds.iter().filter_map(|(item, object)| item.target(object)).map(execute::as_bundled);
     let mut tracked: Vec<_> = targets.iter().cloned().chain(bundled).collect();
@@ -87,6 +87,7 @@ async fn targets<'a>(
     objects: &'a [Object],
     inventory: &ReleaseInventory,
     reporter: &mut Reporter<'_>,
+    requeue: &mut Requeue,
 ) -> Result<(Vec<ApplyTarget<'a>>, Withheld)> {
     let (mut targets, mut withheld, mut notes) = (Vec::new(), Withheld::default(), Vec::new());
     for object in objects {
@@ -105,6 +106,8 @@ async fn targets<'a>(
                 index.other_claims(writer.owner, &id)
         {
             notes.push(Note::new(&id, format!("it is left to {heir}, as no file has this chart any more")));
+            // A file may get the chart back.
+            requeue.on(Topic::Claims);
             writer.tracker.forget(&id);
             continue;
         }
@@ -143,11 +146,14 @@ async fn other_release_with(
     resource: &Resource,
     id: &ObjectId,
 ) -> Result<Option<Owner>> {
-    let is_rival = |(other, entry): &(&Owner, &Entry)| {
-        let keeps_it = !entry.pending && !entry.is_dropped() && !entry.is_bundled();
-        other.is_chart() && *other != writer.owner && keeps_it
+    let rival = {
+        let index = writer.objects.index();
+        let is_rival = |(other, entry): &(&Owner, &Entry)| {
+            let keeps_it = !entry.pending && !entry.is_dropped() && !entry.is_bundled();
+            other.is_chart() && *other != writer.owner && keeps_it && !index.is_left_behind(other)
+        };
+        index.holders(id).find(is_rival).map(|(other, _)| other.clone())
     };
-    let rival = writer.objects.index().holders(id).find(is_rival).map(|(other, _)| other.clone());
     if rival.is_none() {
         return Ok(None);
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::helm::helmchart::{path_of, target_namespace};
 use crate::helm::inventory::{ReleaseInventory, entry_for, kept_for_good};
 use crate::helm::plan::uninstall::delete_hooks;
 use crate::helm::release::cause::explain;
@@ -9,9 +10,9 @@ use crate::helm::release::contents::{self, Item};
 use crate::helm::release::record::{RevisionStatus, SWEPT_LABEL};
 use crate::helm::release::{History, Release, RenderedHook};
 use crate::helm::secrecy::SecretInputs;
-use crate::objects::prune::{Pruner, leave_to_files};
-use crate::objects::{Effect, ObjectChange, Writer};
-use crate::ownership::{Deferral, Inventory, PrunePolicy, Purpose, Verdict};
+use crate::objects::prune::{Pruner, bequeath};
+use crate::objects::{Effect, ObjectChange, Signature, Writer};
+use crate::ownership::{Deferral, Hold, Inventory, Owner, PrunePolicy, Purpose, Verdict};
 use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 
 /// An uninstall that has been judged.
@@ -85,7 +86,7 @@ pub fn obstacles(changes: &[ObjectChange]) -> Vec<ObjectChange> {
 
 pub async fn uninstall(release: &Release, history: &History, removal: &mut Removal<'_>) -> Result<()> {
     if removal.policy.is_removal {
-        leave_to_files(removal.writer, &removal.inventory, &mut removal.changes).await;
+        leave_to_heirs(removal).await?;
     }
     removal.check()?;
     let mut revisions: Vec<_> = history.revisions().collect();
@@ -117,6 +118,27 @@ pub async fn uninstall(release: &Release, history: &History, removal: &mut Remov
     removal.check()?;
     for revision in revisions {
         release.delete_record(revision).await?;
+    }
+    Ok(())
+}
+
+/// Once the release is gone, the owner that declares one of its objects could not tell that from a stranger's.
+async fn leave_to_heirs(removal: &mut Removal<'_>) -> Result<()> {
+    let writer = removal.writer;
+    for change in &mut removal.changes {
+        let Effect::Judged(Verdict::Hold(Hold::Declared(heir))) = &change.effect else { continue };
+        let heir = match heir {
+            Owner::File(_) => Signature::Addon(String::new()),
+            Owner::Chart(name) => {
+                let Some(chart) = writer.cluster.get(&path_of(name)).await? else { continue };
+                Signature::Release { namespace: target_namespace(&chart).into(), name: name.name.clone() }
+            }
+        };
+        if let Some(entry) = removal.inventory.0.get(&change.id)
+            && let Some(failure) = bequeath(writer, (&change.id, entry), &heir).await
+        {
+            *change = failure;
+        }
     }
     Ok(())
 }

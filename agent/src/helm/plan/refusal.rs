@@ -20,7 +20,7 @@ pub enum RefusalReason {
     Terminating { finalizers: String },
     /// This owner has it, and may be about to let go.
     AwaitsHandover(Owner),
-    /// This owner has it and still wants it. With the field that the two disagree on.
+    /// This owner has it and still wants it.
     Clash(Owner, Dispute),
     /// It carries the marks of this release, which no HelmChart answers for.
     OtherRelease(Signature),

@@ -314,7 +314,7 @@ impl DriftTracker {
             if state.observations == *asked_at {
                 state.observed = Observed::NoNews;
             }
-            (state.seen, state.unlisted) = (Some(seen), false);
+            state.seen = Some(seen);
             suspicion(state) != Suspicion::None
         });
         if is_overtaken == Some(true) {

@@ -74,7 +74,7 @@ pub struct InterestState {
     pub as_deleted: Option<Box<Value>>,
     /// Counts observations, so that an answer does not overwrite a later one.
     pub observations: u32,
-    /// Whether the listing under way has yet to show the object.
+    /// Whether the listing under way has yet to show the object. An answer cannot stand in, as it may be the older.
     pub unlisted: bool,
     /// No watch covers it.
     pub is_polled: bool,
