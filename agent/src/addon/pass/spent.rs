@@ -1,7 +1,7 @@
 //! When an Addon is deleted.
 
-use crate::addon::state::claims;
 use crate::addon::state::draft::Draft;
+use crate::addon::state::situation;
 use crate::addon::state::stop::Stop;
 use crate::addon::state::view::View;
 use crate::holds;
@@ -35,7 +35,7 @@ fn has_holds(draft: &Draft<'_>, view: &View) -> bool {
         }
         view.file.is_none()
             && view.disabled_by.is_none()
-            && claims::carried_holds(copy, &view.layout, &view.path).is_some()
+            && situation::carried_holds(copy, &view.layout, &view.path).is_some()
     })
 }
 

@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use super::catalog::Catalog;
 use super::chart_inputs::{self, ChartInputs};
+use super::situation::{Situation, carried_holds};
 use super::view::View;
-use crate::addon::record::{Ledger, Rollback};
+use crate::addon::record::Ledger;
 use crate::digest::Digest;
 use crate::manifest::{Object, ObjectId, RelPath};
 use crate::nodes::Liveness;
 use crate::nodes::arbiter::Role;
-use crate::nodes::copies::{Copies, NodeCopy, Stance};
-use crate::ownership::{Cause, Claims, Doubt, FileTrouble, Index, Inventory, Scope, Sight, TrialKind, Wants};
+use crate::nodes::copies::{NodeCopy, Stance};
+use crate::ownership::{Cause, Claims, Doubt, FileTrouble, Index, Inventory, Scope, Wants};
 use crate::settings::Settings;
 use crate::site::desired::{Condition, File};
-use crate::site::source::Layout;
 
 /// In a ledger, stands for every name.
 const ANYTHING: &str = "*";
@@ -28,158 +28,94 @@ pub fn claims(
     is_suspended: bool,
     liveness: impl Fn(&str) -> Liveness,
 ) -> Claims {
-    let Some(slot) = catalog.slots.get(path) else { return Claims::none() };
     let me = &settings.node_name;
-    let ledger = catalog.ledger(path);
-    let is_disabled = catalog.disabled_by(path, me).is_some();
-    let is_skipped = catalog.layout.skipped_by(path).is_some();
-    let file = if is_disabled { None } else { slot.file.as_ref() };
-    let revision = file.and_then(|file| file.revision.as_ref());
-    let copies = ledger.map(|ledger| &ledger.copies);
-    let is_superseded = |copy: &NodeCopy| {
-        copy.checksum.as_ref() == revision.map(|it| &it.checksum)
-            && copies.is_some_and(|it| !it.holds_winner(copy))
-            && !copy.stands_in
-    };
-    let stance = copies.and_then(|copies| copies.nodes.get(me)).map(|copy| copy.stance);
-    let has_let_go = file.is_some_and(|file| file.is_wanted_back)
-        && (stance == Some(Stance::Kept) || ledger.is_some_and(|ledger| ledger.is_returning));
-    let own_copy = copies.and_then(|copies| copies.nodes.get(me));
-    let is_in_force = !is_skipped && !has_let_go && !own_copy.is_some_and(is_superseded);
-    let applies_here = is_in_force && catalog.record(path).is_none_or(|record| record.suspended.is_none());
-    let stands_in = own_copy
-        .is_some_and(|copy| copy.stands_in && copy.checksum.as_ref() == revision.map(|it| &it.checksum));
-    let is_set_aside =
-        |it: &Rollback| stands_in || revision.is_some_and(|revision| revision.checksum == it.from);
-    let earlier =
-        slot.earlier.as_deref().filter(|_| ledger.and_then(Rollback::in_force).is_some_and(is_set_aside));
-    let in_force =
-        earlier.and_then(|it| it.as_ref().ok()).map(|it| &it.revision).or(revision.map(|it| &**it));
-    let declared = in_force.map(|revision| revision.objects.clone()).unwrap_or_default();
-    let tracked = ledger.map(|ledger| ledger.objects.clone()).unwrap_or_default();
+    let Some(it) = Situation::of(catalog, path, me) else { return Claims::none() };
+    let copies = it.copies();
+    let declared = it.declared();
+    let tracked = it.ledger.map(|ledger| ledger.objects.clone()).unwrap_or_default();
+    let mut leaving = if it.has_say() { lacking(&declared, &tracked) } else { BTreeSet::new() };
 
-    let is_unsettled = slot.settled_revision != slot.revision;
-
-    // Whether `declared` is what the ledger is going to come to, now or once the addon is resumed.
-    let has_say = is_in_force
-        && match revision {
-            Some(_) if ledger.and_then(Rollback::in_force).is_some_and(is_set_aside) => {
-                earlier.is_some_and(Result::is_ok)
-            }
-            Some(revision) => {
-                !revision.is_from_store
-                    || own_copy.is_some_and(|it| it.checksum.as_ref() == Some(&revision.checksum))
-            }
-            None => {
-                stance == Some(Stance::Wanted) && file.is_none_or(|file| file.condition == Condition::Empty)
-            }
-        };
-    let text = has_say.then_some(&*declared);
-    let mut leaving = text.map(|text| lacking(text, &tracked)).unwrap_or_default();
-    let drivers_copy = copies.and_then(|copies| copies.nodes.get(copies.driver.as_ref()?));
-    let keeps_all = drivers_copy.is_some_and(|copy| copy.stance == Stance::Kept);
-
-    let mut doubts = Vec::from_iter(file.and_then(|file| doubt_of_file(file, is_skipped)));
-    doubts.extend(ledger.into_iter().flat_map(|ledger| doubts_of_others(ledger, me)));
-    if slot.file.is_none()
-        && !is_disabled
-        && let Some(holds) = own_copy.and_then(|copy| carried_holds(copy, &catalog.layout, path))
-    {
-        doubts.push(Doubt { cause: Cause::File(FileTrouble::Unreadable), scope: scope_of(holds) });
-    }
-    // What other owners have dropped for the change that is set aside must not go without it.
-    let is_anywhere =
-        copies.is_some_and(|copies| copies.nodes.values().any(|copy| copy.stance >= Stance::Skipped));
-    let rollback = ledger.and_then(Rollback::in_force);
-    let is_going_back =
-        (is_anywhere && rollback.is_some()) || catalog.site.has_gone_back(path, slot.file.as_ref());
-
-    let winner = Digest::of(copies.and_then(|copies| copies.winner.as_deref()).unwrap_or_default());
-    // A bid wins at the commit, together with those of the files that drop what its charts want.
-    let is_coming = has_say || own_copy.is_some_and(|copy| copy.bid.is_some());
-    let mut inputs = ChartInputs::unapplied(if is_coming { &declared } else { &[] }, &tracked, winner);
-    // The names in a held file say nothing of what its charts would render.
-    if let Some(held) = file.filter(|_| !is_skipped).and_then(|file| file.held.as_ref()) {
-        let before = revision.map_or(&[][..], |revision| &revision.original.objects);
-        inputs.add_changed(before, &held.objects, Cause::Unapplied);
-    }
-    let set_aside = revision.filter(|it| rollback.is_some_and(|rollback| rollback.from == it.checksum));
-    if let Some(set_aside) = set_aside {
-        let names = set_aside.objects.iter().map(|object| object.name.clone()).collect();
-        doubts.push(Doubt { cause: Cause::File(FileTrouble::RolledBack), scope: Scope::Named(names) });
-        if ledger.is_some_and(Ledger::is_unproven) {
-            // Without the earlier content, any input may have changed.
-            let before = earlier.and_then(|it| it.as_ref().ok()).map_or(&[][..], |it| &it.revision.objects);
-            inputs.add_changed(before, &set_aside.objects, Cause::SetAside);
-            inputs.add_static_charts(&set_aside.objects);
-        }
-    }
-    if !keeps_all {
-        inputs.add_unremoved(&tracked, &leaving, is_going_back);
+    let mut inputs = changed_inputs(&it, &declared, &tracked);
+    if !it.keeps_all() {
+        inputs.add_unremoved(&tracked, &leaving, it.is_going_back());
     }
     // A rollback delays what the file drops, as a suspension does.
-    leaving.extend(set_aside.into_iter().flat_map(|it| lacking(&it.objects, &tracked)));
-    // While the file cannot say what it has yet to apply, its record does.
-    let is_unread = match file {
-        Some(file) => file.condition != Condition::Good && (revision.is_none() || !has_say),
-        None => !is_disabled && own_copy.is_some_and(|copy| is_out_of_sight(copy, &catalog.layout, path)),
-    };
-    if let Some(ledger) = ledger {
-        if is_unread && own_copy.is_some_and(|copy| !copy.confirmed) {
+    leaving.extend(it.set_aside().into_iter().flat_map(|set_aside| lacking(&set_aside.objects, &tracked)));
+
+    let mut doubts = doubts_by_name(&it);
+    if let Some(ledger) = it.ledger {
+        // While the file cannot say what it has yet to apply, its record does.
+        if it.is_unread() && it.own_copy.is_some_and(|copy| !copy.confirmed) {
             inputs.add_failed_here(ledger, me);
         }
         inputs.add_failed_elsewhere(ledger, me, is_suspended, &liveness);
-        doubts.extend(chart_inputs::doubts_of_copies(&ledger.copies, me));
-        if own_copy.is_some_and(is_superseded) {
+        doubts.extend(chart_inputs::doubts_of_copies(copies, me));
+        if it.is_superseded() {
             doubts.extend(chart_inputs::doubt_of_superseded(&declared, ledger, me));
         }
     }
     // A node that follows cannot tell how the attempt went, and goes by the one in charge.
-    let driver = copies.and_then(|copies| copies.driver.as_ref());
-    let trusted = driver.filter(|driver| *driver != me && !is_suspended && !is_unsettled);
-    doubts.extend(inputs.into_doubts(ledger.map_or(&[], |ledger| &ledger.failed_inputs), trusted));
+    let trusted =
+        copies.driver.as_ref().filter(|driver| *driver != me && !is_suspended && !it.is_unsettled());
+    doubts.extend(inputs.into_doubts(it.ledger.map_or(&[], |ledger| &ledger.failed_inputs), trusted));
 
-    let is_alive = |node: &str| if node == me { Liveness::Live } else { liveness(node) };
-    let layer = drivers_copy.map(|copy| &copy.layer).or(file.map(|file| &file.layer.id));
-    let depends_on = ledger.into_iter().flat_map(|ledger| &ledger.depends_on);
-    let mut trials = ledger.map(Ledger::trial_kinds).unwrap_or_default();
-    // A chart can get a pass before the file has marked its ledger.
-    if catalog.site.is_trying(path) {
-        trials.insert(TrialKind::Deploy);
-    }
-    let is_just_back = own_copy.is_some_and(|copy| copy.stance == Stance::Kept && copy.doubt.is_some())
-        && file.is_some_and(|file| file.revision.is_some() && file.condition != Condition::Empty);
-    let sight = if keeps_all && (is_just_back || (file.is_none() && is_unread)) {
-        Sight::Away
-    } else if copies.is_some_and(|copies| copies.nodes.values().any(|copy| copy.doubt.is_some())) {
-        Sight::Doubted
-    } else {
-        Sight::Clear
-    };
-    let present = revision.map(|revision| &revision.checksum);
-    let is_catching_up = present.is_some()
-        && copies.is_some_and(|copies| copies.winner.as_ref() == present)
-        && own_copy.is_some_and(|copy| copy.checksum.as_ref() != present);
-    let bids = |(node, copy): (&String, &NodeCopy)| copy.bid.is_some() && is_alive(node) != Liveness::Gone;
+    let liveness = |node: &str| if node == me { Liveness::Live } else { liveness(node) };
+    let bids = |(node, copy): (&String, &NodeCopy)| copy.bid.is_some() && liveness(node) != Liveness::Gone;
+    let depends_on = it.ledger.into_iter().flat_map(|ledger| &ledger.depends_on);
     Claims {
-        is_catching_up,
-        has_bid: copies.is_some_and(|copies| copies.nodes.iter().any(bids)),
-        wants: Wants::new(declared.clone(), doubts),
-        is_wanted: copies.is_some_and(|copies| copies.wanted_by(is_alive).next().is_some()),
-        trials,
-        is_vendors: layer.is_some_and(|layer| layer.is_vendors()),
-        backers: copies.map(Copies::backers).unwrap_or_default(),
-        addon: slot.name.clone(),
-        depends_on: depends_on.filter_map(|subject| subject.parse().ok()).collect(),
-        inputs: Vec::new(),
+        wants: Wants::new(declared, doubts),
         tracked,
         leaving,
-        applies_here,
-        is_going_back,
-        is_unsettled,
-        keeps_all,
-        sight,
+        is_wanted: copies.wanted_by(liveness).next().is_some(),
+        applies_here: it.applies_here(),
+        is_unsettled: it.is_unsettled(),
+        is_catching_up: it.is_catching_up(),
+        has_bid: copies.nodes.iter().any(bids),
+        keeps_all: it.keeps_all(),
+        sight: it.sight(),
+        trials: it.trials(),
+        is_going_back: it.is_going_back(),
+        is_vendors: it.is_vendors(),
+        backers: copies.backers(),
+        addon: it.slot.name.clone(),
+        depends_on: depends_on.filter_map(|subject| subject.parse().ok()).collect(),
+        inputs: Vec::new(),
     }
+}
+
+/// The names that the file might want, here or on another node, beyond those that it declares.
+fn doubts_by_name(it: &Situation<'_>) -> Vec<Doubt> {
+    let mut doubts = Vec::from_iter(it.file.and_then(|file| doubt_of_file(file, it.is_skipped)));
+    doubts.extend(it.ledger.into_iter().flat_map(|ledger| doubts_of_others(ledger, it.me)));
+    if let Some(holds) = it.carried_holds() {
+        doubts.push(Doubt { cause: Cause::File(FileTrouble::Unreadable), scope: scope_of(holds) });
+    }
+    // What other owners have dropped for the change that is set aside must not go without it.
+    if let Some(set_aside) = it.set_aside() {
+        let names = set_aside.objects.iter().map(|object| object.name.clone()).collect();
+        doubts.push(Doubt { cause: Cause::File(FileTrouble::RolledBack), scope: Scope::Named(names) });
+    }
+    doubts
+}
+
+/// The inputs of charts that differ between the file and the cluster.
+fn changed_inputs(it: &Situation<'_>, declared: &[Object], tracked: &Inventory) -> ChartInputs {
+    let winner = Digest::of(it.copies().winner.as_deref().unwrap_or_default());
+    // A bid wins at the commit, together with those of the files that drop what its charts want.
+    let is_coming = it.has_say() || it.copies().is_bidding(it.me);
+    let mut inputs = ChartInputs::unapplied(if is_coming { declared } else { &[] }, tracked, winner);
+    // The names in a held file say nothing of what its charts would render.
+    if let Some(held) = it.file.filter(|_| !it.is_skipped).and_then(|file| file.held.as_ref()) {
+        let before = it.revision().map_or(&[][..], |revision| &revision.original.objects);
+        inputs.add_changed(before, &held.objects, Cause::Unapplied);
+    }
+    if let Some(set_aside) = it.set_aside().filter(|_| it.ledger.is_some_and(Ledger::is_unproven)) {
+        // Without the earlier content, any input may have changed.
+        let before = it.earlier().map_or(&[][..], |earlier| &earlier.objects);
+        inputs.add_changed(before, &set_aside.objects, Cause::SetAside);
+        inputs.add_static_charts(&set_aside.objects);
+    }
+    inputs
 }
 
 /// What is on record as declared, and not in `text`.
@@ -220,20 +156,6 @@ fn doubt_of_configs(file: &File) -> Option<Doubt> {
 
 pub fn scope_of(holds: &BTreeSet<Arc<str>>) -> Scope {
     if holds.contains(ANYTHING) { Scope::Anything } else { Scope::Named(holds.clone()) }
-}
-
-/// For a file that is missing: whether it may still be there, as on a lost mount.
-fn is_out_of_sight(copy: &NodeCopy, layout: &Layout, path: &RelPath) -> bool {
-    layout.directory(&copy.layer).is_some_and(|it| it.conceals(path) && !it.ignores(path))
-}
-
-/// What a file that is missing held when it was last there, for as long as it may only be out of sight.
-pub fn carried_holds<'a>(
-    copy: &'a NodeCopy,
-    layout: &Layout,
-    path: &RelPath,
-) -> Option<&'a BTreeSet<Arc<str>>> {
-    (is_out_of_sight(copy, layout, path) && !copy.confirmed && !copy.holds.is_empty()).then_some(&copy.holds)
 }
 
 /// A node that is down may only be restarting, so its holds stay until its copy has lost.

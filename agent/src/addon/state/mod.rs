@@ -8,6 +8,7 @@ pub mod claims;
 pub mod draft;
 pub mod order;
 pub mod registry;
+pub mod situation;
 pub mod stop;
 pub mod this_node;
 pub mod view;
