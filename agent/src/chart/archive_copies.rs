@@ -187,7 +187,7 @@ mod tests {
         let only = |node: &str| BTreeSet::from([node.to_owned()]);
         assert_eq!(archive.standing("b", &only("a"), true), Standing::Equal);
         assert_eq!(archive.standing("b", &only("a"), false), Standing::Below);
-        archive.copies.enter_as_superseded("b", "new");
+        archive.copies.enter("b", "new");
         assert_eq!(archive.standing("b", &only("b"), true), Standing::Above, "the file has followed");
         let outdated = after(&[("a", "1"), ("b", "1"), ("a", "2")]);
         assert_eq!(outdated.standing("b", &only("b"), true), Standing::Equal);

@@ -59,6 +59,7 @@ impl Copies {
         if matches!(local, Local::File { checksum: Some(_), arrived_later: true, .. }) {
             self.outdate_removals(me);
         }
+        let former_driver = self.driver.clone();
         self.record(me, local);
         let mine = self.nodes.get(me).cloned().unwrap_or_default();
         let winner_is_held =
@@ -70,7 +71,6 @@ impl Copies {
         {
             self.crown(me, checksum);
         }
-        let former_driver = self.driver.clone();
         self.elect(me, &liveness);
         // The order to prune was given while this node was away, and must not outlast the file's return.
         if mine.stance == Stance::Wanted
@@ -131,7 +131,7 @@ impl Copies {
     }
 
     /// Enters the copy of `me` so that it wins only once it changes.
-    pub fn enter_as_superseded(&mut self, me: &str, checksum: &str) {
+    pub fn enter(&mut self, me: &str, checksum: &str) {
         let copy =
             NodeCopy { stance: Stance::Wanted, checksum: Some(checksum.into()), ..NodeCopy::default() };
         self.nodes.insert(me.into(), copy);

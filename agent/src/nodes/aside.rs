@@ -53,6 +53,13 @@ impl Copies {
             if has_lost && let Some(copy) = self.nodes.get_mut(&node) {
                 copy_content(&lost, copy);
             }
+            // The winner's node may have joined meanwhile. What it records next has to count as a change, whatever that is.
+            if lost.checksum == aside.winner
+                && !self.nodes.contains_key(&node)
+                && let Some(in_force) = &aside.in_force
+            {
+                self.enter(&node, in_force);
+            }
         }
     }
 

@@ -210,7 +210,15 @@ impl Oracle {
         if self.history.states[doomed.origin.state..].iter().flat_map(|it| &it.site.files).any(drops_it) {
             return Stance::Drops;
         }
+        // A drop that its trial has held stays one when the chart is removed.
+        let was_dropped = |earlier: &State| {
+            let mut charts = earlier.usable_files().filter_map(|(_, file)| file.charts.get(&number));
+            charts.any(|chart| chart.trouble.is_none() && !chart.things.contains(&doomed.thing))
+        };
+        let is_removed = !state.site.files.values().any(|file| file.charts.contains_key(&number));
+        let mut since = self.history.states[doomed.origin.state..].iter();
         match (chart, declared) {
+            (None, _) if is_removed && !state.has_failing_vendor() && since.any(was_dropped) => Stance::Drops,
             (None, _) => Stance::InDoubt,
             (Some(chart), _) if chart.trouble.is_some() => Stance::InDoubt,
             (Some(chart), _) if chart.things.contains(&doomed.thing) => Stance::Declares,

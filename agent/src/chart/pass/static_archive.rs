@@ -188,7 +188,7 @@ async fn decide(
         if standing == Standing::Below
             && let Some(checksum) = &found.checksum
         {
-            copies.enter_as_superseded(me, checksum);
+            copies.enter(me, checksum);
         }
         copies.arbitrate(me, local, |node| peers.liveness(node));
         if copies.is_bidding(me) && holds::is_committed(quiet, found.since, requeue) {

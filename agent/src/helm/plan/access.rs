@@ -6,7 +6,7 @@ use super::refusal::{Refusal, RefusalReason};
 use crate::helm::release::Item;
 use crate::manifest::object_of;
 use crate::objects::Signature;
-use crate::ownership::{Index, Inventory, Owner, WriteAccess};
+use crate::ownership::{Entry, Index, Inventory, Owner, WriteAccess};
 
 /// A chart's standing among the other owners.
 #[derive(Clone, Copy)]
@@ -30,8 +30,12 @@ pub(super) enum Availability {
 
 impl ReleaseAccess<'_> {
     pub(super) fn to(&self, item: &Item) -> Availability {
+        self.with_entry(item, self.recorded.0.get(&item.id))
+    }
+
+    fn with_entry(&self, item: &Item, own: Option<&Entry>) -> Availability {
         let object = object_of(&item.object).ok();
-        match self.index.access(self.owner, &item.id, object.as_ref(), self.recorded.0.get(&item.id)) {
+        match self.index.access(self.owner, &item.id, object.as_ref(), own) {
             WriteAccess::Own | WriteAccess::Share(_) => Availability::Free,
             // A borrower cannot give away what someone else made.
             WriteAccess::Take(_, entry) if entry.borrowed => Availability::Free,
@@ -57,8 +61,20 @@ impl ReleaseAccess<'_> {
         let former = self.index.former_owners(self.owner, &item.id).find(had_it_last);
         match (self.to(item), former) {
             (Availability::Free, Some(former)) => Availability::Given(former.clone()),
+            (Availability::Free, None) if self.has_lost(live) => match self.with_entry(item, None) {
+                Availability::Given(giver) if had_it_last(&&giver) => Availability::Given(giver),
+                _ => Availability::Free,
+            },
             (availability, _) => availability,
         }
+    }
+
+    /// Whether `live` has the marks of another chart's release. This one's record then gives it no right to that.
+    fn has_lost(&self, live: Option<&Value>) -> bool {
+        let Some(Signature::Release { name, .. }) = live.and_then(Signature::release_of) else {
+            return false;
+        };
+        self.owner.chart().is_some_and(|own| own.name != name)
     }
 
     /// Those of `items` that another owner keeps.
