@@ -53,6 +53,13 @@ pub fn has_new_owner(live: &Value) -> bool {
         || (live.pointer(RELEASE).is_some() && is_not_from_the_file(RELEASE))
 }
 
+/// Whether a release that is gone has left the object to a file, which has never applied it.
+pub fn is_unclaimed_bequest(live: &Value) -> bool {
+    let mark = fields::below("/metadata/annotations", marks::RELEASE_NAME);
+    fields::annotation(live, marks::ADDON).is_none()
+        && Managed::all(live).any(|entry| is_ours(entry) && entry.holds(live, &mark))
+}
+
 /// Whether k3s has applied the object from a file of its own since we did. Taking it over had removed k3s's marks.
 pub fn is_handed_back(live: &Value) -> bool {
     let mark = fields::below("/metadata/annotations", &format!("{K3S_MARKS}owner-name"));

@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 
+use manifestd_manifest::subject::ChartName;
 use manifestd_manifest::{Object, ObjectId};
 
 use super::Index;
 use super::claims::Sight;
 use crate::agreement::disagreement;
-use crate::{Entry, Owner};
+use crate::{Attempt, Entry, Owner, Reading};
 
 /// What an owner may do with an object that it declares.
 #[derive(Debug, Clone, PartialEq)]
@@ -146,6 +147,25 @@ impl Index {
             *other != who && (entry.is_dropped() || self.is_left_behind(other)) && !entry.borrowed
         };
         self.holders(id).filter(has_let_go).map(|(other, _)| other)
+    }
+
+    /// Whether it has yet to show if the present inputs of `chart` deploy.
+    pub fn awaits_outcome(&self, chart: &ChartName) -> bool {
+        matches!(self.reading(chart), Some(Reading::Unread | Reading::Undeployed(Attempt::UnderWay)))
+    }
+
+    /// The other charts whose deploy is under way, and is to bring them the object.
+    pub fn charts_about_to_have<'a>(
+        &'a self,
+        who: &'a Owner,
+        id: &ObjectId,
+    ) -> impl Iterator<Item = &'a Owner> + use<'a> {
+        let wanting = self
+            .holders(id)
+            .filter(move |(other, entry)| *other != who && entry.pending && !entry.is_bundled());
+        wanting
+            .map(|(other, _)| other)
+            .filter(|other| other.chart().is_some_and(|chart| self.awaits_outcome(chart)))
     }
 
     /// Whether `owner` is a chart that came with a change which has gone back. It stays for what it has taken over.

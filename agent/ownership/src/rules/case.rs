@@ -42,8 +42,19 @@ impl Case<'_> {
             OtherClaims::Taken(other) if other.is_chart() && !may_be_in_another_release => {
                 OtherClaims::Declared(other)
             }
+            // The record of the file that it was taken from may be late. Had that one taken it back, it had signed it.
+            OtherClaims::Taken(other) if !other.is_chart() && self.is_signed_since_taken() => {
+                OtherClaims::Declared(other)
+            }
             claims => claims,
         }
+    }
+
+    fn is_signed_since_taken(&self) -> bool {
+        !self.owner.is_chart()
+            && self.entry.taken_over
+            && self.live.is_the_same
+            && self.live.signer == Signer::Owner
     }
 
     /// What its annotations say about deleting it. The manifest's "false" counts even if it was never applied.

@@ -16,6 +16,11 @@ pub(super) fn examples() -> Vec<crate::fixtures::Example> {
     use crate::fixtures::*;
     vec![
         ("it still has our marks", file().taken_by(other_file()), "Disown"),
+        (
+            "we took it from that file",
+            file().taken_by(other_file()).entry(|it| it.taken_over = true),
+            "Hold(Declared",
+        ),
         ("it has the new marks", file().taken_by(other_file()).signed_by_another(), "HandedOver"),
         ("a release has it", file().taken_by(other_chart()).live(|it| it.is_in_a_release = true), "Disown"),
         ("a release only lists it", file().taken_by(other_chart()), "Hold(Declared"),

@@ -21,7 +21,7 @@ use crate::helm::release::{Release, Releases, namespace_is_going};
 use crate::helm::spec::{self, DEFAULT_TIMEOUT, Spec};
 use crate::objects::drift::DriftTracker;
 use crate::objects::{Effect, ObjectChange, Objects};
-use crate::ownership::{Attempt, Hold, PrunePolicy, Purpose, Reading, Verdict};
+use crate::ownership::{Hold, PrunePolicy, Purpose, Reading, Verdict};
 use crate::runtime::{Failure, Note, Result, RetryClass, StatusReason};
 use crate::subject::ChartName;
 use crate::text::is_dns_subdomain;
@@ -184,11 +184,8 @@ async fn uninstall(
     let is_ordered =
         namespace_is_terminating || policy.order.as_ref().is_some_and(|order| order.is_for_all());
     // A chart could not tell what stays behind from a stranger's, so it gets the time for its attempt.
-    let is_about_to_take = |heir: &ChartName| {
-        let reading = objects.index().reading(heir);
-        !namespace_is_terminating
-            && matches!(reading, Some(Reading::Unread | Reading::Undeployed(Attempt::UnderWay)))
-    };
+    let is_about_to_take =
+        |heir: &ChartName| !namespace_is_terminating && objects.index().awaits_outcome(heir);
     let waits = |hold: &&Hold| match hold {
         Hold::Declared(heir) => !is_ordered || heir.chart().is_some_and(is_about_to_take),
         Hold::Needed(_) => !is_ordered,

@@ -59,7 +59,16 @@ impl ReleaseAccess<'_> {
             _ => false,
         };
         let former = self.index.former_owners(self.owner, &item.id).find(had_it_last);
+        let has_marked_it = self.index.charts_about_to_have(self.owner, &item.id).find(had_it_last);
         match (self.to(item), former) {
+            (Availability::Given(giver), _) => match has_marked_it {
+                // Another chart has taken it first, and its helm is about to write it.
+                Some(first) if *first != giver => {
+                    Availability::Withheld(RefusalReason::AwaitsHandover(first.clone()))
+                }
+                _ => Availability::Given(giver),
+            },
+
             (Availability::Free, Some(former)) => Availability::Given(former.clone()),
             (Availability::Free, None) if self.has_lost(live) => match self.with_entry(item, None) {
                 Availability::Given(giver) if had_it_last(&&giver) => Availability::Given(giver),

@@ -10,6 +10,7 @@ use super::refusal::{self, Refusal, RefusalReason};
 use crate::cluster::fields;
 use crate::helm::release::{Contents, Item, RenderedHook};
 use crate::manifest::{ObjectId, kinds};
+use crate::objects::adopt::is_unclaimed_bequest;
 use crate::objects::{Effect, Signature};
 use crate::ownership::Owner;
 use crate::runtime::{Concern, Failure, Note, Result, RetryClass, StatusReason};
@@ -44,6 +45,8 @@ pub enum AdoptReason {
     /// Helm leaves the CRDs of `crds/` unmarked.
     UnmarkedCrd,
     FormerHook,
+    /// An uninstall left it to a file, which has dropped it since.
+    Unclaimed,
 }
 
 impl std::fmt::Display for AdoptReason {
@@ -52,6 +55,7 @@ impl std::fmt::Display for AdoptReason {
             Self::DroppedBy(former) => write!(f, "taken over from {former}"),
             Self::UnmarkedCrd => f.write_str("it belongs to no release"),
             Self::FormerHook => f.write_str("it was a hook"),
+            Self::Unclaimed => f.write_str("its release is gone"),
         }
     }
 }
@@ -175,6 +179,10 @@ impl DeployPlan {
             Some(signer) if signer == facts.signature => {}
             // It will be gone, whoever has it.
             _ if fields::is_terminating(live) && !is_stored => {}
+            Some(_) if is_unclaimed_bequest(live) => {
+                self.inherit.push(id.clone());
+                self.adopt.push((id, AdoptReason::Unclaimed));
+            }
             Some(other) => self.refuse.push(Refusal::new(item, RefusalReason::OtherRelease(other))),
             None if is_stored => {}
             None if id.is(kinds::CRD) => self.adopt.push((id, AdoptReason::UnmarkedCrd)),

@@ -118,6 +118,12 @@ impl Scene {
         self.live(|live| signature(release).sign(live, Digest::default(), false))
     }
 
+    fn left_to_a_file(self) -> Self {
+        let fields = json!({"f:metadata": {"f:annotations": {"f:meta.helm.sh/release-name": {}}}});
+        let entry = json!({"manager": "manifestd", "operation": "Apply", "fieldsV1": fields});
+        self.live(|live| live["metadata"]["managedFields"] = json!([entry]))
+    }
+
     fn terminating(self) -> Self {
         self.live(|live| live["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into())
     }
@@ -169,6 +175,7 @@ fn steps(plan: &DeployPlan) -> String {
             AdoptReason::DroppedBy(_) => "dropped",
             AdoptReason::UnmarkedCrd => "crd",
             AdoptReason::FormerHook => "hook",
+            AdoptReason::Unclaimed => "unclaimed",
         };
         steps.push(format!("adopt {} ({why})", id.name));
     }
@@ -205,6 +212,11 @@ fn an_object_that_exists_is_adopted_or_refused() {
         ("a stranger's", upgrade().exists(), "refuse a (stranger)"),
         ("a stranger's, with takeOwnership", upgrade().exists().taking(), ""),
         ("another release's", upgrade().marked_by("other"), "refuse a (other release)"),
+        (
+            "its heir has never come",
+            upgrade().marked_by("other").left_to_a_file(),
+            "inherit a, adopt a (unclaimed)",
+        ),
         ("taken from it", upgrade().stores(map("a")).marked_by("other"), "refuse a (other release)"),
         ("a CRD without marks", upgrade().renders(crd()).exists(), "adopt a (crd)"),
         ("another release's CRD", upgrade().renders(crd()).marked_by("other"), "refuse a (other release)"),
