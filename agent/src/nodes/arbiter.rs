@@ -126,7 +126,7 @@ impl Copies {
     pub fn has_outdated_text(&self, node: &str, text_before: Option<&String>) -> bool {
         let own = self.nodes.get(node).and_then(|copy| copy.text.as_ref());
         let winning =
-            self.nodes.values().filter(|copy| self.holds_winner(copy)).find_map(|copy| copy.text.as_ref());
+            self.nodes.values().filter(|copy| self.has_had_winner(copy)).find_map(|copy| copy.text.as_ref());
         own.is_some() && own == text_before && winning.is_some() && winning != own
     }
 
@@ -183,7 +183,7 @@ impl Copies {
     }
 
     fn record(&mut self, me: &str, local: Local<'_>) {
-        let is_contested = self.nodes.iter().any(|(node, copy)| node != me && self.holds_winner(copy));
+        let is_contested = self.nodes.iter().any(|(node, copy)| node != me && self.has_had_winner(copy));
         let next_bid = self.nodes.values().filter_map(|copy| copy.bid).max().unwrap_or(0).saturating_add(1);
         let copy = self.nodes.entry(me.into()).or_default();
         let doubt_before = copy.doubt.take();

@@ -146,6 +146,14 @@ impl Copies {
         copy.stance == Stance::Wanted && copy.checksum == self.winner
     }
 
+    /// Whether the winner is the last content of `copy`, whose file may have been removed since.
+    pub fn has_had_winner(&self, copy: &NodeCopy) -> bool {
+        self.holds_winner(copy)
+            || (matches!(copy.stance, Stance::Removed | Stance::Kept)
+                && copy.checksum.is_some()
+                && copy.checksum == self.winner)
+    }
+
     pub fn is_bidding(&self, node: &str) -> bool {
         self.nodes.get(node).is_some_and(|copy| copy.bid.is_some())
     }

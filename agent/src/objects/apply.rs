@@ -101,15 +101,9 @@ pub(super) async fn adopt(
         );
         return Err(Obstacle::about(Concern::Clash, RetryClass::Invalid, message));
     }
+    await_release_of(writer, &live).map_err(Obstacle::Failure)?;
     let release = Signature::release_of(&live);
-    if let Some(Signature::Release { name, .. }) = &release
-        && !writer.objects.index().has_read_releases(|chart| chart.name == *name)
-    {
-        return Err(Obstacle::new(
-            RetryClass::Waiting,
-            format!("it belongs to the release {name}, which is still being read"),
-        ));
-    }
+
     if let Some(chart) = release.as_ref().and_then(|release| being_deployed(writer, &target.id, release)) {
         return Err(Obstacle::new(RetryClass::Waiting, format!("{chart} is being deployed with it")));
     }
@@ -137,6 +131,17 @@ pub(super) async fn adopt(
     }
     let patch = adopt::inheritance(&live, &object.value(), &object.api_version, writer.signature);
     Ok((writer.cluster.patch(&target.path(), writer.signature.manager(), &patch).await?, Some(adoption)))
+}
+
+/// Only the record of the release whose marks `live` carries tells whether that one keeps it.
+pub(super) fn await_release_of(writer: &Writer<'_>, live: &Value) -> Result<(), Failure> {
+    if let Some(Signature::Release { name, .. }) = Signature::release_of(live)
+        && !writer.objects.index().has_read_releases(|chart| chart.name == name)
+    {
+        let message = format!("it belongs to the release {name}, which is still being read");
+        return Err(Failure::waiting(StatusReason::ApplyManifestFailed, message));
+    }
+    Ok(())
 }
 
 /// The chart that has given the object the marks of `release`, and whose record does not show that yet.
@@ -296,10 +301,7 @@ impl Apply<'_> {
             return self.create(Effect::Created, entry.borrowed && entry.uid.is_some()).await;
         };
         if fields::is_terminating(&live) {
-            return Err(Obstacle::new(
-                RetryClass::Waiting,
-                "it is being deleted, and is created again once it is gone",
-            ));
+            return Err(Obstacle::terminating());
         }
         let (mut live, adoption) = adopt(writer, target, live).await?;
         let borrowed = adoption.map_or(entry.borrowed, |adoption| adoption == Adoption::Borrowed);

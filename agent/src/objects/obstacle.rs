@@ -22,6 +22,10 @@ impl Obstacle {
         Self::new(RetryClass::Outage, "this node is no longer in charge")
     }
 
+    pub(super) fn terminating() -> Self {
+        Self::new(RetryClass::Waiting, "it is being deleted, and is created again once it is gone")
+    }
+
     pub fn new(retry_class: RetryClass, message: impl std::fmt::Display) -> Self {
         Self::Failure(Failure::new(retry_class, StatusReason::ApplyManifestFailed, message))
     }

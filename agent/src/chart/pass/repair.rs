@@ -53,7 +53,7 @@ pub async fn repair<'a>(
     let may_be_behind =
         deployed.body.is_rollback() || (attempted.outcome.is_err() && chart.directives.rolls_back);
     let crds = execute::bundled(release, deployed, inventory, may_be_behind).await?;
-    let (targets, withheld) = targets(writer, writer.siblings, inventory, reporter, requeue).await?;
+    let (targets, mut withheld) = targets(writer, writer.siblings, inventory, reporter, requeue).await?;
     let crds: Vec<_> = crds.iter().filter_map(|item| Some((item, item.declared()?))).collect();
     let bundled = crds.iter().filter_map(|(item, object)| item.target(object)).map(execute::as_bundled);
     let mut tracked: Vec<_> = targets.iter().cloned().chain(bundled).collect();
@@ -68,7 +68,8 @@ pub async fn repair<'a>(
     }
     tracked.retain(|target| writer.drift_mode(target.object) != DriftMode::Off);
     takeover::spare_earlier_changes(writer.tracker, deployed, &tracked, attempted.repairs_all);
-    let beyond_repair = repair_drift(writer, &tracked, deployed, &attempted.secrets, reporter, requeue).await;
+    let beyond_repair =
+        repair_drift(writer, &tracked, deployed, &attempted.secrets, &mut withheld, reporter, requeue).await;
     takeover::note_earlier_changes(release, writer.tracker, deployed).await?;
     Ok(Repaired { targets, withheld, beyond_repair })
 }
@@ -167,6 +168,8 @@ async fn repair_drift(
     targets: &[ApplyTarget<'_>],
     deployed: &Record,
     secrets: &SecretInputs,
+    withheld: &mut Withheld,
+
     reporter: &mut Reporter<'_>,
     requeue: &mut Requeue,
 ) -> Vec<Note> {
@@ -192,6 +195,10 @@ async fn repair_drift(
                 notes.push(note);
                 writer.tracker.begin(&change.id);
                 requeue.after(RetryClass::Retry.delay(5));
+            }
+            Effect::Failed(failure) if failure.concern == Some(Concern::Clash) => {
+                withheld.awaited.push(Note::new(&change.id, &failure.message));
+                requeue.on(Topic::Claims);
             }
             Effect::Failed(_) => requeue.on(Topic::Api),
             Effect::Skipped => requeue.after(RetryClass::Outage.delay(0)),

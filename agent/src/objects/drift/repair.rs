@@ -4,16 +4,16 @@ use serde_json::Value;
 
 use super::examine::{Examination, examine};
 use crate::cluster::{MANAGER, fields};
-use crate::manifest::DriftMode;
+use crate::manifest::{DriftMode, kinds};
 use crate::objects::adopt::{Adoption, inheritance_from_file};
-use crate::objects::apply::adopt;
+use crate::objects::apply::{adopt, await_release_of};
 use crate::objects::obstacle::Obstacle;
 use crate::objects::send::send;
 use crate::objects::tracking::finding::DriftFinding;
 use crate::objects::tracking::tracker::{Response, Suspicion};
 use crate::objects::{ApplyTarget, Effect, ObjectChange, Signature, Writer, marks};
 use crate::ownership::Entry;
-use crate::runtime::concurrently;
+use crate::runtime::{Concern, concurrently};
 
 pub struct Repair<'a> {
     pub target: ApplyTarget<'a>,
@@ -76,6 +76,17 @@ async fn look(
         entry.borrowed |= adoption == Some(Adoption::Borrowed);
         entry.uid = Some(fields::uid(&found).into());
         live = Some(found);
+    }
+    if let Some(live) = live.as_ref().filter(|live| is_anothers(writer.signature, live)) {
+        await_release_of(writer, live).map_err(|failure| Obstacle::Failure(failure.about(Concern::Clash)))?;
+    }
+    // The agent may have pruned it just before its file declared it again. A HelmChart says so itself.
+    if entry.taken_over
+        && !writer.signature.is_release()
+        && !id.is(kinds::HELM_CHART)
+        && live.as_ref().is_some_and(fields::is_terminating)
+    {
+        return Err(Obstacle::terminating());
     }
     let is_left = match &live {
         Some(live) => target.object.directives.create_only || is_anothers(writer.signature, live),
