@@ -12,9 +12,11 @@ use crate::text::brief;
 /// `None` before the first commit.
 pub(super) fn site_status(addons: &Addons, board: &Board, items: &[Arc<Report>]) -> Option<SiteStatus> {
     let stage = addons.stage();
-    let commit = stage.commits().pop()?;
+    // The commit is read last, so that it is never older than what the record says of it.
     let record = addons.site_record();
     let overlay = stage.overlay().map(|(_, why)| why);
+    let commit = stage.commits().pop()?;
+    let is_on_its_way_back = record.going_back.as_ref().is_some_and(|it| !it.is_in_force);
     let kept =
         record.deploy.as_ref().filter(|it| it.phase == DeployPhase::Failed && it.revision == commit.id);
     let waiting = |what: &str, kind| {
@@ -29,6 +31,8 @@ pub(super) fn site_status(addons: &Addons, board: &Board, items: &[Arc<Report>])
 
     let (state, mut message) = if record.running().is_some() {
         (SiteState::OnTrial, waiting("the deploy", TrialKind::Deploy))
+    } else if overlay == Some(Why::Rollback) && is_on_its_way_back {
+        (SiteState::Pending, "the site is going back".into())
     } else if overlay == Some(Why::Rollback) {
         let going_back = record.going_back.as_ref();
         let what =
