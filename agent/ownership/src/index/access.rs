@@ -149,6 +149,15 @@ impl Index {
         self.holders(id).filter(has_let_go).map(|(other, _)| other)
     }
 
+    /// Another chart whose release has the object on record, and means to keep it.
+    pub fn rival_release(&self, who: &Owner, id: &ObjectId) -> Option<Owner> {
+        let is_rival = |(other, entry): &(&Owner, &Entry)| {
+            let keeps_it = !entry.pending && !entry.is_dropped() && !entry.is_bundled();
+            other.is_chart() && *other != who && keeps_it && !self.is_left_behind(other)
+        };
+        self.holders(id).find(is_rival).map(|(other, _)| other.clone())
+    }
+
     /// Whether it has yet to show if the present inputs of `chart` deploy.
     pub fn awaits_outcome(&self, chart: &ChartName) -> bool {
         matches!(self.reading(chart), Some(Reading::Unread | Reading::Undeployed(Attempt::UnderWay)))

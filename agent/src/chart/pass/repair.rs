@@ -13,7 +13,7 @@ use crate::helm::secrecy::SecretInputs;
 use crate::manifest::{Directives, DriftMode, Object, ObjectId};
 use crate::objects::drift::{self, DriftTracker, Suspicion};
 use crate::objects::{ApplyTarget, Effect, Signature, Writer, clash, contested};
-use crate::ownership::{Dispute, Entry, OtherClaims, Owner, WriteAccess};
+use crate::ownership::{Dispute, OtherClaims, Owner, WriteAccess};
 use crate::runtime::{Concern, Note, Requeue, Result, RetryClass, StatusReason, Topic};
 use crate::text::brief;
 
@@ -147,14 +147,7 @@ async fn other_release_with(
     resource: &Resource,
     id: &ObjectId,
 ) -> Result<Option<Owner>> {
-    let rival = {
-        let index = writer.objects.index();
-        let is_rival = |(other, entry): &(&Owner, &Entry)| {
-            let keeps_it = !entry.pending && !entry.is_dropped() && !entry.is_bundled();
-            other.is_chart() && *other != writer.owner && keeps_it && !index.is_left_behind(other)
-        };
-        index.holders(id).find(is_rival).map(|(other, _)| other.clone())
-    };
+    let rival = writer.objects.index().rival_release(writer.owner, id);
     if rival.is_none() {
         return Ok(None);
     }

@@ -13,7 +13,7 @@ use crate::objects::tracking::finding::DriftFinding;
 use crate::objects::tracking::tracker::{Response, Suspicion};
 use crate::objects::{ApplyTarget, Effect, ObjectChange, Signature, Writer, marks};
 use crate::ownership::Entry;
-use crate::runtime::{Concern, concurrently};
+use crate::runtime::{Concern, Failure, StatusReason, concurrently};
 
 pub struct Repair<'a> {
     pub target: ApplyTarget<'a>,
@@ -78,7 +78,8 @@ async fn look(
         live = Some(found);
     }
     if let Some(live) = live.as_ref().filter(|live| is_anothers(writer.signature, live)) {
-        await_release_of(writer, live).map_err(|failure| Obstacle::Failure(failure.about(Concern::Clash)))?;
+        await_verdict_on(writer, target, live)
+            .map_err(|failure| Obstacle::Failure(failure.about(Concern::Clash)))?;
     }
     // The agent may have pruned it just before its file declared it again. A HelmChart says so itself.
     if entry.taken_over
@@ -134,6 +135,16 @@ async fn take_back(writer: &Writer<'_>, target: &ApplyTarget<'_>, live: Value) -
     let mut patch = inheritance_from_file(&live, &object.value(), &object.api_version, writer.signature);
     writer.signature.sign(&mut patch, object.digest, false);
     Ok(writer.cluster.patch(&target.path(), writer.signature.manager(), &patch).await?)
+}
+
+/// The pass has taken the object for its own before it knew of the release that has marked it. The next one decides.
+fn await_verdict_on(writer: &Writer<'_>, target: &ApplyTarget<'_>, live: &Value) -> Result<(), Failure> {
+    await_release_of(writer, live)?;
+    let rival = writer.objects.index().rival_release(writer.owner, &target.id);
+    match rival.filter(|_| Signature::release_of(live).is_some() && !target.entry.is_bundled()) {
+        Some(rival) => Err(Failure::waiting(StatusReason::OwnershipConflict, format!("{rival} has it too"))),
+        None => Ok(()),
+    }
 }
 
 /// Another release or a file has taken it from this release, perhaps on a server that the index has yet to hear from.
