@@ -1,0 +1,150 @@
+# FalseReady: chart0 is Ready, but map1 has the stamp Some(89), not 75
+seed: 115623
+servers: 1
+prunes-removed-files: false
+first-runs-no-helm: false
+steps:
+- {"edit": {"put": {"thing": "map3", "into": "site/d.yaml"}}}
+- {"edit": {"put": {"thing": "map0", "into": "site/d.yaml"}}}
+- {"edit": {"put": {"thing": "map3", "into": "site/e.yaml"}}}
+- {"edit": {"put": {"thing": "map4", "into": "a.yaml"}}}
+- {"edit": {"put": {"thing": "map3", "into": "b.yaml"}}}
+- {"edit": {"put": {"thing": "map3", "into": "c.yaml"}}}
+- {"edit": {"put": {"thing": "map0", "into": "site/e.yaml"}}}
+- {"edit": {"put": {"thing": "map1", "into": "a.yaml"}}}
+- {"edit": {"put": {"thing": "chart0", "into": "a.yaml"}}}
+- {"deploy": {"in-place": false, "wipe-first": false, "gap": "0s", "between-servers": "0s", "order": 0, "leaves-out": null}}
+- "rest"
+- {"fault": {"server": 0, "fault": {"kill": {"after": 1, "death": {"power-cut": false, "down": "181ms"}}}}}
+- {"fault": {"server": 0, "fault": {"full-disk": "15s 151ms"}}}
+- {"edit": {"put": {"thing": "map1", "into": "b.yaml"}}}
+- {"edit": {"put": {"thing": "map0", "into": "chart0"}}}
+- {"deploy": {"in-place": false, "wipe-first": false, "gap": "0s", "between-servers": "15s 626ms", "order": 372, "leaves-out": null}}
+- {"pause": "1s 784ms"}
+- {"fault": {"server": 0, "fault": "expire-watches"}}
+- "rest"
+- {"run": {"server": 0, "command": {"rollback": "a.yaml"}}}
+- {"pause": "0s"}
+- {"fault": {"server": 0, "fault": {"kill-helm": {"after": 4}}}}
+- {"fault": {"server": 0, "fault": {"full-disk": "1s 341ms"}}}
+- {"fault": {"server": 0, "fault": {"full-disk": "27s 658ms"}}}
+- {"edit": {"put": {"thing": "map1", "into": "chart0"}}}
+- {"edit": {"put": {"thing": "chart1", "into": "b.yaml"}}}
+- {"edit": {"put": {"thing": "chart0", "into": "site/d.yaml"}}}
+- {"deploy": {"in-place": false, "wipe-first": false, "gap": "0s", "between-servers": "0s", "order": 646, "leaves-out": null}}
+- {"fault": {"server": 0, "fault": {"full-disk": "17s 302ms"}}}
+- {"run": {"server": 0, "command": "once"}}
+- {"edit": {"put": {"thing": "chart0", "into": "site/e.yaml"}}}
+- {"edit": {"depend": {"file": "c.yaml", "on": "site/d.yaml"}}}
+- {"deploy": {"in-place": true, "wipe-first": false, "gap": "0s", "between-servers": "0s", "order": 21, "leaves-out": null}}
+- {"pause": "50ms"}
+- {"fault": {"server": 0, "fault": "expire-watches"}}
+- {"run": {"server": 0, "command": "once"}}
+- {"pause": "68ms"}
+- {"fault": {"server": 0, "fault": {"lose-events": 3}}}
+- "rest"
+- {"run": {"server": 0, "command": {"rollback": "a.yaml"}}}
+- {"fault": {"server": 0, "fault": {"kill-helm": {"after": 15}}}}
+- {"fault": {"server": 0, "fault": {"repository-outage": "31s 796ms"}}}
+- {"edit": {"put": {"thing": "map5", "into": "chart1"}}}
+- {"deploy": {"in-place": false, "wipe-first": false, "gap": "0s", "between-servers": "1s 489ms", "order": 712, "leaves-out": null}}
+- {"pause": "1s 187ms"}
+- {"fault": {"server": 0, "fault": {"repository-outage": "30s 865ms"}}}
+- {"fault": {"server": 0, "fault": {"lag-watches": "0s"}}}
+- {"run": {"server": 0, "command": "once"}}
+- {"fault": {"server": 0, "fault": {"repository-outage": "4s 29ms"}}}
+- "rest"
+- {"run": {"server": 0, "command": {"rollback": "b.yaml"}}}
+- {"edit": {"put": {"thing": "map2", "into": "c.yaml"}}}
+- {"deploy": {"in-place": false, "wipe-first": false, "gap": "0s", "between-servers": "10s 505ms", "order": 467, "leaves-out": null}}
+- {"pause": "1s 566ms"}
+- {"run": {"server": 0, "command": "once"}}
+- {"fault": {"server": 0, "fault": "lose-state"}}
+- "rest"
+- {"run": {"server": 0, "command": {"rollback": "c.yaml"}}}
+- {"edit": {"put": {"thing": "chart2", "into": "c.yaml"}}}
+- {"edit": {"spoil": {"file": "c.yaml", "with": "unhealthy"}}}
+- {"edit": {"put": {"thing": "map2", "into": "a.yaml"}}}
+- {"deploy": {"in-place": true, "wipe-first": false, "gap": "0s", "between-servers": "0s", "order": 28, "leaves-out": null}}
+- {"run": {"server": 0, "command": "once"}}
+- {"edit": {"drop": "chart1"}}
+- {"edit": {"put": {"thing": "chart3", "into": "a.yaml"}}}
+- {"edit": {"put": {"thing": "map0", "into": "chart3"}}}
+- {"deploy": {"in-place": true, "wipe-first": false, "gap": "16ms", "between-servers": "14s 567ms", "order": 437, "leaves-out": null}}
+- {"pause": "28s 695ms"}
+- {"fault": {"server": 0, "fault": {"kill-helm": {"after": 1}}}}
+- {"edit": {"put": {"thing": "chart0", "into": "c.yaml"}}}
+- {"edit": {"put": {"thing": "map3", "into": "b.yaml"}}}
+- {"deploy": {"in-place": true, "wipe-first": false, "gap": "19ms", "between-servers": "13s 848ms", "order": 983, "leaves-out": null}}
+- {"pause": "50ms"}
+- {"fault": {"server": 0, "fault": {"repository-outage": "41s 388ms"}}}
+- {"run": {"server": 0, "command": "once"}}
+- {"pause": "1s 489ms"}
+- {"fault": {"server": 0, "fault": "lose-state"}}
+- {"fault": {"server": 0, "fault": {"kill": {"after": 7, "death": {"power-cut": false, "down": "2s 211ms"}}}}}
+- "rest"
+- {"run": {"server": 0, "command": {"rollback": "a.yaml"}}}
+- {"edit": {"put": {"thing": "map1", "into": "chart3"}}}
+- {"edit": {"drop": "map3"}}
+- {"deploy": {"in-place": true, "wipe-first": false, "gap": "0s", "between-servers": "1s 730ms", "order": 117, "leaves-out": null}}
+- {"pause": "0s"}
+- {"fault": {"server": 0, "fault": {"kill": {"after": 52, "death": {"power-cut": false, "down": "186ms"}}}}}
+- {"fault": {"server": 0, "fault": {"full-disk": "1s 55ms"}}}
+- {"pause": "9s 8ms"}
+- {"fault": {"server": 0, "fault": {"kill": {"after": 49, "death": {"power-cut": false, "down": "31s 388ms"}}}}}
+- {"fault": {"server": 0, "fault": "expire-watches"}}
+- {"run": {"server": 0, "command": "once"}}
+- {"edit": {"spoil": {"file": "c.yaml", "with": "zero-bytes"}}}
+- {"edit": {"spoil": {"file": "site/d.yaml", "with": "unhealthy"}}}
+- {"edit": {"put": {"thing": "map4", "into": "chart2"}}}
+- {"edit": {"put": {"thing": "map5", "into": "site/e.yaml"}}}
+- {"edit": {"spoil": {"file": "site/e.yaml", "with": "zero-bytes"}}}
+- {"deploy": {"in-place": true, "wipe-first": false, "gap": "0s", "between-servers": "10s 94ms", "order": 816, "leaves-out": null}}
+- {"pause": "27s 11ms"}
+- {"fault": {"server": 0, "fault": {"lose-events": 3}}}
+- "rest"
+- {"run": {"server": 0, "command": {"rollback": "c.yaml"}}}
+- {"pause": "1s 307ms"}
+- {"fault": {"server": 0, "fault": "lose-state"}}
+- {"fault": {"server": 0, "fault": {"lag-watches": "3s 897ms"}}}
+- {"fault": {"server": 0, "fault": {"lag-watches": "197ms"}}}
+- {"fault": {"server": 0, "fault": {"full-disk": "1s 888ms"}}}
+- "rest"
+- {"run": {"server": 0, "command": {"rollback": "b.yaml"}}}
+- {"edit": {"put": {"thing": "chart1", "into": "site/d.yaml"}}}
+- {"edit": {"drop": "map2"}}
+- {"edit": {"put": {"thing": "map4", "into": "b.yaml"}}}
+- {"deploy": {"in-place": false, "wipe-first": false, "gap": "0s", "between-servers": "13s 571ms", "order": 571, "leaves-out": null}}
+- {"pause": "1s 810ms"}
+- "rest"
+- {"run": {"server": 0, "command": {"rollback": "site/d.yaml"}}}
+- {"pause": "10s 714ms"}
+- "rest"
+- {"run": {"server": 0, "command": {"rollback": "site/e.yaml"}}}
+- "rest"
+- {"fault": {"server": 0, "fault": {"kill": {"after": 42, "death": {"power-cut": false, "down": "188ms"}}}}}
+- {"fault": {"server": 0, "fault": {"repository-outage": "42s 879ms"}}}
+- "rest"
+- {"run": {"server": 0, "command": {"rollback": "c.yaml"}}}
+- {"edit": {"put": {"thing": "map3", "into": "chart1"}}}
+- {"deploy": {"in-place": true, "wipe-first": false, "gap": "19ms", "between-servers": "17s 292ms", "order": 96, "leaves-out": null}}
+- {"pause": "7s 925ms"}
+- {"fault": {"server": 0, "fault": {"lag-watches": "0s"}}}
+- {"fault": {"server": 0, "fault": "expire-watches"}}
+- {"fault": {"server": 0, "fault": {"lose-events": 3}}}
+- {"run": {"server": 0, "command": "once"}}
+- {"edit": {"put": {"thing": "map1", "into": "chart2"}}}
+- {"edit": {"put": {"thing": "chart1", "into": "site/e.yaml"}}}
+- {"edit": {"put": {"thing": "chart1", "into": "a.yaml"}}}
+- {"edit": {"spoil": {"file": "a.yaml", "with": "unhealthy"}}}
+- {"deploy": {"in-place": true, "wipe-first": false, "gap": "17ms", "between-servers": "1s 886ms", "order": 918, "leaves-out": null}}
+- {"fault": {"server": 0, "fault": "lose-state"}}
+- {"fault": {"server": 0, "fault": {"repository-outage": "2s 642ms"}}}
+- {"edit": {"put": {"thing": "chart1", "into": "c.yaml"}}}
+- {"edit": {"put": {"thing": "map1", "into": "chart3"}}}
+- {"edit": {"put": {"thing": "map1", "into": "chart1"}}}
+- {"deploy": {"in-place": true, "wipe-first": false, "gap": "0s", "between-servers": "12s 774ms", "order": 542, "leaves-out": null}}
+- {"pause": "0s"}
+- {"fault": {"server": 0, "fault": {"repository-outage": "2s 589ms"}}}
+- {"fault": {"server": 0, "fault": {"kill": {"after": 67, "death": {"power-cut": false, "down": "22s 633ms"}}}}}
+- "rest"
