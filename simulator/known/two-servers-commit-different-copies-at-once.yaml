@@ -1,0 +1,104 @@
+# NeverMatches: ConfigMap default/map4 is left over
+seed: 120393
+servers: 3
+prunes-removed-files: false
+first-runs-no-helm: true
+steps:
+- {"edit": {"put": {"thing": "crd", "into": "b.yaml"}}}
+- {"edit": {"put": {"thing": "widget0", "into": "a.yaml"}}}
+- {"edit": {"put": {"thing": "widget1", "into": "vendor/site/w.yaml"}}}
+- {"edit": {"put": {"thing": "map4", "into": "a.yaml"}}}
+- {"edit": {"put": {"thing": "map0", "into": "vendor/v.yaml"}}}
+- {"deploy": {"in-place": false, "wipe-first": false, "gap": "0s", "between-servers": "0s", "order": 0, "leaves-out": null}}
+- "rest"
+- "heal"
+- {"edit": {"put": {"thing": "map0", "into": "b.yaml"}}}
+- {"edit": {"guard": "vendor/site/w.yaml"}}
+- {"edit": {"depend": {"file": "crd.yaml", "on": "site/w.yaml"}}}
+- {"edit": {"rename": {"from": "b.yaml", "to": "site/e.yaml"}}}
+- {"edit": {"put": {"thing": "map2", "into": "a.yaml"}}}
+- {"deploy-by-command": {"gap": "15s 225ms", "killed-after": null, "faults": [[0, {"requests": {"mishap": "too-many-requests", "after": 6, "times": 6}}], [0, {"outage": {"of-all": true, "lasting": "16s 331ms"}}], [2, {"requests": {"mishap": "lost-answer", "after": 4, "times": 1}}]]}}
+- "heal"
+- {"edit": {"depend": {"file": "site/e.yaml", "on": "site/w.yaml"}}}
+- {"edit": {"drop": "map2"}}
+- {"edit": {"guard": "crd.yaml"}}
+- {"deploy-by-command": {"gap": "0s", "killed-after": null, "faults": [[1, {"repository-outage": "3s 637ms"}], [1, {"requests": {"mishap": "lost-answer", "after": 2, "times": 1}}], [0, {"repository-outage": "42s 479ms"}], [0, {"outage": {"of-all": true, "lasting": "605ms"}}]]}}
+- "heal"
+- {"edit": {"guard": "site/e.yaml"}}
+- {"edit": {"put": {"thing": "widget1", "into": "site/d.yaml"}}}
+- {"edit": {"depend": {"file": "site/d.yaml", "on": "v.yaml"}}}
+- {"edit": {"put": {"thing": "map0", "into": "vendor/site/w.yaml"}}}
+- {"edit": {"depend": {"file": "vendor/site/w.yaml", "on": "v.yaml"}}}
+- {"deploy-by-command": {"gap": "0s", "killed-after": null, "faults": [[2, {"lose-events": 3}], [0, "expire-watches"]]}}
+- {"run": {"server": 0, "command": {"prune": "b.yaml"}}}
+- {"edit": {"rename": {"from": "a.yaml", "to": "b.yaml"}}}
+- {"deploy": {"in-place": true, "wipe-first": false, "gap": "805ms", "between-servers": "1s 265ms", "order": 968, "leaves-out": null}}
+- {"pause": "1s 971ms"}
+- {"fault": {"server": 0, "fault": {"stop": {"down": "112ms"}}}}
+- {"pause": "1s 678ms"}
+- {"fault": {"server": 2, "fault": "lose-state"}}
+- {"fault": {"server": 1, "fault": {"requests": {"mishap": "lost-request", "after": 3, "times": 2}}}}
+- {"fault": {"server": 2, "fault": {"outage": {"of-all": false, "lasting": "16s 838ms"}}}}
+- {"run": {"server": 0, "command": {"suspend": "b.yaml"}}}
+- {"fault": {"server": 1, "fault": {"outage": {"of-all": true, "lasting": "713ms"}}}}
+- {"edit": {"guard": "site/d.yaml"}}
+- {"edit": {"guard": "b.yaml"}}
+- {"edit": {"rename": {"from": "b.yaml", "to": "a.yaml"}}}
+- {"deploy": {"in-place": false, "wipe-first": true, "gap": "30ms", "between-servers": "0s", "order": 739, "leaves-out": null}}
+- {"pause": "8s 407ms"}
+- {"fault": {"server": 0, "fault": {"lag-watches": "0s"}}}
+- {"fault": {"server": 0, "fault": {"requests": {"mishap": "lost-answer", "after": 7, "times": 2}}}}
+- {"fault": {"server": 0, "fault": {"stop": {"down": "1s 878ms"}}}}
+- {"pause": "27s 851ms"}
+- {"fault": {"server": 1, "fault": {"lag-watches": "2s 436ms"}}}
+- {"fault": {"server": 0, "fault": {"lose-events": 1}}}
+- {"fault": {"server": 2, "fault": {"repository-outage": "55s 325ms"}}}
+- {"edit": {"put": {"thing": "map4", "into": "vendor/site/w.yaml"}}}
+- {"edit": {"depend": {"file": "a.yaml", "on": "crd.yaml"}}}
+- {"deploy": {"in-place": true, "wipe-first": false, "gap": "0s", "between-servers": "0s", "order": 808, "leaves-out": null}}
+- {"pause": "0s"}
+- {"fault": {"server": 1, "fault": {"outage": {"of-all": false, "lasting": "20s 713ms"}}}}
+- {"pause": "18s 525ms"}
+- {"fault": {"server": 2, "fault": {"repository-outage": "52s 217ms"}}}
+- {"fault": {"server": 0, "fault": {"repository-outage": "4s 619ms"}}}
+- {"fault": {"server": 1, "fault": {"requests": {"mishap": "lost-answer", "after": 1, "times": 3}}}}
+- {"run": {"server": 0, "command": {"suspend": "crd.yaml"}}}
+- {"fault": {"server": 2, "fault": {"lose-events": 3}}}
+- {"fault": {"server": 0, "fault": "lose-state"}}
+- {"fault": {"server": 2, "fault": {"outage": {"of-all": true, "lasting": "24s 884ms"}}}}
+- {"run": {"server": 2, "command": {"resume": "site/w.yaml"}}}
+- {"edit": {"spoil": {"file": "site/d.yaml", "with": "refused"}}}
+- {"deploy": {"in-place": true, "wipe-first": true, "gap": "1s 51ms", "between-servers": "1s 547ms", "order": 731, "leaves-out": null}}
+- {"pause": "1s 438ms"}
+- {"fault": {"server": 1, "fault": {"requests": {"mishap": "too-many-requests", "after": 1, "times": 6}}}}
+- {"fault": {"server": 1, "fault": {"lose-events": 3}}}
+- {"fault": {"server": 0, "fault": {"lag-watches": "2s 966ms"}}}
+- "heal"
+- {"edit": {"patch": {"target": "widget1", "from": "site/d.yaml", "by-label": false}}}
+- {"edit": {"put": {"thing": "map4", "into": "a.yaml"}}}
+- {"edit": {"rename": {"from": "site/e.yaml", "to": "b.yaml"}}}
+- {"deploy-by-command": {"gap": "0s", "killed-after": null, "faults": [[2, "expire-watches"], [0, {"repository-outage": "4s 168ms"}], [2, {"lag-watches": "275ms"}], [2, {"lag-watches": "248ms"}]]}}
+- {"fault": {"server": 2, "fault": "lose-state"}}
+- {"edit": {"drop": "widget0"}}
+- {"edit": {"put": {"thing": "widget0", "into": "site/d.yaml"}}}
+- {"edit": {"spoil": {"file": "vendor/v.yaml", "with": "unhealthy"}}}
+- {"edit": {"change": "widget0"}}
+- {"deploy": {"in-place": true, "wipe-first": true, "gap": "2s 529ms", "between-servers": "1s 374ms", "order": 883, "leaves-out": null}}
+- {"pause": "0s"}
+- {"fault": {"server": 1, "fault": {"full-disk": "18s 261ms"}}}
+- "heal"
+- {"edit": {"depend": {"file": "a.yaml", "on": "v.yaml"}}}
+- {"edit": {"put": {"thing": "map1", "into": "site/e.yaml"}}}
+- {"edit": {"spoil": {"file": "site/e.yaml", "with": "unhealthy"}}}
+- {"edit": {"drop": "map1"}}
+- {"deploy": {"in-place": true, "wipe-first": true, "gap": "1s 240ms", "between-servers": "0s", "order": 246, "leaves-out": null}}
+- {"pause": "72ms"}
+- {"fault": {"server": 0, "fault": "lose-state"}}
+- {"run": {"server": 1, "command": "resume-all"}}
+- {"pause": "88ms"}
+- {"fault": {"server": 1, "fault": {"requests": {"mishap": "lost-request", "after": 2, "times": 4}}}}
+- {"fault": {"server": 1, "fault": {"outage": {"of-all": true, "lasting": "28s 624ms"}}}}
+- {"edit": {"depend": {"file": "site/e.yaml", "on": "site/w.yaml"}}}
+- {"edit": {"drop": "map4"}}
+- {"deploy": {"in-place": true, "wipe-first": false, "gap": "980ms", "between-servers": "18s 286ms", "order": 280, "leaves-out": null}}
+- {"pause": "0s"}
