@@ -1,3 +1,5 @@
+# Servers: 1. Too long to list: it has not been shortened.
+# A chart's pass takes an object for its own, and only then hears of the other release that has marked it.
 # FalseReady: chart0 is Ready, but map1 has the stamp Some(89), not 75
 seed: 115623
 servers: 1

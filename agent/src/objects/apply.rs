@@ -103,7 +103,6 @@ pub(super) async fn adopt(
     }
     await_release_of(writer, &live).map_err(Obstacle::Failure)?;
     let release = Signature::release_of(&live);
-
     if let Some(chart) = release.as_ref().and_then(|release| being_deployed(writer, &target.id, release)) {
         return Err(Obstacle::new(RetryClass::Waiting, format!("{chart} is being deployed with it")));
     }

@@ -22,6 +22,8 @@ use crate::text::brief;
 
 /// After a precondition failed.
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
+/// For a server to hear that another has taken over, and for its last writes to land.
+const CHANGE_OF_DRIVER: Duration = Duration::from_secs(5);
 
 /// What one owner remembers of its dropped objects. Losing it costs a fetch of each, and a longer wait.
 #[derive(Default)]
@@ -30,6 +32,8 @@ pub struct Pruner {
     goes_first: GoesFirst,
     /// Since when each object has waited for quiet.
     waiting_since: HashMap<ObjectId, Instant>,
+    /// When this node took the owner over from one that was at work.
+    took_over: Option<Instant>,
     /// Passes in a row that failed, and that waited for other deletions.
     failures: u32,
     polls: u32,
@@ -60,6 +64,11 @@ impl Pruning {
 }
 
 impl Pruner {
+    /// Says that another server has been in charge until now. What it has announced, it may still write.
+    pub fn take_over(&mut self) {
+        self.took_over = Some(Instant::now());
+    }
+
     /// Says what would become of each dropped object. Writes nothing.
     pub async fn judge(
         &mut self,
@@ -149,14 +158,17 @@ impl Pruner {
         policy: &PrunePolicy,
         staying: &Inventory,
     ) -> Verdict {
-        let is_quiet = self.quiet_at(writer, id).is_none();
+        let is_quiet = self.quiet_at(writer, id, entry.pending).is_none();
         let (index, owner, goes_first) = (&writer.objects.index(), writer.owner, &self.goes_first);
         decide(&Case { index, owner, id, entry, live, policy, is_quiet, staying, goes_first })
     }
 
-    /// `None` if the directory is quiet, or this object has waited for that long enough.
-    fn quiet_at(&self, writer: &Writer<'_>, id: &ObjectId) -> Option<Instant> {
-        writer.objects.quiet.pending_drop(self.waiting_since.get(id).copied().unwrap_or_else(Instant::now))
+    /// `None` if the directory is quiet, or this object has waited for that long enough, and no write to it can land.
+    fn quiet_at(&self, writer: &Writer<'_>, id: &ObjectId, is_pending: bool) -> Option<Instant> {
+        let now = Instant::now();
+        let committed = writer.objects.quiet.pending_drop(self.waiting_since.get(id).copied().unwrap_or(now));
+        let landed = self.took_over.map(|time| time + CHANGE_OF_DRIVER);
+        committed.max(landed.filter(|landed| is_pending && *landed > now))
     }
 
     /// Whether `judge` found anything to write.
@@ -275,7 +287,8 @@ impl Pruner {
                 Effect::Judged(Verdict::Deferred(Deferral::NotQuiet)) => {
                     pruning.is_due = true;
                     self.waiting_since.entry(id.clone()).or_insert_with(Instant::now);
-                    requeue.at(self.quiet_at(writer, id).unwrap_or_else(Instant::now));
+                    let is_pending = inventory.0.get(id).is_some_and(|entry| entry.pending);
+                    requeue.at(self.quiet_at(writer, id, is_pending).unwrap_or_else(Instant::now));
                     requeue.on(Topic::Quiet);
                 }
                 Effect::Judged(Verdict::Deferred(Deferral::Unread(what))) => {

@@ -166,7 +166,12 @@ async fn act_in_role(
     let is_working = draft.is_driver() && matches!(role, Some(Role::Apply | Role::Keep | Role::Remove));
     if is_working {
         draft.ledger.is_returning = false;
+        let former = draft.saved.ledger().and_then(|saved| saved.copies.driver.as_ref());
+        if former.is_some_and(|node| node != me && here.peers.liveness(node) != Liveness::Gone) {
+            addon_state.pruner.take_over();
+        }
     }
+
     let mut outcome = match &role {
         Some(role) if is_working => {
             steps::apply_and_prune(role, &context.apply, draft, view, tracker, addon_state, requeue).await?

@@ -162,7 +162,6 @@ async fn repair_drift(
     deployed: &Record,
     secrets: &SecretInputs,
     withheld: &mut Withheld,
-
     reporter: &mut Reporter<'_>,
     requeue: &mut Requeue,
 ) -> Vec<Note> {

@@ -53,29 +53,32 @@ impl ReleaseAccess<'_> {
 
     /// The release may have an object on record that another owner has had since, and has left as it marked it.
     pub(super) fn availability_of(&self, item: &Item, live: Option<&Value>) -> Availability {
-        let had_it_last = |former: &&Owner| match (former.chart(), live.map(Signature::release_of)) {
+        let had_it_last = |owner: &Owner| match (owner.chart(), live.map(Signature::release_of)) {
             (None, Some(None)) => true,
             (Some(chart), Some(Some(Signature::Release { name, .. }))) => name == chart.name,
             _ => false,
         };
-        let former = self.index.former_owners(self.owner, &item.id).find(had_it_last);
-        let has_marked_it = self.index.charts_about_to_have(self.owner, &item.id).find(had_it_last);
-        match (self.to(item), former) {
-            (Availability::Given(giver), _) => match has_marked_it {
-                // Another chart has taken it first, and its helm is about to write it.
-                Some(first) if *first != giver => {
-                    Availability::Withheld(RefusalReason::AwaitsHandover(first.clone()))
-                }
-                _ => Availability::Given(giver),
-            },
-
-            (Availability::Free, Some(former)) => Availability::Given(former.clone()),
-            (Availability::Free, None) if self.has_lost(live) => match self.with_entry(item, None) {
-                Availability::Given(giver) if had_it_last(&&giver) => Availability::Given(giver),
-                _ => Availability::Free,
-            },
-            (availability, _) => availability,
+        let availability = self.to(item);
+        if let Availability::Given(giver) = &availability {
+            // Another chart has taken it first, and its helm is about to write it.
+            let first = self.index.charts_about_to_have(self.owner, &item.id).find(|it| had_it_last(it));
+            if let Some(first) = first.filter(|first| *first != giver) {
+                return Availability::Withheld(RefusalReason::AwaitsHandover(first.clone()));
+            }
         }
+        if !matches!(availability, Availability::Free) {
+            return availability;
+        }
+        if let Some(former) = self.index.former_owners(self.owner, &item.id).find(|it| had_it_last(it)) {
+            return Availability::Given(former.clone());
+        }
+        if self.has_lost(live)
+            && let Availability::Given(giver) = self.with_entry(item, None)
+            && had_it_last(&giver)
+        {
+            return Availability::Given(giver);
+        }
+        Availability::Free
     }
 
     /// Whether `live` has the marks of another chart's release. This one's record then gives it no right to that.

@@ -1,3 +1,5 @@
+# Servers: 3. Too long to list: it has not been shortened.
+# b announces a new object. 2 ms later a commits another copy of the file and takes over, before b's write lands.
 # NeverMatches: ConfigMap default/map4 is left over
 seed: 120393
 servers: 3
