@@ -388,6 +388,33 @@ fn a_file_inherits_from_a_chart_that_an_order_has_uninstalled_before_the_file_ap
 }
 
 #[test]
+fn a_chart_takes_what_an_uninstall_has_left_to_a_file_that_never_applied_it() {
+    let node = &alone();
+    let cluster = &node.cluster;
+    node.start(&[]);
+    put(node, "app", &[chart("app", &[map("moved", "1")])]);
+    put(node, "heir", &[map("heir", "1")]);
+    let uid = cluster.uid(&cm("moved"));
+
+    node.cli(&["suspend", "heir"]).success();
+    write(node, "heir", &[map("heir", "1"), map("moved", "2")]);
+    write(node, "app", &[]);
+    let is_gone = || {
+        node.cli(&["prune", "addon/app", "--yes", "--timeout", "2s"]);
+        cluster.get("HelmChart default/app").is_none()
+    };
+    eventually("the chart to be uninstalled", is_gone, |is_gone| *is_gone);
+    write(node, "heir", &[map("heir", "2")]);
+    node.cli(&["resume", "heir"]).success();
+    cluster.wait_field(&cm("heir"), "/data/key", "2");
+
+    put(node, "next", &[chart("next", &[map("moved", "3")])]);
+    cluster.wait_field(&cm("moved"), "/data/key", "3");
+    assert_eq!(cluster.uid(&cm("moved")), uid);
+    assert_eq!(cluster.field(&cm("moved"), "/metadata/annotations/meta.helm.sh~1release-name"), "next");
+}
+
+#[test]
 fn a_file_leaves_a_releases_object_alone_while_an_outage_keeps_the_chart_unread() {
     let node = &alone();
     let (cluster, proxy) = (&node.cluster, node.cluster.proxy());
