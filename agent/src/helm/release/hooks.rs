@@ -7,6 +7,7 @@ use super::history::History;
 use super::{Release, RevisionStatus};
 use crate::cluster::{Filter, Resource, fields};
 use crate::manifest::kinds;
+use crate::objects::health::may_belong_to;
 use crate::runtime::{Note, Result};
 
 pub struct AwaitedHook {
@@ -55,11 +56,7 @@ async fn pods_of(release: &Release, item: &Item, live: &Value) -> Result<Option<
     let filter = Filter { labels: Some(format!("job-name={}", item.id.name)), ..Filter::default() };
     let collection = Resource::namespaced("v1", "Pod", "pods").collection(item.id.namespace.as_deref());
     let mut pods = release.cluster.list(&collection, &filter).await?;
-    pods.retain(|pod| {
-        fields::items(&pod["metadata"]["ownerReferences"])
-            .iter()
-            .all(|owner| owner["uid"] == fields::uid(live))
-    });
+    pods.retain(|pod| may_belong_to(pod, live));
     Ok(Some(pods))
 }
 

@@ -26,6 +26,7 @@ pub use self::jobs::follow_jobs;
 pub use self::judge::{Expected, judge};
 use self::look::{Look, UNWATCHED};
 pub use self::look::{Trust, Workload, is_workload};
+pub use self::pods::may_belong_to;
 pub use self::stuck_pods::replace_stuck_pods;
 pub use self::verdict::Health;
 use super::target::cleans_up_after_itself;

@@ -7,6 +7,7 @@ use super::bench::*;
 on_helm!(once, HELM_4:
     the_job_follows_klipper_helms_interface,
     fault_2_an_edit_replaces_a_job_that_has_not_started_and_waits_for_one_that_has,
+    a_new_job_is_not_judged_by_the_pod_of_an_earlier_one,
     an_image_is_judged_by_the_release_record,
     a_job_whose_helm_loses_values_has_failed,
     an_archive_too_large_for_a_job_is_reported,
@@ -24,8 +25,7 @@ fn env(job: &Value, name: &str) -> Value {
     all.iter().find(|variable| variable["name"] == name).map_or(Value::Null, |found| found["value"].clone())
 }
 
-/// Stands in for the kubelet.
-fn set_pod_status(b: &Bench, status: Value) {
+fn pod(b: &Bench) -> String {
     let owner = b.wait_for(&job(b))["metadata"]["uid"].clone();
     let find = || {
         b.list(&format!("Pod {}", b.name))
@@ -33,10 +33,20 @@ fn set_pod_status(b: &Bench, status: Value) {
             .find(|pod| pod["metadata"]["ownerReferences"][0]["uid"] == owner)
     };
     let pod = eventually("the Job's pod", find, Option::is_some).unwrap();
-    b.patch(
-        &format!("Pod {}/{}/status", b.name, pod["metadata"]["name"].as_str().unwrap()),
-        json!({"status": status}),
-    );
+    format!("Pod {}/{}", b.name, pod["metadata"]["name"].as_str().unwrap())
+}
+
+/// Stands in for the kubelet.
+fn set_pod_status(b: &Bench, status: Value) {
+    b.patch(&format!("{}/status", pod(b)), json!({"status": status}));
+}
+
+fn declare_version(b: &Bench, version: &str) {
+    b.declare(json!({"jobImage": IMAGE, "repo": "https://charts.test", "chart": "app", "version": version}));
+}
+
+fn await_job(b: &Bench, version: &str) {
+    b.wait_object(&job(b), "be replaced", |job| env(job, "VERSION") == version);
 }
 
 fn the_job_follows_klipper_helms_interface(b: &Bench) {
@@ -78,24 +88,37 @@ fn the_job_follows_klipper_helms_interface(b: &Bench) {
 }
 
 fn fault_2_an_edit_replaces_a_job_that_has_not_started_and_waits_for_one_that_has(b: &Bench) {
-    let edit = |version| {
-        b.declare(
-            json!({"jobImage": IMAGE, "repo": "https://charts.test", "chart": "app", "version": version}),
-        )
-    };
-    let await_job =
-        |version: &str| b.wait_object(&job(b), "be replaced", |job| env(job, "VERSION") == version);
     for version in ["1.0.0", "2.0.0"] {
-        edit(version);
-        await_job(version);
+        declare_version(b, version);
+        await_job(b, version);
     }
     let running = json!({"name": "helm", "image": IMAGE, "imageID": "", "ready": true, "restartCount": 0, "state": {"running": {}}});
     set_pod_status(b, json!({"phase": "Running", "containerStatuses": [running]}));
-    edit("3.0.0");
+    declare_version(b, "3.0.0");
     b.not_ready("finishes first");
     assert_eq!(env(&b.object(&job(b)), "VERSION"), "2.0.0");
     set_pod_status(b, json!({"phase": "Succeeded", "containerStatuses": null}));
-    await_job("3.0.0");
+    await_job(b, "3.0.0");
+}
+
+fn a_new_job_is_not_judged_by_the_pod_of_an_earlier_one(b: &Bench) {
+    let waiting = |reason: &str, last_state: Value| {
+        let state = json!({"waiting": {"reason": reason}});
+        let container = json!({"name": "helm", "image": IMAGE, "imageID": "", "ready": false, "restartCount": 0, "state": state, "lastState": last_state});
+        json!({"containerStatuses": [container]})
+    };
+    declare_version(b, "1.0.0");
+    let earlier = pod(b);
+    b.patch(&earlier, json!({"metadata": {"finalizers": ["example.com/linger"]}}));
+    let crash = json!({"terminated": {"exitCode": 2, "message": "Error: no version 1.0.0"}});
+    set_pod_status(b, waiting("CrashLoopBackOff", crash));
+    b.not_ready("no version 1.0.0");
+
+    declare_version(b, "2.0.0");
+    await_job(b, "2.0.0");
+    set_pod_status(b, waiting("ImagePullBackOff", Value::Null));
+    b.not_ready("has not started: ImagePullBackOff");
+    b.patch(&earlier, json!({"metadata": {"finalizers": null}}));
 }
 
 fn an_image_is_judged_by_the_release_record(b: &Bench) {

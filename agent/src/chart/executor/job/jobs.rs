@@ -9,6 +9,7 @@ use super::cause::{FailedRun, pods};
 use crate::cluster::{Cluster, Filter, MANAGER, Resource, fields};
 use crate::digest::Digest;
 use crate::helm::spec::Driver;
+use crate::objects::health::may_belong_to;
 use crate::runtime::{Failure, Result, StatusReason};
 use crate::subject::ChartName;
 
@@ -117,7 +118,9 @@ impl<'a> Jobs<'a> {
     pub async fn observe(&self, verb: Verb) -> Result<Option<Job>> {
         let job = self.cluster.get(&jobs().path(Some(self.namespace), &self.name(verb))).await?;
         let Some(job) = job.filter(|job| self.owns(job)) else { return Ok(None) };
-        let pods = self.pods(verb).await?;
+        let mut pods = self.pods(verb).await?;
+        // The pod of an earlier Job of this name can linger, and its failure is about other inputs.
+        pods.retain(|pod| may_belong_to(pod, &job));
         let containers = || pods.iter().flat_map(|pod| fields::items(&pod["status"]["containerStatuses"]));
         let has = |kind: &str| {
             fields::items(&job["status"]["conditions"])
