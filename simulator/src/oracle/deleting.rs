@@ -99,7 +99,8 @@ impl Oracle {
     fn unreleased(&self, number: usize, doomed: &Doomed<'_>) -> Option<(Breach, String)> {
         let went_back = doomed.is_recent
             && (self.history.may_have_gone_back(doomed.origin.state, doomed.thing)
-                || self.is_from_a_failure(doomed));
+                || self.is_from_a_failure(doomed)
+                || self.may_have_lost_its_archive(doomed));
         let is_rolled_back = |state: &State| match &doomed.origin.owner {
             Owner::File(path) => state.rolled_back.contains(path),
             // An earlier content of any file can have the chart.
@@ -133,6 +134,20 @@ impl Oracle {
         let files = || states.iter().filter_map(|state| state.site.top(path));
         files().filter(|file| file.things.contains_key(&doomed.thing)).all(File::is_never_ready)
             && files().any(File::asks_for_rollback)
+    }
+
+    /// Whether the static archive has made it, in one change with a file that drops that chart and may have gone back.
+    fn may_have_lost_its_archive(&self, doomed: &Doomed<'_>) -> bool {
+        let (before, since) = self.history.states.split_at(doomed.origin.state);
+        let files = before.iter().flat_map(|state| &state.site.files);
+        let mut paths =
+            files.filter(|(_, file)| file.charts.contains_key(&STATIC_CHART)).map(|(slot, _)| &slot.path);
+        let may_have_gone_back = |path: &String| {
+            let files = || since.iter().map(|state| state.site.top(path));
+            let is_one_change = doomed.origin.state > self.last_rest || files().all(|file| file.is_some());
+            is_one_change && files().flatten().any(File::asks_for_rollback)
+        };
+        doomed.origin.owner == Owner::Chart(STATIC_CHART) && paths.any(may_have_gone_back)
     }
 
     fn path_of_owner<'a>(&self, state: &'a State, doomed: &'a Doomed<'_>) -> Option<&'a String> {

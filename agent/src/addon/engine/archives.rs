@@ -5,9 +5,34 @@ use std::collections::BTreeSet;
 use super::Engine;
 use crate::addon::record::{Ledger, Rollback};
 use crate::manifest::{ObjectId, RelPath};
+use crate::nodes::copies::{NodeCopy, Stance};
 use crate::ownership::{Owner, WriteAccess};
 use crate::site::archives::StaticChart;
 use crate::subject::ChartName;
+
+/// Goes before a pass. A chart that outlives its file goes on following its archive, which the file's history does not
+/// show. If the file comes back changed and fails, going back must not undo that upgrade.
+pub async fn follow_return(engine: &Engine, path: &RelPath) {
+    let (record, revision) = {
+        let catalog = engine.registry.catalog.lock();
+        (catalog.record(path).cloned(), catalog.file(path).and_then(|file| file.revision.clone()))
+    };
+    let Some((record, revision)) = record.zip(revision) else { return };
+    let Some(ledger) = record.ledger() else { return };
+    let was_removed = |copy: &NodeCopy| copy.stance == Stance::Kept && copy.doubt.is_none();
+    if !ledger.copies.nodes.get(engine.here.name()).is_some_and(was_removed)
+        || engine.history.ends_with(&record.name, &revision.checksum)
+        || !engine.history.ends_with_archives(&record.name)
+    {
+        return;
+    }
+    let charts = ledger.objects.0.keys().filter_map(ObjectId::chart);
+    let deployed: Vec<_> =
+        charts.filter_map(|chart| engine.context.objects.deployed_archive(&chart)).collect();
+    let history = engine.history.clone();
+    let name = record.name.clone();
+    engine.context.threads().blocking(move || history.forget_replaced_archives(&name, &deployed)).await.ok();
+}
 
 /// Goes before a pass, once the earlier content is loaded.
 pub async fn follow_rollback(engine: &Engine, path: &RelPath) {

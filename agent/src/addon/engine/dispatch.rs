@@ -39,6 +39,7 @@ pub async fn run_pass(engine: Arc<Engine>, path: RelPath, retry_now: bool) -> Re
     }
     pins::bring_up_to_date(engine, &path, &mut requeue).await;
     gone_back::guard(engine, &path, &mut requeue).await;
+    archives::follow_return(engine, &path).await;
     archives::follow_rollback(engine, &path).await;
     let Some(view) = take_view(engine, &path) else {
         engine.registry.tried_before(&path, Stage::Webhooks);

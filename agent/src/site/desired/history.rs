@@ -33,6 +33,17 @@ impl History {
         self.of(addon).last().is_some_and(|entry| entry.is_of(checksum))
     }
 
+    /// Whether the addon's last content has static archives.
+    pub fn ends_with_archives(&self, addon: &str) -> bool {
+        self.last(Digest::of(addon)).is_some_and(|(_, recipe)| !recipe.archives.is_empty())
+    }
+
+    fn last(&self, addon: Digest) -> Option<(HistoryEntry, Recipe)> {
+        let entry = self.shelf.history(addon).pop()?;
+        let recipe = self.shelf.recipe(addon, &entry)?;
+        Some((entry, recipe))
+    }
+
     /// Blocks.
     pub fn add(&self, addon: &str, path: &RelPath, revision: &FileRevision) {
         let Some(checksum) = Checksum::from_hex(&revision.checksum) else { return };
@@ -50,8 +61,7 @@ impl History {
     /// start of its digest.
     pub fn set_archives(&self, addon: &str, deployed: &[(StaticChart, String)]) {
         let addon = Digest::of(addon);
-        let Some(entry) = self.shelf.history(addon).pop() else { return };
-        let Some(before) = self.shelf.recipe(addon, &entry) else { return };
+        let Some((entry, before)) = self.last(addon) else { return };
         let mut listing = Listing { list: before.archives.clone(), ..Listing::default() };
         for (StaticChart { name, path }, digest) in deployed {
             let is_it = |bytes: &[u8]| Digest::of(bytes).suffix() == *digest;
@@ -66,6 +76,22 @@ impl History {
         if listing.list != before.archives {
             let recipe = Recipe { archives: listing.list.clone(), ..before };
             self.shelf.amend_history(addon, &entry, &recipe, listing.contents());
+        }
+    }
+
+    /// Blocks. Takes from the addon's last content each archive that the disk has replaced, unless the start of its digest
+    /// is among those that are still `deployed`.
+    pub fn forget_replaced_archives(&self, addon: &str, deployed: &[String]) {
+        let addon = Digest::of(addon);
+        let Some((entry, before)) = self.last(addon) else { return };
+        let mut archives = before.archives.clone();
+        archives.retain(|path, checksum| {
+            let is_deployed = |bytes| deployed.contains(&Digest::of(bytes).suffix());
+            self.archives.on_disk(path).is_none_or(|bytes| Checksum::of(bytes) == *checksum)
+                || self.shelf.content(*checksum).is_some_and(is_deployed)
+        });
+        if archives != before.archives {
+            self.shelf.amend_history(addon, &entry, &Recipe { archives, ..before }, std::iter::empty());
         }
     }
 
