@@ -227,13 +227,14 @@ fn unread_parts(catalog: &Catalog, view: &View, revision: &FileRevision, copies:
             missing.push(Missing { path: view.path.clone(), layer: winner.layer.clone(), device: None });
         }
         for path in winner.patched_by.difference(&revision.patch_files()) {
-            let layer = copy_of(catalog, path, node).map(|copy| copy.layer.clone()).unwrap_or_default();
+            let theirs = copy_of(catalog, path, node);
+            let layer = theirs.map(|copy| copy.layer.clone()).unwrap_or_default();
+            // The last good content can be another one than that which patches the winner.
+            let has_their_patches = |own: &FileRevision| {
+                !own.original.patches.is_empty() && theirs.is_none_or(|copy| is_recorded(copy, &own.original))
+            };
             let is_unread = match catalog.file(path) {
-                // Where the last good content has its patches, those have been tried.
-                Some(file) if file.revision.as_ref().is_some_and(|it| !it.original.patches.is_empty()) => {
-                    false
-                }
-                Some(file) => is_unread(file),
+                Some(file) => is_unread(file) && !file.revision.as_deref().is_some_and(has_their_patches),
                 None => view.layout.directory(&layer).is_some_and(|directory| directory.may_withhold(path)),
             };
             if is_unread {
