@@ -148,7 +148,7 @@ async fn act_in_role(
         if outcome.state == State::Failed && addon_state.is_news(Digest::of(&outcome.message)) {
             warn!("{}", outcome.message);
         }
-        copy_holds::enter(draft, view, objects, None, requeue);
+        copy_holds::enter(draft, view, objects, quiet, None, requeue);
         if draft.saved.ledger().is_some_and(|saved| saved.copies != draft.ledger.copies) {
             draft.save().await?;
         }
@@ -196,7 +196,7 @@ async fn act_in_role(
         }
         return Ok(view.file.is_some().then(|| report::local(draft, outcome)));
     }
-    copy_holds::enter(draft, view, objects, role.as_ref(), requeue);
+    copy_holds::enter(draft, view, objects, quiet, role.as_ref(), requeue);
     // A file that comes while everything is suspended may go again before it needs an Addon.
     let is_held_up =
         draft.saved.suspended.is_none() && draft.saved.ledger().is_none_or(|it| it.copies.nodes.is_empty());

@@ -21,21 +21,21 @@ pub fn is_spent(
     if has_holds(draft, view) || !is_unwanted(draft, role) {
         return Ok(false);
     }
-    if goes_with_its_file(draft, view) && !holds::is_committed(quiet, view.changed, requeue) {
+    let awaits_commit = goes_with_its_file(draft, view) || super::copy_holds::has_left_holds(draft, view);
+    if awaits_commit && !holds::is_committed(quiet, view.changed, requeue) {
         return Err(Stop::Undecided);
     }
     Ok(true)
 }
 
-/// A file that is out of sight keeps its holds, and so does a node that is down, until it is forgotten.
+/// A file that is in doubt keeps its holds, and so does a node that is down, until it is forgotten.
 fn has_holds(draft: &Draft<'_>, view: &View) -> bool {
     draft.ledger.copies.nodes.iter().any(|(node, copy)| {
         if node != draft.here.name() {
             return draft.saved.stored.is_some() && !copy.holds.is_empty();
         }
-        view.file.is_none()
-            && view.disabled_by.is_none()
-            && situation::carried_holds(copy, &view.layout, &view.path).is_some()
+        view.disabled_by.is_none()
+            && situation::carried_holds(copy, view.file.as_ref(), &view.layout, &view.path).is_some()
     })
 }
 

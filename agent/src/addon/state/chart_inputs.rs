@@ -34,19 +34,20 @@ impl ChartInputs {
         Self(inputs)
     }
 
-    /// Those that differ in the content `after`, which is not in force.
-    pub fn add_changed(&mut self, before: &[Object], after: &[Object], cause: fn(Digest) -> Cause) {
-        for (id, object) in inputs_among(after) {
-            if before.iter().all(|earlier| earlier.digest != object.digest) {
-                self.0.entry(id).or_insert(cause(object.digest));
+    /// Those that differ in the content that is `held`. It is a new attempt, even where the one `in_force` has failed.
+    pub fn add_held(&mut self, in_force: &[Object], held: &[Object]) {
+        for (id, object) in inputs_among(held) {
+            if !is_among(object, in_force) {
+                self.0.insert(id, Cause::Unapplied(object.digest));
             }
         }
     }
 
-    /// A static archive is set aside with its file, and may have changed though the HelmChart has not.
-    pub fn add_static_charts(&mut self, set_aside: &[Object]) {
+    /// Those that differ in the content that is `set_aside`. A static archive goes with its file, and may have changed
+    /// though the HelmChart has not.
+    pub fn add_set_aside(&mut self, in_force: &[Object], set_aside: &[Object]) {
         for (id, object) in inputs_among(set_aside) {
-            if StaticChart::of(object).is_some() {
+            if !is_among(object, in_force) || StaticChart::of(object).is_some() {
                 self.0.entry(id).or_insert(Cause::SetAside(object.digest));
             }
         }
@@ -92,6 +93,10 @@ impl ChartInputs {
             Doubt { cause, scope: Scope::Chart { input, attempt } }
         })
     }
+}
+
+fn is_among(object: &Object, objects: &[Object]) -> bool {
+    objects.iter().any(|other| other.digest == object.digest)
 }
 
 fn inputs_among(objects: &[Object]) -> impl Iterator<Item = (ObjectId, &Object)> {

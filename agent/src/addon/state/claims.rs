@@ -107,13 +107,12 @@ fn changed_inputs(it: &Situation<'_>, declared: &[Object], tracked: &Inventory) 
     // The names in a held file say nothing of what its charts would render.
     if let Some(held) = it.file.filter(|_| !it.is_skipped).and_then(|file| file.held.as_ref()) {
         let before = it.revision().map_or(&[][..], |revision| &revision.original.objects);
-        inputs.add_changed(before, &held.objects, Cause::Unapplied);
+        inputs.add_held(before, &held.objects);
     }
     if let Some(set_aside) = it.set_aside().filter(|_| it.ledger.is_some_and(Ledger::is_unproven)) {
         // Without the earlier content, any input may have changed.
         let before = it.earlier().map_or(&[][..], |earlier| &earlier.objects);
-        inputs.add_changed(before, &set_aside.objects, Cause::SetAside);
-        inputs.add_static_charts(&set_aside.objects);
+        inputs.add_set_aside(before, &set_aside.objects);
     }
     inputs
 }
@@ -182,12 +181,12 @@ pub fn holds_to_publish(
     if view.disabled_by.is_some() {
         return None;
     }
-    let Some(file) = &view.file else {
-        return carried_holds(ledger.copies.nodes.get(me)?, &view.layout, &view.path).cloned();
-    };
+    let own_copy = ledger.copies.nodes.get(me);
+    let carried = own_copy.and_then(|copy| carried_holds(copy, view.file.as_ref(), &view.layout, &view.path));
+    let Some(file) = &view.file else { return carried.cloned() };
     let doubt = doubt_of_file(file, view.layout.skipped_by(&view.path).is_some());
     if file.condition == Condition::Unfinished {
-        return ledger.copies.nodes.get(me).map(|copy| copy.holds.clone());
+        return own_copy.map(|copy| copy.holds.clone());
     }
     let owner = (&view.path).into();
     let objects = file
@@ -201,17 +200,13 @@ pub fn holds_to_publish(
             && ids.iter().any(|id| index.holders(id).any(|(other, _)| *other != owner))
     };
     let mut names: BTreeSet<_> = objects.filter(is_anothers).map(|object| object.name.clone()).collect();
+    names.extend(carried.into_iter().flatten().cloned());
     match doubt.map(|doubt| doubt.scope) {
         Some(Scope::Anything) => return Some([ANYTHING.into()].into()),
         // What was published stays, or each start would take it back until all owners are known.
         Some(scope) => {
-            let earlier = ledger
-                .copies
-                .nodes
-                .get(me)
-                .into_iter()
-                .flat_map(|copy| &copy.holds)
-                .filter(|name| &***name != ANYTHING);
+            let earlier =
+                own_copy.into_iter().flat_map(|copy| &copy.holds).filter(|name| &***name != ANYTHING);
             // Another node's good copy may have dropped what this broken one has.
             let is_broken = matches!(file.condition, Condition::Broken(_));
             let own = ledger.objects.0.keys().filter(|_| is_broken && ledger.copies.has_rivals(me));

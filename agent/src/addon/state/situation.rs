@@ -153,8 +153,8 @@ impl<'a> Situation<'a> {
     }
 
     pub fn carried_holds(&self) -> Option<&'a BTreeSet<Arc<str>>> {
-        let is_missing = self.slot.file.is_none() && !self.is_disabled;
-        carried_holds(self.own_copy.filter(|_| is_missing)?, &self.catalog.layout, self.path)
+        let copy = self.own_copy.filter(|_| !self.is_disabled)?;
+        carried_holds(copy, self.file, &self.catalog.layout, self.path)
     }
 
     pub fn keeps_all(&self) -> bool {
@@ -198,11 +198,17 @@ fn is_out_of_sight(copy: &NodeCopy, layout: &Layout, path: &RelPath) -> bool {
     layout.directory(&copy.layer).is_some_and(|it| it.conceals(path) && !it.ignores(path))
 }
 
-/// What a file that is missing held when it was last there, for as long as it may only be out of sight.
+/// What a file held when its text was last read, for as long as that text is in doubt. The last good content that
+/// stands in for it does not have the names of a later, broken text.
 pub fn carried_holds<'a>(
     copy: &'a NodeCopy,
+    file: Option<&File>,
     layout: &Layout,
     path: &RelPath,
 ) -> Option<&'a BTreeSet<Arc<str>>> {
-    (is_out_of_sight(copy, layout, path) && !copy.confirmed && !copy.holds.is_empty()).then_some(&copy.holds)
+    let is_in_doubt = match file {
+        Some(file) => matches!(file.condition, Condition::Empty | Condition::Unreadable(_)),
+        None => is_out_of_sight(copy, layout, path),
+    };
+    (is_in_doubt && !copy.confirmed && !copy.holds.is_empty()).then_some(&copy.holds)
 }

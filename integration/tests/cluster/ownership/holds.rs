@@ -73,6 +73,24 @@ fn a_broken_file_holds_what_it_mentions_across_a_restart_until_overridden() {
 }
 
 #[test]
+fn a_broken_file_that_loses_its_bytes_keeps_its_holds() {
+    let node = &alone();
+    node.start(&[]);
+    let held = declare_all(node);
+    node.write("draft.yaml", broken_file_with(&WAYS));
+    drop_all(node);
+    assert_held(node, &held, "draft.yaml, which is broken");
+
+    node.kill();
+    node.write("draft.yaml", "");
+    node.start(&[]);
+    node.wait_listening();
+    assert_held(node, &held, "draft.yaml, which cannot be read");
+    node.write("draft.yaml", "# withdrawn\n");
+    wait_all_gone(node);
+}
+
+#[test]
 fn a_dangling_link_holds_everything_until_its_target_is_there() {
     let node = &alone();
     node.start(&[]);
