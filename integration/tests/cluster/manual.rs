@@ -47,7 +47,13 @@ fn fits(shown: &str, printed: &str) -> bool {
 }
 
 fn shell(node: &Node, script: &str) -> Command {
-    let folders = [agent_binary().into(), tools::kubectl(), tools::helm()].map(|it| it.with_file_name(""));
+    // The pages say `manifestd`, and the binary under test can have any name.
+    let agent = node.dir.join("agent/manifestd");
+    if !agent.exists() {
+        std::fs::create_dir(node.dir.join("agent")).unwrap();
+        std::os::unix::fs::symlink(agent_binary(), &agent).unwrap();
+    }
+    let folders = [agent, tools::kubectl(), tools::helm()].map(|it| it.with_file_name(""));
     let mut shell = node.cluster.command("/bin/bash".as_ref());
     shell
         .args(["-euo", "pipefail", "-c", script])
