@@ -29,6 +29,7 @@ mod scratch;
 mod shared;
 mod sops;
 pub mod tools;
+mod trace;
 mod wait;
 
 pub use api::{Api, Reply, Watch, condition};
@@ -51,6 +52,7 @@ pub use scratch::{Scratch, project_root};
 pub use serde_json::{Value, json};
 pub use shared::Shared;
 pub use sops::AgeKey;
+pub use trace::{can_trace, kill_after_changes};
 pub use wait::{PATIENCE, eventually, eventually_within, holds_for, wait_until};
 
 /// A document with the ConfigMap `default/NAME`, whose `data.key` is `value`. Documents can be joined with `+`.

@@ -3,6 +3,7 @@
 mod downgrade;
 mod embedding;
 pub mod fixture;
+mod kills;
 mod layered;
 mod monitoring;
 mod options;
