@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::thread;
 
 /// Within two minutes on two cores, in a debug build.
 const SEEDS: &str = "12";
@@ -53,10 +54,17 @@ fn what_diff_and_preflight_say_comes_true() {
 fn the_stories_of_mended_faults_pass() {
     let stories = stories_in("stories");
     assert!(!stories.is_empty());
-    for story in stories {
-        let output = replay(&story);
-        assert!(output.status.success(), "{}: {}", story.display(), said(&output));
-    }
+    let cores = thread::available_parallelism().unwrap().get();
+    thread::scope(|scope| {
+        for share in stories.chunks(stories.len().div_ceil(cores)) {
+            scope.spawn(move || {
+                for story in share {
+                    let output = replay(story);
+                    assert!(output.status.success(), "{}: {}", story.display(), said(&output));
+                }
+            });
+        }
+    });
 }
 
 #[test]
